@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements.lock
+
+.PHONY: demo test lint bench fuzz lock
+
+demo: .venv/product
+	mkdir -p build
+	$(BIN)/regraft optimize fixtures/demo/shapes.pb -o build/shapes.pb --verify --inputs fixtures/demo/inputs.npz
+	$(BIN)/regraft memory build/shapes.pb --inputs fixtures/demo/inputs.npz
+
+test: .venv/tools
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright
+	$(BIN)/lint-imports
+
+bench: .venv/tools
+	$(BIN)/pytest -q -s tests/benchmarks/*.py
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group test --group lint \
+		--no-header --no-annotate pyproject.toml -o requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/product: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/tools: .venv/product
+	$(INSTALL) --editable '.[layout]' --group test --group lint
+	touch $@

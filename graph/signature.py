@@ -1,0 +1,131 @@
+"""An op's signature: its arguments and attributes, as TensorFlow or a function declares them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from attrs import frozen
+
+from . import attributes, dtypes, schema
+from .attributes import Attrs, Stored
+from .dtypes import DType
+from .errors import GraphError
+
+T = TypeVar("T")
+MAX_LIST_LENGTH = 1_000_000  # of one argument; an attribute must not be able to ask for more outputs than memory holds
+
+
+@frozen
+class Argument:
+    """One input or output. It is a list of tensors if an attribute gives its length or its types."""
+
+    name: str
+    type_number: int
+    type_attr: str
+    number_attr: str
+    type_list_attr: str
+    is_reference: bool
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.number_attr or self.type_list_attr)
+
+    def length(self, attrs: Mapping[str, Any]) -> int:
+        name = self.number_attr or self.type_list_attr
+        if not name:
+            return 1
+        value: Any = attrs.get(name)
+        length = len(attrs[name]) if self.type_list_attr and isinstance(value, list) else attrs.get(name)
+        if not isinstance(length, int) or not 0 <= length <= MAX_LIST_LENGTH:
+            raise GraphError(f"its attribute {name!r} is {'invalid' if name in attrs else 'missing'}")
+        return length
+
+    def dtypes(self, attrs: Mapping[str, Any]) -> list[DType | None]:
+        if self.type_list_attr:
+            return [_dtype(item) for item in attrs.get(self.type_list_attr, ())]
+        dtype = _dtype(attrs.get(self.type_attr)) if self.type_attr else dtypes.from_number(self.type_number)
+        return [dtype] * self.length(attrs)
+
+
+@frozen(eq=False)
+class Signature:
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    kinds: Mapping[str, str]  # each attribute's type, such as "list(int)"
+    defaults: Mapping[str, Stored]
+    has_input_lists: bool
+    has_output_lists: bool
+    op_def: schema.Message
+
+    @staticmethod
+    def from_op_def(op_def: schema.Message) -> Signature:
+        inputs, outputs = (
+            tuple(Argument(a.name, a.type, a.type_attr, a.number_attr, a.type_list_attr, a.is_ref) for a in arguments)
+            for arguments in (op_def.input_arg, op_def.output_arg)
+        )
+        kinds = {attr.name: attr.type for attr in op_def.attr}
+        defaults = {
+            attr.name: attributes.store(attr.default_value.SerializeToString())
+            for attr in op_def.attr
+            if attr.HasField("default_value")
+        }
+        lists = (any(argument.is_list for argument in arguments) for arguments in (inputs, outputs))
+        return Signature(inputs, outputs, kinds, defaults, next(lists), next(lists), op_def)
+
+    def input_count(self, attrs: Attrs) -> int:
+        return sum(a.length(attrs) for a in self.inputs) if self.has_input_lists else len(self.inputs)
+
+    def output_count(self, attrs: Attrs) -> int:
+        return sum(a.length(attrs) for a in self.outputs) if self.has_output_lists else len(self.outputs)
+
+    def input_dtypes(self, attrs: Attrs) -> list[DType | None]:
+        return [dtype for argument in self.inputs for dtype in argument.dtypes(attrs)]
+
+    def output_dtypes(self, attrs: Attrs) -> list[DType | None]:
+        return [dtype for argument in self.outputs for dtype in argument.dtypes(attrs)]
+
+    def input_arguments(self, attrs: Attrs) -> list[Argument]:
+        """For each of a node's inputs, the argument that it belongs to."""
+        return [argument for argument in self.inputs for _ in range(argument.length(attrs))]
+
+    def output_arguments(self, attrs: Attrs) -> list[Argument]:
+        return [argument for argument in self.outputs for _ in range(argument.length(attrs))]
+
+    def grouped(self, inputs: Sequence[T], attrs: Attrs) -> list[T | list[T]]:
+        """A node's inputs, with those of each list argument gathered in a list."""
+        groups: list[T | list[T]] = []
+        start = 0
+        for argument in self.inputs:
+            end = start + argument.length(attrs)
+            groups.append(list(inputs[start:end]) if argument.is_list else inputs[start])
+            start = end
+        return groups
+
+    def implied_attrs(self, input_dtypes: Sequence[DType | None], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The attributes, such as T and N, that follow from the inputs. `given` settles several lists' lengths."""
+        lengths = {
+            a: a.length(given) for a in self.inputs if not a.is_list or (a.number_attr or a.type_list_attr) in given
+        }
+        open_lists = [argument for argument in self.inputs if argument not in lengths]
+        if len({a.number_attr or a.type_list_attr for a in open_lists}) > 1:
+            raise GraphError("it takes several lists, so their lengths must be given as attributes")
+        spare = len(input_dtypes) - sum(lengths.values())
+        if spare < 0 or (spare % len(open_lists) if open_lists else spare):
+            raise GraphError(f"it takes the inputs ({', '.join(a.name for a in self.inputs)}), not {len(input_dtypes)}")
+        implied: dict[str, Any] = {}
+        start = 0
+        for argument in self.inputs:
+            length = lengths[argument] if argument in lengths else spare // len(open_lists)
+            types, start = input_dtypes[start : start + length], start + length
+            if argument.number_attr:
+                implied[argument.number_attr] = length
+            if argument.type_list_attr:
+                implied[argument.type_list_attr] = list(types)
+            elif argument.type_attr and (known := [dtype for dtype in types if dtype is not None]):
+                implied.setdefault(argument.type_attr, known[0])
+        return implied
+
+
+def _dtype(value: Any) -> DType | None:
+    return value if hasattr(value, "itemsize") and not hasattr(value, "flat") else None

@@ -1,0 +1,82 @@
+"""The table behind tests/graph/ops/test_against_tensorflow.py: one module per family.
+
+A module's CASES maps an op's name to a function that takes a Draw and returns keyword arguments for `tf.raw_ops`.
+Its optional SCENARIOS names ops that need a whole graph, and so are held to TensorFlow by a test of their own.
+"""
+
+import importlib
+import pkgutil
+
+import ml_dtypes
+import numpy as np
+
+BFLOAT16 = ml_dtypes.bfloat16
+FLOATS = [np.float32, np.float64, np.float16, BFLOAT16]
+SIGNED = [np.int8, np.int16, np.int32, np.int64]
+UNSIGNED = [np.uint8, np.uint16, np.uint32, np.uint64]
+INTEGERS = SIGNED + UNSIGNED
+COMPLEX = [np.complex64, np.complex128]
+REALS = FLOATS + INTEGERS
+NUMBERS = REALS + COMPLEX
+ANY = [*NUMBERS, np.bool_, object]
+INDICES = [np.int32, np.int64]
+WORDS = [b"", b"a", b"two words", b"Mixed Case", b"nul\0", b"\0in\0ner", b"\xff\xfe", "naïve".encode()]
+
+
+class Draw:
+    """Seeded random choices. A case may loosen `tolerance`, or set `shape_depends_on_data`, if its op must."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.tolerance = None
+        self.shape_depends_on_data = False
+
+    def choice(self, options):
+        return options[self.rng.integers(len(options))]
+
+    def flag(self, chance=0.5):
+        return bool(self.rng.random() < chance)
+
+    def integer(self, low, high):
+        """Both ends included."""
+        return int(self.rng.integers(low, high + 1))
+
+    def shape(self, min_rank=0, max_rank=4, empty=True):
+        rank = self.integer(min_rank, max_rank)
+        return tuple(0 if empty and self.flag(0.06) else self.integer(1, 4) for _ in range(rank))
+
+    def broadcastable(self, shape):
+        """A shape that broadcasts to this one."""
+        return tuple(1 if self.flag(0.3) else size for size in shape[self.choice([0, self.integer(0, len(shape))]) :])
+
+    def array(self, dtype, shape=None, special=False):
+        """With `special`, floats include NaN, infinities, zeros and halves, and integers their extremes."""
+        dtype, shape = np.dtype(dtype), self.shape() if shape is None else shape
+        if dtype.hasobject:
+            return np.array([self.choice(WORDS) for _ in range(int(np.prod(shape)))], object).reshape(shape)
+        if dtype.kind == "b":
+            return np.asarray(self.rng.random(shape) < 0.5)
+        if dtype.kind in "iu":
+            values = self.rng.integers(-9 if dtype.kind == "i" else 0, 10, shape).astype(dtype)
+            odd = np.array([np.iinfo(dtype).min, np.iinfo(dtype).max, 0], dtype)
+        else:
+            values = self.rng.normal(0, 2, shape) + (1j * self.rng.normal(0, 2, shape) if dtype.kind == "c" else 0)
+            values = np.asarray(values).astype(dtype)
+            odd = np.array([0, 1] if dtype.kind == "c" else [np.nan, np.inf, -np.inf, 0, -0.0, 0.5, -2.5, 1]).astype(
+                dtype
+            )
+        if special:
+            values = np.where(self.rng.random(shape) < 0.3, self.rng.choice(odd, shape), values)
+        return np.asarray(values, dtype)
+
+
+def _modules():
+    return [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+
+
+def all_cases():
+    return {name: case for module in _modules() for name, case in getattr(module, "CASES", {}).items()}
+
+
+def all_scenarios():
+    return {name for module in _modules() for name in getattr(module, "SCENARIOS", ())}
