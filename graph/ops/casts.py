@@ -1,0 +1,103 @@
+"""Ops that change the element type: casts, complex numbers and their parts, and buckets."""
+
+import numpy as np
+
+from .. import dims, dtypes
+from ..dtypes import Array, DType
+from ..errors import KernelError, ShapeError
+from ..op import Effects, Op
+from ..tensor_type import TensorType
+from .pointwise import broadcast_type, direct, plain_numbers, row, unchanged_type
+from .size_arithmetic import followed_elements
+
+_MANTISSA_BITS = {"float64": 52, "complex128": 52, "float32": 23, "complex64": 23, "float16": 10, "bfloat16": 7}
+
+
+def cast_type(x: TensorType, *, DstT: DType) -> TensorType:
+    elements = followed_elements(x)
+    if elements is None:
+        return TensorType(DstT, x.shape)
+    return TensorType.of_elements(DstT, elements.shape, elements.flat)
+
+
+def _truncated(x: Array, target: DType) -> Array:
+    """With the mantissa bits that `target` lacks set to zero."""
+    if x.dtype.name not in _MANTISSA_BITS or target.name not in _MANTISSA_BITS:
+        return x
+    dropped = _MANTISSA_BITS[x.dtype.name] - _MANTISSA_BITS[target.name]
+    if dropped <= 0 or x.itemsize == 2:
+        return x
+    parts = x.ravel().view(x.real.dtype)
+    cleared = (parts.view(f"u{parts.itemsize}") >> dropped << dropped).view(parts.dtype)
+    return np.where(np.isnan(parts), parts, cleared).view(x.dtype).reshape(x.shape)
+
+
+def cast(x: Array, *, DstT: DType, Truncate: bool) -> Array:
+    if x.dtype == DstT:
+        return x.copy()
+    if x.dtype.hasobject or DstT.hasobject:
+        raise KernelError(f"there is no cast from {dtypes.name(x.dtype)} to {dtypes.name(DstT)}")
+    x = plain_numbers(x)
+    if Truncate:
+        x = _truncated(x, DstT)
+    if x.dtype.kind == "c" and DstT.kind not in "cb":
+        x = x.real
+    if DstT.itemsize < 4 and dtypes.is_float(DstT):
+        x = x.astype(np.float32, copy=False)  # TensorFlow rounds twice on the way to a narrow float
+    return x.astype(dtypes.storage(DstT), order="C").view(DstT)
+
+
+def bitcast_type(x: TensorType, *, type: DType) -> TensorType:
+    if x.shape is None or x.dtype is None:
+        return TensorType(type)
+    if x.dtype.itemsize == type.itemsize:
+        return TensorType(type, x.shape)
+    if x.dtype.itemsize > type.itemsize:
+        return TensorType(type, (*x.shape, x.dtype.itemsize // type.itemsize))
+    parts = type.itemsize // x.dtype.itemsize
+    if not dims.compatible(x.shape[-1:], (parts,)):
+        raise ShapeError(f"the last dimension of {x!r} must be {parts} to make {dtypes.name(type)}")
+    return TensorType(type, x.shape[:-1])
+
+
+def bitcast(x: Array, *, type: DType) -> Array:
+    shape = bitcast_type(TensorType(x.dtype, x.shape), type=type).static_shape
+    return x.ravel().view(type).reshape(shape)
+
+
+def complex_(real: Array, imag: Array, *, Tout: DType) -> Array:
+    result = np.empty(np.broadcast_shapes(real.shape, imag.shape), Tout)
+    result.real, result.imag = real, imag
+    return result
+
+
+def real_part(x: Array) -> Array:
+    return x.real.copy()
+
+
+def imaginary_part(x: Array) -> Array:
+    return x.imag.copy()
+
+
+def angle(x: Array) -> Array:
+    return np.arctan2(x.imag, x.real)
+
+
+def bucketize(x: Array, *, boundaries: list[float]) -> Array:
+    edges = np.array(boundaries, np.float32)
+    if (edges[1:] < edges[:-1]).any():
+        raise KernelError("the boundaries must be sorted")
+    values = x.astype(np.float32) if dtypes.is_integer(x.dtype) else x  # as C++ compares an integer with a float
+    return np.searchsorted(edges, values, side="right").astype(np.int32)
+
+
+OPS = [
+    Op("Cast", Effects.NONE, infer=cast_type, kernel=cast),
+    Op("Bitcast", Effects.NONE, infer=bitcast_type, kernel=bitcast, aliases=0),
+    Op("Complex", Effects.NONE, infer=broadcast_type, kernel=complex_),
+    Op("Real", Effects.NONE, infer=unchanged_type, kernel=real_part),
+    Op("Imag", Effects.NONE, infer=unchanged_type, kernel=imaginary_part),
+    row("ComplexAbs", direct(np.absolute), unchanged_type, cost=4),
+    row("Angle", angle, unchanged_type),
+    row("Bucketize", bucketize, unchanged_type),
+]

@@ -1,0 +1,21 @@
+import numpy as np
+
+from . import COMPLEX, FLOATS, INTEGERS, SIGNED
+from .pointwise import alike, one
+
+INEXACT = FLOATS + COMPLEX
+ANALYTIC = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Exp Expm1 Inv Log Log1p Reciprocal Rsqrt Sigmoid"
+ANALYTIC += " Sin Sinh Sqrt Tan Tanh"
+GRADIENTS = ["InvGrad", "ReciprocalGrad", "SqrtGrad", "RsqrtGrad", "SigmoidGrad", "TanhGrad"]
+
+CASES = {
+    **dict.fromkeys(ANALYTIC.split(), one(INEXACT)),
+    **dict.fromkeys(["Ceil", "Floor", "Rint", "IsFinite", "IsInf", "IsNan"], one(FLOATS)),
+    **dict.fromkeys(["Abs", "Round"], one(FLOATS + SIGNED)),
+    **dict.fromkeys(["Neg", "Sign"], one(INEXACT + SIGNED)),
+    **dict.fromkeys(["Invert", "PopulationCount"], one(INTEGERS)),
+    **dict.fromkeys(GRADIENTS, alike(INEXACT, "y", "dy")),
+    "Square": one(INEXACT + INTEGERS),
+    "Conj": one(COMPLEX, "input"),
+    "LogicalNot": one([np.bool_]),
+}
