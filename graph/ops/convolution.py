@@ -1,0 +1,269 @@
+"""Convolutions in one to three dimensions, plain, grouped or depthwise, and their gradients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from .. import dims
+from ..dims import Dim, Shape
+from ..dtypes import Array
+from ..errors import KernelError, ShapeError
+from ..op import Effects, Op
+from ..tensor_type import TensorType
+from . import correlation, windows
+from .precision import narrowed, widened
+from .shape_checks import checked, known_count, listed_sizes, ranked
+from .windows import Slide
+
+
+@frozen
+class Convolution:
+    """What a node's op and attributes say about it."""
+
+    moves: tuple[Slide, ...]  # along each spatial axis
+    channels_first: bool
+    depthwise: bool
+
+    @property
+    def rank(self) -> int:
+        return len(self.moves) + 2
+
+    def parts(self, image: Shape) -> tuple[Dim, Shape, Dim]:
+        """Batch, space and channels."""
+        return (image[0], image[2:], image[1]) if self.channels_first else (image[0], image[1:-1], image[-1])
+
+    def joined(self, batch: Dim, space: Sequence[Dim], channels: Dim) -> Shape:
+        return (batch, channels, *space) if self.channels_first else (batch, *space, channels)
+
+    def output_shape(self, image: Shape | None, filters: Shape | None) -> Shape:
+        batch, space, channels = self.parts(ranked(image, self.rank, "the input"))
+        *window, depth, outputs = ranked(filters, self.rank, "the filter")
+        if self.depthwise:
+            outputs = dims.product([dims.merge(channels, depth), outputs])
+        elif isinstance(channels, int) and isinstance(depth, int):
+            if not depth or not channels or channels % depth:
+                raise ShapeError(f"the input's {channels} channels are not a multiple of the filter's {depth}")
+            if isinstance(outputs, int) and outputs % (channels // depth):
+                raise ShapeError(f"{outputs} output channels do not divide into {channels // depth} groups")
+        return self.joined(batch, list(map(Slide.output, self.moves, space, window)), outputs)
+
+    def check_gradient(self, image: Shape | None, filters: Shape | None, gradient: Shape | None) -> None:
+        expected = self.output_shape(image, filters)
+        if not dims.compatible(expected, gradient):
+            raise ShapeError(f"the gradient has the shape {dims.describe(gradient)}, not {dims.describe(expected)}")
+
+    def flops(self, filters: Shape | None, output: Shape | None) -> int:
+        *window, depth, _ = ranked(filters, self.rank, "the filter")
+        return 2 * known_count(output) * known_count([*window, 1 if self.depthwise else depth])
+
+    def operand(self, image: Array) -> Array:
+        return widened(np.moveaxis(image, 1, -1) if self.channels_first else image)
+
+    def result(self, image: Array, like: Array) -> Array:
+        return narrowed(np.moveaxis(image, -1, 1) if self.channels_first else image, like.dtype)
+
+    def grouped(self, filters: tuple[int, ...]) -> tuple[int, ...]:
+        """A depthwise filter is that of a convolution with one group for each channel."""
+        return (*filters[:-2], 1, filters[-2] * filters[-1]) if self.depthwise else filters
+
+
+def describe(
+    rank: int,
+    strides: Sequence[int],
+    padding: str,
+    explicit_paddings: Sequence[int],
+    data_format: str,
+    dilations: Sequence[int],
+    depthwise: bool = False,
+) -> Convolution:
+    first = windows.is_channels_first(data_format)
+    batch, *rest = windows.slides(rank, strides, padding, explicit_paddings, dilations)
+    channel = rest.pop(0 if first else -1)
+    if any(move.stride != 1 or move.dilation != 1 or any(move.padding or ()) for move in (batch, channel)):
+        raise ShapeError("the batch and the channels can have no stride, dilation or padding")
+    return Convolution(tuple(rest), first, depthwise)
+
+
+def forward_type(conv: Convolution, x: TensorType, filters: TensorType) -> TensorType:
+    return TensorType(x.dtype, conv.output_shape(x.shape, filters.shape))
+
+
+def forward(conv: Convolution, x: Array, filters: Array) -> Array:
+    shape = _numbers(checked(conv.output_shape, x.shape, filters.shape))
+    if not filters.size and not conv.depthwise:
+        raise KernelError("the filter is empty")
+    if 0 in shape or not x.size or not filters.size:
+        return np.zeros(shape, x.dtype)
+    weights = widened(filters).reshape(conv.grouped(filters.shape))
+    return conv.result(correlation.forward(conv.operand(x), weights, conv.moves), x)
+
+
+def forward_flops(conv: Convolution, x: TensorType, filters: TensorType) -> int:
+    return conv.flops(filters.shape, conv.output_shape(x.shape, filters.shape))
+
+
+def input_gradient_type(conv: Convolution, sizes: TensorType, filters: TensorType, gradient: TensorType) -> TensorType:
+    batch = ranked(gradient.shape, conv.rank, "the gradient")[0]
+    depth = ranked(filters.shape, conv.rank, "the filter")[-2]
+    if sizes.shape == (2,) and conv.rank == 4 and not conv.depthwise:  # height and width alone
+        shape = conv.joined(batch, listed_sizes(sizes, 2, "input_sizes"), depth)
+    else:
+        shape = listed_sizes(sizes, conv.rank, "input_sizes")
+    conv.check_gradient(shape, filters.shape, gradient.shape)
+    listed_batch, space, channels = conv.parts(shape)
+    channels = dims.merge(channels, depth) if conv.depthwise else channels
+    return TensorType(gradient.dtype, conv.joined(dims.merge(batch, listed_batch), space, channels))
+
+
+def input_gradient(conv: Convolution, sizes: Array, filters: Array, gradient: Array) -> Array:
+    shape = _numbers(checked(input_gradient_type, conv, *map(TensorType.of_array, (sizes, filters, gradient))).shape)
+    if 0 in shape or not filters.size or not gradient.size:
+        return np.zeros(shape, gradient.dtype)
+    batch, space, channels = conv.parts(shape)
+    weights = widened(filters).reshape(conv.grouped(filters.shape))
+    result = correlation.input_gradient(
+        _numbers((batch, *space, channels)), weights, conv.operand(gradient), conv.moves
+    )
+    return conv.result(result, gradient)
+
+
+def input_gradient_flops(conv: Convolution, _sizes: TensorType, filters: TensorType, gradient: TensorType) -> int:
+    return conv.flops(filters.shape, gradient.shape)
+
+
+def filter_gradient_type(conv: Convolution, x: TensorType, sizes: TensorType, gradient: TensorType) -> TensorType:
+    shape = listed_sizes(sizes, conv.rank, "filter_sizes")
+    conv.check_gradient(x.shape, shape, gradient.shape)
+    return TensorType(x.dtype, shape)
+
+
+def filter_gradient(conv: Convolution, x: Array, sizes: Array, gradient: Array) -> Array:
+    shape = _numbers(checked(filter_gradient_type, conv, *map(TensorType.of_array, (x, sizes, gradient))).shape)
+    if 0 in shape or not x.size or not gradient.size:
+        return np.zeros(shape, x.dtype)
+    result = correlation.filter_gradient(conv.operand(x), conv.grouped(shape), conv.operand(gradient), conv.moves)
+    return narrowed(result.reshape(shape), x.dtype)
+
+
+def filter_gradient_flops(conv: Convolution, x: TensorType, sizes: TensorType, gradient: TensorType) -> int:
+    return conv.flops(filter_gradient_type(conv, x, sizes, gradient).shape, gradient.shape)
+
+
+def _numbers(shape: Shape | None) -> tuple[int, ...]:
+    numbers = dims.static(shape)
+    assert numbers is not None
+    return numbers
+
+
+def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]], sizes_of: int | None = None) -> Op:
+    """`sizes_of` is the input, if any, that stands where the other gradient ops take only its shape."""
+    depthwise = name.startswith("Depthwise")
+
+    def with_attributes(function: Callable[..., Any], is_kernel: bool = False) -> Callable[..., Any]:
+        def bound(
+            *inputs: Any,
+            strides: list[int],
+            padding: str,
+            dilations: list[int],
+            explicit_paddings: Sequence[int] = (),
+            data_format: str = "CHANNELS_LAST",
+        ) -> Any:
+            attributes = (rank, strides, padding, explicit_paddings, data_format, dilations, depthwise)
+            conv = checked(describe, *attributes) if is_kernel else describe(*attributes)
+            operands = list(inputs)
+            if sizes_of is not None:
+                shape = operands[sizes_of].shape
+                operands[sizes_of] = np.array(shape, np.int64) if is_kernel else _sizes_type(shape, rank)
+            return function(conv, *operands)
+
+        return bound
+
+    infer, kernel, flops = functions
+    return Op(name, Effects.NONE, with_attributes(infer), with_attributes(kernel, True), flops=with_attributes(flops))
+
+
+def _sizes_type(shape: Shape | None, rank: int) -> TensorType:
+    return TensorType.of_elements(np.dtype(np.int64), (rank,), ranked(shape, rank, "each operand"))
+
+
+def conv_type(
+    x: TensorType,
+    filters: TensorType,
+    *,
+    strides: list[int],
+    padding: str,
+    explicit_paddings: list[int],
+    data_format: str,
+    dilations: list[int],
+    batch_dims: int,
+) -> TensorType:
+    """Conv takes its rank from its strides, and any number of batch dimensions."""
+    if batch_dims < 0 or len(strides) not in (4, 5):
+        raise ShapeError("Conv takes two or three spatial dimensions, and batch_dims cannot be negative")
+    conv = describe(len(strides), strides, padding, explicit_paddings, data_format, dilations)
+    if x.shape is None:
+        return TensorType(x.dtype)
+    shape = ranked(x.shape, batch_dims + conv.rank - 1, "the input")
+    return TensorType(x.dtype, shape[:batch_dims] + conv.output_shape((1, *shape[batch_dims:]), filters.shape)[1:])
+
+
+def conv(
+    x: Array,
+    filters: Array,
+    *,
+    strides: list[int],
+    padding: str,
+    explicit_paddings: list[int],
+    data_format: str,
+    dilations: list[int],
+    batch_dims: int,
+) -> Array:
+    if batch_dims < 0 or len(strides) not in (4, 5):
+        raise KernelError("Conv takes two or three spatial dimensions, and batch_dims cannot be negative")
+    described = checked(describe, len(strides), strides, padding, explicit_paddings, data_format, dilations)
+    batch = x.shape[:batch_dims]
+    result = forward(described, x.reshape(math.prod(batch), *x.shape[batch_dims:]), filters)
+    return result.reshape(*batch, *result.shape[1:])
+
+
+def conv_flops(
+    x: TensorType,
+    filters: TensorType,
+    *,
+    strides: list[int],
+    padding: str,
+    explicit_paddings: list[int],
+    data_format: str,
+    dilations: list[int],
+    batch_dims: int,
+) -> int:
+    if x.shape is None:
+        return 0
+    described = describe(len(strides), strides, padding, explicit_paddings, data_format, dilations)
+    image = TensorType(x.dtype, (dims.product(x.shape[:batch_dims]), *x.shape[batch_dims:]))
+    return forward_flops(described, image, filters)
+
+
+FORWARD = (forward_type, forward, forward_flops)
+INPUT_GRADIENT = (input_gradient_type, input_gradient, input_gradient_flops)
+FILTER_GRADIENT = (filter_gradient_type, filter_gradient, filter_gradient_flops)
+
+OPS = [
+    Op("Conv", Effects.NONE, infer=conv_type, kernel=conv, flops=conv_flops),
+    _row("Conv2D", 4, FORWARD),
+    _row("Conv2DBackpropInput", 4, INPUT_GRADIENT),
+    _row("Conv2DBackpropFilter", 4, FILTER_GRADIENT),
+    _row("Conv3D", 5, FORWARD),
+    _row("Conv3DBackpropInput", 5, INPUT_GRADIENT, sizes_of=0),
+    _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT),
+    _row("Conv3DBackpropFilter", 5, FILTER_GRADIENT, sizes_of=1),
+    _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT),
+    _row("DepthwiseConv2dNative", 4, FORWARD),
+    _row("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT),
+    _row("DepthwiseConv2dNativeBackpropFilter", 4, FILTER_GRADIENT),
+]
