@@ -69,7 +69,7 @@ def elu_grad(gradients: Array, y: Array) -> Array:
 
 
 def selu_grad(gradients: Array, y: Array) -> Array:
-    return gradients * np.where(y < 0, y + SELU_SCALED_ALPHA, SELU_SCALE)
+    return gradients * np.where(y >= 0, SELU_SCALE, y + SELU_SCALED_ALPHA)
 
 
 def softplus_grad(gradients: Array, x: Array) -> Array:

@@ -23,20 +23,27 @@ def _unary(name: str) -> Kernel:
     return kernel
 
 
+def erf(x: Array, *, out: Array | None = None) -> Array:
+    if x.dtype == np.float64:
+        x = np.where(np.isinf(x), np.nan, x)  # so TensorFlow has it, for this type alone
+    return _unary("erf")(x, out=out)
+
+
 def lgamma(x: Array) -> Array:
     return np.where(np.isinf(x), np.inf, _scipy("gammaln")(x))
 
 
 def digamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, _scipy("digamma")(x))
+    return np.where(x == 0, -np.inf, _scipy("digamma")(x))
 
 
 def igamma(a: Array, x: Array) -> Array:
-    return np.where(x == 0, 0, np.where(a > 0, _scipy("gammainc")(a, x), np.nan))
+    result = np.where(a > 0, _scipy("gammainc")(a, x), np.nan)
+    return np.where((x == 0) | (np.isposinf(a) & np.isposinf(x)), 0, result)
 
 
 def igammac(a: Array, x: Array) -> Array:
-    return np.where(a > 0, _scipy("gammaincc")(a, x), np.nan)
+    return np.where(a > 0, np.where(np.isposinf(x), 0, _scipy("gammaincc")(a, x)), np.nan)
 
 
 def betainc(a: Array, b: Array, x: Array) -> Array:
@@ -46,7 +53,6 @@ def betainc(a: Array, b: Array, x: Array) -> Array:
 
 
 _SCIPY_NAMES = {
-    "Erf": "erf",
     "Erfc": "erfc",
     "Erfinv": "erfinv",
     "Ndtri": "ndtri",
@@ -56,6 +62,7 @@ _SCIPY_NAMES = {
 
 OPS = [
     *(row(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
+    row("Erf", erf, unchanged_type),
     row("Lgamma", formula(lgamma), unchanged_type),
     row("Digamma", formula(digamma), unchanged_type),
     row("Igamma", formula(igamma)),

@@ -1,7 +1,7 @@
 import numpy as np
 
 from . import ANY, COMPLEX, FLOATS, INDICES, INTEGERS, NUMBERS, REALS
-from .pointwise import LONGER_THAN_A_SHAPE, alike, sizes_or_extremes, tensor, two, two_shapes
+from .pointwise import LONGER_THAN_A_SHAPE, alike, dividing_by, sizes_or_extremes, tensor, two, two_shapes
 
 INEXACT = FLOATS + COMPLEX
 
@@ -11,16 +11,6 @@ def size_arithmetic(dtypes):
         dtype = draw.choice(draw.choice([dtypes, dtypes, INDICES]))
         shapes = (LONGER_THAN_A_SHAPE,) * 2 if draw.flag(0.2) else two_shapes(draw)
         return {name: sizes_or_extremes(draw, dtype, shape) for name, shape in zip("xy", shapes, strict=True)}
-
-    return case
-
-
-def division(operands):
-    def case(draw):
-        arguments = operands(draw)
-        if arguments["y"].dtype.kind in "iu" and draw.flag(0.8):
-            arguments["y"][arguments["y"] == 0] = 3
-        return arguments
 
     return case
 
@@ -50,16 +40,17 @@ def approximate_equal(draw):
 CASES = {
     **dict.fromkeys(["AddV2", "Sub", "Mul"], size_arithmetic(NUMBERS)),
     **dict.fromkeys(["Maximum", "Minimum"], size_arithmetic(REALS)),
-    **dict.fromkeys(["FloorDiv", "FloorMod"], division(size_arithmetic(REALS))),
-    **dict.fromkeys(["Div", "RealDiv"], division(two(NUMBERS + FLOATS))),
-    **dict.fromkeys(["Mod", "TruncateMod"], division(two(FLOATS + INDICES))),
-    **dict.fromkeys(["DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py"], two(INEXACT)),
+    **dict.fromkeys(["FloorDiv", "FloorMod"], dividing_by("y", size_arithmetic(REALS))),
+    **dict.fromkeys(["Div", "RealDiv"], dividing_by("y", two(NUMBERS + FLOATS))),
+    **dict.fromkeys(["Mod", "TruncateMod"], dividing_by("y", two(FLOATS + INDICES))),
+    **dict.fromkeys(["DivNoNan", "MulNoNan", "Xlogy", "Xlog1py"], two(INEXACT)),
     **dict.fromkeys(["Less", "LessEqual", "Greater", "GreaterEqual"], two(REALS)),
     **dict.fromkeys(["LogicalAnd", "LogicalOr"], two([np.bool_])),
     **dict.fromkeys(["BitwiseAnd", "BitwiseOr", "BitwiseXor", "LeftShift", "RightShift"], two(INTEGERS)),
     **dict.fromkeys(["Equal", "NotEqual"], equality),
     "Add": size_arithmetic([*NUMBERS, object, object]),
-    "TruncateDiv": division(two(REALS)),
+    "TruncateDiv": dividing_by("y", two(REALS)),
+    "Xdivy": dividing_by("y", two(INEXACT)),
     "Pow": power,
     "SquaredDifference": two(INEXACT + INDICES),
     "Atan2": two(FLOATS, ("y", "x")),

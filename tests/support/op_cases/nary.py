@@ -1,16 +1,9 @@
-import numpy as np
-
 from . import ANY, NUMBERS, REALS
 from .pointwise import alike, tensor
 
 
 def add_n(draw):
     return {"inputs": list(alike(NUMBERS, *range(draw.integer(1, 5)))(draw).values())}
-
-
-def accumulate(draw):
-    dtype, shape = draw.choice([np.float32, np.float64, np.int32]), draw.shape()
-    return {"inputs": [tensor(draw, dtype, shape) for _ in range(draw.integer(1, 4))], "shape": shape}
 
 
 def select(draw):
@@ -31,4 +24,5 @@ def clip(draw):
     return {"t": x, "clip_value_min": low, "clip_value_max": high}
 
 
-CASES = {"AddN": add_n, "AccumulateNV2": accumulate, "Select": select, "SelectV2": select_v2, "ClipByValue": clip}
+CASES = {"AddN": add_n, "Select": select, "SelectV2": select_v2, "ClipByValue": clip}
+SCENARIOS = {"AccumulateNV2"}

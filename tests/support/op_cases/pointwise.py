@@ -41,6 +41,19 @@ def alike(dtypes, *names):
     return case
 
 
+def dividing_by(name, operands):
+    """No complex zero divides: TensorFlow's mix of NaN and Inf for that depends on the element's position."""
+
+    def case(draw):
+        arguments = operands(draw)
+        divisor = arguments[name]
+        if divisor.dtype.kind == "c" or (divisor.dtype.kind in "iu" and draw.flag(0.8)):
+            divisor[divisor == 0] = 3
+        return arguments
+
+    return case
+
+
 def sizes_or_extremes(draw, dtype, shape):
     """The harness may call any element of a short integer tensor a size, and no size is near the type's limit."""
     if dtype not in INDICES:

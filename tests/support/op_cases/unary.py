@@ -1,12 +1,12 @@
 import numpy as np
 
 from . import COMPLEX, FLOATS, INTEGERS, SIGNED
-from .pointwise import alike, one
+from .pointwise import alike, dividing_by, one
 
 INEXACT = FLOATS + COMPLEX
-ANALYTIC = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Exp Expm1 Inv Log Log1p Reciprocal Rsqrt Sigmoid"
+ANALYTIC = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Exp Expm1 Log Log1p Rsqrt Sigmoid"
 ANALYTIC += " Sin Sinh Sqrt Tan Tanh"
-GRADIENTS = ["InvGrad", "ReciprocalGrad", "SqrtGrad", "RsqrtGrad", "SigmoidGrad", "TanhGrad"]
+GRADIENTS = ["InvGrad", "ReciprocalGrad", "RsqrtGrad", "SigmoidGrad", "TanhGrad"]
 
 CASES = {
     **dict.fromkeys(ANALYTIC.split(), one(INEXACT)),
@@ -15,6 +15,8 @@ CASES = {
     **dict.fromkeys(["Neg", "Sign"], one(INEXACT + SIGNED)),
     **dict.fromkeys(["Invert", "PopulationCount"], one(INTEGERS)),
     **dict.fromkeys(GRADIENTS, alike(INEXACT, "y", "dy")),
+    **dict.fromkeys(["Inv", "Reciprocal"], dividing_by("x", one(INEXACT))),
+    "SqrtGrad": dividing_by("y", alike(INEXACT, "y", "dy")),
     "Square": one(INEXACT + INTEGERS),
     "Conj": one(COMPLEX, "input"),
     "LogicalNot": one([np.bool_]),

@@ -1,0 +1,207 @@
+"""Reductions over segments of the first axis, and counts in bins."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import dims
+from ..dims import Dim
+from ..dtypes import Array
+from ..errors import KernelError, ShapeError
+from ..op import Effects, Op
+from ..tensor_type import TensorType
+from .binary import divide
+from .operands import require_below, require_rank, shape_of_rank, size_operand, small_constant, stated_size
+from .pointwise import Kernel, element_count, per_input_element, stored, widened
+from .reductions import finite_range
+
+
+def _reduce_runs(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any) -> Array:
+    """Reduce the rows that share an id, which stand together. A segment with no rows gets `empty`."""
+    result = np.full((count, *rows.shape[1:]), empty, rows.dtype)
+    if rows.size:
+        starts = np.flatnonzero(np.diff(ids, prepend=-1))
+        result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
+    return result
+
+
+def _reduce_unsorted(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any) -> Array:
+    order = np.argsort(ids, kind="stable")
+    return _reduce_runs(ufunc, rows[order], ids[order], count, empty)
+
+
+def _segment_sizes(ids: Array, count: int, like: Array) -> Array:
+    """How many rows each segment has, but at least 1, shaped to divide `like`."""
+    sizes = np.maximum(np.bincount(ids, minlength=count), 1)
+    return sizes.astype(like.dtype).reshape((count,) + (1,) * (like.ndim - 1))
+
+
+def _sorted_segment_count(rows: Array, ids: Array) -> int:
+    if not rows.ndim or ids.shape != rows.shape[:1]:
+        raise KernelError("the segment ids must be a vector with one id for each row")
+    if ids.size and (ids[0] < 0 or (ids[1:] < ids[:-1]).any()):
+        raise KernelError("the segment ids must be sorted, and not negative")
+    return int(ids[-1]) + 1 if ids.size else 0
+
+
+def _with_rows(data: TensorType, count: Dim) -> TensorType:
+    if data.shape == ():
+        raise ShapeError("a scalar has no rows to make segments of")
+    return TensorType(data.dtype, None if data.shape is None else (count, *data.shape[1:]))
+
+
+def _implied_count(ids: TensorType) -> Dim:
+    values = small_constant(ids)
+    return None if values is None else int(values.max(initial=-1)) + 1
+
+
+def segment_type(data: TensorType, ids: TensorType) -> TensorType:
+    [length] = shape_of_rank(ids, 1)
+    if data.shape:
+        dims.merge(data.shape[0], length)
+    return _with_rows(data, _implied_count(ids))
+
+
+def _sorted_row(name: str, ufunc: np.ufunc, empty: int = 0, mean: bool = False) -> Op:
+    def kernel(data: Array, ids: Array) -> Array:
+        count = _sorted_segment_count(data, ids)
+        result = _reduce_runs(ufunc, widened(data), ids, count, empty)
+        return stored(divide(result, _segment_sizes(ids, count, result)) if mean else result, data.dtype)
+
+    return Op(name, Effects.NONE, infer=segment_type, kernel=kernel, flops=per_input_element(1))
+
+
+def unsorted_segment_type(data: TensorType, ids: TensorType, count: TensorType) -> TensorType:
+    if data.shape is None or ids.shape is None:
+        return TensorType(data.dtype)
+    dims.merge_shapes(data.shape[: len(ids.shape)], ids.shape)
+    return TensorType(data.dtype, (stated_size(count), *data.shape[len(ids.shape) :]))
+
+
+def _unsorted_row(name: str, ufunc: np.ufunc) -> Op:
+    def kernel(data: Array, ids: Array, num_segments: Array) -> Array:
+        if data.shape[: ids.ndim] != ids.shape:
+            raise KernelError(f"the shape {dims.describe(data.shape)} must start with {dims.describe(ids.shape)}")
+        count = size_operand(num_segments, "the number of segments")
+        rows, ids = widened(data).reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel().astype(np.int64)
+        if (ids < 0).any():
+            rows, ids = rows[ids >= 0], ids[ids >= 0]
+        if rows.size:
+            require_below(ids, count, "the segment ids")
+        if ufunc.identity is not None:
+            return stored(_reduce_unsorted(ufunc, rows, ids, count, ufunc.identity), data.dtype)
+        start = finite_range(data.dtype)[ufunc is np.minimum]
+        return stored(ufunc(_reduce_unsorted(ufunc, rows, ids, count, start), start), data.dtype)
+
+    return Op(name, Effects.NONE, infer=unsorted_segment_type, kernel=kernel, flops=per_input_element(1))
+
+
+def sparse_segment_type(
+    data: TensorType, indices: TensorType, ids: TensorType, count: TensorType | None = None
+) -> TensorType:
+    dims.merge_shapes(shape_of_rank(indices, 1), shape_of_rank(ids, 1))
+    return _with_rows(data, _implied_count(ids) if count is None else stated_size(count))
+
+
+def sparse_segment_flops(data: TensorType, indices: TensorType, *_: TensorType) -> int:
+    return element_count(_with_rows(data, indices.size))
+
+
+def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
+    """`divisor` makes, of a segment's size, what its sum is divided by."""
+
+    def forward(data: Array, indices: Array, ids: Array, num_segments: Array | None = None) -> Array:
+        require_rank(indices, 1, "the indices")
+        require_below(indices, len(data), "the indices")
+        count = _sorted_segment_count(indices, ids)
+        if num_segments is not None:
+            count = size_operand(num_segments, "the number of segments")
+            require_below(ids, count, "the segment ids")
+        sums = _reduce_runs(np.add, widened(data[indices]), ids, count, 0)
+        return stored(sums / divisor(_segment_sizes(ids, count, sums)) if divisor else sums, data.dtype)
+
+    def backward(gradients: Array, indices: Array, ids: Array, rows: Array) -> Array:
+        if indices.ndim != 1 or indices.shape != ids.shape:
+            raise KernelError("the indices and the segment ids must be vectors of one length")
+        count = size_operand(rows, "the number of rows")
+        if not count:
+            return np.zeros((0, *gradients.shape[1:]), gradients.dtype)
+        require_below(indices, count, "the indices")
+        require_below(ids, len(gradients), "the segment ids")
+        shares = widened(gradients)
+        if divisor:
+            shares = shares / divisor(_segment_sizes(ids, len(shares), shares))
+        return stored(_reduce_unsorted(np.add, shares[ids], indices, count, 0), gradients.dtype)
+
+    kernels: dict[str, Kernel] = {"": forward, "WithNumSegments": forward, "Grad": backward}
+    return [
+        Op(name + suffix, Effects.NONE, infer=sparse_segment_type, kernel=kernel, flops=sparse_segment_flops)
+        for suffix, kernel in kernels.items()
+    ]
+
+
+def _binned(values: Array, rows: Array | int, row_count: int, size: Array, weights: Array, binary: bool) -> Array:
+    """A matrix with, for each row, the weight of its values in each bin. Values past the last bin are left out."""
+    bins = size_operand(size, "the number of bins")
+    if weights.size and weights.shape != values.shape:
+        raise KernelError("the weights must be empty or have the shape of the values")
+    if (values < 0).any():
+        raise KernelError("a negative value has no bin")
+    inside = values < bins
+    cells = (rows * bins + values.astype(np.int64))[inside]
+    result = np.zeros(row_count * bins, weights.dtype)
+    if binary:
+        result[cells] = 1
+    else:
+        np.add.at(result, cells, weights[inside] if weights.size else 1)
+    return result.reshape(row_count, bins)
+
+
+def bincount_type(_values: TensorType, size: TensorType, weights: TensorType) -> TensorType:
+    return TensorType(weights.dtype, (stated_size(size),))
+
+
+def bincount(values: Array, size: Array, weights: Array) -> Array:
+    return _binned(values, 0, 1, size, weights, binary=False)[0]
+
+
+def dense_bincount_type(values: TensorType, size: TensorType, weights: TensorType) -> TensorType:
+    return TensorType(weights.dtype, None if values.shape is None else (*values.shape[:-1], stated_size(size)))
+
+
+def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
+    if values.ndim < 2:
+        return _binned(values, 0, 1, size, weights, binary_output)[0]
+    require_rank(values, 2, "the input")
+    return _binned(values, np.arange(len(values))[:, None], len(values), size, weights, binary_output)
+
+
+def ragged_bincount_type(splits: TensorType, _values: TensorType, size: TensorType, weights: TensorType) -> TensorType:
+    length = dims.known(splits.size)
+    return TensorType(weights.dtype, (length - 1 if length else None, stated_size(size)))
+
+
+def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
+    if not splits.size or splits[0] != 0 or splits[-1] != values.size:
+        raise KernelError("the splits must run from 0 to the number of values")
+    rows = np.repeat(np.arange(splits.size - 1), np.diff(splits))
+    return _binned(values.ravel(), rows, splits.size - 1, size, weights.ravel(), binary_output)
+
+
+OPS = [
+    _sorted_row("SegmentSum", np.add),
+    _sorted_row("SegmentMean", np.add, mean=True),
+    _sorted_row("SegmentProd", np.multiply, empty=1),
+    _sorted_row("SegmentMax", np.maximum),
+    _sorted_row("SegmentMin", np.minimum),
+    _unsorted_row("UnsortedSegmentSum", np.add),
+    _unsorted_row("UnsortedSegmentProd", np.multiply),
+    _unsorted_row("UnsortedSegmentMax", np.maximum),
+    _unsorted_row("UnsortedSegmentMin", np.minimum),
+    *_sparse_rows("SparseSegmentSum", None),
+    *_sparse_rows("SparseSegmentMean", np.positive),
+    *_sparse_rows("SparseSegmentSqrtN", np.sqrt),
+    Op("Bincount", Effects.NONE, infer=bincount_type, kernel=bincount, flops=per_input_element(1)),
+    Op("DenseBincount", Effects.NONE, infer=dense_bincount_type, kernel=dense_bincount, flops=per_input_element(1)),
+    Op("RaggedBincount", Effects.NONE, infer=ragged_bincount_type, kernel=ragged_bincount),
+]

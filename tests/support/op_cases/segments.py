@@ -1,0 +1,92 @@
+import numpy as np
+
+from . import FLOATS, INDICES, NUMBERS, REALS
+from .pointwise import tensor
+
+WEIGHTS = [np.float32, np.float64, *INDICES]
+
+
+def sorted_ids(draw, length):
+    """Sorted and not negative, but for a few."""
+    ids = draw.rng.integers(-draw.flag(0.05), 5, length).astype(draw.choice(INDICES))
+    return ids if draw.flag(0.05) else np.sort(ids)
+
+
+def segment(dtypes):
+    def case(draw):
+        data = tensor(draw, draw.choice(dtypes), draw.shape(1, 3))
+        return {"data": data, "segment_ids": sorted_ids(draw, len(data) + draw.flag(0.05))}
+
+    return case
+
+
+def unsorted_segment(dtypes):
+    def case(draw):
+        data, count = tensor(draw, draw.choice(dtypes), draw.shape(0, 3)), draw.integer(0, 4)
+        shape = (5,) if draw.flag(0.05) else data.shape[: draw.integer(0, data.ndim)]
+        ids = np.array(draw.rng.integers(-1, count + draw.flag(0.1), shape), draw.choice(INDICES))
+        return {"data": data, "segment_ids": ids, "num_segments": np.array(count, draw.choice(INDICES))}
+
+    return case
+
+
+def some_indices(draw, limit, length):
+    return draw.rng.integers(-draw.flag(0.05), max(limit, 1) + draw.flag(0.05), length).astype(draw.choice(INDICES))
+
+
+def sparse_segment(draw):
+    data, length = tensor(draw, draw.choice(FLOATS), draw.shape(1, 3)), draw.integer(0, 12)
+    indices = some_indices(draw, len(data), length + draw.flag(0.05))
+    return {"data": data, "indices": indices, "segment_ids": sorted_ids(draw, length)}
+
+
+def counted_sparse_segment(draw):
+    return {**sparse_segment(draw), "num_segments": np.array(draw.integer(4, 7), draw.choice(INDICES))}
+
+
+def sparse_segment_grad(draw):
+    gradients = tensor(draw, draw.choice(FLOATS), draw.shape(1, 3))
+    length, rows = draw.integer(1, 6), draw.integer(0, 5)  # with no indices, TensorFlow returns uninitialized memory
+    return {
+        "grad": gradients,
+        "indices": some_indices(draw, rows, length),
+        "segment_ids": np.sort(some_indices(draw, len(gradients), length)),
+        "output_dim0": np.int32(rows),
+    }
+
+
+def binned(draw, dtype, shape):
+    values = np.array(draw.rng.integers(-draw.flag(0.1), 7, shape), dtype)
+    weights = draw.array(draw.choice(WEIGHTS), draw.choice([shape, (0,)]))
+    return values, {"size": np.array(draw.integer(-1, 8), dtype), "weights": weights}
+
+
+def bincount(draw):
+    values, rest = binned(draw, np.int32, draw.shape(0, 3))
+    return {"arr": values, **rest}
+
+
+def dense_bincount(draw):
+    values, rest = binned(draw, draw.choice(INDICES), draw.shape(1, 2))
+    return {"input": values, **rest, "binary_output": draw.flag()}
+
+
+def ragged_bincount(draw):
+    splits = np.cumsum([0, *draw.rng.integers(0, 4, draw.integer(0, 4))])
+    values, rest = binned(draw, draw.choice(INDICES), (splits[-1] + draw.flag(0.05),))
+    return {"splits": splits, "values": values, **rest, "binary_output": draw.flag()}
+
+
+SPARSE = ["SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"]
+CASES = {
+    **dict.fromkeys(["SegmentSum", "SegmentMean", "SegmentProd"], segment(NUMBERS)),
+    **dict.fromkeys(["SegmentMax", "SegmentMin"], segment(REALS)),
+    **dict.fromkeys(["UnsortedSegmentSum", "UnsortedSegmentProd"], unsorted_segment(NUMBERS)),
+    **dict.fromkeys(["UnsortedSegmentMax", "UnsortedSegmentMin"], unsorted_segment(REALS)),
+    **dict.fromkeys(SPARSE, sparse_segment),
+    **{f"{name}WithNumSegments": counted_sparse_segment for name in SPARSE},
+    **{f"{name}Grad": sparse_segment_grad for name in SPARSE},
+    "Bincount": bincount,
+    "DenseBincount": dense_bincount,
+    "RaggedBincount": ragged_bincount,
+}
