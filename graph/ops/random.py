@@ -12,6 +12,7 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import philox
+from .index_operands import element, shape_from
 from .philox import BLOCKS_PER_OUTPUT, Philox
 from .state import State, scalar, scalar_type, vector
 
@@ -52,12 +53,7 @@ def _draw(distribution: Distribution, generator: Philox, shape: Array, dtype: DT
 
 
 def drawn_type(shape: TensorType, *_: TensorType) -> TensorType:
-    if shape.rank not in (1, None):
-        return TensorType(None)
-    sizes = shape.elements
-    if sizes is None:
-        return TensorType(None)
-    return TensorType(None, tuple(None if isinstance(size, int) and size < 0 else size for size in sizes))
+    return TensorType(None, shape_from(shape))
 
 
 def _forms(distribution: Distribution, stateful_name: str | None, stateless_name: str) -> list[Op]:
@@ -122,8 +118,7 @@ def stateless_shuffle(value: Array, key: Array, counter: Array, algorithm: Array
 
 
 def multinomial_type(logits: TensorType, samples: TensorType, *_: TensorType) -> TensorType:
-    count = samples.elements[0] if samples.elements else None
-    return TensorType(None, (logits.shape[0] if logits.shape else None, count))
+    return TensorType(None, (logits.shape[0] if logits.shape else None, element(samples)))
 
 
 def _classes(generator: Philox, logits: Array, samples: Array, dtype: DType) -> Array:
