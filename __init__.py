@@ -1,0 +1,60 @@
+"""A graph-rewriting optimizer, executor and memory estimator for TensorFlow models that needs no TensorFlow.
+
+These names are the public API; all else is private. Each is imported on first use, so that a command starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .graph import Builder, Effects, Error, Graph, Module, Node, Op, TensorType, Value
+    from .optimizer.config import Config, Toggle
+    from .optimizer.files import load, save
+    from .optimizer.hooks import Context, Pass, Target, hookimpl
+    from .optimizer.pipeline import optimize
+    from .optimizer.result import Result
+    from .optimizer.rules import rule
+
+__all__ = [
+    "Builder",
+    "Config",
+    "Context",
+    "Effects",
+    "Error",
+    "Graph",
+    "Module",
+    "Node",
+    "Op",
+    "Pass",
+    "Result",
+    "Target",
+    "TensorType",
+    "Toggle",
+    "Value",
+    "hookimpl",
+    "load",
+    "optimize",
+    "rule",
+    "save",
+]
+
+_HOMES = {
+    ".graph": ("Builder", "Effects", "Error", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
+    ".optimizer.config": ("Config", "Toggle"),
+    ".optimizer.files": ("load", "save"),
+    ".optimizer.hooks": ("Context", "Pass", "Target", "hookimpl"),
+    ".optimizer.pipeline": ("optimize",),
+    ".optimizer.result": ("Result",),
+    ".optimizer.rules": ("rule",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home, __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

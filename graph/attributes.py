@@ -50,11 +50,12 @@ class Parameter:
 class Attrs(Mapping[str, Any]):
     """A node's attributes, with its op's defaults filled in. Immutable, so that like nodes share one."""
 
-    __slots__ = ("defaults", "stored")
+    __slots__ = ("defaults", "dtypes", "stored")
 
     def __init__(self, stored: Mapping[str, Stored] = _NOTHING, defaults: Mapping[str, Stored] = _NOTHING) -> None:
         self.stored = stored  # what the file says, and no more
         self.defaults = defaults
+        self.dtypes: Any = None  # Signature's memo of the element types that they imply
 
     def __getitem__(self, name: str) -> Any:
         stored = self.stored.get(name)

@@ -80,10 +80,16 @@ class Signature:
         return sum(a.length(attrs) for a in self.outputs) if self.has_output_lists else len(self.outputs)
 
     def input_dtypes(self, attrs: Attrs) -> list[DType | None]:
-        return [dtype for argument in self.inputs for dtype in argument.dtypes(attrs)]
+        return self._dtypes(attrs)[1]
 
     def output_dtypes(self, attrs: Attrs) -> list[DType | None]:
-        return [dtype for argument in self.outputs for dtype in argument.dtypes(attrs)]
+        return self._dtypes(attrs)[2]
+
+    def _dtypes(self, attrs: Attrs) -> tuple[Signature, list[DType | None], list[DType | None]]:
+        if attrs.dtypes is None or attrs.dtypes[0] is not self:
+            inputs = [dtype for argument in self.inputs for dtype in argument.dtypes(attrs)]
+            attrs.dtypes = self, inputs, [dtype for argument in self.outputs for dtype in argument.dtypes(attrs)]
+        return attrs.dtypes
 
     def input_arguments(self, attrs: Attrs) -> list[Argument]:
         """For each of a node's inputs, the argument that it belongs to."""

@@ -6,7 +6,7 @@ import tensorflow as tf
 from google.protobuf import descriptor_pb2
 from google.protobuf.descriptor import FileDescriptor
 from tensorflow.core.example import example_pb2
-from tensorflow.core.framework import cost_graph_pb2, op_def_pb2
+from tensorflow.core.framework import cost_graph_pb2, node_def_pb2, op_def_pb2
 from tensorflow.core.protobuf import config_pb2, saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 from tensorflow.core.util import saved_tensor_slice_pb2
 from tensorflow.python.client import pywrap_tf_session
@@ -38,7 +38,20 @@ def descriptors() -> descriptor_pb2.FileDescriptorSet:
 
     for module in ROOTS:
         add(module.DESCRIPTOR)
-    return descriptor_pb2.FileDescriptorSet(file=files.values())
+    return descriptor_pb2.FileDescriptorSet(file=[*files.values(), shallow_node_def()])
+
+
+def shallow_node_def() -> descriptor_pb2.FileDescriptorProto:
+    """A NodeDef whose attributes stay bytes, and whose fields after them stay unknown."""
+    node = descriptor_pb2.DescriptorProto()
+    node_def_pb2.NodeDef.DESCRIPTOR.CopyToProto(node)
+    attr = node.field[4]
+    attr.type = attr.TYPE_BYTES
+    attr.ClearField("type_name")
+    shallow = descriptor_pb2.DescriptorProto(name="ShallowNodeDef", field=node.field[:5])
+    return descriptor_pb2.FileDescriptorProto(
+        name="regraft/shallow.proto", package="tensorflow", syntax="proto3", message_type=[shallow]
+    )
 
 
 def signatures() -> op_def_pb2.OpList:

@@ -1,0 +1,86 @@
+"""The names by which users mean a model's inputs and outputs: a signature's keys, tensors and nodes."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from . import schema
+from .errors import GraphError, listing, suggestion
+from .graph import Graph, split_name
+from .module import Module
+from .node import Node, Value
+
+DEFAULT_SIGNATURE = "serving_default"
+Side = Literal["inputs", "outputs"]
+
+
+def public_signatures(module: Module) -> dict[str, schema.Message]:
+    """Not those, such as `__saved_model_init_op`, that are for the loader."""
+    return {key: module.signatures[key] for key in sorted(module.signatures) if not key.startswith("__")}
+
+
+def tensor_names(info: schema.Message) -> list[str]:
+    """The tensors behind a TensorInfo: several for a sparse or composite one."""
+    names: list[str] = []
+    pending = [info]
+    while pending:
+        info = pending.pop()
+        sparse = info.coo_sparse
+        names += [info.name, sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name]
+        pending += reversed(info.composite_tensor.components)
+    return [name for name in names if name]
+
+
+def find_input(module: Module, name: str) -> Value:
+    return module.graph.value(_tensor_name(module, name, "inputs"))
+
+
+def find_output(module: Module, name: str) -> Value | Node:
+    return by_tensor_name(module.graph, name if name.startswith("^") else _tensor_name(module, name, "outputs"))
+
+
+def by_tensor_name(graph: Graph, name: str) -> Value | Node:
+    """A node without outputs, or one written `^node`, is a target."""
+    if name.startswith("^"):
+        return graph[name[1:]]
+    node = graph[split_name(name)[0]]
+    return graph.value(name) if node.outputs or name != node.name else node
+
+
+def find_target(module: Module, name: str) -> Node:
+    found = find_output(module, name)
+    return found if isinstance(found, Node) else found.node
+
+
+def default_outputs(module: Module) -> list[str]:
+    """What to run when nothing is named: the default or only signature's outputs; without any, the graph's ends."""
+    signatures = public_signatures(module)
+    if not signatures:
+        return [node.name for node in ends(module)]
+    if len(signatures) > 1 and DEFAULT_SIGNATURE not in signatures:
+        raise GraphError(f"The model has several signatures. Choose one with --signature: {listing(signatures)}.")
+    outputs = signatures.get(DEFAULT_SIGNATURE, next(iter(signatures.values()))).outputs
+    return [name for key in sorted(outputs) for name in ([key] if outputs[key].name else tensor_names(outputs[key]))]
+
+
+def ends(module: Module) -> list[Node]:
+    """The nodes that nothing consumes."""
+    return [node for node in module.graph if not node.waiters and not node.is_read]
+
+
+def _tensor_name(module: Module, name: str, side: Side) -> str:
+    """A signature's key wins over a node of the same name."""
+    infos = {key: getattr(signature, side) for key, signature in public_signatures(module).items()}
+    found = {key: side_infos[name].name for key, side_infos in infos.items() if name in side_infos}
+    if len(set(found.values())) > 1 and DEFAULT_SIGNATURE not in found:
+        raise GraphError(f"{name!r} is a key of several signatures. Choose one with --signature: {listing(found)}.")
+    if found:
+        tensor = found.get(DEFAULT_SIGNATURE, next(iter(found.values())))
+        if not tensor:
+            raise GraphError(f"{name!r} is a sparse or composite tensor. Name the tensors that it is made of.")
+        return tensor
+    if split_name(name)[0] not in module.graph:
+        keys = [key for side_infos in infos.values() for key in side_infos]
+        hint = suggestion(split_name(name)[0], [*keys, *module.graph.nodes])
+        raise GraphError(f"The model has no {'signature key or ' if keys else ''}node {name!r}.{hint}")
+    return name

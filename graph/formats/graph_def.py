@@ -1,0 +1,60 @@
+"""GraphDef, to and from bytes. Nothing is lost, and large tensors stay in their file."""
+
+from __future__ import annotations
+
+from .. import wire
+from ..errors import FormatError
+from ..graph import Graph, output, split_name
+from ..module import Module
+from ..node import Value
+from ..op import Registry
+from ..order import topological
+from .function_def import read_library, write_library
+from .linking import link
+from .node_def import NodeReader, NodeWriter
+
+NODE, LIBRARY, VERSIONS = map(wire.tag, (1, 2, 4))
+_PRODUCER = wire.tag(1, wire.VARINT)
+
+
+def read_graph_def(payload: wire.Payload, registry: Registry) -> Module:
+    module = Module(registry)
+    nodes: list[wire.Payload] = []
+    for key, data in wire.fields(payload):
+        if key == NODE:
+            nodes.append(data)
+        elif key == LIBRARY and len(data):
+            read_library(module, data)  # before the nodes, since a function's name can be an op
+        else:
+            module.extra += tuple(wire.nested(key, [data]))
+            if key == VERSIONS and (producer := dict(wire.fields(data)).get(_PRODUCER)):
+                module.producer = wire.read_varint(bytes(producer), 0)[0]
+    graph, reader = module.graph, NodeReader()
+    nodes.reverse()
+    link(graph, (reader.read(graph, nodes.pop()) for _ in range(len(nodes))), lambda name: _resolve(graph, name))
+    for node in graph.nodes.values():
+        if not node.name or not node.op:
+            raise FormatError("a node has no name" if node.op else f"the node {node.name!r} has no op")
+    topological(graph.nodes.values())  # names a cycle now, so that nothing later meets one
+    return module
+
+
+def write_graph_def(module: Module) -> list[wire.Piece]:
+    writer = NodeWriter()
+    pieces: list[wire.Piece] = []
+    for node in module.graph.nodes.values():
+        pieces += writer.write(NODE, node, [value.name for value in node.inputs])
+    if wire.size(library := write_library(module, writer)):
+        pieces += wire.nested(LIBRARY, library)
+    return [*pieces, *module.extra]
+
+
+def _resolve(graph: Graph, name: str) -> Value:
+    node = graph.nodes.get(name)
+    if node is not None:
+        return node.outputs[0]
+    node_name, port = split_name(name)
+    value = output(graph.nodes[node_name], port or 0)
+    if value is None:
+        raise IndexError(name)
+    return value

@@ -1,0 +1,88 @@
+"""A function of a module's library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from attrs import define, field
+
+from . import schema, wire
+from .attributes import Attrs
+from .node import Node
+from .op import Effects, Op
+from .signature import Signature
+
+if TYPE_CHECKING:
+    from .graph import Graph
+    from .module import Module
+
+
+@define(eq=False, repr=False, slots=False)
+class Function:
+    """The body has an `_Arg` node for each argument and a `_Retval` node for each result, numbered by `index`.
+
+    Those nodes are the truth about the signature. An `_Arg` has its argument's name and attributes, and `extra` of
+    either is its ArgDef. A stored body is read when first asked for, since most of a SavedModel's never are.
+    """
+
+    module: Module
+    name: str
+    op_def: schema.Message  # as stored; arguments and results are written from the body
+    attrs: Attrs = field(factory=Attrs)
+    control_results: Mapping[str, str] = field(factory=dict[str, str])  # each control output's node, by name
+    extra: bytes = b""  # the FunctionDef's other fields
+    stored: wire.Payload | None = None
+    read_body: Callable[[Function], Graph | None] | None = None
+    mentions: frozenset[str] = frozenset()  # for a function without a body, the names that may be its callees
+
+    @cached_property
+    def body(self) -> Graph | None:
+        """None if it is generic, or holds an op whose signature is unknown. It is then kept as it came."""
+        return self.read_body(self) if self.read_body else None
+
+    @property
+    def loaded(self) -> bool:
+        return "body" in self.__dict__
+
+    @property
+    def arguments(self) -> list[Node]:
+        return self._numbered("_Arg")
+
+    @property
+    def results(self) -> list[Node]:
+        return self._numbered("_Retval")
+
+    @cached_property
+    def row(self) -> Op:
+        """For nodes whose op is this function's name. To change the signature that they see, call a copy instead."""
+        return Op(self.name, Effects.CALLS, signature=Signature.from_op_def(self.current_op_def()))
+
+    def callees(self) -> list[str]:
+        if self.body is None:
+            return [name for name in self.module.functions if name in self.mentions]
+        return self.module.callees(self.body)
+
+    def current_op_def(self) -> schema.Message:
+        op_def = schema.message("OpDef").FromString(self.op_def.SerializeToString())
+        op_def.name = self.name
+        if self.loaded and self.body is not None:
+            del op_def.input_arg[:], op_def.output_arg[:], op_def.control_output[:]
+            op_def.input_arg.extend(_arg_def(node, node.name) for node in self.arguments)
+            op_def.output_arg.extend(_arg_def(node, None) for node in self.results)
+            op_def.control_output.extend(self.control_results)
+        return op_def
+
+    def _numbered(self, op: str) -> list[Node]:
+        return sorted(self.body.find(op), key=lambda node: node.attrs["index"]) if self.body is not None else []
+
+    def __repr__(self) -> str:
+        return f"function {self.name!r}"
+
+
+def _arg_def(node: Node, name: str | None) -> schema.Message:
+    arg_def = schema.message("OpDef.ArgDef").FromString(node.extra)
+    arg_def.name = name or arg_def.name or f"result_{node.attrs['index']}"
+    arg_def.type = schema.message("AttrValue").FromString(node.attrs.stored["T"]).type
+    return arg_def

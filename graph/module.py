@@ -1,0 +1,162 @@
+"""A module is what is loaded, optimized and saved: a graph with its functions, variables, assets and signatures."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from . import edits, schema, wire
+from .attributes import Attrs
+from .extent import Extent
+from .function import Function
+from .graph import Graph, output
+from .journal import Journal
+from .node import Node
+from .op import Effects, Op, Registry
+from .tensor import Tensor
+
+# In a function's body these are its own affair, and no effect of calling it.
+_INTERNAL_EFFECTS = Effects.CALLS | Effects.CONTROL
+
+
+@frozen
+class StartupStep:
+    targets: tuple[str, ...]
+    feeds: Mapping[str, bytes]  # scalar strings, by tensor name
+
+
+class Module:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.journal = Journal()
+        self.serials = itertools.count()
+        self.graph = Graph(self)
+        self.functions: Mapping[str, Function] = {}
+        self.gradients: Mapping[str, str] = {}  # a function's name, and that of its gradient
+        self.registered_gradients: Mapping[str, str] = {}  # a `_gradient_op_type`, and its gradient's name
+        self.library_extra = b""  # the FunctionDefLibrary's other fields
+        self.extra: tuple[wire.Piece, ...] = ()  # the GraphDef's other fields, `versions` among them
+        self.producer = 0  # the GraphDef version that wrote it
+        self.signatures: Mapping[str, schema.Message] = {}  # SignatureDefs by key; never edited in place
+        self.checkpoint: Mapping[str, Tensor] = {}  # what the saver restores, by checkpoint key
+        self.assets: Mapping[str, Extent] = {}  # by the path that the graph is fed for each
+        self.startup: tuple[StartupStep, ...] = ()  # what a loader runs first: the saver's restore, then init ops
+        self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
+        self._effects: dict[Function, Effects] = {}
+
+    def row(self, op: str) -> Op:
+        function = self.functions.get(op)
+        return function.row if function else self.registry[op]
+
+    def set(self, name: str, value: object, owner: Function | None = None) -> None:
+        """Change an attribute of the module, or of one of its functions, through the journal."""
+        self.journal.apply(edits.setting, owner or self, name, value)
+
+    def add_function(self, function: Function) -> Function:
+        self.set("functions", {**self.functions, function.name: function})
+        return function
+
+    def copy_function(self, function: Function, name: str) -> Function:
+        """Add a copy under an unused name like `name`."""
+        names = (f"{name}_{count}" if count else name for count in itertools.count())
+        return self.add_function(_copied(function, self, next(name for name in names if name not in self.functions)))
+
+    def callees(self, graph: Graph) -> list[str]:
+        """The functions that a graph's nodes mention."""
+        if not self.functions:
+            return []
+        nodes = (node for op, nodes in graph.by_op.items() if not self.row(op).pure for node in nodes)
+        return [name for name in dict.fromkeys(n for node in nodes for n in node.callees()) if name in self.functions]
+
+    def called(self, names: Iterable[str] | None = None) -> list[Function]:
+        """The functions that these, or else the main graph, lead to. Callers come before their callees."""
+        done: dict[str, None] = {}
+        seen: set[str] = set()
+        stack = [(name, False) for name in (self.callees(self.graph) if names is None else names)]
+        while stack:
+            name, finished = stack.pop()
+            if finished:
+                done[name] = None
+            elif name not in seen and name in self.functions:
+                seen.add(name)
+                stack += [(name, True), *((callee, False) for callee in self.functions[name].callees())]
+        return [self.functions[name] for name in reversed(done)]
+
+    def graphs(self) -> list[Graph]:
+        """The main graph, and the bodies of the functions that it leads to."""
+        return [self.graph, *(function.body for function in self.called() if function.body is not None)]
+
+    def effects_of_call(self, node: Node) -> Effects:
+        effects = Effects.NONE
+        for name in node.callees():
+            function = self.functions.get(name)
+            if function and function not in self._effects:
+                self._effects[function] = _effects_of(self.called([name]))
+            effects |= self._effects[function] if function else Effects.UNKNOWN
+        return effects
+
+    def forget_effects(self) -> None:
+        """They are remembered until this is called; a rewrite can only take effects away."""
+        self._effects.clear()
+
+    def copy(self, registry: Registry | None = None) -> Module:
+        """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
+        twin = Module(registry or self.registry)
+        own = {"registry", "journal", "serials", "graph", "functions", "_effects"}
+        vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
+        twin.functions = {
+            name: _copied(function, twin, name, with_body=False) for name, function in self.functions.items()
+        }
+        for name, function in self.functions.items():
+            _copy_body(function, twin.functions[name])
+        _copy_graph(self.graph, twin.graph)
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<Module of {len(self.graph)} nodes and {len(self.functions)} functions>"
+
+
+def _effects_of(functions: list[Function]) -> Effects:
+    effects = Effects.NONE
+    for function in functions:
+        if function.body is None:
+            return Effects.UNKNOWN
+        for op, nodes in function.body.by_op.items():
+            if nodes and op not in ("_Arg", "_Retval"):
+                effects |= function.module.row(op).effects
+                if any(name not in function.module.functions for node in nodes for name in node.callees()):
+                    return Effects.UNKNOWN
+    return effects & ~_INTERNAL_EFFECTS
+
+
+def _copied(function: Function, module: Module, name: str, *, with_body: bool = True) -> Function:
+    op_def = function.current_op_def()
+    twin = evolve(function, module=module, name=name, op_def=op_def)
+    if with_body and function.body is not None:
+        _copy_body(function, twin)
+    return twin
+
+
+def _copy_body(function: Function, twin: Function) -> None:
+    if function.loaded and function.body is not None:
+        twin.body = _copy_graph(function.body, Graph(twin.module, twin.name))
+
+
+def _copy_graph(graph: Graph, into: Graph) -> Graph:
+    twins: dict[Node, Node] = {}
+    for node in graph:
+        row = into.module.row(node.op)
+        attrs = node.attrs if node.attrs.defaults == row.defaults else Attrs(node.attrs.stored, row.defaults)
+        twins[node] = twin = into.make(node.name, row, attrs, node.device, node.extra)
+        output(twin, max(len(node.outputs) - 1, 0))
+    for node, twin in twins.items():
+        twin.inputs = tuple([twins[value.node].outputs[value.index] for value in node.inputs])
+        twin.controls = {twins[source]: count for source, count in node.controls.items()} or twin.controls
+        edits.presence(twin, None, True)
+        for value, copy in zip(node.outputs, twin.outputs, strict=False):
+            copy.fed = value.fed
+    into.preserved = dict(graph.preserved)
+    return into

@@ -1,0 +1,41 @@
+"""The last step of a rewrite: what makes the result load, and the same on every run."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+
+from .graph import Graph
+from .module import Module
+from .node import Node
+from .verify import verify_nodes, verify_structure
+
+_COLOCATION = "loc:@"
+
+
+def tidy(module: Module) -> None:
+    """Drop colocations with nodes that are gone, verify the module, and sort its nodes topologically."""
+    for graph in module.graphs():
+        for node in graph:
+            if "_class" in node.attrs.stored:
+                _repair_colocation(graph, node)
+            if len(node.controls) > 1:
+                node.controls = {
+                    source: node.controls[source] for source in sorted(node.controls, key=attrgetter("name"))
+                }
+        verify_nodes(graph)
+        graph.nodes = {node.name: node for node in verify_structure(graph)}
+    module.journal.commit("tidy")
+
+
+def _repair_colocation(graph: Graph, node: Node) -> None:
+    entries = node.attrs["_class"]
+    if not isinstance(entries, list):
+        return
+    kept = [
+        entry
+        for entry in node.attrs["_class"]
+        if not str(entry).startswith(_COLOCATION) or entry[len(_COLOCATION) :] in graph
+    ]
+    if kept != entries:
+        attrs = node.attrs.updated(node.row.attrs({"_class": kept}).stored) if kept else node.attrs.without("_class")
+        graph.update(node, attrs=attrs)

@@ -1,0 +1,216 @@
+"""RewriterConfig as a Python object, with the few fields of ConfigProto that the executor reads."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from attrs import field, fields_dict, frozen
+from google.protobuf.message import DecodeError
+
+from ..graph import attributes, schema
+from ..graph.errors import Error, FormatError
+from ..graph.formats import proto_text
+
+E = TypeVar("E", bound=enum.IntEnum)
+
+
+class ConfigError(Error):
+    """A configuration that cannot be read, or that names what does not exist."""
+
+
+class Toggle(enum.IntEnum):
+    DEFAULT = 0
+    ON = 1
+    OFF = 2
+    AGGRESSIVE = 3
+    EXPERIMENTAL_MLIR = 4
+    EXPERIMENTAL_BOTH = 5
+
+
+class MemoryOptimization(enum.IntEnum):
+    DEFAULT_MEM_OPT = 0
+    NO_MEM_OPT = 1
+    MANUAL = 2
+    HEURISTICS = 3
+    SWAPPING_HEURISTICS = 4
+    RECOMPUTATION_HEURISTICS = 5
+    SCHEDULING_HEURISTICS = 6
+
+
+class Iterations(enum.IntEnum):
+    DEFAULT_NUM_ITERS = 0
+    ONE = 1
+    TWO = 2
+
+
+class LayoutConversion(enum.IntEnum):
+    NO_CONVERSION_ON_CPU = 0
+    NCHW_TO_NHWC = 1
+    NHWC_TO_NCHW = 2
+
+
+def _member(kind: type[E], on: E | None = None, off: E | None = None) -> Callable[[E | bool | int | str], E]:
+    def convert(value: E | bool | int | str) -> E:
+        try:
+            if isinstance(value, bool):
+                return kind(on if value else off)
+            return kind[value.upper()] if isinstance(value, str) else kind(value)
+        except (KeyError, ValueError):
+            raise ConfigError(f"{value!r} is not one of {', '.join(kind.__members__)}.") from None
+
+    return convert
+
+
+def _toggle(value: Toggle | bool | int | str) -> Toggle:
+    return _member(Toggle, Toggle.ON, Toggle.OFF)(value)
+
+
+def _memory(value: MemoryOptimization | bool | int | str) -> MemoryOptimization:
+    return _member(MemoryOptimization, MemoryOptimization.SCHEDULING_HEURISTICS, MemoryOptimization.NO_MEM_OPT)(value)
+
+
+def _iterations(value: Iterations | int | str) -> Iterations:
+    return _member(Iterations)(value)
+
+
+def _layout(value: LayoutConversion | int | str) -> LayoutConversion:
+    return _member(LayoutConversion)(value)
+
+
+def as_names(value: str | Iterable[str]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _parameters(value: Mapping[str, Mapping[str, Any]] | Iterable[str]) -> Mapping[str, Mapping[str, Any]]:
+    if isinstance(value, Mapping):
+        return {name: dict(own) for name, own in cast(Mapping[str, Mapping[str, Any]], value).items()}
+    return {name: {} for name in as_names(value)}
+
+
+@frozen(kw_only=True)
+class Config:
+    """Which passes run, and how. The fields are RewriterConfig's; a toggle also takes True, False or its name."""
+
+    # regraft's own. They name passes, and win over the toggles.
+    only: tuple[str, ...] = field(default=(), converter=as_names)
+    enable: tuple[str, ...] = field(default=(), converter=as_names)
+    disable: tuple[str, ...] = field(default=(), converter=as_names)
+    aggressive: tuple[str, ...] = field(default=(), converter=as_names)
+    options: Mapping[str, Mapping[str, Any]] = field(default=(), converter=_parameters)
+
+    disable_meta_optimizer: bool = False
+    disable_model_pruning: bool = False
+    function_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    common_subgraph_elimination: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    debug_stripper: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    constant_folding: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    shape_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    arithmetic_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    loop_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    dependency_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    memory_optimization: MemoryOptimization = field(default=MemoryOptimization.DEFAULT_MEM_OPT, converter=_memory)
+    meta_optimizer_iterations: Iterations = field(default=Iterations.DEFAULT_NUM_ITERS, converter=_iterations)
+    min_graph_nodes: int = 0
+    meta_optimizer_timeout_ms: int = 0
+    fail_on_optimizer_errors: bool = False
+    optimizers: tuple[str, ...] = field(default=(), converter=as_names)
+    custom_optimizers: Mapping[str, Mapping[str, Any]] = field(default=(), converter=_parameters)
+    use_plugin_optimizers: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    experimental_disable_compressed_tensor_optimization: bool = False
+    experimental_disable_folding_quantization_emulation: bool = False
+    inter_optimizer_verifier_config: Mapping[str, Any] | None = None
+    post_optimization_verifier_config: Mapping[str, Any] | None = None
+
+    # For passes that regraft lacks. Asking for one is reported, unless a plugin has a pass of that name.
+    layout_optimizer: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    cpu_layout_conversion: LayoutConversion = field(default=LayoutConversion.NO_CONVERSION_ON_CPU, converter=_layout)
+    remapping: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    implementation_selector: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    auto_mixed_precision: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    auto_mixed_precision_onednn_bfloat16: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    auto_mixed_precision_mkl: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    auto_mixed_precision_cpu: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    pin_to_host_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    scoped_allocator_optimization: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    scoped_allocator_opts: Mapping[str, Any] | None = None
+    experimental_conditional_code_motion: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
+    auto_parallel: Mapping[str, Any] | None = None
+    disable_tfg_optimizer: bool = False
+    memory_optimizer_target_node_name_scope: str = ""
+
+    # From the enclosing ConfigProto, for the executor.
+    build_cost_model: int = 0
+    build_cost_model_after: int = 0
+    allow_soft_placement: bool = True
+    device_count: Mapping[str, int] = field(factory=dict[str, int])
+
+    @staticmethod
+    def read(source: str | PathLike[str] | bytes | Any) -> Config:
+        """From a RewriterConfig or a ConfigProto: a file's path, its text or binary bytes, or TensorFlow's message."""
+        name = "The configuration"
+        try:
+            if hasattr(source, "SerializeToString"):
+                proto = cast(Any, source)
+                return _from_message(schema.message(proto.DESCRIPTOR.name).FromString(proto.SerializeToString()))
+            if not isinstance(source, bytes):
+                name, source = str(source), Path(source).read_bytes()
+            return _from_message(_from_text(source) if proto_text.is_text(source) else _from_binary(source))
+        except OSError as error:
+            raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
+        except (FormatError, KeyError, UnicodeDecodeError) as error:
+            raise ConfigError(f"{name} is neither a RewriterConfig nor a ConfigProto: {error}.") from None
+
+
+def _from_text(data: bytes) -> schema.Message:
+    old_name = r"\b(memory_optimizer_target_node_name)_prefix\b"
+    text = re.sub(old_name, r"\1_scope", proto_text.decoded(data))
+    first_field = re.search(r"^\s*(\w+)", text, re.MULTILINE)
+    is_outer = first_field and first_field[1] in schema.message("ConfigProto").DESCRIPTOR.fields_by_name
+    return proto_text.parse(text, "ConfigProto" if is_outer else "RewriterConfig")
+
+
+def _from_binary(data: bytes) -> schema.Message:
+    """Binary does not name its type. The right one accounts for more of the bytes, and writes the same ones again."""
+    readings: list[schema.Message] = []
+    for name in ("RewriterConfig", "ConfigProto"):
+        try:
+            readings.append(schema.message(name).FromString(data))
+            readings[-1].DiscardUnknownFields()
+        except DecodeError:
+            continue
+    best = max(readings, key=lambda proto: (proto.ByteSize(), proto.SerializeToString() == data), default=None)
+    if best is None or best.ByteSize() < len(data) / 2:
+        raise FormatError("its bytes do not parse as either")
+    return best
+
+
+def _from_message(proto: schema.Message) -> Config:
+    settings: dict[str, Any] = {}
+    if proto.DESCRIPTOR.name == "ConfigProto":
+        options = proto.graph_options
+        settings = {
+            "build_cost_model": options.build_cost_model,
+            "build_cost_model_after": options.build_cost_model_after,
+            "allow_soft_placement": proto.allow_soft_placement,
+            "device_count": dict(proto.device_count),
+        }
+        proto = options.rewrite_options
+    elif proto.DESCRIPTOR.name != "RewriterConfig":
+        raise FormatError(f"it is a {proto.DESCRIPTOR.name}")
+    for descriptor, value in proto.ListFields():
+        if descriptor.name == "custom_optimizers":
+            settings[descriptor.name] = {custom.name: _parameter_map(custom) for custom in value}
+        elif descriptor.message_type:
+            settings[descriptor.name] = {inner.name: item for inner, item in value.ListFields()}
+        elif descriptor.name in fields_dict(Config):
+            settings[descriptor.name] = value
+    return Config(**settings)
+
+
+def _parameter_map(custom: schema.Message) -> dict[str, Any]:
+    return {key: attributes.decode(value.SerializeToString()) for key, value in sorted(custom.parameter_map.items())}

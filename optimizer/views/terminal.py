@@ -1,0 +1,47 @@
+"""Tables and sentences for the terminal. Nothing passed here is read as markup or as an escape code."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from .printable import printable
+
+
+def say(text: str = "", **style: Any) -> None:
+    click.echo(click.style(printable(text), **style) if style else printable(text))
+
+
+def warn(text: str) -> None:
+    click.echo(f"{click.style('Warning:', fg='yellow')} {printable(text)}", err=True)
+
+
+def show_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=1))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> None:
+    """Columns of plain text; those numbered in `right` are aligned right. Never wrapped, so that names can be copied."""
+    lines = [
+        list(header),
+        *([f"{cell:,}" if type(cell) is int else printable(str(cell)) for cell in row] for row in rows),
+    ]
+    widths, right = [max(map(len, column)) for column in zip(*lines, strict=True)], set(right)
+    for number, line in enumerate(lines):
+        cells = (cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(line))
+        say("  ".join(cells).rstrip(), **({} if number else {"bold": True}))
+
+
+def size(count: int) -> str:
+    """A number of bytes, in the largest binary unit that fits."""
+    for power, unit in reversed(list(enumerate(("KiB", "MiB", "GiB", "TiB", "PiB"), 1))):
+        if abs(count) >= 1024**power:
+            return f"{count / 1024**power:,.1f} {unit}"
+    return f"{count} B"
+
+
+def change(before: int, after: int) -> str:
+    return "" if before == after else f"{(after - before) / before:+.0%}" if before else "new"

@@ -1,0 +1,84 @@
+"""What regraft's own tests use, for the authors of plugins: the text form and `assert_rewrites`."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from .graph import Graph, Module, Op, text
+from .graph.tidy import tidy
+from .optimizer.config import Config
+from .optimizer.hooks import Pass
+from .optimizer.interface import Interface, hold, marked
+from .optimizer.manager import PassManager
+from .optimizer.plugins import installed
+from .optimizer.rules import Rule
+
+__all__ = ["assert_rewrites", "parse", "render"]
+
+Rewriter = Rule | Pass | str | Callable[..., object]
+
+
+def parse(source: str, ops: Iterable[Op] = ()) -> Module:
+    """A module from its text form. `ops` are rows for custom ops that no installed plugin has."""
+    return text.parse(source, installed().extended(ops).registry())
+
+
+def render(model: Module | Graph) -> str:
+    """The text form of a module."""
+    return text.render(model.module if isinstance(model, Graph) else model)
+
+
+def assert_rewrites(
+    rewriter: Rewriter | Sequence[Rewriter],
+    before: str,
+    after: str | None = None,
+    *,
+    aggressive: bool = False,
+    options: Mapping[str, Any] | None = None,
+    ops: Iterable[Op] = (),
+) -> Module:
+    """Check that rules or passes (or passes' names) turn one graph into another; with no `after`, that they leave it.
+
+    The order of the lines, and the names of nodes that are not returned, do not count. The result must also be valid,
+    and a second run must change nothing. Returns the rewritten module.
+    """
+    ops = list(ops)
+    module, expected = parse(before, ops), parse(before if after is None else after, ops)
+    interface = marked(module.graph)
+    hold(expected, marked(expected.graph))
+    _run(module, interface, rewriter, aggressive, options or {})
+    _require_same(expected, module, "The graph is not as expected")
+    again = module.copy()
+    _run(again, interface, rewriter, aggressive, options or {})
+    _require_same(module, again, "A second run changed the graph again")
+    return module
+
+
+def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, options: Mapping[str, Any]) -> None:
+    items: list[Any] = list(rewriter) if type(rewriter) in (list, tuple) else [rewriter]
+    rules = [item for item in items if isinstance(item, Rule)]
+    items = [*([Pass.from_rules("rules", rules)] if rules else []), *(i for i in items if not isinstance(i, Rule))]
+    catalog = installed()
+    passes = [catalog.passes[i] if isinstance(i, str) else i if isinstance(i, Pass) else Pass(i) for i in items]
+    passes = [p if catalog.passes.get(p.name, p) is p else evolve(p, name=f"{p.name}_under_test") for p in passes]
+    names = [item.name for item in passes]
+    config = Config(
+        optimizers=names,
+        aggressive=names if aggressive else (),
+        options=dict.fromkeys(names, options),
+        fail_on_optimizer_errors=True,
+    )
+    hold(module, interface)
+    PassManager(module, config, evolve(catalog, faults=[]).extended(passes)).run()
+    tidy(module)
+
+
+def _require_same(expected: Module, actual: Module, complaint: str) -> None:
+    want, got = (text.render(module, canonical=True).splitlines() for module in (expected, actual))
+    if want != got:
+        difference = "\n".join(difflib.unified_diff(want, got, "expected", "actual", lineterm="", n=50))
+        raise AssertionError(f"{complaint}:\n{difference}")
