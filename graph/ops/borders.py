@@ -10,7 +10,8 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import elements_or_unknown, numbers, require_rank, require_sizes, shape_or_unknown, zeros
+from .index_operands import elements_or_unknown, numbers, require_rank, require_sizes, shape_or_unknown
+from .state import zeros
 
 
 def margin_types(paddings: TensorType, count: int) -> list[tuple[Dim, Dim]]:
@@ -96,6 +97,8 @@ def mirror_pad_grad_type(dy: TensorType, paddings: TensorType) -> TensorType:
 
 def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
     amounts = margins(paddings, dy.ndim)
+    if not dy.size:
+        raise KernelError("the gradient cannot be empty")
     result = dy.copy()
     for axis, (size, (before, after)) in enumerate(zip(numbers(shrunk(dy.shape, amounts)), amounts, strict=True)):
         targets = before + _mirrored_positions(size, before, after, mode)

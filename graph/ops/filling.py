@@ -25,8 +25,8 @@ from .index_operands import (
     shape_or_unknown,
     small_constant,
     vector,
-    zeros,
 )
+from .state import zeros, zeros_like
 
 
 def _filled(result: TensorType, value: Dim) -> TensorType:
@@ -49,10 +49,6 @@ def fill(shape: Array, value: Array) -> Array:
 
 def zeros_like_type(x: TensorType) -> TensorType:
     return _filled(TensorType(x.dtype, x.shape, content=x.content and x.content.plain()), 0)
-
-
-def zeros_like(x: Array) -> Array:
-    return zeros(x.shape, x.dtype)
 
 
 def ones_like_type(x: TensorType) -> TensorType:

@@ -23,8 +23,8 @@ from .index_operands import (
     shape_from,
     small_constant,
     vector,
-    zeros,
 )
+from .state import zeros
 
 _MAX_INDICES_READ = 1 << 16  # by a shape rule
 
@@ -142,7 +142,7 @@ def _scatter(target: Array, indices: Array, updates: Array, combine: np.ufunc | 
     expected = _addressed_shape(target.shape, indices.shape)
     if updates.shape != expected:
         raise KernelError(f"the updates have the shape {dims.describe(updates.shape)}, not {dims.describe(expected)}")
-    if not indices.size and not updates.size:
+    if not indices.size and not updates.size and indices.shape[-1]:
         return target
     if not (target.size and indices.size and updates.size) or indices.ndim < 2:
         raise KernelError(

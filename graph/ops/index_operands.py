@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import dims, dtypes
 from ..dims import Dim, Shape
-from ..dtypes import Array, DType
+from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..tensor_type import MAX_ELEMENTS, TensorType
 
@@ -111,12 +111,6 @@ def spliced(shape: Shape, axis: int, *replacement: Dim) -> Shape:
 def numbers(shape: Shape) -> tuple[int, ...]:
     """For kernels: a shape that was worked out from numbers alone."""
     return cast(tuple[int, ...], shape)
-
-
-def zeros(shape: Sequence[int], dtype: DType) -> Array:
-    if dtypes.is_handle(dtype):
-        raise KernelError(f"the type {dtypes.name(dtype)} has no zero")
-    return np.full(shape, b"", object) if dtype == dtypes.STRING else np.zeros(shape, dtype)
 
 
 def can_follow(tensor: TensorType) -> bool:

@@ -85,6 +85,8 @@ def reverse_v2(x: Array, axes: Array) -> Array:
 def reverse(x: Array, flags: Array) -> Array:
     if x.ndim:
         require_length(vector(flags, "the flags"), "the flags", x.ndim)
+        if not len(x):
+            raise KernelError("the first dimension cannot be 0")
     return _flipped(x, np.flatnonzero(flags).tolist())
 
 

@@ -10,7 +10,7 @@ from ..dtypes import INT32, Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import axis_in, element, followed, numbers, require_sizes, single, vector
+from .index_operands import axis_in, element, followed, numbers, require_indices, require_sizes, single, vector
 
 
 def _vector_type(dtype: DType | None, elements: Shape | None) -> TensorType:
@@ -195,9 +195,10 @@ def unravel_index(indices: Array, shape: Array) -> Array:
     flat, sizes = vector(indices, "the indices", or_scalar=True), vector(shape, "the shape")
     if not flat or min(sizes, default=0) <= 0:
         raise KernelError("neither the indices nor the shape may be empty")
-    if math.prod(sizes) > np.iinfo(indices.dtype).max or max(flat) >= math.prod(sizes):
-        raise KernelError(f"the index {max(flat)} is out of range for the shape {dims.describe(sizes)}")
-    return np.array(np.unravel_index(indices % math.prod(sizes), sizes), indices.dtype)
+    if math.prod(sizes) > np.iinfo(indices.dtype).max:
+        raise KernelError(f"the shape {dims.describe(sizes)} has too many elements for {indices.dtype}")
+    require_indices(indices, math.prod(sizes))
+    return np.array(np.unravel_index(indices, sizes), indices.dtype)
 
 
 OPS = [

@@ -21,8 +21,8 @@ from .index_operands import (
     shape_from,
     shape_or_unknown,
     vector,
-    zeros,
 )
+from .state import zeros
 
 T = TypeVar("T")
 Index: TypeAlias = tuple[slice | int | None, ...]
