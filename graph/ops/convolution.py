@@ -1,9 +1,10 @@
-"""Convolutions in one to three dimensions, plain, grouped or depthwise, and their gradients."""
+"""Convolutions in two and three dimensions, plain, grouped or depthwise, and their gradients."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import correlation, windows
-from .precision import narrowed, widened
-from .shape_checks import checked, known_count, listed_sizes, ranked
+from .pointwise import stored, widened
+from .shape_checks import checked, kernel_shape, known_count, listed_sizes, numbers, ranked
 from .windows import Slide
 
 
@@ -45,8 +46,8 @@ class Convolution:
         *window, depth, outputs = ranked(filters, self.rank, "the filter")
         if self.depthwise:
             outputs = dims.product([dims.merge(channels, depth), outputs])
-        elif isinstance(channels, int) and isinstance(depth, int):
-            if not depth or not channels or channels % depth:
+        elif isinstance(channels, int) and isinstance(depth, int) and channels:
+            if not depth or channels % depth:
                 raise ShapeError(f"the input's {channels} channels are not a multiple of the filter's {depth}")
             if isinstance(outputs, int) and outputs % (channels // depth):
                 raise ShapeError(f"{outputs} output channels do not divide into {channels // depth} groups")
@@ -65,7 +66,7 @@ class Convolution:
         return widened(np.moveaxis(image, 1, -1) if self.channels_first else image)
 
     def result(self, image: Array, like: Array) -> Array:
-        return narrowed(np.moveaxis(image, -1, 1) if self.channels_first else image, like.dtype)
+        return stored(np.moveaxis(image, -1, 1) if self.channels_first else image, like.dtype)
 
     def grouped(self, filters: tuple[int, ...]) -> tuple[int, ...]:
         """A depthwise filter is that of a convolution with one group for each channel."""
@@ -94,13 +95,14 @@ def forward_type(conv: Convolution, x: TensorType, filters: TensorType) -> Tenso
 
 
 def forward(conv: Convolution, x: Array, filters: Array) -> Array:
-    shape = _numbers(checked(conv.output_shape, x.shape, filters.shape))
-    if not filters.size and not conv.depthwise:
+    shape = numbers(checked(conv.output_shape, x.shape, filters.shape))
+    if not conv.depthwise and 0 in (filters.shape[:-1] if conv.rank == 4 else filters.shape):
         raise KernelError("the filter is empty")
     if 0 in shape or not x.size or not filters.size:
         return np.zeros(shape, x.dtype)
     weights = widened(filters).reshape(conv.grouped(filters.shape))
-    return conv.result(correlation.forward(conv.operand(x), weights, conv.moves), x)
+    moves = windows.cropping(conv.moves) if conv.rank == 5 else conv.moves
+    return conv.result(correlation.forward(conv.operand(x), weights, moves), x)
 
 
 def forward_flops(conv: Convolution, x: TensorType, filters: TensorType) -> int:
@@ -121,14 +123,12 @@ def input_gradient_type(conv: Convolution, sizes: TensorType, filters: TensorTyp
 
 
 def input_gradient(conv: Convolution, sizes: Array, filters: Array, gradient: Array) -> Array:
-    shape = _numbers(checked(input_gradient_type, conv, *map(TensorType.of_array, (sizes, filters, gradient))).shape)
+    shape = kernel_shape(partial(input_gradient_type, conv), sizes, filters, gradient)
     if 0 in shape or not filters.size or not gradient.size:
         return np.zeros(shape, gradient.dtype)
     batch, space, channels = conv.parts(shape)
     weights = widened(filters).reshape(conv.grouped(filters.shape))
-    result = correlation.input_gradient(
-        _numbers((batch, *space, channels)), weights, conv.operand(gradient), conv.moves
-    )
+    result = correlation.input_gradient(numbers((batch, *space, channels)), weights, conv.operand(gradient), conv.moves)
     return conv.result(result, gradient)
 
 
@@ -143,43 +143,29 @@ def filter_gradient_type(conv: Convolution, x: TensorType, sizes: TensorType, gr
 
 
 def filter_gradient(conv: Convolution, x: Array, sizes: Array, gradient: Array) -> Array:
-    shape = _numbers(checked(filter_gradient_type, conv, *map(TensorType.of_array, (x, sizes, gradient))).shape)
+    shape = kernel_shape(partial(filter_gradient_type, conv), x, sizes, gradient)
     if 0 in shape or not x.size or not gradient.size:
         return np.zeros(shape, x.dtype)
     result = correlation.filter_gradient(conv.operand(x), conv.grouped(shape), conv.operand(gradient), conv.moves)
-    return narrowed(result.reshape(shape), x.dtype)
+    return stored(result.reshape(shape), x.dtype)
 
 
 def filter_gradient_flops(conv: Convolution, x: TensorType, sizes: TensorType, gradient: TensorType) -> int:
     return conv.flops(filter_gradient_type(conv, x, sizes, gradient).shape, gradient.shape)
 
 
-def _numbers(shape: Shape | None) -> tuple[int, ...]:
-    numbers = dims.static(shape)
-    assert numbers is not None
-    return numbers
-
-
-def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]], sizes_of: int | None = None) -> Op:
-    """`sizes_of` is the input, if any, that stands where the other gradient ops take only its shape."""
-    depthwise = name.startswith("Depthwise")
-
+def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]]) -> Op:
     def with_attributes(function: Callable[..., Any], is_kernel: bool = False) -> Callable[..., Any]:
         def bound(
             *inputs: Any,
             strides: list[int],
             padding: str,
             dilations: list[int],
+            data_format: str,
             explicit_paddings: Sequence[int] = (),
-            data_format: str = "CHANNELS_LAST",
         ) -> Any:
-            attributes = (rank, strides, padding, explicit_paddings, data_format, dilations, depthwise)
-            conv = checked(describe, *attributes) if is_kernel else describe(*attributes)
-            operands = list(inputs)
-            if sizes_of is not None:
-                shape = operands[sizes_of].shape
-                operands[sizes_of] = np.array(shape, np.int64) if is_kernel else _sizes_type(shape, rank)
-            return function(conv, *operands)
+            attributes = (rank, strides, padding, explicit_paddings, data_format, dilations, "Depthwise" in name)
+            return function(checked(describe, *attributes) if is_kernel else describe(*attributes), *inputs)
 
         return bound
 
@@ -187,66 +173,51 @@ def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]], sizes_of
     return Op(name, Effects.NONE, with_attributes(infer), with_attributes(kernel, True), flops=with_attributes(flops))
 
 
-def _sizes_type(shape: Shape | None, rank: int) -> TensorType:
-    return TensorType.of_elements(np.dtype(np.int64), (rank,), ranked(shape, rank, "each operand"))
+@frozen
+class BatchedConvolution:
+    """Conv, which takes any number of batch dimensions and is told its number of groups."""
+
+    conv: Convolution
+    batch_dims: int
+    groups: int
+
+    def output_type(self, x: TensorType, filters: TensorType) -> TensorType:
+        if x.shape is None:
+            return TensorType(x.dtype)
+        shape = ranked(x.shape, self.batch_dims + self.conv.rank - 1, "the input")
+        image = (1, *shape[self.batch_dims :])
+        depth = ranked(filters.shape, self.conv.rank, "the filter")[-2]
+        dims.merge(self.conv.parts(image)[2], dims.product([depth, self.groups]))
+        return TensorType(x.dtype, shape[: self.batch_dims] + self.conv.output_shape(image, filters.shape)[1:])
+
+    def run(self, x: Array, filters: Array) -> Array:
+        shape = kernel_shape(self.output_type, x, filters)
+        if not filters.size:
+            raise KernelError("the filter is empty")
+        images = x.reshape(math.prod(x.shape[: self.batch_dims]), *x.shape[self.batch_dims :])
+        return forward(self.conv, images, filters).reshape(shape)
+
+    def flops(self, x: TensorType, filters: TensorType) -> int:
+        return self.conv.flops(filters.shape, self.output_type(x, filters).shape)
 
 
-def conv_type(
-    x: TensorType,
-    filters: TensorType,
-    *,
-    strides: list[int],
-    padding: str,
-    explicit_paddings: list[int],
-    data_format: str,
-    dilations: list[int],
-    batch_dims: int,
-) -> TensorType:
-    """Conv takes its rank from its strides, and any number of batch dimensions."""
-    if batch_dims < 0 or len(strides) not in (4, 5):
-        raise ShapeError("Conv takes two or three spatial dimensions, and batch_dims cannot be negative")
-    conv = describe(len(strides), strides, padding, explicit_paddings, data_format, dilations)
-    if x.shape is None:
-        return TensorType(x.dtype)
-    shape = ranked(x.shape, batch_dims + conv.rank - 1, "the input")
-    return TensorType(x.dtype, shape[:batch_dims] + conv.output_shape((1, *shape[batch_dims:]), filters.shape)[1:])
+def _batched(method: Callable[..., Any]) -> Callable[..., Any]:
+    def bound(
+        *inputs: Any,
+        strides: list[int],
+        padding: str,
+        dilations: list[int],
+        data_format: str,
+        explicit_paddings: list[int],
+        batch_dims: int,
+        groups: int,
+    ) -> Any:
+        if batch_dims < 0 or len(strides) not in (4, 5):
+            raise ShapeError("Conv takes two or three spatial dimensions, and batch_dims cannot be negative")
+        conv = describe(len(strides), strides, padding, explicit_paddings, data_format, dilations)
+        return method(BatchedConvolution(conv, batch_dims, groups), *inputs)
 
-
-def conv(
-    x: Array,
-    filters: Array,
-    *,
-    strides: list[int],
-    padding: str,
-    explicit_paddings: list[int],
-    data_format: str,
-    dilations: list[int],
-    batch_dims: int,
-) -> Array:
-    if batch_dims < 0 or len(strides) not in (4, 5):
-        raise KernelError("Conv takes two or three spatial dimensions, and batch_dims cannot be negative")
-    described = checked(describe, len(strides), strides, padding, explicit_paddings, data_format, dilations)
-    batch = x.shape[:batch_dims]
-    result = forward(described, x.reshape(math.prod(batch), *x.shape[batch_dims:]), filters)
-    return result.reshape(*batch, *result.shape[1:])
-
-
-def conv_flops(
-    x: TensorType,
-    filters: TensorType,
-    *,
-    strides: list[int],
-    padding: str,
-    explicit_paddings: list[int],
-    data_format: str,
-    dilations: list[int],
-    batch_dims: int,
-) -> int:
-    if x.shape is None:
-        return 0
-    described = describe(len(strides), strides, padding, explicit_paddings, data_format, dilations)
-    image = TensorType(x.dtype, (dims.product(x.shape[:batch_dims]), *x.shape[batch_dims:]))
-    return forward_flops(described, image, filters)
+    return bound
 
 
 FORWARD = (forward_type, forward, forward_flops)
@@ -254,14 +225,18 @@ INPUT_GRADIENT = (input_gradient_type, input_gradient, input_gradient_flops)
 FILTER_GRADIENT = (filter_gradient_type, filter_gradient, filter_gradient_flops)
 
 OPS = [
-    Op("Conv", Effects.NONE, infer=conv_type, kernel=conv, flops=conv_flops),
+    Op(
+        "Conv",
+        Effects.NONE,
+        infer=_batched(BatchedConvolution.output_type),
+        kernel=_batched(BatchedConvolution.run),
+        flops=_batched(BatchedConvolution.flops),
+    ),
     _row("Conv2D", 4, FORWARD),
     _row("Conv2DBackpropInput", 4, INPUT_GRADIENT),
     _row("Conv2DBackpropFilter", 4, FILTER_GRADIENT),
     _row("Conv3D", 5, FORWARD),
-    _row("Conv3DBackpropInput", 5, INPUT_GRADIENT, sizes_of=0),
     _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT),
-    _row("Conv3DBackpropFilter", 5, FILTER_GRADIENT, sizes_of=1),
     _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT),
     _row("DepthwiseConv2dNative", 4, FORWARD),
     _row("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT),

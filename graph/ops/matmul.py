@@ -10,7 +10,7 @@ from ..dtypes import Array, DType
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .precision import narrowed, widened
+from .pointwise import stored, widened
 from .shape_checks import checked, known_count, ranked
 
 
@@ -65,7 +65,7 @@ def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array
     if a.ndim != 2 or b.ndim != 2 or a.shape[not transpose_a] != b.shape[transpose_b]:
         checked(_matrix_shape, a.shape, b.shape, transpose_a, transpose_b)
     left, right = _operand(a), _operand(b)
-    return narrowed((left.T if transpose_a else left) @ (right.T if transpose_b else right), a.dtype)
+    return stored((left.T if transpose_a else left) @ (right.T if transpose_b else right), a.dtype)
 
 
 def matmul_flops(a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool) -> int:
@@ -80,7 +80,7 @@ def batch_matmul(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: DType | 
     checked(_product_shape, x.shape, y.shape, adj_x, adj_y)
     dtype = x.dtype if Tout is None else Tout
     left, right = _operand(x.astype(dtype, copy=False)), _operand(y.astype(dtype, copy=False))
-    return narrowed(multiply(adjoint_of(left) if adj_x else left, adjoint_of(right) if adj_y else right), dtype)
+    return stored(multiply(adjoint_of(left) if adj_x else left, adjoint_of(right) if adj_y else right), dtype)
 
 
 def batch_matmul_flops(x: TensorType, y: TensorType, *, adj_x: bool, adj_y: bool) -> int:

@@ -11,8 +11,8 @@ from ..dtypes import Array
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .pointwise import per_input_element, stored, widened
 from .pooling import Pool
-from .precision import narrowed, widened
 from .shape_checks import checked, known_count, ranked
 from .windows import Slide, is_channels_first
 
@@ -78,8 +78,6 @@ def batch_norm(
     used_variance = _mean(np.square(y), axes) if is_training else variance.copy()
     y *= (scale / np.sqrt(used_variance + epsilon)).reshape(spread)
     y += offset.reshape(spread)
-    if out is not None and y is not out:
-        out[...] = y
     running = [used_mean.copy(), used_variance.copy()]
     if is_training:
         count = x.size // max(scale.size, 1)
@@ -88,7 +86,7 @@ def batch_norm(
             running = [(1 - factor) * old + factor * new for old, new in zip((mean, variance), running, strict=True)]
     if not x.size:
         running = [np.full_like(scale, np.nan) for _ in running]
-    return [narrowed(y, x.dtype) if out is None else out, *running, used_mean, used_variance]
+    return [stored(y, x.dtype, out), *running, used_mean, used_variance]
 
 
 def batch_norm_v3_types(
@@ -145,7 +143,7 @@ def batch_norm_gradient(
     if is_training and x.size:
         count = x.size // scale.size
         dy = dy - d_offset.reshape(spread) / count - centered * (d_scale.reshape(spread) * inverse_deviation / count)
-    dx = narrowed(dy * (scale * inverse_deviation), x.dtype)
+    dx = stored(dy * (scale * inverse_deviation), x.dtype)
     return [dx, d_scale, d_offset, np.zeros(0, scale.dtype), np.zeros(0, scale.dtype)]
 
 
@@ -162,7 +160,7 @@ def global_norm(*inputs: Array, variance_epsilon: float, scale_after_normalizati
     checked(global_norm_type, *map(TensorType.of_array, inputs))
     x, mean, variance, offset, scale = map(widened, inputs)
     factor = (scale if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)
-    return narrowed((x - mean) * factor + offset, inputs[0].dtype)
+    return stored((x - mean) * factor + offset, inputs[0].dtype)
 
 
 def lrn_type(*images: TensorType, depth_radius: int) -> TensorType:
@@ -181,7 +179,7 @@ def _neighbourhood_sums(x: Array, radius: int) -> Array:
 def lrn(x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
     checked(lrn_type, TensorType.of_array(x), depth_radius=depth_radius)
     wide = widened(x)
-    return narrowed(wide * (bias + alpha * _neighbourhood_sums(np.square(wide), depth_radius)) ** -beta, x.dtype)
+    return stored(wide * (bias + alpha * _neighbourhood_sums(np.square(wide), depth_radius)) ** -beta, x.dtype)
 
 
 def lrn_gradient(*inputs: Array, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
@@ -189,7 +187,7 @@ def lrn_gradient(*inputs: Array, depth_radius: int, bias: float, alpha: float, b
     gradient, x, y = map(widened, inputs)
     norm = bias + alpha * _neighbourhood_sums(np.square(x), depth_radius)
     through_norm = 2 * alpha * beta * x * _neighbourhood_sums(gradient * y / norm, depth_radius)
-    return narrowed(gradient * norm**-beta - through_norm, inputs[0].dtype)
+    return stored(gradient * norm**-beta - through_norm, inputs[0].dtype)
 
 
 def _lrn_flops(passes: int) -> Callable[..., int]:
@@ -197,10 +195,6 @@ def _lrn_flops(passes: int) -> Callable[..., int]:
         return passes * known_count(x.shape) * (2 * depth_radius + 5)
 
     return flops
-
-
-def _global_norm_flops(x: TensorType, *_: TensorType) -> int:
-    return 3 * known_count(x.shape)
 
 
 def _row(name: str, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int]) -> Op:
@@ -215,7 +209,7 @@ OPS = [
         _row(f"FusedBatchNormGrad{version}", batch_norm_gradient_types, batch_norm_gradient, batch_norm_gradient_flops)
         for version in ("", "V2", "V3")
     ),
-    _row("BatchNormWithGlobalNormalization", global_norm_type, global_norm, _global_norm_flops),
+    _row("BatchNormWithGlobalNormalization", global_norm_type, global_norm, per_input_element(3)),
     _row("LRN", lrn_type, lrn, _lrn_flops(1)),
     _row("LRNGrad", lrn_type, lrn_gradient, _lrn_flops(2)),
 ]

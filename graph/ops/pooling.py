@@ -16,7 +16,7 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import windows
-from .precision import narrowed, widened
+from .pointwise import stored, widened
 from .shape_checks import checked, known_count, listed_sizes, ranked
 from .windows import Slide
 
@@ -56,7 +56,8 @@ class Pool:
             source, length, outer = result, result.shape[axis], (slice(None),) * axis
             count = move.count(length, taps)
             if count == 1:
-                covered = source[(*outer, slice(taps - move.pads(length, taps)[0]))]
+                first = -move.pads(length, taps)[0]
+                covered = source[(*outer, slice(max(first, 0), first + taps))]
                 result = combine.reduce(covered, axis, x.dtype, keepdims=True, initial=start)
                 continue
             result = np.full((*source.shape[:axis], count, *source.shape[axis + 1 :]), start, x.dtype)
@@ -106,22 +107,29 @@ def _lowest(dtype: DType) -> Any:
 def max_pool(pool: Pool, x: Array) -> Array:
     """As in TensorFlow, a NaN never wins, and a window with nothing finite gives the lowest finite number."""
     pool.places(x.shape)
-    stored = dtypes.storage(x.dtype)
-    return narrowed(pool.reduce(widened(x.view(stored)), np.fmax, _lowest(stored)), stored).view(x.dtype)
+    plain = dtypes.storage(x.dtype)
+    return stored(pool.reduce(widened(x.view(plain)), np.fmax, _lowest(plain)), plain).view(x.dtype)
 
 
 def avg_pool(pool: Pool, x: Array) -> Array:
     pool.places(x.shape)
     sums = pool.reduce(widened(x), np.add, 0)
     sums /= pool.populations(x.shape, sums.dtype)
-    return narrowed(sums, x.dtype)
+    return stored(sums, x.dtype)
+
+
+def _cropping(kernel: Callable[[Pool, Array], Array]) -> Callable[[Pool, Array], Array]:
+    def run(pool: Pool, x: Array) -> Array:
+        return kernel(Pool(windows.cropping(pool.moves), pool.window), x)
+
+    return run
 
 
 def _winners(pool: Pool, x: Array) -> tuple[Array, Array]:
     """Each window's first maximum, and its index in the flattened input."""
     shape = pool.places(x.shape)
     best, winners = np.zeros(shape, x.dtype), np.full(shape, -1, np.int64)
-    indices = np.arange(x.size).reshape(x.shape)
+    indices = np.reshape(np.arange(x.size), x.shape)
     for _, written, read in windows.reaches(pool.moves, x.shape, pool.window):
         better = (best[written] < x[read]) | (winners[written] < 0)
         np.copyto(best[written], x[read], where=better)
@@ -130,9 +138,10 @@ def _winners(pool: Pool, x: Array) -> tuple[Array, Array]:
 
 
 def _scattered(gradient: Array, indices: Array, like: Array) -> Array:
-    sums = np.zeros(like.size, widened(gradient[:0]).dtype)
-    np.add.at(sums, indices.ravel(), widened(gradient).ravel())
-    return narrowed(sums.reshape(like.shape), gradient.dtype)
+    amounts = widened(gradient)
+    sums = np.zeros(like.size, amounts.dtype)
+    np.add.at(sums, indices.ravel(), amounts.ravel())
+    return stored(sums.reshape(like.shape), gradient.dtype)
 
 
 def max_gradient_type(pool: Pool, x: TensorType, output: TensorType, gradient: TensorType) -> TensorType:
@@ -153,7 +162,7 @@ def max_gradient_3d(pool: Pool, x: Array, output: Array, gradient: Array) -> Arr
     result = np.zeros(x.shape, amounts.dtype)
     for _, written, read in windows.reaches(pool.moves, x.shape, pool.window):
         result[read] += (np.abs(x[read] - output[written]) < TIE_TOLERANCE) * amounts[written]
-    return narrowed(result, gradient.dtype)
+    return stored(result, gradient.dtype)
 
 
 def avg_gradient_type(pool: Pool, sizes: TensorType, gradient: TensorType) -> TensorType:
@@ -171,7 +180,7 @@ def avg_gradient(pool: Pool, sizes: Array, gradient: Array) -> Array:
         result = np.zeros((*shares.shape[:axis], shape[axis], *shares.shape[axis + 1 :]), shares.dtype)
         for _, written, read in move.reaches(shape[axis], taps):
             result[(*outer, read)] += shares[(*outer, written)]
-    return narrowed(result, gradient.dtype)
+    return stored(result, gradient.dtype)
 
 
 def avg_gradient_flops(pool: Pool, _sizes: TensorType, gradient: TensorType) -> int:
@@ -186,9 +195,11 @@ def with_argmax_types(x: TensorType, *, ksize: list[int], strides: list[int], pa
 def with_argmax(
     x: Array, *, ksize: list[int], strides: list[int], padding: str, include_batch_in_index: bool, Targmax: DType
 ) -> tuple[Array, Array]:
+    if not x.size:
+        raise KernelError("the input is empty")
     best, winners = _winners(checked(describe, 4, ksize, strides, padding, (), "NHWC"), x)
     if not include_batch_in_index:
-        winners %= max(math.prod(x.shape[1:]), 1)
+        winners %= math.prod(x.shape[1:])
     return best, winners.astype(Targmax, copy=False)
 
 
@@ -277,9 +288,9 @@ def _one_per_gradient(_x: TensorType, gradient: TensorType, _argmax: TensorType)
 
 OPS = [
     _row("MaxPool", 4, pooled_type, max_pool, pooled_flops),
-    _row("MaxPool3D", 5, pooled_type, max_pool, pooled_flops),
+    _row("MaxPool3D", 5, pooled_type, _cropping(max_pool), pooled_flops),
     _row("AvgPool", 4, pooled_type, avg_pool, pooled_flops),
-    _row("AvgPool3D", 5, pooled_type, avg_pool, pooled_flops),
+    _row("AvgPool3D", 5, pooled_type, _cropping(avg_pool), pooled_flops),
     _row("MaxPoolGrad", 4, max_gradient_type, max_gradient, pooled_flops),
     _row("MaxPool3DGrad", 5, max_gradient_type, max_gradient_3d, pooled_flops),
     _row("AvgPoolGrad", 4, avg_gradient_type, avg_gradient, avg_gradient_flops),

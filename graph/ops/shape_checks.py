@@ -21,8 +21,16 @@ def checked(rule: Callable[Arguments, Result], *inputs: Arguments.args, **option
         raise KernelError(str(error)) from None
 
 
-def type_of(x: Array) -> TensorType:
-    return TensorType(x.dtype, x.shape)
+def kernel_shape(rule: Callable[..., TensorType], *inputs: Array, **attributes: object) -> tuple[int, ...]:
+    """The shape of a kernel's result, by its op's shape rule."""
+    return numbers(checked(rule, *map(TensorType.of_array, inputs), **attributes).shape)
+
+
+def numbers(shape: Shape | None) -> tuple[int, ...]:
+    """A shape that was worked out from real tensors, and so is known."""
+    sizes = dims.static(shape)
+    assert sizes is not None
+    return sizes
 
 
 def ranked(shape: Shape | None, rank: int, what: str) -> Shape:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from numpy.lib.stride_tricks import as_strided
 
 from .. import dims
@@ -25,6 +25,7 @@ class Slide:
     stride: int = 1
     dilation: int = 1
     padding: tuple[int, int] | None = (0, 0)  # None is SAME
+    crops: bool = False  # whether SAME centres windows that leave part of the axis over, by padding negatively
 
     def span(self, taps: int) -> int:
         return (taps - 1) * self.dilation + 1
@@ -51,8 +52,11 @@ class Slide:
     def pads(self, length: int, taps: int) -> tuple[int, int]:
         if self.padding is not None:
             return self.padding
-        needed = max((self.count(length, taps) - 1) * self.stride + self.span(taps) - length, 0)
-        return needed // 2, needed - needed // 2
+        needed = (self.count(length, taps) - 1) * self.stride + self.span(taps) - length
+        if needed < 0 and not self.crops:
+            return 0, 0
+        before = needed // 2 if needed >= 0 else -(-needed // 2)
+        return before, needed - before
 
     def reaches(self, length: int, taps: int) -> Iterator[tuple[int, slice, slice]]:
         """Each tap that ever misses the padding, with the outputs for which it does and the inputs it then reads."""
@@ -85,6 +89,14 @@ def slides(
     return tuple(map(Slide, strides, dilations, [None if padding == "SAME" else (0, 0)] * rank))
 
 
+def cropping(moves: Sequence[Slide]) -> tuple[Slide, ...]:
+    """Under SAME, with a stride longer than the window, TensorFlow's forward 3-D ops skip the start of an axis.
+
+    Its 2-D ops do not, and nor do any gradients.
+    """
+    return tuple(evolve(move, crops=True) for move in moves)
+
+
 def is_channels_first(data_format: str) -> bool:
     if data_format not in ("NHWC", "NDHWC", "CHANNELS_LAST", "NCHW", "NCDHW", "CHANNELS_FIRST"):
         raise ShapeError(f"the data format {data_format!r} is not supported")
@@ -114,6 +126,8 @@ def patches(x: Array, moves: Sequence[Slide], window: Sequence[int]) -> Array:
 
 def _zero_padded(x: Array, pads: list[tuple[int, int]]) -> Array:
     """Contiguous. Only the border is cleared, and without the overhead of np.pad, which small images would feel."""
+    x = x[:, *(slice(max(-before, 0), None) for before, _ in pads)]
+    pads = [(max(before, 0), max(after, 0)) for before, after in pads]
     if not any(map(any, pads)):
         return np.ascontiguousarray(x)
     axes = list(zip(x.shape[1:-1], pads, strict=True))

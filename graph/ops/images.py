@@ -1,0 +1,139 @@
+"""Crops, patches and colours of images."""
+
+import numpy as np
+
+from .. import dims, dtypes
+from ..dtypes import Array
+from ..errors import KernelError, ShapeError
+from ..op import Effects, Op
+from ..tensor_type import TensorType
+from . import windows
+from .pointwise import per_input_element, stored, widened
+from .resizing import rounded_up_at_half
+from .shape_checks import kernel_shape, known_count, listed_sizes, ranked
+from .windows import Slide
+
+
+def crops_type(images: TensorType, boxes: TensorType, sources: TensorType, size: TensorType) -> TensorType:
+    channels = ranked(images.shape, 4, "the images")[3]
+    count = 0
+    if boxes.size != 0 or sources.size != 0:
+        count, corners = ranked(boxes.shape, 2, "the boxes")
+        dims.merge(corners, 4)
+        count = dims.merge(count, ranked(sources.shape, 1, "box_ind")[0])
+    return TensorType(dtypes.FLOAT32, (count, *listed_sizes(size, 2, "crop_size"), channels))
+
+
+def _samples(start: Array, end: Array, length: int, count: int) -> tuple[Array, Array]:
+    """Where each box is sampled along one axis, as [box, sample], and which of those places lie off the image."""
+    if count > 1:
+        step = (end - start) * (length - 1) / (count - 1)
+        places = start * (length - 1) + np.arange(count, dtype=np.float32) * step
+    else:
+        places = (0.5 * (start + end).astype(np.float64) * (length - 1)).astype(np.float32)
+    inside = (places >= 0) & (places <= length - 1)
+    return np.where(inside, places, 0), ~inside
+
+
+def crop_and_resize(
+    images: Array, boxes: Array, sources: Array, size: Array, *, method: str, extrapolation_value: float
+) -> Array:
+    shape = kernel_shape(crops_type, images, boxes, sources, size)
+    if 0 in images.shape[1:3] or 0 in shape[1:3]:
+        raise KernelError("the images and the crops must have a positive height and width")
+    if not shape[0]:
+        return np.zeros(shape, np.float32)
+    if not np.isfinite(boxes).all():
+        raise KernelError("a box has a corner that is not finite")
+    if sources.min() < 0 or sources.max() >= len(images):
+        raise KernelError(f"box_ind has a value outside [0, {len(images)})")
+    y, off_rows = _samples(boxes[:, 0:1], boxes[:, 2:3], images.shape[1], shape[1])
+    x, off_columns = _samples(boxes[:, 1:2], boxes[:, 3:4], images.shape[2], shape[2])
+    y, x = y[:, :, None], x[:, None, :]
+
+    def pixels(rows: Array, columns: Array) -> Array:
+        picked = images[sources[:, None, None], rows.astype(np.intp), columns.astype(np.intp)]
+        return picked.astype(np.float32, copy=False)
+
+    def blend(low: Array, high: Array, places: Array) -> Array:
+        return low + (high - low) * (places - np.floor(places))[..., None]
+
+    if method == "nearest":
+        crops = pixels(rounded_up_at_half(y), rounded_up_at_half(x))
+    else:
+        top, bottom = (blend(pixels(rows, x), pixels(rows, np.ceil(x)), x) for rows in (y, np.ceil(y)))
+        crops = blend(top, bottom, y)
+    crops[off_rows[:, :, None] | off_columns[:, None, :]] = extrapolation_value
+    return stored(crops, dtypes.FLOAT32)
+
+
+def crop_flops(*inputs: TensorType, method: str) -> int:
+    return 0 if method == "nearest" else 9 * known_count(crops_type(*inputs).shape)
+
+
+def _patch_moves(ksizes: list[int], strides: list[int], rates: list[int], padding: str) -> tuple[Slide, ...]:
+    for name, values in (("ksizes", ksizes), ("strides", strides), ("rates", rates)):
+        if len(values) != 4 or values[0] != 1 or values[3] != 1 or min(values) < 1:
+            raise ShapeError(f"{name} must be [1, rows, columns, 1], all positive, not {values}")
+    return windows.slides(4, strides, padding, dilations=rates)[1:3]
+
+
+def patches_type(
+    images: TensorType, *, ksizes: list[int], strides: list[int], rates: list[int], padding: str
+) -> TensorType:
+    batch, *space, channels = ranked(images.shape, 4, "the images")
+    places = map(Slide.output, _patch_moves(ksizes, strides, rates, padding), space, ksizes[1:3])
+    return TensorType(images.dtype, (batch, *places, dims.product([*ksizes, channels])))
+
+
+def extract_patches(images: Array, *, ksizes: list[int], strides: list[int], rates: list[int], padding: str) -> Array:
+    shape = kernel_shape(patches_type, images, ksizes=ksizes, strides=strides, rates=rates, padding=padding)
+    return windows.patches(images, _patch_moves(ksizes, strides, rates, padding), ksizes[1:3]).copy().reshape(shape)
+
+
+def colours_type(images: TensorType) -> TensorType:
+    if images.shape is not None and not dims.compatible(images.shape[-1:], (3,)):
+        raise ShapeError(f"the last dimension must be 3, but the shape is {dims.describe(images.shape)}")
+    return TensorType(images.dtype, None if images.shape is None else (*images.shape[:-1], 3))
+
+
+def rgb_to_hsv(images: Array) -> Array:
+    kernel_shape(colours_type, images)
+    red, green, blue = np.split(widened(images), 3, -1)
+    value = np.maximum(np.maximum(red, green), blue)
+    spread = value - np.minimum(np.minimum(red, green), blue)
+    sixths: Array = np.where(green == value, (blue - red) / spread + 2, (red - green) / spread + 4)
+    hue = np.where(spread > 0, np.where(red == value, (green - blue) / spread, sixths) / 6, 0)
+    saturation = np.where(value > 0, spread / value, 0)
+    return stored(np.concatenate([hue + (hue < 0), saturation, value], -1), images.dtype)
+
+
+def hsv_to_rgb(images: Array) -> Array:
+    kernel_shape(colours_type, images)
+    hue, saturation, value = np.split(widened(images), 3, -1)
+    sixths = 6 * hue
+    pure = np.concatenate([np.abs(sixths - 3) - 1, 2 - np.abs(sixths - 2), 2 - np.abs(sixths - 4)], -1).clip(0, 1)
+    return stored((1 - saturation + saturation * pure) * value, images.dtype)
+
+
+def contrast_type(images: TensorType, factor: TensorType) -> TensorType:
+    ranked(factor.shape, 0, "contrast_factor")
+    if images.shape is not None and len(images.shape) < 3:
+        raise ShapeError(f"the images must have rank 3 or more, but have the shape {dims.describe(images.shape)}")
+    return images.plain()
+
+
+def adjust_contrast(images: Array, factor: Array) -> Array:
+    shape = kernel_shape(contrast_type, images, factor)
+    wide = widened(images)
+    mean = (wide.sum((-3, -2), np.float64, keepdims=True) / (shape[-3] * shape[-2])).astype(wide.dtype)
+    return stored((wide - mean) * factor + mean, images.dtype)
+
+
+OPS = [
+    Op("CropAndResize", Effects.NONE, infer=crops_type, kernel=crop_and_resize, flops=crop_flops),
+    Op("ExtractImagePatches", Effects.NONE, infer=patches_type, kernel=extract_patches),
+    Op("RGBToHSV", Effects.NONE, infer=colours_type, kernel=rgb_to_hsv, flops=per_input_element(4)),
+    Op("HSVToRGB", Effects.NONE, infer=colours_type, kernel=hsv_to_rgb, flops=per_input_element(9)),
+    Op("AdjustContrastv2", Effects.NONE, infer=contrast_type, kernel=adjust_contrast, flops=per_input_element(4)),
+]

@@ -1,0 +1,135 @@
+"""Non-maximum suppression: choosing the best boxes that do not overlap much."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from .. import dims, dtypes
+from ..dims import Dim
+from ..dtypes import Array
+from ..errors import KernelError, ShapeError
+from ..op import Effects, Op
+from ..tensor_type import TensorType
+from .shape_checks import checked, known_count, ranked
+
+OVERLAP_FLOPS = 12
+
+
+def _selected_count(inputs: tuple[TensorType, ...], padded: bool) -> Dim:
+    boxes, scores, limit, *thresholds = inputs
+    count, corners = ranked(boxes.shape, 2, "the boxes")
+    dims.merge(corners, 4)
+    count = dims.merge(count, ranked(scores.shape, 1, "the scores")[0])
+    for scalar in (limit, *thresholds):
+        ranked(scalar.shape, 0, "each of max_output_size and the thresholds")
+    [most] = limit.elements or [None]
+    if isinstance(most, int) and most < 0:
+        raise ShapeError(f"max_output_size must not be negative, but is {most}")
+    if padded:
+        return most
+    return 0 if 0 in (count, most) else None
+
+
+def indices_type(*inputs: TensorType) -> TensorType:
+    return TensorType(dtypes.INT32, (_selected_count(inputs, False),))
+
+
+def v4_types(*inputs: TensorType, pad_to_max_output_size: bool) -> list[TensorType]:
+    return [TensorType(dtypes.INT32, (_selected_count(inputs, pad_to_max_output_size),)), TensorType(dtypes.INT32, ())]
+
+
+def v5_types(*inputs: TensorType, pad_to_max_output_size: bool) -> list[TensorType]:
+    indices, valid = v4_types(*inputs, pad_to_max_output_size=pad_to_max_output_size)
+    return [indices, TensorType(inputs[1].dtype, indices.shape), valid]
+
+
+def _select(*inputs: Array, padded: bool = False) -> tuple[Array, Array, Array]:
+    """The indices, their scores and their number. The inputs are those of V5, of which the last two may be missing."""
+    checked(_selected_count, tuple(map(TensorType.of_array, inputs)), padded)
+    boxes, scores, limit, most_overlap, *rest = inputs
+    least_score = np.array(rest[0] if rest else np.finfo(scores.dtype).min, scores.dtype)
+    sigma = float(rest[1]) if len(rest) > 1 else 0.0
+    if not 0 <= most_overlap <= 1:
+        raise KernelError(f"iou_threshold must be in [0, 1], but is {most_overlap}")
+    if not sigma >= 0:
+        raise KernelError(f"soft_nms_sigma must not be negative, but is {sigma}")
+    ends = boxes.astype(np.float32).reshape(-1, 2, 2)
+    boxes = np.stack([ends.min(1), ends.max(1)], 1)
+    candidates = np.flatnonzero(scores > least_score)
+    candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
+    if sigma:
+        choices = _soft_choices(boxes, scores, candidates, least_score, sigma)
+    else:
+        choices = _hard_choices(boxes, scores, candidates, most_overlap.astype(scores.dtype))
+    chosen = dict(islice(choices, int(limit)))
+    spare = (0, int(limit) - len(chosen) if padded else 0)
+    indices, kept_scores = np.array([*chosen], np.int32), np.array([*chosen.values()], scores.dtype)
+    return np.pad(indices, spare), np.pad(kept_scores, spare), np.array(len(chosen), np.int32)
+
+
+def _hard_choices(boxes: Array, scores: Array, candidates: Array, most_overlap: Array) -> Iterator[tuple[int, Array]]:
+    while candidates.size:
+        best, rest = candidates[0], candidates[1:]
+        yield best, scores[best]
+        candidates = rest[_overlaps(boxes[best], boxes[rest]).astype(scores.dtype) <= most_overlap]
+
+
+def _soft_choices(
+    boxes: Array, scores: Array, candidates: Array, least_score: Array, sigma: float
+) -> Iterator[tuple[int, Array]]:
+    """A score decays only when its box heads the queue. That matters for a negative score, which rises as it decays."""
+    queue = [(-scores[index], index, 0) for index in candidates.tolist()]  # sorted, and so a heap
+    chosen: list[int] = []
+    while queue:
+        negated, index, compared = heapq.heappop(queue)
+        overlaps = _overlaps(boxes[index], boxes[chosen[compared:]]).astype(scores.dtype)
+        score = -negated
+        for weight in np.exp(-0.5 / sigma * overlaps * overlaps)[::-1]:
+            score *= weight
+        if score == -negated:
+            chosen.append(index)
+            yield index, score
+        elif score > least_score:
+            heapq.heappush(queue, (-score, index, len(chosen)))
+
+
+def _overlaps(box: Array, others: Array) -> Array:
+    """Intersection over union. A box is its low corner and its high corner."""
+    (low, high), lows, highs = box, others[:, 0], others[:, 1]
+    area, areas = (high - low).prod(), (highs - lows).prod(1)
+    shared = np.maximum(np.minimum(high, highs) - np.maximum(low, lows), 0).prod(1)
+    return np.where((area <= 0) | (areas <= 0), 0, shared / (area + areas - shared))
+
+
+def suppress_v1(boxes: Array, scores: Array, limit: Array, *, iou_threshold: float) -> Array:
+    return _select(boxes, scores, limit, np.array(iou_threshold, np.float32))[0]
+
+
+def suppress(*inputs: Array) -> Array:
+    return _select(*inputs)[0]
+
+
+def suppress_v4(*inputs: Array, pad_to_max_output_size: bool) -> tuple[Array, Array]:
+    indices, _, valid = _select(*inputs, padded=pad_to_max_output_size)
+    return indices, valid
+
+
+def suppress_v5(*inputs: Array, pad_to_max_output_size: bool) -> tuple[Array, Array, Array]:
+    return _select(*inputs, padded=pad_to_max_output_size)
+
+
+def flops(_boxes: TensorType, scores: TensorType, limit: TensorType, *_: TensorType) -> int:
+    """At most: each box that is chosen is compared with all the others."""
+    count = known_count(scores.shape)
+    return OVERLAP_FLOPS * count * min(count, known_count(limit.elements) or count)
+
+
+OPS = [
+    Op("NonMaxSuppression", Effects.NONE, infer=indices_type, kernel=suppress_v1, flops=flops),
+    Op("NonMaxSuppressionV2", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops),
+    Op("NonMaxSuppressionV3", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops),
+    Op("NonMaxSuppressionV4", Effects.NONE, infer=v4_types, kernel=suppress_v4, flops=flops),
+    Op("NonMaxSuppressionV5", Effects.NONE, infer=v5_types, kernel=suppress_v5, flops=flops),
+]

@@ -1,0 +1,45 @@
+import numpy as np
+
+from . import COMPLEX, FLOATS
+from .convolution import element_type
+from .resizing import PIXELS, image_shape, size
+
+
+def crop_and_resize(draw):
+    images, [count] = draw.array(draw.choice(PIXELS), image_shape(draw)), draw.shape(1, 1)
+    boxes = draw.rng.uniform(-0.2, 1.2, (count, 4))
+    boxes = np.round(boxes * 4) / 4 if draw.flag() else boxes
+    boxes[:1, :1] += np.inf if draw.flag(0.03) else 0
+    return {
+        "image": images,
+        "boxes": boxes.astype(np.float32),
+        "box_ind": draw.rng.integers(0, max(len(images), 1) + draw.flag(0.1), count).astype(np.int32),
+        "crop_size": np.array(size(draw), np.int32),
+        "method": draw.choice(["bilinear", "nearest"]),
+        "extrapolation_value": draw.choice([0.0, -7.5]),
+    }
+
+
+def patches(draw):
+    attrs = {name: [1, draw.integer(1, 3), draw.integer(1, 3), 1] for name in ("ksizes", "strides", "rates")}
+    images = draw.array(draw.choice([*PIXELS, *COMPLEX, np.bool_]), image_shape(draw))
+    return {"images": images, "padding": draw.choice(["SAME", "VALID"]), **attrs}
+
+
+def colours(draw):
+    values = draw.rng.random((*draw.shape(0, 3), 3 + draw.flag(0.05)))
+    return {"images": (np.round(values * 2) / 2 if draw.flag(0.3) else values).astype(element_type(draw, FLOATS))}
+
+
+def contrast(draw):
+    factor = draw.array(np.float32, (1,) * draw.flag(0.05))
+    return {"images": draw.array(np.float32, draw.shape(2, 5)), "contrast_factor": factor}
+
+
+CASES = {
+    "CropAndResize": crop_and_resize,
+    "ExtractImagePatches": patches,
+    "RGBToHSV": colours,
+    "HSVToRGB": colours,
+    "AdjustContrastv2": contrast,
+}
