@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import dims
 from ..dims import Dim, Shape
-from ..dtypes import Array
+from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
@@ -30,7 +30,9 @@ def diag_type(x: TensorType) -> TensorType:
 
 def diag(x: Array) -> Array:
     require_min_rank(x.shape, "the diagonal", 1)
-    return np.diag(x.reshape(-1)).reshape(x.shape * 2)
+    result = zeros((x.size, x.size), x.dtype)
+    np.fill_diagonal(result, x.reshape(-1))
+    return result.reshape(x.shape * 2)
 
 
 def _halved(shape: Shape) -> Shape:
@@ -98,7 +100,7 @@ def _written(matrix: Array, packed: Array, band: Band, align: str) -> Array:
     return matrix
 
 
-def _filled(shape: Shape, dtype: np.dtype[np.generic], padding: Array | None) -> Array:
+def _filled(shape: Shape, dtype: DType, padding: Array | None) -> Array:
     if padding is None:
         return zeros(numbers(shape), dtype)
     single(padding, "the padding value")
@@ -159,7 +161,7 @@ def matrix_band_part(x: Array, num_lower: Array, num_upper: Array) -> Array:
     rows, columns = x.shape[-2:]
     if below > rows or above > columns:
         raise KernelError(f"a matrix of shape [{rows},{columns}] has no band of {below} below and {above} above")
-    k = np.arange(columns) - np.arange(rows)[:, None]
+    k = np.arange(int(columns)) - np.arange(int(rows)).reshape(-1, 1)
     inside = ((below < 0) | (-k <= below)) & ((above < 0) | (k <= above))
     return np.ascontiguousarray(np.where(inside, x, zeros((), x.dtype)))
 

@@ -104,6 +104,10 @@ def _range_to_use(x: Array, low: Array, high: Array, range_given: bool, axis: in
     return span
 
 
+def _either(condition: Array, a: Array, b: Array) -> Array:
+    return np.where(condition, a, b)
+
+
 def _round_trip(
     x: Array, span: Range, num_bits: int, signed_input: bool, narrow_range: bool, clamp: bool, to_even: bool
 ) -> Array:
@@ -114,10 +118,11 @@ def _round_trip(
     largest = np.nextafter(np.array(np.inf, x.dtype), np.array(0, x.dtype))
     from_low, from_high = symmetric_scales(*span, lowest, highest, largest)
     by_low = from_low < from_high
-    scale, step = np.where(by_low, from_low, from_high), np.where(by_low, span.low / lowest, span.high / highest)
+    scale, step = _either(by_low, from_low, from_high), _either(by_low, span.low / lowest, span.high / highest)
     if clamp:
-        x = np.minimum(x, np.where(by_low, highest * step, span.high))
-        x = np.maximum(x, np.where(by_low, span.low, lowest * step))
+        top, bottom = _either(by_low, highest * step, span.high), _either(by_low, span.low, lowest * step)
+        x = _either(x > top, top, x)  # unlike np.clip, this ignores a bound that is NaN
+        x = _either(x < bottom, bottom, x)
     steps = x * scale
     return (np.rint(steps) if to_even else np.floor(steps + np.array(0.5, x.dtype))) * step
 

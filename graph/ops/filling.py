@@ -1,7 +1,5 @@
 """Ops that make a large tensor out of a few numbers, or by repeating a small one."""
 
-from typing import Any
-
 import numpy as np
 
 from .. import dims, dtypes
@@ -176,8 +174,8 @@ def broadcast_to_type(x: TensorType, shape: TensorType) -> TensorType:
     target = shape_from(shape)
     if target is None or x.shape is None:
         return TensorType(x.dtype, target)
-    sizes: Any = _broadcast_to(x.shape, target)
-    return followed(TensorType(x.dtype, sizes), lambda cells: np.broadcast_to(cells, sizes), x)
+    sizes = _broadcast_to(x.shape, target)
+    return followed(TensorType(x.dtype, sizes), lambda cells: np.broadcast_to(cells, numbers(sizes)), x)
 
 
 def broadcast_to(x: Array, shape: Array) -> Array:

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from .. import dims
-from ..dims import Dim, Shape
+from ..dims import Shape
 from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
@@ -15,6 +15,7 @@ from ..tensor_type import TensorType
 from .index_operands import (
     axis_in,
     followed,
+    followed_from_all,
     known_axis,
     numbers,
     require_indices,
@@ -219,12 +220,12 @@ def dynamic_stitch_type(indices: list[TensorType], data: list[TensorType]) -> Te
     constants = [constant for where in indices if (constant := small_constant(where, _MAX_INDICES_READ)) is not None]
     if len(constants) < len(indices):
         return TensorType(data[0].dtype, (None, *row))
-    length: Dim = _stitched_length(constants)
-    result = TensorType(data[0].dtype, (length, *row))
-    return followed(result, lambda *cells: _stitch(np.full(result.static_shape or (), None), constants, cells), *data)
+    shape = (_stitched_length(constants), *row)
+    result = TensorType(data[0].dtype, shape)
+    return followed_from_all(result, lambda cells: _stitch(np.full(numbers(shape), None), constants, cells), data)
 
 
-def _stitch(target: Array, indices: list[Array], data: tuple[Array, ...] | list[Array]) -> Array:
+def _stitch(target: Array, indices: list[Array], data: list[Array]) -> Array:
     for where, part in zip(indices, data, strict=True):
         require_indices(where, len(target))
         target[where.reshape(-1)] = part.reshape(where.size, *target.shape[1:])

@@ -123,18 +123,24 @@ def can_follow(tensor: TensorType) -> bool:
     return max((*shape, cast(int, tensor.size))) <= MAX_ELEMENTS
 
 
-def followed(result: TensorType, move: Callable[..., Array], *sources: TensorType) -> TensorType:
-    """`result` with its elements, for an op that only moves those of `sources` about.
+def followed(result: TensorType, move: Callable[[Array], Array], source: TensorType) -> TensorType:
+    """`result` with its elements, for an op that only moves those of `source` about.
 
-    `move` gets the sources as object arrays of Dims, so an op's own kernel will do.
+    `move` gets the source as an object array of Dims, so an op's own kernel will do.
     """
+    return followed_from_all(result, lambda cells: move(cells[0]), [source])
+
+
+def followed_from_all(
+    result: TensorType, move: Callable[[list[Array]], Array], sources: Sequence[TensorType]
+) -> TensorType:
     if all(source.tensor is None and source.partial is None for source in sources):
         return result
     if result.shape is None or not all(map(can_follow, (result, *sources))):
         return result
     cells = [np.array(source.elements, object).reshape(source.static_shape) for source in sources]
     try:
-        moved = move(*cells)
+        moved = move(cells)
     except KernelError:  # an index out of range is an error of the run, and the node may never run
         return result
     return TensorType.of_elements(result.dtype, result.shape, moved.reshape(-1).tolist())

@@ -16,6 +16,7 @@ from .index_operands import (
     axis_in,
     elements_or_unknown,
     followed,
+    followed_from_all,
     known_axis,
     numbers,
     require_length,
@@ -50,7 +51,7 @@ def concat_v2_type(values: list[TensorType], axis: TensorType) -> TensorType:
     if along is None:
         return TensorType.of_rank(dtype, rank)
     result = TensorType(dtype, _concatenated(shapes, along))
-    return followed(result, lambda *cells: np.concatenate(cells, along), *values)
+    return followed_from_all(result, lambda cells: np.concatenate(cells, along), values)
 
 
 def concat_v2(values: list[Array], axis: Array) -> Array:
@@ -93,7 +94,7 @@ def pack_type(values: list[TensorType], *, axis: int) -> TensorType:
         return TensorType(values[0].dtype)
     axis = axis_in(axis, len(shape) + 1)
     result = TensorType(values[0].dtype, (*shape[:axis], len(values), *shape[axis:]))
-    return followed(result, lambda *cells: np.stack(cells, axis), *(_known_as(value, shape) for value in values))
+    return followed_from_all(result, lambda cells: np.stack(cells, axis), [_known_as(value, shape) for value in values])
 
 
 def _known_as(value: TensorType, shape: Shape) -> TensorType:
@@ -135,11 +136,12 @@ def _even_lengths(dim: Dim, count: int) -> Shape:
 
 
 def _given_lengths(dim: Dim, sizes: Shape) -> Shape:
-    """One of `sizes` may be -1, for the rest."""
+    """One of `sizes` may be -1, for the rest, unless it is the only one."""
     given = [size for size in sizes if size != -1]
     require_sizes(given, "a size")
-    if len(sizes) == 1 and sizes[0] in (-1, None):
-        return (dim,)
+    if len(sizes) == 1:
+        require_sizes(sizes, "the only size")
+        return (dims.merge(dim, sizes[0]),)
     taken, open_count = sum(dims.known(size) or 0 for size in given), sum(size in (-1, None) for size in sizes)
     too_many = isinstance(dim, int) and (taken > dim or (dims.static(sizes) == tuple(given) and taken != dim))
     if too_many or len(given) < len(sizes) - 1:

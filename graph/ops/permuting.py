@@ -1,5 +1,7 @@
 """Ops that put a tensor's elements in another order."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .. import dims
@@ -66,7 +68,7 @@ def reordered_type(x: TensorType, *_: TensorType) -> TensorType:
     return x.plain()
 
 
-def _flipped(x: Array, axes: list[int | None]) -> Array:
+def _flipped(x: Array, axes: Sequence[int | None]) -> Array:
     index = [slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim)]
     return x[(*index, ...)].copy()
 

@@ -33,7 +33,11 @@ def _given_range(x: Array, low: Array, high: Array, axis: int, mode: str) -> Ran
 
 def symmetric_scales(low: Any, high: Any, lowest: Any, highest: Any, largest: Any) -> tuple[Any, Any]:
     """The factors that would take each end of a range to its code, with `largest` for an end that sets no limit."""
-    return np.where(lowest * low > 0, lowest / low, largest), np.where(highest * high > 0, highest / high, largest)
+
+    def scale(code: Array, end: Array) -> Array:
+        return np.where(code * end > 0, code / end, largest)
+
+    return scale(lowest, low), scale(highest, high)
 
 
 def quantize_types(x: TensorType, *_: TensorType, axis: int) -> list[TensorType]:

@@ -36,7 +36,7 @@ def as_codes(values: Any, dtype: DType) -> Array:
 
 def round_half_away(x: Any) -> Any:
     whole = np.trunc(x)
-    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+    return whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
 
 
 def ranged(result: TensorType) -> list[TensorType]:
