@@ -77,6 +77,9 @@ def power(x: Array, y: Array, *, out: Array | None = None) -> Array:
             return np.square(np.square(x, out=out), out=out)
     if dtypes.is_float(x.dtype) and (y == 0.5).any():
         x = np.where(np.isinf(x) & (y == 0.5), np.abs(x), x)  # NumPy may take a square root, which makes -inf a NaN
+    if x.dtype.kind == "c":
+        undefined = (x == 0) & (y == 0)  # TensorFlow goes through the logarithm
+        return stored(np.where(undefined, complex(np.nan, np.nan), np.power(x, y)), x.dtype, out)
     return np.power(x, y, out=out)
 
 

@@ -27,7 +27,7 @@ def _truncated(x: Array, target: DType) -> Array:
     dropped = _MANTISSA_BITS[x.dtype.name] - _MANTISSA_BITS[target.name]
     if dropped <= 0 or x.itemsize == 2:
         return x
-    parts = x.ravel().view(x.real.dtype)
+    parts = _parts(x).ravel() if x.dtype.kind == "c" else x.ravel()
     cleared = (parts.view(f"u{parts.itemsize}") >> dropped << dropped).view(parts.dtype)
     return np.where(np.isnan(parts), parts, cleared).view(x.dtype).reshape(x.shape)
 
@@ -41,7 +41,7 @@ def cast(x: Array, *, DstT: DType, Truncate: bool) -> Array:
     if Truncate:
         x = _truncated(x, DstT)
     if x.dtype.kind == "c" and DstT.kind not in "cb":
-        x = x.real
+        x = real_part(x)
     if DstT.itemsize < 4 and dtypes.is_float(DstT):
         x = x.astype(np.float32, copy=False)  # TensorFlow rounds twice on the way to a narrow float
     return x.astype(dtypes.storage(DstT), order="C").view(DstT)
@@ -71,16 +71,21 @@ def complex_(real: Array, imag: Array, *, Tout: DType) -> Array:
     return result
 
 
+def _parts(x: Array) -> Array:
+    """Complex numbers as pairs along a new last axis."""
+    return x.ravel().view(f"f{x.itemsize // 2}").reshape(*x.shape, 2)
+
+
 def real_part(x: Array) -> Array:
-    return x.real.copy()
+    return _parts(x)[..., 0].copy()
 
 
 def imaginary_part(x: Array) -> Array:
-    return x.imag.copy()
+    return _parts(x)[..., 1].copy()
 
 
 def angle(x: Array) -> Array:
-    return np.arctan2(x.imag, x.real)
+    return np.arctan2(imaginary_part(x), real_part(x))
 
 
 def bucketize(x: Array, *, boundaries: list[float]) -> Array:

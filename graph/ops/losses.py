@@ -7,7 +7,8 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .pointwise import per_element, per_input_element, row, scratch, stored, widened
+from .operands import shape_of_rank
+from .pointwise import broadcast_type, per_element, per_input_element, row, scratch, stored, widened
 
 
 def softmax_type(logits: TensorType) -> TensorType:
@@ -38,7 +39,7 @@ def log_softmax(logits: Array, *, out: Array | None = None) -> Array:
 
 
 def cross_entropy_types(logits: TensorType, labels: TensorType) -> list[TensorType]:
-    shape = dims.merge_shapes(dims.broadcast(logits.shape, labels.shape), (None, None)) or ()
+    shape = shape_of_rank(broadcast_type(logits, labels), 2)
     return [TensorType(logits.dtype, shape[:1]), TensorType(logits.dtype, shape)]
 
 
@@ -54,9 +55,9 @@ def cross_entropy(logits: Array, labels: Array) -> list[Array]:
 
 
 def sparse_cross_entropy_types(logits: TensorType, labels: TensorType) -> list[TensorType]:
-    batch, classes = dims.merge_shapes(logits.shape, (None, None)) or ()
-    rows = dims.merge_shapes((batch,), labels.shape) or ()
-    return [TensorType(logits.dtype, rows), TensorType(logits.dtype, (*rows, classes))]
+    batch, classes = shape_of_rank(logits, 2)
+    batch = dims.merge(batch, shape_of_rank(labels, 1)[0])
+    return [TensorType(logits.dtype, (batch,)), TensorType(logits.dtype, (batch, classes))]
 
 
 def sparse_cross_entropy(logits: Array, labels: Array) -> list[Array]:

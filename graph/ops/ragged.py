@@ -183,6 +183,9 @@ def to_tensor(
     sizes = [found if size == -1 else size for size, found in zip(stated, natural, strict=True)]
     if tuple(sizes[len(levels) + 1 :]) != values.shape[1:]:
         raise KernelError(f"the shape {stated} does not end like that of the values, {dims.describe(values.shape)}")
+    if any(a != b and 1 not in (a, b) for a, b in zip(default.shape, values.shape[1:], strict=False)):
+        # TensorFlow checks from the first axis on, and then broadcasts from the last.
+        raise KernelError(f"a default of shape {dims.describe(default.shape)} does not suit the values")
     dense = np.full(sizes, np.broadcast_to(default, values.shape[1:]), values.dtype)
     if not dense.size:
         return dense

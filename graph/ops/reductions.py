@@ -70,7 +70,7 @@ def prod(x: Array, axes: Axes) -> Array:
 def mean(x: Array, axes: Axes) -> Array:
     count = math.prod(x.shape[axis] for axis in axes)
     if not dtypes.is_integer(x.dtype):
-        return sum_(x, axes) / count
+        return sum_(x, axes) / (max(count, 1) if x.dtype.kind == "c" else count)
     wide = np.dtype(f"{x.dtype.kind}8")
     return divide(np.asarray(x.sum(axes, wide, keepdims=True)), np.array(max(count, 1), wide))
 

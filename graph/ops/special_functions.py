@@ -23,6 +23,16 @@ def _unary(name: str) -> Kernel:
     return kernel
 
 
+def _bessel(kind: str) -> Kernel:
+    function = _unary(kind.lower())
+
+    def kernel(x: Array, *, out: Array | None = None) -> Array:
+        # K and Y have a pole at 0, whose value TensorFlow also gives to every negative number.
+        return function(np.maximum(x, x.dtype.type(0)) if kind[0] in "KY" else x, out=out)
+
+    return kernel
+
+
 def erf(x: Array, *, out: Array | None = None) -> Array:
     if x.dtype == np.float64:
         x = np.where(np.isinf(x), np.nan, x)  # so TensorFlow has it, for this type alone
@@ -52,16 +62,16 @@ def betainc(a: Array, b: Array, x: Array) -> Array:
     return np.where((a > 0) & (b > 0), _scipy("betainc")(a, b, x), np.nan)
 
 
+_BESSEL_KINDS = ["I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
 _SCIPY_NAMES = {
     "Erfc": "erfc",
     "Erfinv": "erfinv",
     "Ndtri": "ndtri",
-    "BesselI0e": "i0e",
-    "BesselI1e": "i1e",
 }
 
 OPS = [
     *(row(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
+    *(row(f"Bessel{kind}", _bessel(kind), unchanged_type) for kind in _BESSEL_KINDS),
     row("Erf", erf, unchanged_type),
     row("Lgamma", formula(lgamma), unchanged_type),
     row("Digamma", formula(digamma), unchanged_type),

@@ -12,6 +12,8 @@ def reduction(dtypes, extremes=True):
     def case(draw):
         dtype = draw.choice(dtypes)
         x = tensor(draw, dtype) if extremes or dtype in FLOATS else draw.array(dtype)
+        if dtype is np.float16:
+            draw.tolerance = 3e-2  # TensorFlow rounds each partial result, in an order that the processor decides
         axes = [axis - x.ndim * draw.flag() for axis in draw.rng.permutation(x.ndim)[: draw.integer(0, x.ndim)]]
         if draw.flag(0.1):
             axes.append(some_axis(draw, x.ndim))

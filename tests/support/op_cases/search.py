@@ -1,6 +1,6 @@
 import numpy as np
 
-from . import FLOATS, INDICES, NUMBERS, REALS
+from . import BFLOAT16, FLOATS, INDICES, NUMBERS, REALS
 from .pointwise import one, tensor
 from .reductions import some_axis
 
@@ -49,7 +49,10 @@ def bound(draw):
 
 
 def repetitive(draw, dtype, shape):
-    return draw.rng.choice(draw.array(dtype, (3,), special=True), shape)
+    pool = draw.array(dtype, (3,), special=True)
+    if dtype is BFLOAT16:
+        pool[pool == 0] = 0  # its two zeros hash apart, so TensorFlow merges them only by chance
+    return draw.rng.choice(pool, shape)
 
 
 def unique(draw):

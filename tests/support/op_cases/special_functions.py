@@ -4,6 +4,7 @@ from . import FLOATS
 from .pointwise import one, tensor, two
 
 WIDE = [np.float32, np.float64]
+BESSEL_KINDS = ["I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
 
 
 def around_the_unit_interval(draw):
@@ -17,7 +18,8 @@ def betainc(draw):
 
 
 CASES = {
-    **dict.fromkeys(["Erf", "Erfc", "Lgamma", "Digamma", "BesselI0e", "BesselI1e"], one(FLOATS)),
+    **dict.fromkeys(["Erf", "Erfc", "Lgamma", "Digamma"], one(FLOATS)),
+    **{f"Bessel{kind}": one(FLOATS) for kind in BESSEL_KINDS},
     **dict.fromkeys(["Erfinv", "Ndtri"], around_the_unit_interval),
     **dict.fromkeys(["Igamma", "Igammac"], two(WIDE, ("a", "x"))),
     "Betainc": betainc,
