@@ -27,6 +27,8 @@ def _bessel(kind: str) -> Kernel:
     function = _unary(kind.lower())
 
     def kernel(x: Array, *, out: Array | None = None) -> Array:
+        if kind == "Y1" and x.itemsize < 8:
+            x = np.where(x == 0, x.dtype.type(np.nan), x)  # so TensorFlow has it, short of float64
         # K and Y have a pole at 0, whose value TensorFlow also gives to every negative number.
         return function(np.maximum(x, x.dtype.type(0)) if kind[0] in "KY" else x, out=out)
 
