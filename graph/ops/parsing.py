@@ -45,11 +45,12 @@ class _Examples:
 
     def ragged(self, key: bytes, dtype: DType, split_type: DType) -> tuple[Array, Array]:
         rows = [row or [] for row in self.column(key, dtype)]
-        return np.array(list(chain.from_iterable(rows)), dtype), row_splits(rows, split_type)
+        splits = row_splits(rows, split_type) if self.batched else np.zeros(0, split_type)
+        return np.array(list(chain.from_iterable(rows)), dtype), splits
 
     def sparse(self, key: bytes, dtype: DType) -> tuple[Array, Array, Array]:
         values, splits = self.ragged(key, dtype, dtypes.INT64)
-        lengths: list[int] = np.diff(splits).tolist()
+        lengths: list[int] = np.diff(splits).tolist() if self.batched else [len(values)]
         indices, shape = sparse_indices(lengths), np.array([len(lengths), max(lengths, default=0)], np.int64)
         return (indices, values, shape) if self.batched else (indices[:, 1:].copy(), values, shape[1:])
 
@@ -140,7 +141,7 @@ def parse_v2_types(
     dense_shapes: list[Shape | None],
     ragged_value_types: list[DType],
 ) -> list[TensorType]:
-    splits = dims.total([serialized.size, 1])
+    splits = 0 if serialized.rank == 0 else dims.total([serialized.size, 1])
     ragged = [TensorType(None, (size,)) for size in (None, splits) for _ in ragged_value_types]
     return [*_types(serialized.shape, num_sparse, dense_shapes), *ragged]
 

@@ -4,7 +4,6 @@ import re
 
 from .. import dtypes
 from ..dtypes import Array
-from ..errors import KernelError
 from ..op import Effects, Op
 from .re2_syntax import compile_re2
 from .state import scalar
@@ -24,20 +23,21 @@ def full_match(x: Array, pattern: Array) -> Array:
     return static_full_match(x, pattern=_text(scalar(pattern, "the pattern")))
 
 
-def _template(rewrite: str, groups: int) -> list[str | int]:
-    """The replacement as literal text and the numbers of groups."""
-    parts: list[str | int] = []
-    for found in re.finditer(r"\\([0-9\\])?|[^\\]+", rewrite):
-        escaped = found[1]
-        if found[0] == "\\" or (escaped and escaped.isdigit() and int(escaped) > groups):
-            raise KernelError(f"in {rewrite!r}, a backslash must precede another or the number of a group")
-        parts.append(found[0] if escaped is None else int(escaped) if escaped.isdigit() else escaped)
+def _template(rewrite: str) -> list[str | int | None]:
+    """The replacement as literal text, the numbers of groups, and None for a stray backslash."""
+    parts: list[str | int | None] = []
+    for found in re.finditer(r"\\([0-9])|\\(\\)|([^\\]+)|\\", rewrite):
+        parts.append(int(found[1]) if found[1] else found[2] or found[3])
     return parts
 
 
 def static_replace(x: Array, *, pattern: str, rewrite: str, replace_global: bool) -> Array:
     regex = compile_re2(pattern)
-    template = _template(rewrite, regex.groups)
+    given = _template(rewrite)
+    # RE2 reports no fault in a replacement: it changes nothing, or stops at the stray backslash.
+    if any(isinstance(part, int) and part > regex.groups for part in given) or (None in given and not replace_global):
+        return x.copy()
+    template = [part for part in given[: [*given, None].index(None)] if part is not None]
 
     def replaced(item: bytes) -> bytes:
         text = _text(item)

@@ -50,7 +50,10 @@ def ragged_rows(values: Array, splits: Array) -> list[list[Any]]:
 def _recased(x: Array, encoding: str, of_bytes: Callable[[bytes], bytes], of_text: Callable[[str], str]) -> Array:
     if encoding not in ("", "utf-8"):
         raise KernelError(f"the encoding must be empty or 'utf-8', not {encoding!r}")
-    return mapped(lambda item: of_text(item.decode(errors="replace")).encode() if encoding else of_bytes(item), x)
+    if not encoding:
+        return mapped(of_bytes, x)
+    # TensorFlow reads UTF-8 as a C string, which ends at the first NUL.
+    return mapped(lambda item: of_text(item.partition(b"\0")[0].decode(errors="replace")).encode(), x)
 
 
 def lower(x: Array, *, encoding: str) -> Array:
@@ -84,6 +87,8 @@ def substr(x: Array, pos: Array, lengths: Array, *, unit: str) -> Array:
             raise KernelError(f"the position {start} is outside a string of length {len(units)}")
         if isinstance(units, bytes):
             return units[start:] if count < 0 else units[start:][:count]
+        if start < 0 and start + count < -len(units):
+            raise KernelError(f"the length {count} reaches before the start of the string")
         return b"".join(units[start:][: max(count, 0)])
 
     together = np.broadcast(x, pos, lengths)

@@ -55,6 +55,8 @@ class Table:
         """Filling it again does nothing. As in TensorFlow, only the number of entries is compared."""
         if self.mutable:
             raise KernelError("a mutable table cannot be initialized")
+        if not pairs:
+            raise KernelError("a table cannot be initialized with no keys")
         if self.filled:
             if len(pairs) != len(self.entries):
                 raise KernelError("the table is already initialized with other data")
