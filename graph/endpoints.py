@@ -68,6 +68,10 @@ def ends(module: Module) -> list[Node]:
     return [node for node in module.graph if not node.waiters and not node.is_read]
 
 
+def ends_note(names: list[str]) -> str:
+    return f"No fetch was named, so the graph's ends were kept: {listing(names)}."
+
+
 def _tensor_name(module: Module, name: str, side: Side) -> str:
     """A signature's key wins over a node of the same name."""
     infos = {key: getattr(signature, side) for key, signature in public_signatures(module).items()}

@@ -29,6 +29,7 @@ class Context:
     notes: list[str] = field(factory=list[str])
     # The journal's position when this pass last finished; None on its first run.
     since: int | None = None
+    memo: dict[Any, Any] = field(factory=dict[Any, Any])  # the pass's own, kept from round to round
 
     def note(self, sentence: str) -> None:
         """Tell the user something, in the summary and the report."""
@@ -49,6 +50,7 @@ class Pass:
     """A function that edits a graph. It is called for the main graph, then for each function's body.
 
     `before` and `after` name other passes, and hold when both run. A `final` pass runs once, after the rounds.
+    `tolerance` is for a pass that changes values on purpose: the relative error that verifying allows it by default.
     `obstacle`, if given, says why the pass leaves a node as it is, or returns None.
     """
 
@@ -59,6 +61,7 @@ class Pass:
     final: bool = field(default=False, kw_only=True)
     name: str = field(default=Factory(_function_name, takes_self=True), kw_only=True)
     description: str = field(default=Factory(_first_line, takes_self=True), kw_only=True)
+    tolerance: float = field(default=0.0, kw_only=True)
     obstacle: Callable[[Node, Context], str | None] | None = field(default=None, kw_only=True)
 
     @staticmethod

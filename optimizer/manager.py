@@ -63,6 +63,12 @@ class PassManager:
         for item, record in self.records.items():
             record.changes = sum(rewrite.pass_name == item.name for rewrite in journal.rewrites)
 
+    def run_early(self, name: str) -> None:
+        """Run one of the scheduled passes now, to its own fixed point."""
+        for _ in range(MAX_ROUNDS):
+            if not any(self._run_pass(item) for item in self.plan.rounds if item.name == name):
+                return
+
     def _run_rounds(self) -> None:
         start, limit = self.module.journal.position, self.config.meta_optimizer_iterations or MAX_ROUNDS
         busy: list[Pass] = []
@@ -138,6 +144,7 @@ class PassManager:
         self._idle_at.clear()
         for context in self.contexts.values():
             context.since = None
+            context.memo.clear()
         for graph in self.module.graphs():
             graph.unplaced.clear()
             graph.types.clear()

@@ -1,65 +1,171 @@
-"""The whole job: settle what must survive, run the passes, and leave a tidy graph."""
+"""The whole job: surgery, settling what must survive, the passes, and the checks on their result."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from ..graph import Module
-from ..graph.errors import listing
+from attrs import asdict, evolve
+
+from ..graph import Module, Node, endpoints
+from ..graph.errors import listing, suggestion
 from ..graph.tidy import tidy
-from .config import Config, as_names
-from .interface import hold, release, resolve
+from .config import Config, ConfigError, as_names
+from .hooks import Target
+from .interface import Interface, hold, release, resolve
 from .manager import PassManager
 from .plugins import Catalog, installed
+from .request import Request, as_shapes
 from .result import Census, Result
+
+NamesOrShapes = str | Sequence[str] | Mapping[str, Iterable[int | None] | None]
 
 
 def optimize(
     module: Module,
-    fetches: str | Sequence[str] = (),
+    fetches: str | Sequence[str] | None = None,
     *,
-    feeds: str | Sequence[str] | None = None,
-    targets: str | Sequence[str] = (),
+    feeds: NamesOrShapes | None = None,
+    targets: str | Sequence[str] | None = None,
     keep_all: bool = False,
+    cut: NamesOrShapes = (),
+    pin: Mapping[str, Any] | None = None,
+    rename: Mapping[str, str] | None = None,
+    freeze: bool = False,
+    runtime: str | None = None,
     config: Config | None = None,
     plugins: Iterable[object] = (),
+    verify: bool | Mapping[str, Any] = False,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> Result:
-    """Optimize a copy of `module`. With no fetch or target, its signatures survive, or else the graph's ends."""
+    """Optimize a copy of `module`. With no fetch or target, its signatures survive, or else the graph's ends.
+
+    The keywords are the options of `regraft optimize`: `pin` is --set and `runtime` is --for. `feeds` and `cut` may map
+    names to shapes. `verify` is True, or the inputs to verify with. `plugins` are passes, ops, or modules with hooks.
+    """
+    request = Request(
+        fetches=as_names(fetches or ()),
+        targets=as_names(targets or ()),
+        feeds=None if feeds is None else as_shapes(feeds),
+        keep_all=keep_all,
+        cuts=as_shapes(cut),
+        pins=pin or {},
+        renames=rename or {},
+        freeze=freeze,
+        runtime=runtime,
+        config=config or Config(),
+        verify=verify is not False,
+        inputs=verify if isinstance(verify, Mapping) else None,
+        rtol=rtol,
+        atol=atol,
+    )
     catalog = installed().extended(plugins)
-    return optimize_in_place(
-        module.copy(catalog.registry(module.registry)),
-        as_names(fetches or ()),
-        as_names(targets or ()),
-        None if feeds is None else as_names(feeds),
-        keep_all,
-        config or Config(),
-        catalog,
-    )
+    result = Job(module.copy(catalog.registry(module.registry)), request, catalog).run()
+    result.original = module
+    return result
 
 
-def optimize_in_place(
-    module: Module,
-    fetches: Sequence[str],
-    targets: Sequence[str],
-    feeds: Sequence[str] | None,
-    keep_all: bool,
-    config: Config,
-    catalog: Catalog,
-) -> Result:
-    began, before = time.perf_counter(), Census.of(module)
-    manager = PassManager(module, config, catalog)
-    interface = resolve(module, fetches, targets, feeds, keep_all)
-    if interface.guessed:
-        manager.notes.append(
-            f"No --fetch was given, so the graph's ends were kept: {listing([*interface.fetches, *interface.targets])}."
+class Job:
+    """One request, carried out on the module itself. Each step may be taken alone, as `explain` does."""
+
+    def __init__(self, module: Module, request: Request, catalog: Catalog) -> None:
+        self._began = time.perf_counter()
+        self.module, self.request, self.catalog = module, request, catalog
+        self.before = Census.of(module)
+        self.target = _target(request.runtime, catalog)
+        extra = [*(["freeze"] if request.freeze else []), *(self.target.passes if self.target else ())]
+        enable = [name for name in extra if name not in request.config.disable]
+        self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
+        self.details: dict[str, Any] = {}
+
+    def run(self) -> Result:
+        interface = self.rewrite()
+        release(self.module.graph)
+        manager = self.manager
+        return Result(
+            self.module,
+            interface,
+            self.before,
+            Census.of(self.module),
+            list(manager.records.values()),
+            manager.rounds,
+            manager.notes,
+            manager.faults,
+            {"optimize": time.perf_counter() - self._began},
+            self.details,
         )
-    hold(module, interface)
-    manager.run()
-    tidy(module)
-    release(module.graph)
-    seconds = {"optimize": time.perf_counter() - began}
-    records = list(manager.records.values())
-    return Result(
-        module, interface, before, Census.of(module), records, manager.rounds, manager.notes, manager.faults, seconds
-    )
+
+    def rewrite(self) -> Interface:
+        """Leaves the main graph marked with what was preserved and fed."""
+        module, notes = self.module, self.manager.notes
+        request = self.request
+        if request.pins or request.cuts or request.renames:
+            from .surgery import operate
+
+            request = operate(module, request, notes)
+        feeds = None if request.feeds is None else list(request.feeds)
+        interface = resolve(module, request.fetches, request.targets, feeds, request.keep_all)
+        if interface.guessed:
+            notes.append(endpoints.ends_note([*interface.fetches, *interface.targets]))
+        hold(module, interface)
+        if request.feeds and any(shape is not None for shape in request.feeds.values()):
+            self._with_new_shapes(request, interface)
+        else:
+            self._run_passes(interface)
+        if self.target:
+            self._list_refusals(self.target)
+        return interface
+
+    def _with_new_shapes(self, request: Request, interface: Interface) -> None:
+        from .surgery import reshaping
+
+        module = self.module
+        module.journal.pass_name = "surgery"
+        changes = reshaping.declare_shapes(module, request.feeds or {})
+        if not all(change.narrows for change in changes):
+            self.manager.run_early("function")  # a Reshape that spells out the old batch size may be in a function
+            module.journal.pass_name = "surgery"
+            reshaping.free_batch(module, changes, self.manager.notes)
+        had_calls = bool(module.called())
+        reshaping.check_shapes(module, changes, self._roots())
+        self._run_passes(interface)
+        if had_calls:
+            reshaping.check_shapes(module, changes, self._roots())
+        module.journal.pass_name = "surgery"
+        reshaping.restate_signatures(module, changes)
+        module.journal.pass_name = ""
+
+    def _run_passes(self, interface: Interface) -> None:
+        module, request = self.module, self.request
+        if not request.verify:
+            self.manager.run()
+            tidy(module)
+            return
+        from . import equivalence
+
+        start, trials = module.journal.position, equivalence.plan_trials(module, interface, request.inputs)
+        self.manager.run()
+        tidy(module)
+        lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)
+        verified = equivalence.check(module, trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy))
+        self.details["verified"] = asdict(verified)
+
+    def _roots(self) -> list[Node]:
+        return [node for node in self.module.graph if node.preserved]
+
+    def _list_refusals(self, target: Target) -> None:
+        refused: dict[str, list[str]] = {}
+        for graph in self.module.graphs():
+            for node in graph:
+                if reason := target.refusal(node):
+                    refused.setdefault(reason, []).append(node.name)
+        self.details["refused"] = {"runtime": target.name, "version": target.version, "nodes": refused}
+
+
+def _target(name: str | None, catalog: Catalog) -> Target | None:
+    if name is not None and name not in catalog.targets:
+        hint = suggestion(name, catalog.targets) or f" There are: {listing(catalog.targets)}."
+        raise ConfigError(f"regraft cannot prepare a model for {name!r}.{hint}")
+    return None if name is None else catalog.targets[name]

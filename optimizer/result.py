@@ -49,6 +49,7 @@ class Result:
     warnings: list[str]  # plugins and passes that failed
     seconds: dict[str, float]
     details: dict[str, Any] = field(factory=dict[str, Any])  # more of the report: bytes, peak memory, verification
+    original: Module | None = None  # unless it was optimized in place
 
     @property
     def report(self) -> dict[str, Any]:

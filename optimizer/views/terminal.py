@@ -19,6 +19,10 @@ def warn(text: str) -> None:
     click.echo(f"{click.style('Warning:', fg='yellow')} {printable(text)}", err=True)
 
 
+def complain(text: str) -> None:
+    click.echo(printable(text), err=True)
+
+
 def show_json(document: object) -> None:
     click.echo(json.dumps(document, indent=1))
 

@@ -16,6 +16,11 @@ from support.op_cases import Draw, all_cases, all_scenarios
 
 DRAWS = int(os.environ.get("REGRAFT_OP_DRAWS", "40"))
 CASES = all_cases()
+RESPELLED = dict.fromkeys(["dim", "split_dim", "squeeze_dims", "reduction_indices"], "axis") | {
+    "t": "x",
+    "e": "y",
+    "input": "condition",
+}
 TOLERANCES = {
     "float16": 4e-3,
     "bfloat16": 3e-2,
@@ -71,6 +76,10 @@ def truth(name, arguments):
 
 def as_node(row, arguments):
     inputs, given = [], dict(arguments)
+    names = [*(a.name for a in row.signature.inputs), *row.signature.kinds]
+    for name, spelled in RESPELLED.items():
+        if name in names and spelled in given and spelled not in names:
+            given[name] = given.pop(spelled)
     for argument in row.signature.inputs:
         value = given.pop(argument.name)
         items = [np.array(item) for item in (value if argument.is_list else [value])]

@@ -1,0 +1,103 @@
+"""Pinning a tensor to a value, and cutting the graph at one."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ...graph import Value, attributes, dims, dtypes, endpoints, schema
+from ...graph.attributes import Attrs
+from ...graph.builder import constant_attrs
+from ...graph.dtypes import Array, DType
+from ...graph.errors import GraphError
+from ...graph.order import reachable
+from ..spelling import ShapeSpec
+from .signatures import edit_signatures, keys_of, needed_by
+
+
+def pin(value: Value, given: Any) -> None:
+    """Make the tensor a constant. A str is read as it would be typed: `false`, `0.5`, `[1, 2]`, or a string's text."""
+    module = value.node.graph.module
+
+    def withdraw(signature: schema.Message) -> None:
+        for key in keys_of(signature.inputs, value):
+            del signature.inputs[key]
+            signature.defaults.pop(key, None)
+
+    array = _converted(value, given, _dtype(value, "set"))
+    edit_signatures(module, withdraw)
+    _supplant(value, "Const", constant_attrs(value.node, array))
+    module.journal.commit("set", value.node)
+
+
+def cut(value: Value, shape: ShapeSpec | None, notes: list[str]) -> Value:
+    """Make the tensor a Placeholder, of the given shape or else of the one it had."""
+    module, name, dtype = value.node.graph.module, value.name, _dtype(value, "cut")
+    declared, upstream = value.shape if shape is None else shape, reachable([value.node])
+    placeholder = _supplant(value, "Placeholder", module.row("Placeholder").attrs({"dtype": dtype, "shape": declared}))
+    if placeholder.name != name:
+        notes.append(f"The tensor {name!r} is now the Placeholder {placeholder.name!r}.")
+
+    def offer(signature: schema.Message) -> None:
+        needed = needed_by(module, signature)
+        if placeholder.node in needed and not keys_of(signature.inputs, placeholder):
+            for key, info in list(signature.inputs.items()):
+                sources = [module.graph.value(name).node for name in endpoints.tensor_names(info)]
+                if all(node in upstream and node not in needed for node in sources):
+                    del signature.inputs[key]
+            info = signature.inputs[placeholder.name]
+            info.name, info.dtype = f"{placeholder.name}:0", dtypes.to_number(dtype)
+            info.tensor_shape.CopyFrom(attributes.shape_to_proto(declared))
+
+    edit_signatures(module, offer)
+    module.journal.commit("cut", placeholder.node)
+    return placeholder
+
+
+def _dtype(value: Value, verb: str) -> DType:
+    if value.node.graph.frames.of_outputs(value.node):
+        raise GraphError(f"{value.name!r} is inside a loop, so it cannot be {verb}.")
+    if value.dtype is None or dtypes.is_handle(value.dtype) or value.is_reference:
+        kind = "of unknown type" if value.dtype is None else "a handle or a reference, not a value"
+        raise GraphError(f"{value.name!r} cannot be {verb}: it is {kind}.")
+    return value.dtype
+
+
+def _supplant(value: Value, op: str, attrs: Attrs) -> Value:
+    """Put a node without inputs in the tensor's place, under the same name if the port allows."""
+    node, graph = value.node, value.node.graph
+    if len(node.outputs) == 1:
+        graph.morph(node, op, (), attrs)
+        for source in list(node.controls):
+            graph.remove_control(node, source)
+        return value
+    name = f"{node.name.removesuffix('/uncut')}_{value.index}" if value.index else node.name
+    if not value.index:
+        graph.update(node, name=graph.unique_name(f"{name}/uncut"))
+    elif name in graph:
+        raise GraphError(f"The tensor {value.name!r} would become the node {name!r}, but that name is taken.")
+    new = graph.add(name, op, (), attrs, device=node.device).outputs[0]
+    graph.redirect(value, new)
+    return new
+
+
+def _converted(value: Value, given: Any, dtype: DType) -> Array:
+    wanted = f"{value.name!r} is {dtypes.name(dtype)}{dims.describe(value.shape)}"
+    try:
+        if isinstance(given, str) and dtype != dtypes.STRING:
+            given = json.loads(
+                given.lower().replace("nan", "NaN").replace("infinity", "inf").replace("inf", "Infinity")
+            )
+        array = dtypes.as_array(given, dtype)
+        exact = dtypes.is_float(dtype) or dtype.hasobject or np.array_equal(array, given)
+        if array.dtype != dtype or not exact:
+            raise ValueError(given)
+    except (ValueError, TypeError, OverflowError):
+        raise GraphError(f"{wanted}, and cannot be set to {given!r}.") from None
+    if not array.ndim and (whole := dims.static(value.shape)):
+        return np.broadcast_to(array, whole)
+    if not dims.compatible(array.shape, value.shape):
+        raise GraphError(f"{wanted}, and cannot be set to a value of shape {dims.describe(array.shape)}.")
+    return array

@@ -1,0 +1,137 @@
+"""Giving inputs new shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from attrs import frozen
+
+from ...graph import Module, Node, TensorType, Value, attributes, dims, endpoints, schema
+from ...graph.builder import constant_attrs
+from ...graph.errors import ShapeError, listing
+from ...graph.inference import LAST_LEGACY_PLACEHOLDER, Types
+from ...graph.node import PLACEHOLDERS
+from ...graph.order import reachable, topological
+from ..request import Shapes
+from ..spelling import ShapeSpec
+from .signatures import dense_infos, edit_signatures
+
+_HINTS = ("_output_shapes", "_input_shapes", "_user_specified_shape")
+
+
+@frozen
+class NewShape:
+    value: Value
+    before: ShapeSpec | None
+    after: ShapeSpec
+
+    @property
+    def narrows(self) -> bool:
+        """Whether all that was known of the input still holds."""
+        return dims.compatible(self.before, self.after) and dims.merge_shapes(self.after, self.before) == self.after
+
+    @property
+    def probe(self) -> ShapeSpec:
+        """The new shape, with another size wherever a fixed one has become unknown: the graph must take that too."""
+        if self.before is None or len(self.before) != len(self.after):
+            return self.after
+        return tuple(2 * old if new is None and old else new for old, new in zip(self.before, self.after, strict=True))
+
+
+def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
+    graph = module.graph
+    values = {endpoints.find_input(module, name): shape for name, shape in feeds.items()}
+    changes = [NewShape(v, v.shape, shape) for v, shape in values.items() if shape is not None]
+    for change in changes:
+        node = change.value.node
+        if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") and (
+            change.after or module.producer > LAST_LEGACY_PLACEHOLDER
+        ):
+            if change.before != change.after:
+                graph.update(node, attrs=node.attrs.updated(node.row.attrs({"shape": change.after}).stored))
+        else:
+            graph.types.declare(change.value, TensorType(change.value.dtype, change.after))
+    changes = [change for change in changes if change.before != change.after]
+    if not all(change.narrows for change in changes):
+        _drop_shape_hints(module)
+    module.journal.commit("feed")
+    return changes
+
+
+def free_batch(module: Module, changes: list[NewShape], notes: list[str]) -> None:
+    """Where a Reshape keeps the batch first but spells out its old size, let it follow the new one."""
+    graph, freed = module.graph, list[str]()
+    batches = {c.before[0]: c.value.type.shape[0] for c in changes if c.before and c.value.type.shape and not c.narrows}
+    for node in topological(graph):
+        if node.op == "Reshape" and (target := node.inputs[1].type.constant) is not None and target.size:
+            shape, first = node.inputs[0].type.shape, int(target.flat[0])
+            if (
+                shape
+                and target.ndim == 1
+                and target.min() > 0
+                and shape[0] != first
+                and dims.same(shape[0], batches.get(first))
+            ):
+                target = target.copy()
+                target[0] = -1
+                constant = graph.add(
+                    f"{node.name}/shape", "Const", (), constant_attrs(node, target), node.inputs[1].node.controls
+                )
+                graph.set_input(node, 1, constant.outputs[0])
+                graph.journal.commit("free_batch", node)
+                freed.append(node.name)
+    if freed:
+        notes.append(f"The batch size that these Reshapes spelled out now follows their input: {listing(freed)}.")
+
+
+def check_shapes(module: Module, changes: list[NewShape], roots: Iterable[Node]) -> None:
+    """Raise if the new shapes lead to a contradiction that the old ones did not."""
+    order = topological(reachable(roots))
+
+    def contradiction(shapes: Iterable[ShapeSpec | None]) -> ShapeError | None:
+        given = {c.value: TensorType(c.value.dtype, shape) for c, shape in zip(changes, shapes, strict=True)}
+        types = Types(module.graph, {**module.graph.types.given, **given}, strict=True)
+        try:
+            for node in order:
+                types.of_node(node)
+        except ShapeError as error:
+            return error
+        return None
+
+    error = contradiction(c.probe for c in changes) if changes else None
+    if error and contradiction(c.before for c in changes) is None:
+        asked = ", ".join(f"{c.value.name}={dims.describe(c.after)}" for c in changes)
+        raise ShapeError(f"The graph does not allow {asked!r}. {error}")
+
+
+def restate_signatures(module: Module, changes: list[NewShape]) -> None:
+    """Give the signatures the shapes that now hold."""
+    narrowed = all(change.narrows for change in changes)
+
+    def restate(signature: schema.Message) -> None:
+        for info in dense_infos(signature):
+            found = (
+                endpoints.by_tensor_name(module.graph, info.name) if info.name.split(":")[0] in module.graph else None
+            )
+            if isinstance(found, Value):
+                stated = attributes.shape_from_proto(info.tensor_shape)
+                keep = narrowed and dims.compatible(stated, found.shape)
+                info.tensor_shape.CopyFrom(
+                    attributes.shape_to_proto(dims.merge_shapes(found.shape, stated if keep else None))
+                )
+
+    if changes:
+        edit_signatures(module, restate)
+        module.journal.commit("feed")
+
+
+def _drop_shape_hints(module: Module) -> None:
+    """TensorFlow believes them, and would refuse the new shapes."""
+    for function in module.called():
+        if any(hint in function.attrs for hint in _HINTS):
+            module.set("attrs", function.attrs.without(*_HINTS), function)
+    for graph in module.graphs():
+        for node in graph:
+            hints = [*_HINTS, *(["output_shapes"] if node.op.endswith(("If", "While", "Case")) else [])]
+            if any(hint in node.attrs.stored for hint in hints) and node.op != "VarHandleOp":
+                graph.update(node, attrs=node.attrs.without(*hints))

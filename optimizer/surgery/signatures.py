@@ -1,0 +1,40 @@
+"""Keeping signatures in step with surgery."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ...graph import Module, Node, Value, endpoints, schema
+from ...graph.order import reachable
+
+
+def edit_signatures(module: Module, edit: Callable[[schema.Message], object]) -> None:
+    """`edit` changes a copy of each signature in place."""
+    copies = {
+        key: type(old).FromString(old.SerializeToString()) for key, old in endpoints.public_signatures(module).items()
+    }
+    for signature in copies.values():
+        edit(signature)
+    if any(copies[key] != module.signatures[key] for key in copies):
+        module.set("signatures", {**module.signatures, **copies})
+
+
+def keys_of(infos: schema.Message, value: Value) -> list[str]:
+    """The keys under which a signature's inputs or outputs name this tensor."""
+    return [key for key in sorted(infos) if infos[key].name in (value.name, f"{value.node.name}:{value.index}")]
+
+
+def dense_infos(signature: schema.Message) -> Iterator[schema.Message]:
+    """Every TensorInfo that names one tensor, the parts of composite ones included."""
+    pending = [*signature.inputs.values(), *signature.outputs.values()]
+    while pending:
+        info = pending.pop()
+        pending += info.composite_tensor.components
+        if info.name:
+            yield info
+
+
+def needed_by(module: Module, signature: schema.Message) -> dict[Node, None]:
+    names = (name for info in signature.outputs.values() for name in endpoints.tensor_names(info))
+    found = (endpoints.by_tensor_name(module.graph, name) for name in names)
+    return reachable(item if isinstance(item, Node) else item.node for item in found)

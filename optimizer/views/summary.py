@@ -1,0 +1,68 @@
+"""What `regraft optimize` prints."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...graph.errors import listing
+from ..hooks import PROJECT
+from ..result import Result
+from . import terminal
+from .terminal import change, size
+
+MAX_OP_ROWS = 16
+
+
+def show(result: Result, output: Path) -> None:
+    terminal.table(
+        ["", "Before", "After", "Change"], [*_op_rows(result), ["", "", "", ""], *_totals(result)], right=[1, 2, 3]
+    )
+    terminal.say()
+    busy = [f"{p.name} {p.changes:,}" for p in result.passes if p.changes]
+    terminal.say(f"Rewrites: {', '.join(busy) or 'none'}.")
+    if strangers := [f"{p.name} (from {p.origin})" for p in result.passes if p.origin != PROJECT and not p.failed]:
+        terminal.say(f"Plugins that ran: {', '.join(strangers)}.")
+    for note in result.notes:
+        terminal.say(note)
+    if refused := result.details.get("refused"):
+        _show_refusals(f"{refused['runtime']} {refused['version']}".strip(), refused["nodes"])
+    if verified := result.details.get("verified"):
+        runs, error = verified["runs"], verified["largest_error"]
+        outcome = (
+            f"the largest error is {error:.2g} of its tensor's largest value" if error else "the results are identical"
+        )
+        terminal.say(f"Verified on {runs} run{'s' * (runs != 1)}: {outcome}.", fg="green")
+    terminal.say(f"Wrote {output} in {sum(result.seconds.values()):.2f} s.")
+
+
+def _op_rows(result: Result) -> list[list[object]]:
+    """The ops whose counts changed most, then the rest together."""
+    before, after = result.before.ops, result.after.ops
+    counts = [(op, before.get(op, 0), after.get(op, 0)) for op in sorted({*before, *after})]
+    counts.sort(key=lambda row: (-abs(row[1] - row[2]), -row[1]))
+    if len(counts) > MAX_OP_ROWS:
+        rest = counts[MAX_OP_ROWS - 1 :]
+        counts[MAX_OP_ROWS - 1 :] = [
+            (f"{len(rest)} other ops", sum(row[1] for row in rest), sum(row[2] for row in rest))
+        ]
+    return [[op, old, new, change(old, new)] for op, old, new in counts]
+
+
+def _totals(result: Result) -> list[list[object]]:
+    before, after = result.before, result.after
+    rows: list[list[object]] = [["Nodes", before.nodes, after.nodes, change(before.nodes, after.nodes)]]
+    if before.functions or after.functions:
+        rows.append(["Functions", before.functions, after.functions, change(before.functions, after.functions)])
+    for key, title in (("bytes", "Bytes stored"), ("peak_bytes", "Peak memory")):
+        if pair := result.details.get(key):
+            exact = "" if pair.get("exact", True) else f" ({pair['assuming']})"
+            rows.append(
+                [title + exact, size(pair["before"]), size(pair["after"]), change(pair["before"], pair["after"])]
+            )
+    return rows
+
+
+def _show_refusals(runtime: str, nodes: dict[str, list[str]]) -> None:
+    terminal.say(f"{runtime} will still refuse:" if nodes else f"Nothing is left that {runtime} is known to refuse.")
+    for reason, names in nodes.items():
+        terminal.say(f"  {reason}: {listing(names, 4)}")

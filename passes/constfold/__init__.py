@@ -1,0 +1,62 @@
+"""Constant folding, with the executor's own kernels."""
+
+from ...graph import Graph, Node
+from ...graph.errors import listing
+from ...graph.node import MERGES
+from ...graph.order import topological
+from ...optimizer.hooks import Context, Pass
+from .control_flow import fold_merge, fold_switch
+from .evaluate import Unfoldable, evaluate, has_constant_inputs
+from .install import install
+from .shapes import SHAPE_OPS, fold_shape
+
+
+def constfold(graph: Graph, context: Context) -> None:
+    """Replace nodes by their values, where their inputs are constants."""
+    _take_defaults(graph, context)
+    for node in topological(graph):
+        if not node.inputs or not node.alive:
+            continue
+        if node.op in SHAPE_OPS:
+            fold_shape(node)
+        elif node.op == "Switch":
+            fold_switch(node)
+        elif node.op in MERGES:
+            fold_merge(node)
+        elif has_constant_inputs(node):
+            _fold(node, context)
+
+
+def obstacle(node: Node, context: Context) -> str | None:
+    if not node.inputs or not node.outputs:
+        return None
+    if node.op in SHAPE_OPS and node.outputs[0].type.constant is None:
+        return f"the shape of {node.inputs[0].name!r} is not fully known"
+    try:
+        return None if not has_constant_inputs(node) or evaluate(node, context.config) else "nothing reads it"
+    except Unfoldable as reason:
+        return str(reason)
+
+
+def _fold(node: Node, context: Context) -> None:
+    # An attempt can be costly, so one that failed is made again only when its inputs, or their readers, have changed.
+    attempt = node.op, len(node.waiters), [(value, len(value.readers)) for value in node.inputs]
+    if context.memo.get(node) == attempt:
+        return
+    try:
+        install(node, evaluate(node, context.config), "fold")
+    except Unfoldable:
+        context.memo[node] = attempt
+
+
+def _take_defaults(graph: Graph, context: Context) -> None:
+    """One that may be fed is marked so, which all are unless the feeds were named."""
+    unfed = [node for node in graph.find("PlaceholderWithDefault") if not node.fed]
+    for node in unfed:
+        graph.morph(node, "Identity", node.inputs)
+        graph.journal.commit("take_default", node)
+    if unfed and not graph.name:
+        context.note(f"Not among the feeds, so fixed at their defaults: {listing(node.name for node in unfed)}.")
+
+
+PASSES = [Pass(constfold, after=["pruning", "function"], obstacle=obstacle)]

@@ -1,0 +1,53 @@
+"""Constants that pass through Switch and Merge. Removing a branch is the `loop` pass's job."""
+
+import numpy as np
+
+from ...graph import Node, Value
+from ...graph.tensor import ArrayTensor, Tensor
+from ...graph.waits import anchor
+from .evaluate import SIZE_CAP
+from .install import constant_for, waits_of
+
+
+def fold_switch(node: Node) -> None:
+    graph, (data, predicate) = node.graph, node.inputs
+    taken = predicate.constant
+    if node.fed or (taken is not None and taken.shape):
+        return
+    if data.tensor and taken is not None:
+        # Readers of the other port stay on the Switch, and so stay dead.
+        port = node.outputs[int(taken)]
+        if port.readers and not node.controls and not predicate.node.controls:
+            graph.redirect(port, data)
+        elif port.readers and _is_small(data.tensor):
+            graph.redirect(port, constant_for(port, data.tensor, waits_of(node)))
+    elif data is predicate:
+        for port in node.outputs:
+            _tell_branch_its_predicate(port)
+    graph.journal.commit("constant_switch", node)
+
+
+def fold_merge(node: Node) -> None:
+    """A Const without control inputs is always live, so the Merge may as well have taken it."""
+    ready = [(index, v.tensor) for index, v in enumerate(node.inputs) if v.tensor and not v.node.controls]
+    if ready and not node.fed and _is_small(ready[0][1]):
+        index, tensor = ready[0]
+        for port, value in zip(node.outputs, [tensor, ArrayTensor(np.array(index, np.int32))], strict=True):
+            if port.readers:
+                node.graph.redirect(port, constant_for(port, value, [node]))
+        node.graph.journal.commit("constant_merge", node)
+
+
+def _tell_branch_its_predicate(port: Value) -> None:
+    if len(port.readers) > 1 or any(
+        reader.op != "Identity" or reader.controls or reader.fed for reader in port.readers
+    ):
+        pivot = anchor(port)
+        constant = constant_for(port, ArrayTensor(np.array(bool(port.index))), [pivot])
+        for reader, position in port.uses:
+            if reader is not pivot:
+                reader.graph.set_input(reader, position, constant)
+
+
+def _is_small(tensor: Tensor) -> bool:
+    return tensor.nbytes < SIZE_CAP

@@ -1,0 +1,23 @@
+"""The dependency optimizer: fewer control edges, and no nodes that only pass on a value or a wait."""
+
+from ...graph import Graph, Node
+from ...optimizer.hooks import Context, Pass
+from .grouping import group_cross_device_edges
+from .reduction import reduce_transitively
+from .simplify import simplify, why_it_stays
+
+
+def dependency(graph: Graph) -> None:
+    """Drop needless control edges, and bypass NoOp and Identity nodes."""
+    simplify(graph, graph)
+    # Fewer edges make more bypasses pay, and a bypass can add an edge that a longer path implies.
+    while (loosened := reduce_transitively(graph)) and simplify(graph, loosened):
+        pass
+    group_cross_device_edges(graph)
+
+
+def obstacle(node: Node, _context: Context) -> str | None:
+    return why_it_stays(node)
+
+
+PASSES = [Pass(dependency, after=["pruning", "constfold", "common_subgraph_elimination"], obstacle=obstacle)]

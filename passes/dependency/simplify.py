@@ -1,0 +1,157 @@
+"""The dependency optimizer's local rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...graph import Graph, Node, Value
+from ...graph.analysis.barriers import Barriers
+from ...graph.graph import reads_from
+from ...graph.node import MERGES, NEXT_ITERATIONS
+from ...graph.waits import anchor, needs_anchor
+
+RELAYS = frozenset({"NoOp", "Identity", "IdentityN"})
+_VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
+_SNAPSHOT_SOURCES = frozenset({"VarHandleOp", "ReadVariableOp", "_Recv", "_HostRecv", "Recv"})
+# Control flow and checks declare effects, so they are never converted either. These hold even if a plugin calls one pure.
+_NEVER_CONVERTED = ("_TPUCompile", "_TPUExecute", "TPUCompile", "TPUExecute", "_ParallelConcatUpdate", "Submodel")
+
+
+def simplify(graph: Graph, nodes: Iterable[Node]) -> bool:
+    """Apply the rules to these nodes, and to any that this affects. Says whether anything changed."""
+    journal, barriers = graph.journal, Barriers(graph)
+    start, nodes = journal.position, list(nodes)
+    for node in nodes:
+        if node.controls and _drop_duplicates(node):
+            journal.commit("duplicate_control", node)
+    # Relays of one input go sources first, and the others consumers first, so that no edge is moved over and over.
+    narrow = [node for node in nodes if node.op in RELAYS and len(node.inputs) + len(node.controls) <= 1]
+    pending = [*(node for node in nodes if node.op in RELAYS or not node.is_read or node.waiters), *reversed(narrow)]
+    while pending:
+        node = pending.pop()
+        if node.alive:
+            pending += _visit(node, barriers)
+    return journal.position > start
+
+
+def why_it_stays(node: Node) -> str | None:
+    if node.op not in RELAYS:
+        return None
+    consumers = node.consumers()
+    if reason := node.inputs and _why_identity_stays(node, consumers):
+        return reason
+    if not _pays(node, consumers):
+        return "bypassing it would add more edges than it removes"
+    return "bypassing it would add edges between devices" if _adds_transfers(node, consumers) else None
+
+
+def _visit(node: Node, barriers: Barriers) -> list[Node]:
+    """Apply a rule, if one fits. Returns the nodes to look at again."""
+    graph = node.graph
+    if node.op == "Const" and not node.controls and node.waiters:
+        waiters = list(node.waiters)
+        for waiter in waiters:
+            graph.remove_control(waiter, node)
+        graph.journal.commit("constant_is_ready", node)
+        return [*waiters, node]
+    if not node.is_read and _is_convertible(node):
+        sources = node.sources()
+        if not node.waiters:
+            graph.remove(node)
+            graph.journal.commit("unused", node)
+            return sources
+        if node.op != "NoOp":
+            waits = [anchor(value, other_than=node) for value in node.inputs]
+            graph.morph(node, "NoOp")
+            for source in waits:
+                graph.add_control(node, source)
+            graph.journal.commit("unread_becomes_noop", node)
+            return [*sources, node]
+    if node.op in RELAYS:
+        consumers = node.consumers()
+        if consumers and _can_bypass(node, consumers, barriers):
+            sources = node.sources()
+            _bypass(node, consumers)
+            return [*sources, *consumers]
+    return []
+
+
+def _drop_duplicates(node: Node) -> bool:
+    counts = {source: 0 if reads_from(node, source) else 1 for source in node.controls} if node.inputs else None
+    if counts is None and sum(node.controls.values()) == len(node.controls):
+        return False
+    for source, count in (counts or dict.fromkeys(node.controls, 1)).items():
+        node.graph.set_control(node, source, count)
+    return True
+
+
+def _is_convertible(node: Node) -> bool:
+    if not (node.pure or node.op in _VARIABLE_READS) or node.preserved or node.op.startswith(_NEVER_CONVERTED):
+        return False
+    return node.op != "Identity" or not node.waiters or _why_identity_stays(node, list(node.waiters)) is None
+
+
+def _can_bypass(node: Node, consumers: list[Node], barriers: Barriers) -> bool:
+    if not _pays(node, consumers) or _adds_transfers(node, consumers):
+        return False
+    if node.inputs and _why_identity_stays(node, consumers):
+        return False
+    # A reader of one output of an IdentityN stops waiting for the other inputs, so they must make no difference.
+    return len(node.inputs) < 2 or len({barriers.of_value(value) for value in node.inputs}) == 1
+
+
+def _why_identity_stays(node: Node, consumers: list[Node]) -> str | None:
+    if node.preserved:
+        return "it is preserved"
+    for value in node.inputs:
+        if value.node.op in _SNAPSHOT_SOURCES or value.node.op in NEXT_ITERATIONS or value.is_reference:
+            return f"it takes a snapshot of {value.name!r}"
+        if node.waiters and needs_anchor(value):
+            return f"it is how other nodes wait for {value.name!r}"
+    if len(node.inputs) + len(node.controls) > 1 and any(c.op in MERGES or c.op == "_Retval" for c in consumers):
+        return "its consumer cannot take over its control inputs"
+    return None
+
+
+def _pays(node: Node, consumers: list[Node]) -> bool:
+    """Whether there would be no more edges than before."""
+    data, controls, outs = len(node.inputs), len(node.controls), len(consumers)
+    ins = data + controls
+    if data < 2:
+        return ins * outs <= ins + outs
+    reads = sum(sum(value.readers.values()) for value in node.outputs)
+    return data + outs * controls + reads + ins * len(node.waiters) <= ins + outs
+
+
+def _adds_transfers(node: Node, consumers: list[Node]) -> bool:
+    sources, here = node.sources(), node.device
+    crossing_in = sum(source.device != here for source in sources)
+    crossing_out = sum(consumer.device != here for consumer in consumers)
+    if not crossing_in and not crossing_out:
+        return False
+    if (len(sources) == 1 and crossing_in and len(consumers) > 1) or (
+        len(consumers) == 1 and crossing_out and len(sources) > 1
+    ):
+        return True
+    after = sum(source.device != consumer.device for source in sources for consumer in consumers)
+    return after > crossing_in + crossing_out or bool(node.inputs and crossing_in and crossing_out and after)
+
+
+def _bypass(node: Node, consumers: list[Node]) -> None:
+    graph, waiters = node.graph, list(node.waiters)
+    inputs: tuple[Value, ...] = node.inputs
+    for old, new in zip(node.outputs, inputs, strict=True):
+        graph.redirect(old, new)
+    for waiter in waiters:
+        graph.remove_control(waiter, node)
+        for value in inputs:
+            graph.add_control(waiter, value.node)
+    for consumer in consumers:
+        for source in node.controls:
+            graph.add_control(consumer, source)
+        for value in inputs:
+            if value.node in consumer.controls and reads_from(consumer, value.node):
+                graph.remove_control(consumer, value.node)
+    if not node.preserved:
+        graph.remove(node)
+    graph.journal.commit("bypass", node, inputs[0].name if inputs else "")
