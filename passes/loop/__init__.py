@@ -1,0 +1,26 @@
+"""Control flow whose course is known beforehand."""
+
+from ...graph import Graph
+from ...optimizer.hooks import Pass
+from .branches import remove_dead_branches
+from .iterations import simplify_loops
+from .predicates import TWO_WAY
+
+
+def loop(graph: Graph) -> None:
+    """Remove untaken branches, loops that never run, and unused or invariant loop variables."""
+    start = -1
+    # One cond's result may be the next one's predicate.
+    while graph.has(*TWO_WAY) and start < graph.journal.position:
+        start = graph.journal.position
+        remove_dead_branches(graph)
+        simplify_loops(graph)
+
+
+PASSES = [
+    Pass(
+        loop,
+        after=["pruning", "function", "constfold"],
+        before=["shape", "arithmetic", "fold_weights", "common_subgraph_elimination", "dependency"],
+    )
+]

@@ -1,0 +1,110 @@
+"""Removing the branches that are never taken, in Switch/Merge form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...graph import Graph, Node, Value
+from ...graph.analysis.barriers import Barriers
+from ...graph.builder import constant_attrs
+from ...graph.node import MERGES, NEXT_ITERATIONS, SWITCHES
+from ...graph.order import reachable
+from ...graph.waits import anchor
+from .liveness import Dead, EffectsBehind, remove_all, sweep
+from .predicates import decided_switches
+
+
+def remove_dead_branches(graph: Graph) -> None:
+    taken = decided_switches(graph)
+    if not taken:
+        return
+    untaken = [switch.outputs[1 - port] for switch, port in taken.items()]
+    dead = Dead(untaken)
+    # Only a Merge, a ControlTrigger or the reader of a fed value outlives one of its sources.
+    borders = [reader for value in untaken for reader in value.readers]
+    borders += [consumer for node in dead.nodes for consumer in node.consumers()]
+    merges = [node for node in dict.fromkeys(borders) if node.op in MERGES and node not in dead.nodes]
+    effects, barriers = EffectsBehind(graph, dead.nodes), Barriers(graph)
+    narrowings = {merge: waits for merge in merges if (waits := _waits_to_narrow(merge, dead, effects)) is not None}
+    live = [switch for switch in taken if switch not in dead.nodes]
+    needless = {node for node in live if barriers.of_value(node.inputs[1]) <= barriers.of_value(node.inputs[0])}
+
+    with graph.journal.group("untaken_branch", (live or [*taken])[0]):
+        sources = [value.node for merge in narrowings for value in merge.inputs]
+        for merge, waits in narrowings.items():
+            _narrow(merge, [index for index, value in enumerate(merge.inputs) if not dead.has(value)], waits)
+        remove_all(graph, _removable(dead))
+        for switch in live:
+            if switch.alive and not switch.preserved and not switch.outputs[1 - taken[switch]].readers:
+                sources += [switch, *switch.sources()]
+                _open(switch, taken[switch], waits_for_predicate=switch not in needless)
+        sweep(graph, sources)
+    graph.frames.clear()
+
+
+def _waits_to_narrow(merge: Node, dead: Dead, effects: EffectsBehind) -> list[Node] | None:
+    """The effects that only its dead inputs keep running. None if it cannot do without those inputs."""
+    live = [value for value in merge.inputs if not dead.has(value)]
+    if len(live) == len(merge.inputs) or merge.fed or any(value.node.op in NEXT_ITERATIONS for value in merge.inputs):
+        return None
+    position = merge.outputs[1]
+    renumbered = any(map(dead.has, merge.inputs[: len(live)]))
+    if position.fetched and renumbered and (len(live) > 1 or merge.controls or merge.op != "Merge"):
+        return None
+    frames = merge.graph.frames
+    lost = effects.listed(effects.of_values(merge.inputs) & ~effects.of_values(live))
+    waits = [item for item in lost if isinstance(item, Node) and frames.of_outputs(item) == frames.of_inputs(merge)]
+    # In a loop, an effect may lie behind the Merge by way of the iteration before.
+    if len(waits) < len(lost) or (waits and (frames.of_inputs(merge) or position.fetched)):
+        return None
+    return waits
+
+
+def _narrow(merge: Node, kept: list[int], waits: list[Node]) -> None:
+    graph, position = merge.graph, merge.outputs[1]
+    inputs = [merge.inputs[index] for index in kept]
+    for source in waits:
+        graph.add_control(merge, source)
+    # A dead control input kills an Identity, and not a Merge.
+    plain = (
+        len(kept) == 1 and merge.op == "Merge" and not any(node.op in SWITCHES for node in reachable(merge.controls))
+    )
+    if plain and position.fetched:
+        graph.morph(merge, "IdentityN", [inputs[0], _constant(merge, kept[0], anchor(inputs[0]))])
+        return
+    uses = position.uses
+    if uses and len(kept) == 1:
+        graph.redirect(position, _constant(merge, kept[0], merge))
+    elif uses and kept != list(range(len(kept))):
+        table = _constant(merge, kept, merge)
+        original = graph.add(f"{merge.name}/position", "Gather", [table, position], device=merge.device)
+        for reader, place in uses:
+            graph.set_input(reader, place, original.outputs[0])
+    graph.morph(merge, "Identity" if plain else merge.op, inputs)
+
+
+def _constant(merge: Node, positions: int | list[int], pivot: Node) -> Value:
+    attrs = constant_attrs(merge, np.array(positions, np.int32))
+    return merge.graph.add(f"{merge.name}/value_index", "Const", (), attrs, [pivot], merge.device).outputs[0]
+
+
+def _removable(dead: Dead) -> list[Node]:
+    """A dead node that must stay keeps all the dead ones before it, so it stays dead."""
+    needed = [node for node in dead.nodes if node.preserved or any(c not in dead.nodes for c in node.consumers())]
+    held = reachable(needed, lambda node: [source for source in node.sources() if source in dead.nodes])
+    return [node for node in dead.nodes if node not in held]
+
+
+def _open(switch: Node, port: int, *, waits_for_predicate: bool) -> None:
+    """Make a Switch that always goes one way pass its data on."""
+    graph, (data, predicate) = switch.graph, switch.inputs
+    if switch.op == "RefSwitch" and switch.outputs[port].readers:
+        # An Identity would not pass the reference on.
+        if not waits_for_predicate and not switch.controls:
+            graph.redirect(switch.outputs[port], data)
+        return
+    waits = [anchor(predicate)] if waits_for_predicate else []
+    graph.redirect(switch.outputs[port], switch.outputs[0])
+    graph.morph(switch, "Identity", [data])
+    for source in waits:
+        graph.add_control(switch, source)
