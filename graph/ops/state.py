@@ -124,7 +124,7 @@ def add(a: Array, b: Array) -> Array:
         return np.asarray(a + b, a.dtype)
     result = zeros(a.shape, a.dtype)
     for index, left in np.ndenumerate(a["variant"]):
-        right = b["variant"][index]
+        right: Any = b["variant"].item(index)
         result["variant"][index] = right if left is None else left if right is None else left.add(right)
     return result
 

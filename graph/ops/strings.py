@@ -87,8 +87,8 @@ def substr(x: Array, pos: Array, lengths: Array, *, unit: str) -> Array:
             raise KernelError(f"the position {start} is outside a string of length {len(units)}")
         if isinstance(units, bytes):
             return units[start:] if count < 0 else units[start:][:count]
-        if start < 0 and start + count < -len(units):
-            raise KernelError(f"the length {count} reaches before the start of the string")
+        if start < 0 and count < 0:
+            raise KernelError("counting characters, the position and the length cannot both be negative")
         return b"".join(units[start:][: max(count, 0)])
 
     together = np.broadcast(x, pos, lengths)

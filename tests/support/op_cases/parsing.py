@@ -30,7 +30,7 @@ class Features:
                 values.value.extend(draw.array(dtype, shape).ravel().tolist())
             elif draw.flag(0.3):
                 example.features.feature[key].Clear()
-        return example.SerializeToString() if draw.flag(0.98) else b"\n\x7f"
+        return example.SerializeToString() if draw.flag(0.98) else b"\x0f"
 
     def arguments(self, shape):
         defaults = [
