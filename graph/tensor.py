@@ -13,7 +13,9 @@ from google.protobuf.message import DecodeError
 from . import dtypes, schema, wire
 from .dtypes import Array, DType
 from .errors import FormatError
+from .extent import Extent
 
+HEAD_BYTES = 256
 _CONTENT = wire.tag(4)
 _VALUE_LISTS = {
     "float32": "float_val",
@@ -67,6 +69,10 @@ class Tensor(ABC):
     def chunks(self) -> Iterable[bytes | memoryview]:
         """The numbers' raw bytes, in row-major order."""
         yield np.ascontiguousarray(self.array()).reshape(-1).view(np.uint8).data
+
+    def head(self) -> bytes:
+        """The first few of those bytes: enough to tell most weights apart."""
+        return bytes(next(iter(self.chunks()), b"")[:HEAD_BYTES])
 
     def encoded(self) -> list[wire.Piece]:
         """As a TensorProto."""
@@ -163,6 +169,9 @@ class EncodedTensor(Tensor):
 
     def chunks(self) -> Iterable[bytes | memoryview]:
         return super().chunks() if self._content is None else wire.chunks([self._content])
+
+    def head(self) -> bytes:
+        return super().head() if self._content is None else bytes(Extent.of(self._content).part(0, HEAD_BYTES))
 
     def encoded(self) -> list[wire.Piece]:
         return [self._data]

@@ -16,7 +16,7 @@ from ..waits import is_transparent
 
 BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()
-MAX_BARRIERS = 32  # past this a node stands for itself, which keeps the analysis linear
+MAX_BARRIERS = 16  # past this a node stands for itself, which keeps the analysis linear
 _SWITCHES = ("Switch", "RefSwitch")
 
 
@@ -42,6 +42,10 @@ class Barriers:
             # Reading it is not the same as waiting for its producer, nor as reading a sibling.
             return found and frozenset([value, *self._frame(node)])
         return found | {(node.inputs[1], value.index)} if node.op in _SWITCHES else found
+
+    def forget(self, node: Node) -> None:
+        """After it has stopped waiting for something that all its consumers wait for anyway."""
+        self._of.pop(node, None)
 
     def _unknown_sources(self, node: Node) -> list[Node]:
         return [source for source in node.sources() if source not in self._of] if _sees_through(node) else []

@@ -1,0 +1,126 @@
+"""Computing each thing once."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable
+from operator import attrgetter
+from typing import Any
+
+from ..graph import Graph, Node, dtypes
+from ..graph.attributes import Attrs
+from ..graph.order import topological
+from ..graph.tensor import DerivedTensor, Tensor, is_splat
+from ..graph.wire import LARGE_BYTES
+from ..optimizer.hooks import Context, Pass
+
+# Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.
+_COMMUTATIVE = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr", "SquaredDifference"})
+_place = attrgetter("node.serial", "index")
+
+
+def common_subgraph_elimination(graph: Graph, context: Context) -> None:
+    """Merge the nodes that have the same op, attributes and inputs, and the constants that have the same bits."""
+    seen: dict[Hashable, list[Node]] = {}
+    attr_keys: dict[int, Hashable] = {}
+    for node in topological(graph):
+        if not _is_mergeable(node):
+            continue
+        attrs = attr_keys.get(id(node.attrs))
+        if attrs is None:
+            attrs = attr_keys[id(node.attrs)] = _attrs_key(node, context.memo)
+        alike = seen.setdefault((node.op, node.device, attrs, _inputs_key(node), frozenset(node.controls)), [])
+        twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
+        if (
+            twin is None
+            or (twin.preserved and node.preserved)
+            or _is_written_in_place(node)
+            or _is_written_in_place(twin)
+        ):
+            alike.append(node)
+        elif node.preserved:
+            alike[alike.index(twin)] = node
+            _merge(twin, node)
+        else:
+            _merge(node, twin)
+
+
+def _is_mergeable(node: Node) -> bool:
+    steady = node.pure or node.op == "Switch" or (node.op == "Enter" and node.attrs["is_constant"])
+    return steady and bool(node.outputs) and not node.fed
+
+
+def _is_written_in_place(node: Node) -> bool:
+    return any("Inplace" in reader.op for value in node.outputs for reader in value.readers)
+
+
+def _inputs_key(node: Node) -> Hashable:
+    inputs = node.inputs
+    if node.op in _COMMUTATIVE and _place(inputs[0]) > _place(inputs[1]):
+        dtype = inputs[0].dtype
+        return inputs[::-1] if dtype is not None and dtype.kind not in "Oc" else inputs
+    return inputs
+
+
+def _attrs_key(node: Node, memo: dict[Any, Any]) -> Hashable:
+    attrs: Attrs = node.attrs
+    ignored = ("_output_shapes", "_class") if node.op == "Const" else ("_output_shapes",)
+    telling = [
+        (name, value)
+        for name, value in attrs.stored.items()
+        if name not in ignored and value != attrs.defaults.get(name)
+    ]
+    return frozenset([(name, value if isinstance(value, bytes) else _glance(value, memo)) for name, value in telling])
+
+
+def _glance(tensor: Tensor, memo: dict[Any, Any]) -> Hashable:
+    """Equal for equal tensors, and cheap: of weights, only the first bytes are read."""
+    if tensor not in memo:
+        if dtypes.is_handle(tensor.dtype) or (isinstance(tensor, DerivedTensor) and _is_large(tensor)):
+            content: Hashable = tensor
+        elif tensor.compact:  # never merged with a dense one, which some runtimes insist on
+            array = tensor.array()
+            content = "compact", _bits(array[(0,) * array.ndim + (...,)] if is_splat(array) else array)
+        else:
+            content = tensor.head() if _is_large(tensor) else _bits(tensor.array())
+        memo[tensor] = tensor.dtype, tensor.shape, content
+    return memo[tensor]
+
+
+def _same_tensors(a: Node, b: Node, memo: dict[Any, Any]) -> bool:
+    pairs = ((a.attrs.tensor(name), b.attrs.tensor(name)) for name in a.attrs.stored)
+    large = [(x, y) for x, y in pairs if x and y and x is not y and _is_large(x) and not x.compact]
+    return all(_digest(x, memo) == _digest(y, memo) for x, y in large)
+
+
+def _digest(tensor: Tensor, memo: dict[Any, Any]) -> bytes:
+    if (tensor, "digest") not in memo:
+        digest = hashlib.sha256()
+        for chunk in tensor.chunks():
+            digest.update(chunk)
+        memo[tensor, "digest"] = digest.digest()
+    return memo[tensor, "digest"]
+
+
+def _is_large(tensor: Tensor) -> bool:
+    return not tensor.dtype.hasobject and tensor.nbytes > LARGE_BYTES
+
+
+def _bits(array: dtypes.Array) -> Hashable:
+    return tuple(array.flat) if array.dtype.hasobject else array.tobytes()
+
+
+def _merge(node: Node, into: Node) -> None:
+    graph = node.graph
+    for old, new in zip(node.outputs, into.outputs, strict=True):
+        graph.redirect(old, new)
+    for waiter in list(node.waiters):
+        graph.remove_control(waiter, node)
+        graph.add_control(waiter, into)
+    graph.remove(node)
+    graph.journal.commit("merge_twins", node, into.name)
+
+
+PASSES = [
+    Pass(common_subgraph_elimination, after=["constfold", "shape", "arithmetic", "fold_weights"], before=["dependency"])
+]

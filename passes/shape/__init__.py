@@ -1,0 +1,24 @@
+"""What follows from symbolic shapes, and from knowing what a control edge really waits for."""
+
+from ...graph import Graph
+from ...optimizer.hooks import Pass
+from ...optimizer.rules import apply_rules
+from . import idle, reshapes, sizes
+from .edges import drop_needless_controls
+from .origins import take_sizes_from_their_origin
+
+RULES = [*sizes.RULES, *idle.RULES, *reshapes.RULES]
+
+
+def shape(graph: Graph) -> None:
+    """Collapse shape arithmetic, and drop ops and control edges that do nothing."""
+    drop_needless_controls(graph)
+    start = graph.journal.position
+    apply_rules(graph, RULES)
+    take_sizes_from_their_origin(graph)
+    if graph.journal.position > start:
+        drop_needless_controls(graph)
+    idle.give_outputs_their_names(graph)
+
+
+PASSES = [Pass(shape, after=["constfold", "loop"], before=["arithmetic", "common_subgraph_elimination", "dependency"])]

@@ -1,0 +1,85 @@
+"""Ops that hand on their input as it is."""
+
+from __future__ import annotations
+
+from ...graph import Builder, Graph, Node, Value, dims
+from ...optimizer.rules import rule
+
+
+def _keeps_shape(node: Node) -> bool:
+    return dims.same_shape(node.outputs[0].type.shape, node.inputs[0].type.shape)
+
+
+@rule("StopGradient", "PreventGradient")
+def gradient_marker(node: Node, _new: Builder) -> Value | None:
+    """stop_gradient(x) = x, in a graph whose gradients have been taken or never will be"""
+    return node.inputs[0]
+
+
+@rule("BroadcastTo", "Tile")
+def broadcast_to_same_shape(node: Node, _new: Builder) -> Value | None:
+    """broadcast_to(x, shape(x)) = x, and tile(x, [1, 1]) = x"""
+    return node.inputs[0] if _keeps_shape(node) else None
+
+
+@rule("Pad", "PadV2", "MirrorPad")
+def pad_by_nothing(node: Node, _new: Builder) -> Value | None:
+    """pad(x, 0) = x"""
+    x, paddings = node.inputs[0], node.inputs[1].constant
+    # MirrorPad refuses some empty dimensions even so.
+    sound = node.op != "MirrorPad" or all(isinstance(size, int) and size for size in x.type.shape or [None])
+    return x if paddings is not None and not paddings.any() and sound and paddings.shape == (x.type.rank, 2) else None
+
+
+@rule("Slice")
+def slice_of_everything(node: Node, _new: Builder) -> Value | None:
+    """slice(x, 0, shape(x)) = x"""
+    begin = node.inputs[1].constant
+    return node.inputs[0] if begin is not None and not begin.any() and _keeps_shape(node) else None
+
+
+@rule("StridedSlice")
+def strided_slice_of_everything(node: Node, _new: Builder) -> Value | None:
+    """x[:, ...] = x, unless it runs backwards"""
+    strides = node.inputs[3].constant
+    return node.inputs[0] if strides is not None and (strides > 0).all() and _keeps_shape(node) else None
+
+
+@rule("EnsureShape")
+def shape_already_ensured(node: Node, _new: Builder) -> Value | None:
+    """ensure_shape(x, s) = x, when x is proven to have that shape"""
+    [x], wanted = node.inputs, node.attrs["shape"]
+    proven = wanted is None or (dims.compatible(x.shape, wanted) and dims.merge_shapes(x.shape, wanted) == x.shape)
+    return x if proven else None
+
+
+def give_outputs_their_names(graph: Graph) -> None:
+    """An Identity that is there for its name alone hands that name to the node that computes its value."""
+    for node in graph.find("Identity") if not graph.name else ():
+        value = node.inputs[0]
+        source = value.node
+        if not node.preserved or node.fed or node.controls or any(name != "T" for name in _own_attrs(node)):
+            continue
+        if source.row.pure and len(source.outputs) == 1 and value.read_once and source.device == node.device:
+            name = node.name
+            graph.redirect(node.outputs[0], value)
+            for waiter in list(node.waiters):
+                graph.remove_control(waiter, node)
+                graph.add_control(waiter, source)
+            graph.remove(node)
+            graph.update(source, name=name)
+            graph.journal.commit("take_output_name", node, name)
+
+
+def _own_attrs(node: Node) -> list[str]:
+    return [name for name in node.attrs.stored if name != "_output_shapes"]
+
+
+RULES = [
+    gradient_marker,
+    broadcast_to_same_shape,
+    pad_by_nothing,
+    slice_of_everything,
+    strided_slice_of_everything,
+    shape_already_ensured,
+]
