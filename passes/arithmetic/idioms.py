@@ -1,0 +1,115 @@
+"""Formulas that are one public op, to the last bit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...graph import Builder, Node, Value, dtypes
+from ...graph.dtypes import Array
+from ...optimizer.rules import rule
+from .operands import WIDE_FLOATS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
+from .runtimes import opencv_may_run
+
+
+@rule("Mul")
+def square_for_product(node: Node, new: Builder) -> Value | None:
+    """x * x = square(x)"""
+    x, y = node.inputs
+    return new.op("Square", x) if x is y and x.dtype in WIDE_FLOATS else None
+
+
+@rule("Square")
+def squared_difference(node: Node, new: Builder) -> Value | None:
+    """square(x - y) = squared_difference(x, y)"""
+    match node.inputs:
+        case [Value("Sub", [x, y]) as difference] if absorbable(difference, node) and x.dtype in WIDE_FLOATS:
+            return None if opencv_may_run(node) else new.op("SquaredDifference", x, y)
+        case _:
+            return None
+
+
+@rule("Maximum")
+def relu_for_maximum(node: Node, new: Builder) -> Value | None:
+    """maximum(x, 0) = relu(x)"""
+    x, zero = node.inputs
+    if uniform(zero) != 0 or x.dtype not in WIDE_FLOATS or not keeps_shape(x, zero):
+        return None
+    # OpenCV takes a Minimum only as half of a clip.
+    if x.op == "Minimum" and beside(x.node, 6) is None:
+        return None
+    return new.op("Relu", x)
+
+
+@rule("Minimum", "Relu", "Relu6")
+def relu6_for_clip(node: Node, new: Builder) -> Value | None:
+    """minimum(relu(x), 6) = relu(minimum(x, 6)) = relu6(relu(x)) = relu6(x)"""
+    inner = beside(node, 6) if node.op == "Minimum" else node.inputs[0]
+    if inner is None or inner.op != ("Minimum" if node.op == "Relu" else "Relu") or inner.dtype not in WIDE_FLOATS:
+        return None
+    x = beside(inner.node, 6) if inner.op == "Minimum" else inner.inputs[0]
+    return x and new.op("Relu6", x)
+
+
+@rule("Maximum")
+def leaky_relu_for_maximum(node: Node, new: Builder) -> Value | None:
+    """maximum(a * x, x) = leaky_relu(x, a), for 0 < a < 1"""
+    first, second = node.inputs
+    return _leaky_relu(node, new, first, second) or _leaky_relu(node, new, second, first)
+
+
+@rule("Select", "SelectV2")
+def leaky_relu_for_select(node: Node, new: Builder) -> Value | None:
+    """select(x > 0, x, a * x) = leaky_relu(x, a), for 0 < a < 1"""
+    match node.inputs:
+        case [Value("Greater" | "GreaterEqual", [tested, zero]), x, product] if tested is x:
+            return _leaky_relu(node, new, x, product) if uniform(zero) == 0 and keeps_shape(x, zero) else None
+        case _:
+            return None
+
+
+@rule("Mul")
+def merge_power_of_two(node: Node, new: Builder) -> Value | None:
+    """(x * a) * 2**k = x * (a * 2**k), where both factors shrink or both grow, so that no overflow comes or goes"""
+    outer = with_constant(node)
+    if outer is None or outer[0].op != "Mul" or outer[0].dtype not in WIDE_FLOATS:
+        return None
+    inner = with_constant(outer[0].node)
+    if inner is None or not absorbable(outer[0], node):
+        return None
+    first, second = small_constant(inner[1]), small_constant(outer[1])
+    if first is None or second is None or not (_is_power_of_two(first) or _is_power_of_two(second)):
+        return None
+    if any(value.tensor and value.tensor.size > 1 and not value.read_once for value in (inner[1], outer[1])):
+        return None
+    sizes = np.abs(np.append(first, second))
+    with np.errstate(all="ignore"):
+        product = np.asarray(first * second)
+    normal = np.isfinite(product) & (np.abs(product) >= np.finfo(product.dtype).tiny)
+    if not normal.all() or not ((sizes <= 1).all() or (sizes >= 1).all()):
+        return None
+    return new.op("Mul", inner[0], new.constant(product))
+
+
+def _is_power_of_two(array: Array) -> bool:
+    return array.size == 1 and abs(float(np.frexp(array.item())[0])) == 0.5
+
+
+def _leaky_relu(node: Node, new: Builder, x: Value, product: Value) -> Value | None:
+    if product.op != "Mul" or x not in product.inputs or x.dtype != dtypes.FLOAT32:  # the attribute is a float32
+        return None
+    factor = product.inputs[1 if product.inputs[0] is x else 0]
+    slope = uniform(factor)
+    if slope is None or not 0 < slope < 1 or not keeps_shape(x, factor) or not absorbable(product, node):
+        return None
+    return new.op("LeakyRelu", x, alpha=slope)
+
+
+RULES = [
+    square_for_product,
+    squared_difference,
+    relu_for_maximum,
+    relu6_for_clip,
+    leaky_relu_for_maximum,
+    leaky_relu_for_select,
+    merge_power_of_two,
+]

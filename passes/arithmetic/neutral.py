@@ -1,0 +1,97 @@
+"""Operands and ops that change nothing."""
+
+from __future__ import annotations
+
+import math
+
+from ...graph import Builder, Node, Value, dtypes
+from ...optimizer.rules import rule
+from .operands import UNIFORM_OPS, absorbable, beside, keeps_shape, uniform
+
+_NEUTRAL_ON_EITHER_SIDE = {
+    "Add": 0,
+    "AddV2": 0,
+    "Mul": 1,
+    "LogicalAnd": True,
+    "LogicalOr": False,
+    "BitwiseOr": 0,
+    "BitwiseXor": 0,
+    "Maximum": -math.inf,
+    "Minimum": math.inf,
+}
+_NEUTRAL_ON_THE_RIGHT = {"Sub": 0, "RealDiv": 1, "Div": 1, "Pow": 1, "LeftShift": 0, "RightShift": 0}
+_SELECTS = ("Select", "SelectV2")
+
+
+@rule(*_NEUTRAL_ON_EITHER_SIDE)
+def drop_neutral_operand(node: Node, new: Builder) -> Value | None:
+    """x + 0 = 1 * x = x and true = maximum(x, -inf) = x"""
+    x, y = node.inputs
+    if x.node.op not in UNIFORM_OPS and y.node.op not in UNIFORM_OPS:
+        return None
+    return beside(node, _NEUTRAL_ON_EITHER_SIDE[node.op])
+
+
+@rule(*_NEUTRAL_ON_THE_RIGHT)
+def drop_neutral_right_operand(node: Node, new: Builder) -> Value | None:
+    """x - 0 = x / 1 = x ** 1 = x << 0 = x"""
+    x, y = node.inputs
+    return x if uniform(y) == _NEUTRAL_ON_THE_RIGHT[node.op] and keeps_shape(x, y) else None
+
+
+@rule("BiasAdd")
+def drop_zero_bias(node: Node, new: Builder) -> Value | None:
+    """bias_add(x, 0) = x"""
+    x, bias = node.inputs
+    return x if uniform(bias) == 0 else None
+
+
+@rule("AddN")
+def shorten_sum(node: Node, new: Builder) -> Value | None:
+    """add_n(x) = x; add_n(x, 0, y) = add_n(x, y)"""
+    if dtypes.is_handle(node.outputs[0].dtype):
+        return None
+    terms = [term for term in node.inputs if uniform(term) != 0] or [node.inputs[0]]
+    if len(terms) == 1:
+        return terms[0]
+    return new.op("AddN", *terms) if len(terms) < len(node.inputs) else None
+
+
+@rule("Maximum", "Minimum", "LogicalAnd", "LogicalOr", "BitwiseAnd", "BitwiseOr")
+def drop_repeated_operand(node: Node, new: Builder) -> Value | None:
+    """maximum(x, x) = x and x = x"""
+    x, y = node.inputs
+    return x if x is y else None
+
+
+@rule(*_SELECTS)
+def select_known_branch(node: Node, new: Builder) -> Value | None:
+    """select(true, x, y) = select(false, y, x) = select(c, x, x) = x"""
+    condition, if_true, if_false = node.inputs
+    truth = True if if_true is if_false else uniform(condition)
+    if truth is None:
+        return None
+    taken, other = (if_true, if_false) if truth else (if_false, if_true)
+    # Select's branches have the result's shape; SelectV2 broadcasts all three operands.
+    return taken if node.op == "Select" or (keeps_shape(taken, other) and keeps_shape(taken, condition)) else None
+
+
+@rule(*_SELECTS)
+def select_without_not(node: Node, new: Builder) -> Value | None:
+    """select(not c, x, y) = select(c, y, x)"""
+    match node.inputs:
+        case [Value("LogicalNot", [condition]) as negated, x, y] if absorbable(negated, node):
+            return new.like(node, condition, y, x)
+        case _:
+            return None
+
+
+RULES = [
+    drop_neutral_operand,
+    drop_neutral_right_operand,
+    drop_zero_bias,
+    shorten_sum,
+    drop_repeated_operand,
+    select_known_branch,
+    select_without_not,
+]

@@ -1,0 +1,27 @@
+"""A runtime that took the original must take the result, so a rule may bring in only ops that it has too."""
+
+from __future__ import annotations
+
+from ...graph import Node, dtypes
+
+# The types for which TFLite has every op that the rules make.
+PORTABLE_INTEGERS = (dtypes.INT32, dtypes.INT64)
+PORTABLE_TYPES = (dtypes.FLOAT32, *PORTABLE_INTEGERS)
+
+# OpenCV has no layer for these, and they are in none of the patterns that it knows.
+_BEYOND_OPENCV = (
+    *("Assign", "AssignVariableOp", "VariableV2", "VarHandleOp", "Enter", "While", "StatelessWhile"),
+    *("Gather", "GatherV2", "GatherNd", "OneHot", "Select", "SelectV2", "Where", "Log", "Einsum", "Unpack"),
+)
+
+
+def opencv_may_run(node: Node) -> bool:
+    """False where OpenCV is known to refuse the model already. It lacks Neg and SquaredDifference, among others."""
+    graph = node.graph
+    return not graph.name and node.outputs[0].dtype == dtypes.FLOAT32 and not graph.has(*_BEYOND_OPENCV)
+
+
+def addition(node: Node) -> str:
+    """The op to add with. A graph that has only Add may be meant for a runtime older than AddV2."""
+    graph = node.graph
+    return "Add" if graph.has("Add") and not graph.has("AddV2") else "AddV2"

@@ -1,0 +1,156 @@
+"""Nodes that compute `x * scale + offset`, with constants that vary along one axis at most."""
+
+from __future__ import annotations
+
+import numpy as np
+from attrs import frozen
+
+from ...graph import Node, Value, dtypes
+from ...graph.dtypes import Array
+
+FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+BATCH_NORMS = (*FUSED_BATCH_NORMS, "BatchNormWithGlobalNormalization")
+OFFSETS = ("Add", "AddV2", "Sub", "BiasAdd")
+AFFINE_OPS = (*OFFSETS, "Mul", "RealDiv", "Div", *BATCH_NORMS)
+# In narrower types, rounding a product of constants loses too much.
+WIDE_FLOATS = (dtypes.FLOAT32, dtypes.FLOAT64)
+# An offset this many times larger than its neighbours is there to round, and one this much smaller is an epsilon.
+OFFSET_RATIO = 2.0**10
+
+_ONE, _ZERO = np.ones(1), np.zeros(1)
+
+
+@frozen(eq=False)
+class Affine:
+    """`scale` and `offset` are float64 vectors along `axis`, counted from the end; or, with no axis, single values."""
+
+    scale: Array = _ONE
+    offset: Array = _ZERO
+    axis: int | None = None
+
+    @property
+    def scales(self) -> bool:
+        return bool((self.scale != 1).any())
+
+    @property
+    def shifts(self) -> bool:
+        return bool(self.offset.any())
+
+    @property
+    def channels(self) -> int:
+        return max(self.scale.size, self.offset.size)
+
+    def fits(self, axis: int, channels: int) -> bool:
+        return self.axis is None or (self.axis == axis and self.channels == channels)
+
+    def after(self, first: Affine) -> Affine | None:
+        """Both as one, unless they vary along different axes, or one offset would undo or swallow the other."""
+        if first.axis is not None and not self.fits(first.axis, first.channels):
+            return None
+        with np.errstate(all="ignore"):
+            scale, carried = first.scale * self.scale, first.offset * self.scale
+            offset = carried + self.offset
+        carried_size = largest(carried)
+        if carried_size > OFFSET_RATIO * max(1.0, largest(offset)):
+            return None
+        if self.offset.size == 1 and 0 < largest(self.offset) * OFFSET_RATIO < carried_size:
+            return None
+        return Affine(scale, offset, first.axis if self.axis is None else self.axis)
+
+
+def largest(array: Array) -> float:
+    return float(np.abs(array).max())
+
+
+def representable(array: Array, dtype: dtypes.DType) -> bool:
+    """Whether it is finite in that type, and not lost to underflow as a whole."""
+    size, limits = largest(array), np.finfo(dtype)
+    return size == 0 or float(limits.tiny / limits.eps) <= size <= float(limits.max)
+
+
+def operand(node: Node) -> Value | None:
+    """The `x` of a node that looks affine. It decodes nothing, so it is the first test to make."""
+    if node.op not in AFFINE_OPS:
+        return None
+    first, second, *_ = node.inputs
+    if second.op == "Const":
+        return first
+    return second if first.op == "Const" and node.op in ("Add", "AddV2", "Sub", "Mul") else None
+
+
+def affine_of(node: Node, x: Value) -> Affine | None:
+    """What the node does to its `operand`, if that is affine and finite, and keeps the shape."""
+    if x.dtype not in WIDE_FLOATS:
+        return None
+    with np.errstate(all="ignore"):
+        if node.op in BATCH_NORMS:
+            found = _of_batch_norm(node)
+        else:
+            found = _of_bias(node, x) if node.op == "BiasAdd" else _of_arithmetic(node, x)
+    if found is None or not (np.isfinite(found.scale).all() and np.isfinite(found.offset).all()):
+        return None
+    return found
+
+
+def _vector(value: Value) -> Array | None:
+    tensor = value.tensor
+    if tensor is None or len(tensor.shape) != 1 or not tensor.size:
+        return None
+    return tensor.array().astype(np.float64)
+
+
+def _along(axis: int, scale: Array, offset: Array) -> Affine:
+    return Affine(scale, offset, axis if max(scale.size, offset.size) > 1 else None)
+
+
+def _of_batch_norm(node: Node) -> Affine | None:
+    fused = node.op in FUSED_BATCH_NORMS
+    if fused and node.attrs["is_training"]:
+        return None
+    if any(value.readers or value.fetched for value in node.outputs[1:]):
+        return None
+    vectors = [vector for value in node.inputs[1:] if (vector := _vector(value)) is not None]
+    if len(vectors) != 4 or len({vector.size for vector in vectors}) != 1:
+        return None
+    if fused:
+        gamma, beta, mean, variance = vectors
+        layout: str = node.attrs["data_format"]
+        epsilon, axis = node.attrs["epsilon"], layout.index("C") - len(layout)
+    else:
+        mean, variance, beta, gamma = vectors
+        gamma = gamma if node.attrs["scale_after_normalization"] else _ONE
+        epsilon, axis = node.attrs["variance_epsilon"], -1
+    scale = gamma / np.sqrt(variance + epsilon)
+    return _along(axis, scale, beta - mean * scale)
+
+
+def _of_bias(node: Node, x: Value) -> Affine | None:
+    bias = _vector(node.inputs[1])
+    if bias is None:
+        return None
+    if node.attrs["data_format"] == "NHWC":
+        return _along(-1, _ONE, bias)
+    rank = x.type.rank
+    return None if rank is None else _along(1 - rank, _ONE, bias)
+
+
+def _of_arithmetic(node: Node, x: Value) -> Affine | None:
+    x_first = node.inputs[0] is x
+    tensor = node.inputs[1 if x_first else 0].tensor
+    if tensor is None or not tensor.size or tensor.size != max(tensor.shape, default=1):
+        return None
+    axis = tensor.shape.index(tensor.size) - len(tensor.shape) if tensor.shape else -1
+    if tensor.shape:
+        shape = x.type.shape
+        if shape is None or len(shape) < len(tensor.shape) or tensor.size not in (1, shape[axis]):
+            return None
+    values = tensor.array().astype(np.float64).reshape(-1)
+    match node.op:
+        case "Mul":
+            return _along(axis, values, _ZERO)
+        case "RealDiv" | "Div":
+            return _along(axis, 1 / values, _ZERO) if np.isfinite(values).all() else None
+        case "Sub":
+            return _along(axis, _ONE, -values) if x_first else _along(axis, -_ONE, values)
+        case _:
+            return _along(axis, _ONE, values)

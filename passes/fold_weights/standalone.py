@@ -1,0 +1,53 @@
+"""Normalization that no layer can take."""
+
+from __future__ import annotations
+
+from ...graph import Builder, Node, Value
+from ...graph.dtypes import Array, DType
+from ...optimizer.rules import rule
+from ..arithmetic.runtimes import addition
+from .affine import AFFINE_OPS, BATCH_NORMS, Affine, affine_of, largest, operand, representable
+
+# `(x - mean) * s` cancels before it rounds, and `x * s - mean * s` after. This bounds what that can lose.
+MAX_OFFSET = 256.0
+_STEPS = tuple(op for op in AFFINE_OPS if op != "BiasAdd")  # OpenCV needs a BiasAdd to stay one
+
+
+@rule(*_STEPS)
+def shorten_normalization(node: Node, new: Builder) -> Value | None:
+    """A batch norm, or three scales and offsets in a row of which one is per channel, = x * s + c"""
+    chain = _chain(node)
+    if len(chain) < 3 and not any(step.op in BATCH_NORMS for step, _ in chain):
+        return None
+    total: Affine | None = Affine()
+    for step, x in chain:
+        earlier = affine_of(step, x)
+        total = earlier and total.after(earlier)
+        if total is None or largest(total.offset) > MAX_OFFSET:
+            return None
+    _, x = chain[-1]
+    dtype = x.dtype
+    # Runs of scalars are formulas, whose order is deliberate. Broadcasting along another axis than the last is slow.
+    if dtype is None or total.axis != -1 or not total.scale.any():
+        return None
+    if not (representable(total.scale, dtype) and representable(total.offset, dtype)):
+        return None
+    if total.scales:
+        x = new.op("Mul", x, _constant(new, total.scale, dtype))
+    return new.op(addition(node), x, _constant(new, total.offset, dtype)) if total.shifts else x
+
+
+def _chain(node: Node) -> list[tuple[Node, Value]]:
+    """Up to three steps that end at the node, last first, each with its operand."""
+    chain: list[tuple[Node, Value]] = []
+    step = node
+    while len(chain) < 3 and (x := operand(step)):
+        chain.append((step, x))
+        if node.op in BATCH_NORMS or x.op not in _STEPS or not x.read_once or x.node.device != node.device:
+            break
+        step = x.node
+    return chain
+
+
+def _constant(new: Builder, vector: Array, dtype: DType) -> Value:
+    return new.constant(vector.astype(dtype).reshape(() if vector.size == 1 else -1))
