@@ -1,0 +1,1 @@
+"""Running a graph: plans, the interpreter, devices, allocators, the cost model and watches."""

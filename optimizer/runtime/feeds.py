@@ -1,0 +1,69 @@
+"""Checking what a user feeds against what the graph declares."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...graph import Value, dims, dtypes
+from ...graph.dims import Shape
+from ...graph.dtypes import Array, DType
+from ...graph.inference import LAST_LEGACY_PLACEHOLDER
+from ...graph.node import PLACEHOLDERS
+from .errors import RunError
+
+
+def declared_shape(value: Value) -> Shape | None:
+    """Only a placeholder declares one. Any other tensor may be fed in any shape."""
+    node = value.node
+    if node.op not in PLACEHOLDERS and node.op != "PlaceholderWithDefault":
+        return None
+    shape = node.attrs.get("shape")
+    legacy = node.op == "Placeholder" and node.graph.module.producer <= LAST_LEGACY_PLACEHOLDER
+    return None if legacy and shape == () else shape
+
+
+def check_shape(name: str, value: Value, shape: Shape | None) -> None:
+    if not dims.compatible(shape, declared := declared_shape(value)):
+        raise RunError(
+            f"The feed {name!r} has the shape {dims.describe(shape)}, but the graph takes {dims.describe(declared)}."
+        )
+
+
+def as_feed(name: str, value: Value, given: Any) -> Array:
+    """A read-only array of the value's type. Nothing is lost on the way, but for the rounding of a float."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind in "SUO":
+            array = dtypes.as_array(given)
+    except (ValueError, OverflowError):
+        raise RunError(f"The feed {name!r} is not an array: its rows differ in length.") from None
+    if array.dtype == dtypes.STRING and not all(isinstance(item, bytes) for item in array.flat):
+        raise RunError(f"The feed {name!r} holds objects that are neither numbers nor strings.")
+    wanted = dtypes.as_array(given).dtype if value.dtype is None else value.dtype
+    converted = array if array.dtype == wanted else _converted(array, wanted)
+    if converted is None:
+        raise RunError(
+            f"The feed {name!r} holds {dtypes.name(array.dtype)} values that are not {dtypes.name(wanted)}, "
+            "which the graph takes."
+        )
+    check_shape(name, value, converted.shape)
+    view = np.asarray(converted, order="C").view()
+    view.flags.writeable = False
+    return view
+
+
+def _converted(array: Array, wanted: DType) -> Array | None:
+    if not array.size:
+        return np.empty(array.shape, wanted)
+    source, target = array.dtype, dtypes.storage(wanted)
+    if target.hasobject or not (source.kind in "biu" or dtypes.is_float(source) or source.kind == target.kind == "c"):
+        return None
+    with np.errstate(all="ignore"):
+        result = array.astype(target)
+        if dtypes.is_float(target) or target.kind == "c":
+            faithful = np.array_equal(np.isfinite(result), np.isfinite(array))
+        else:
+            faithful = np.array_equal(result, array)
+    return result.view(wanted) if faithful else None

@@ -1,0 +1,123 @@
+"""Binding a step to its kernel, with what the runtime adds: constants, references and the plain control flow ops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, Final
+
+import numpy as np
+
+from ...graph import Effects, Node, Value, dims, dtypes
+from ...graph.dtypes import Array
+from ...graph.errors import KernelError
+from ...graph.node import MERGES, SWITCHES
+from ...graph.op import keywords
+from ...graph.ops.state import Variable, zeros
+from .plan import Kind, Step
+from .store import Store
+
+DEAD: Final = object()  # in a slot, in place of a value. An empty slot holds None: nothing has come, or ever will
+Kernel = Callable[..., Any]
+
+
+def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
+    """It takes the step's inputs, and `state` and `out` if its op's kernel does."""
+    node = step.node
+    if step.kind is Kind.TRANSFER:
+        return np.copy
+    if node.op == "Const":
+        value = store.constant(node)
+        return lambda: value
+    kernel = _bare_kernel(node)
+    references = [at for at, value in enumerate(node.inputs) if value.is_reference and value not in fed]
+    signature = node.row.signature
+    if signature is None or not any(argument.is_reference for argument in signature.inputs):
+        return _on_references(kernel, references, []) if references else kernel
+    wanted = [at for at, argument in enumerate(signature.input_arguments(node.attrs)) if argument.is_reference]
+    if lacking := [node.inputs[at].name for at in wanted if at not in references]:
+        raise KernelError(f"it needs a reference to a variable, and {lacking[0]!r} is fed or is a plain tensor")
+    written = wanted if Effects.WRITES in node.row.effects else []
+    return _on_references(kernel, [at for at in references if at not in wanted], written)
+
+
+def takes_state(node: Node) -> bool:
+    return node.row.kernel is not None and "state" in keywords(node.row.kernel)
+
+
+def as_outputs(returned: Any) -> list[Any]:
+    """Arrays where a kernel gave bare scalars. References and the dead mark stay as they are."""
+    items: Any = () if returned is None else returned if type(returned) in (tuple, list) else (returned,)
+    return [item if type(item) in _FINISHED else _as_array(item) for item in items]
+
+
+def dereferenced(value: Any) -> Array:
+    return value.read() if isinstance(value, Variable) else value
+
+
+def is_true(predicate: Array) -> bool:
+    """As If and While see it: a scalar that is not zero or empty, or any other tensor that has elements."""
+    return bool(predicate.item()) if predicate.ndim == 0 else predicate.size > 0
+
+
+_FINISHED = (np.ndarray, Variable, object)
+
+
+def _as_array(item: Any) -> Array:
+    return np.array(item, object) if isinstance(item, bytes) else np.asarray(item)
+
+
+def _bare_kernel(node: Node) -> Kernel:
+    if node.row.kernel is not None:
+        return node.row.bind(node.row.kernel, node.attrs)
+    if node.op == "FakeParam":
+        dtype = node.attrs["dtype"]
+        return lambda: zeros(() if dtypes.is_handle(dtype) else (0,), dtype)
+    if node.op in MERGES:
+        return _merge
+    return _switch if node.op in SWITCHES else _loop_condition if node.op == "LoopCond" else _pass_on
+
+
+def _pass_on(*inputs: Any) -> tuple[Any, ...]:
+    return inputs
+
+
+def _loop_condition(predicate: Array) -> Array:
+    if predicate.ndim or predicate.dtype != dtypes.BOOL:
+        raise KernelError(
+            f"the predicate must be a scalar bool, not {dtypes.name(predicate.dtype)}{dims.describe(predicate.shape)}"
+        )
+    return predicate
+
+
+def _switch(data: Any, predicate: Array) -> tuple[Any, Any]:
+    return (DEAD, data) if _loop_condition(predicate) else (data, DEAD)
+
+
+def _merge(*inputs: Any) -> tuple[Any, Array]:
+    position = next(at for at, value in enumerate(inputs) if value is not None and value is not DEAD)
+    return inputs[position], np.array(position, np.int32)
+
+
+def _on_references(kernel: Kernel, read: list[int], written: list[int]) -> Kernel:
+    """Read a reference only as its reader runs, and keep a written variable in its old buffer.
+
+    TensorFlow updates reference variables in place, and graphs rely on it: what waits for an update sees the new
+    value, even through an Identity that ran before.
+    """
+
+    def run(*inputs: Any, **options: Any) -> Any:
+        operands = list(inputs)
+        for position in read:
+            operands[position] = dereferenced(operands[position])
+        buffers = [(inputs[position], inputs[position].value) for position in written]
+        returned = kernel(*operands, **options)
+        for variable, old in buffers:
+            new = variable.value
+            if old is not None and new is not None and new is not old and new.shape == old.shape:
+                returned = old.copy() if returned is old else returned
+                old.flags.writeable = True
+                old[...] = new
+                variable.write(old)
+        return returned
+
+    return run

@@ -1,0 +1,203 @@
+"""The search for an order of tasks that keeps few bytes alive. Tasks and buffers are plain numbers here."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from attrs import frozen
+
+BEAM_WORK = 8_000  # the beam's width times the number of tasks that allocate
+BEAM_MOVES = 40_000  # a wide graph has many moves from each state; the beam narrows to stay within these
+MAX_BEAM_TASKS = 80
+
+
+@frozen
+class Problem:
+    """Tasks are numbered in the file's order. A buffer lives from the task that makes it to the last that reads it."""
+
+    sources: list[list[int]]  # for each task, the tasks that go before it
+    makes: list[list[int]]  # for each task, its new buffers
+    reads: list[list[int]]  # each buffer once
+    reuses: list[list[int]]  # the buffers that can serve as its first new one, if it is their last reader
+    sizes: list[int]  # for each buffer
+    kept: set[int]  # the buffers that outlive the tasks
+
+
+def by_priority(sources: Sequence[Sequence[int]], priorities: Sequence[int] | None = None) -> list[int]:
+    """Each time, the ready task with the lowest priority, by default its number. Tasks on a cycle are left out."""
+    priorities = range(len(sources)) if priorities is None else priorities
+    followers, waiting = _followers(sources), [len(own) for own in sources]
+    ready = sorted((priorities[task], task) for task, count in enumerate(waiting) if not count)
+    order: list[int] = []
+    while ready:
+        _, task = heapq.heappop(ready)
+        order.append(task)
+        for follower in followers[task]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                heapq.heappush(ready, (priorities[follower], follower))
+    return order
+
+
+def peak(problem: Problem, order: Sequence[int]) -> int:
+    sizes, unread = problem.sizes, _reader_counts(problem)
+    live = most = 0
+    for task in order:
+        made = problem.makes[task]
+        live += sum([sizes[buffer] for buffer in made])
+        reused = any(unread[buffer] == 1 for buffer in problem.reuses[task])
+        most = max(most, live - sizes[made[0]] if reused else live)
+        for buffer in problem.reads[task]:
+            unread[buffer] -= 1
+        live -= sum([sizes[buffer] for buffer in (*made, *problem.reads[task]) if not unread[buffer]])
+    return most
+
+
+def lean_order(problem: Problem, file_order: list[int]) -> list[int]:
+    """The best of several heuristics, and of a beam search on a small problem. The file's order wins a tie."""
+    best, lowest, bound = file_order, peak(problem, file_order), _lower_bound(problem)
+    for search in (_with_early_frees, _depth_first, _beam):
+        if lowest > bound and (order := search(problem, best)) and (found := peak(problem, order)) < lowest:
+            best, lowest = order, found
+    return best
+
+
+def _followers(sources: Sequence[Collection[int]]) -> list[list[int]]:
+    followers: list[list[int]] = [[] for _ in sources]
+    for task, own in enumerate(sources):
+        for source in own:
+            followers[source].append(task)
+    return followers
+
+
+def _readers(problem: Problem) -> list[list[int]]:
+    readers: list[list[int]] = [[] for _ in problem.sizes]
+    for task, buffers in enumerate(problem.reads):
+        for buffer in buffers:
+            readers[buffer].append(task)
+    return readers
+
+
+def _reader_counts(problem: Problem) -> list[int]:
+    """A kept buffer has one more reader, which never comes."""
+    return [len(own) + (buffer in problem.kept) for buffer, own in enumerate(_readers(problem))]
+
+
+def _lower_bound(problem: Problem) -> int:
+    """No order takes less than the hungriest task does alone."""
+    tasks = zip(problem.makes, problem.reads, problem.reuses, strict=True)
+    held = ((*(made[1:] if reuses else made), *read) for made, read, reuses in tasks)
+    return max((sum([problem.sizes[buffer] for buffer in buffers]) for buffers in held), default=0)
+
+
+def _depth_first(problem: Problem, valid: list[int]) -> list[int]:
+    """Finish one operand before starting the next, first the one that needs most beyond what it leaves behind."""
+    left = [sum([problem.sizes[buffer] for buffer in made]) for made in problem.makes]
+    need = [0] * len(valid)
+    operands: list[list[int]] = [[] for _ in valid]
+    for task in valid:
+        operands[task] = sorted(dict.fromkeys(problem.sources[task]), key=lambda source: left[source] - need[source])
+        held = 0
+        for source in operands[task]:
+            need[task] = max(need[task], held + need[source])
+            held += left[source]
+        need[task] = max(need[task], held + left[task])
+        if not problem.makes[task]:  # it hands on what it reads
+            left[task] = sum([problem.sizes[buffer] for buffer in problem.reads[task]])
+    needed = {source for own in problem.sources for source in own}
+    ends = sorted((task for task in valid if task not in needed), key=lambda task: left[task] - need[task])
+    done: dict[int, None] = {}
+    stack = [(task, False) for task in reversed(ends)]
+    while stack:
+        task, ready = stack.pop()
+        if ready:
+            done[task] = None
+        elif task not in done:
+            stack.append((task, True))
+            stack += [(source, False) for source in reversed(operands[task])]
+    return _with_early_frees(problem, list(done))
+
+
+def _with_early_frees(problem: Problem, guide: list[int]) -> list[int]:
+    """Follow `guide`, but run at once any ready task that frees as much as it takes."""
+    sizes, readers, unread = problem.sizes, _readers(problem), _reader_counts(problem)
+    followers, waiting = _followers(problem.sources), [len(own) for own in problem.sources]
+    growth = [
+        sum([sizes[buffer] for buffer in made if unread[buffer]]) - sum([sizes[b] for b in read if unread[b] == 1])
+        for made, read in zip(problem.makes, problem.reads, strict=True)
+    ]
+    done: dict[int, None] = {}
+    for first in guide:
+        pending = [first]
+        while pending:
+            task = pending.pop()
+            if task in done:
+                continue
+            done[task] = None
+            affected = list(followers[task])
+            for follower in affected:
+                waiting[follower] -= 1
+            for buffer in problem.reads[task]:
+                unread[buffer] -= 1
+                if unread[buffer] == 1 and buffer not in problem.kept:
+                    last = next(reader for reader in readers[buffer] if reader not in done)
+                    growth[last] -= sizes[buffer]
+                    affected.append(last)
+            pending += [other for other in reversed(affected) if not waiting[other] and growth[other] <= 0]
+    return list(done)
+
+
+class _Partial(NamedTuple):
+    """An order so far. Sets of tasks are the bits of an integer."""
+
+    peak: int
+    live: int
+    done: int
+    ready: tuple[int, ...]
+    order: tuple[int, ...]
+
+
+def _beam(problem: Problem, valid: list[int]) -> list[int] | None:
+    """Extend the most promising partial orders by one task at a time. On a dozen tasks or so it misses nothing."""
+    rounds = sum(map(bool, problem.makes))
+    if rounds > MAX_BEAM_TASKS or len(valid) > 8 * MAX_BEAM_TASKS:
+        return None
+    sizes, followers = problem.sizes, _followers([set(own) for own in problem.sources])
+    needs = [sum(1 << source for source in set(own)) for own in problem.sources]
+    never = 1 << len(valid)
+    readers = [sum(1 << task for task in own) + never * (b in problem.kept) for b, own in enumerate(_readers(problem))]
+
+    def extended(state: _Partial, pending: list[int]) -> _Partial:
+        """With these tasks, and then all that allocate nothing: those can only help."""
+        most, live, done, _, order = state
+        ready = [task for task in state.ready if task not in pending]
+        while pending:
+            task = pending.pop()
+            made, done, order = problem.makes[task], done | 1 << task, (*order, task)
+            live += sum([sizes[buffer] for buffer in made])
+            reused = any(not readers[buffer] & ~done for buffer in problem.reuses[task])
+            most = max(most, live - sizes[made[0]] if reused else live)
+            live -= sum([sizes[buffer] for buffer in (*made, *problem.reads[task]) if not readers[buffer] & ~done])
+            for follower in followers[task]:
+                if not needs[follower] & ~done:
+                    (ready if problem.makes[follower] else pending).append(follower)
+        return _Partial(most, live, done, tuple(ready), order)
+
+    first = [task for task in valid if not needs[task]]
+    states = [extended(_Partial(0, 0, 0, tuple(first), ()), [task for task in first if not problem.makes[task]])]
+    to_beat = peak(problem, valid)
+    for _ in range(rounds):
+        best: dict[int, _Partial] = {}
+        moves = 0
+        for state in states:
+            for task in state.ready:
+                after = extended(state, [task])
+                if after.peak < (best[after.done].peak if after.done in best else to_beat):
+                    best[after.done] = after
+            moves += len(state.ready)
+            if moves > BEAM_MOVES // rounds:
+                break
+        states = heapq.nsmallest(BEAM_WORK // rounds, best.values(), key=lambda state: state.peak + state.live)
+    return list(states[0].order) if states else None

@@ -1,0 +1,53 @@
+"""Settles the order of accesses to state that no edge orders, so that no result depends on the plan's order.
+
+Where a graph leaves it open, reads go before writes, and writes go in the file's order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from ...graph import Effects, Node, Value, dtypes
+from .ordering import by_priority
+from .sharing import Sharing
+
+_WORLD = "world"  # what a writer without a handle writes to: the terminal, say
+Accesses = dict[Hashable, bool]  # for each piece of state, whether it is written
+
+
+def accesses(node: Node, sharing: Sharing) -> Accesses:
+    """A value that shares a reference variable's buffer shows later writes, so using it is a read too."""
+    writes = not node.row.pure and bool(node.effects & (Effects.WRITES | Effects.UNKNOWN))
+    found: Accesses = {}
+    for value in node.inputs:
+        origin = sharing.origin(value)
+        if origin.is_reference or origin.dtype == dtypes.RESOURCE:
+            written = writes and (value.is_reference or not origin.is_reference)
+            found[_identity(origin)] = written or found.get(_identity(origin), False)
+    if writes and not any(found.values()):
+        found[_WORLD] = True
+    return found
+
+
+def settle(sources: list[list[int]], touched: Mapping[int, Accesses]) -> None:
+    """Add to each task's `sources` whatever must go before it for the sake of the state that both touch."""
+    writers = {task for task, own in touched.items() if any(own.values())}
+    if not writers:
+        return
+    last_write: dict[Hashable, int] = {}
+    reads: dict[Hashable, list[int]] = {}
+    priorities: Sequence[int] = [task + len(sources) * (task in writers) for task in range(len(sources))]
+    for task in by_priority(sources, priorities):
+        for state, written in touched.get(task, {}).items():
+            if state in last_write:
+                sources[task].append(last_write[state])
+            if written:
+                sources[task] += reads.pop(state, ())
+                last_write[state] = task
+            else:
+                reads.setdefault(state, []).append(task)
+
+
+def _identity(origin: Value) -> Hashable:
+    attrs = origin.node.attrs
+    return (attrs.get("container"), name) if (name := attrs.get("shared_name")) else origin

@@ -1,0 +1,92 @@
+"""What an executor keeps between runs: variables, tables, random generators and decoded constants."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from attrs import frozen
+
+from ...graph import Module, Node
+from ...graph.dtypes import Array
+from ...graph.errors import KernelError
+from ...graph.ops.state import Variable
+from ...graph.tensor import Tensor
+
+K = TypeVar("K")
+T = TypeVar("T")
+
+
+class Store:
+    """State goes by name, so plans made from differently optimized copies of a module share it."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._shared: dict[tuple[str, str], Any] = {}
+        self._private: dict[str, Any] = {}
+        self._constants: dict[tuple[str, str, Tensor], Array] = {}
+        self._lock = threading.RLock()
+
+    def shared(self, container: str, name: str, create: Callable[[], T]) -> T:
+        return self._made_once(self._shared, (container, name), create)
+
+    def private(self, owner: str, create: Callable[[], T]) -> T:
+        return self._made_once(self._private, owner, create)
+
+    def constant(self, node: Node) -> Array:
+        """A Const's value, spelled out once, read-only, in a buffer of its own."""
+        tensor = node.attrs.tensor("value")
+        if tensor is None:
+            raise KernelError("it has no value")
+        key = node.graph.name, node.name, tensor
+        if key not in self._constants:
+            array = np.array(tensor.array(), order="C")
+            array.flags.writeable = False
+            self._constants.setdefault(key, array)
+        return self._constants[key]
+
+    def variables(self) -> dict[str, Array]:
+        with self._lock:
+            shared = dict(self._shared)
+        return {
+            f"{container}/{name}" if container else name: item.value.copy()
+            for (container, name), item in shared.items()
+            if isinstance(item, Variable) and item.value is not None
+        }
+
+    def _made_once(self, objects: dict[K, Any], key: K, create: Callable[[], T]) -> T:
+        if key not in objects:
+            with self._lock:
+                if key not in objects:
+                    objects[key] = create()
+        return objects[key]
+
+
+@frozen
+class NodeState:
+    """The store as one node sees it. `scope` names the calls that led to it: each has its own random generators."""
+
+    _store: Store
+    _scope: str
+    node_name: str
+
+    def shared(self, container: str, name: str, create: Callable[[], T]) -> T:
+        return self._store.shared(container, name, create)
+
+    def private(self, create: Callable[[], T]) -> T:
+        return self._store.private(self._scope + self.node_name, create)
+
+    def read_asset(self, path: bytes) -> bytes:
+        asset = self._store.module.assets.get(os.fsdecode(path))
+        if asset is None:
+            raise KernelError(f"{os.fsdecode(path)!r} is not one of the model's assets, and no other file may be read")
+        return bytes(asset)
+
+    def read_checkpoint(self, key: str) -> Tensor:
+        tensor = self._store.module.checkpoint.get(key)
+        if tensor is None:
+            raise KernelError(f"the model's checkpoint has no tensor {key!r}")
+        return tensor
