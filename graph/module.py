@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from . import edits, schema, wire
 from .attributes import Attrs
@@ -20,12 +20,43 @@ from .tensor import Tensor
 
 # In a function's body these are its own affair, and no effect of calling it.
 _INTERNAL_EFFECTS = Effects.CALLS | Effects.CONTROL
+CHECKPOINT_PREFIX = b"variables/variables"  # what a saver is fed; restoring reads `Module.checkpoint`, not this path
 
 
 @frozen
 class StartupStep:
     targets: tuple[str, ...]
     feeds: Mapping[str, bytes]  # scalar strings, by tensor name
+
+
+@frozen
+class Saver:
+    """The nodes that write and read a checkpoint."""
+
+    filename: str  # the tensor that is fed the checkpoint's prefix
+    save_tensor: str
+    restore_op: str
+    settings: bytes = b""  # the SaverDef's other fields
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return self.filename, self.save_tensor, self.restore_op
+
+
+@frozen
+class Packaging:
+    """What a MetaGraph or a SavedModel holds that has no bearing on running it."""
+
+    info: bytes = b""  # the MetaInfoDef, less its tags
+    tags: tuple[str, ...] = ()
+    collections: Mapping[str, schema.Message] = field(factory=dict[str, schema.Message])  # CollectionDefs by key
+    unknown: tuple[wire.Piece, ...] = ()  # the MetaGraphDef's other fields
+    had_object_graph: bool = False
+    is_saved_model: bool = False
+    extra_assets: Mapping[str, Extent] = field(factory=dict[str, Extent])  # by their paths in the model's folder
+    # The SavedModel's other MetaGraphs by their tags, and the whole checkpoint, which they share with this one.
+    siblings: tuple[tuple[tuple[str, ...], wire.Payload], ...] = ()
+    shared_checkpoint: Mapping[str, Tensor] = field(factory=dict[str, Tensor])
 
 
 class Module:
@@ -43,9 +74,25 @@ class Module:
         self.signatures: Mapping[str, schema.Message] = {}  # SignatureDefs by key; never edited in place
         self.checkpoint: Mapping[str, Tensor] = {}  # what the saver restores, by checkpoint key
         self.assets: Mapping[str, Extent] = {}  # by the path that the graph is fed for each
-        self.startup: tuple[StartupStep, ...] = ()  # what a loader runs first: the saver's restore, then init ops
+        self.asset_feeds: Mapping[str, str] = {}  # the path that each asset's tensor is fed, by the tensor's name
+        self.saver: Saver | None = None
+        self.init_op: str | None = None  # what a loader runs once the variables are restored
+        self.packaging = Packaging()
+        # The tensors that it was optimized for. They make its signature, if it is to be served and has none.
+        self.inputs: tuple[str, ...] = ()
+        self.outputs: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
         self._effects: dict[Function, Effects] = {}
+
+    @property
+    def startup(self) -> tuple[StartupStep, ...]:
+        """What a loader runs first: the saver's restore, if there is a checkpoint, then the init op."""
+        steps: list[StartupStep] = []
+        if self.saver and self.checkpoint:
+            steps.append(StartupStep((self.saver.restore_op,), {self.saver.filename: CHECKPOINT_PREFIX}))
+        if self.init_op:
+            steps.append(StartupStep((self.init_op,), {name: path.encode() for name, path in self.asset_feeds.items()}))
+        return tuple(steps)
 
     def row(self, op: str) -> Op:
         function = self.functions.get(op)

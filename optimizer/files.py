@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -11,13 +12,33 @@ from ..graph.formats import read_model, write_model
 from .plugins import installed
 
 
-def load(source: str | PathLike[str] | bytes | Any) -> Module:
-    """Read a model from a path, from bytes, or from one of TensorFlow's protos. Weights stay in the file until needed."""
+def load(
+    source: str | PathLike[str] | bytes | Any,
+    *,
+    tags: str | Iterable[str] | None = None,
+    signature: str | Iterable[str] | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+) -> Module:
+    """Read a model from a path, from bytes, or from one of TensorFlow's protos. Weights stay in the file until needed.
+
+    `tags` chooses among a SavedModel's MetaGraphs. With `signature`, one key or several, the others are left out.
+    `checkpoint` is read instead of the one that comes with the model.
+    """
     if hasattr(source, "SerializeToString"):
         source = cast(Any, source).SerializeToString(deterministic=True)
-    return read_model(source if isinstance(source, bytes) else Path(source), installed().registry())
+    return read_model(
+        source if isinstance(source, bytes) else Path(source),
+        installed().registry(),
+        [tag.strip() for words in _several(tags) for tag in words.split(",")],
+        _several(signature),
+        None if checkpoint is None else Path(checkpoint),
+    )
 
 
 def save(module: Module, path: str | PathLike[str]) -> None:
     """Write a model, whole or not at all, in the form that the path's ending names."""
     write_model(module, Path(path))
+
+
+def _several(words: str | Iterable[str] | None) -> list[str]:
+    return [words] if isinstance(words, str) else list(words or ())

@@ -19,17 +19,25 @@ PATH = click.Path(path_type=Path, readable=False)  # regraft reports a missing o
 @frozen
 class ModelSource:
     path: Path
+    tags: tuple[str, ...] = ()
+    signatures: tuple[str, ...] = ()
+    checkpoint: Path | None = None
 
     def load(self) -> Module:
-        return load(self.path)
+        return load(self.path, tags=self.tags, signature=self.signatures, checkpoint=self.checkpoint)
 
 
 def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives the command a `model: ModelSource`."""
 
     @click.argument("model", type=PATH)
+    @click.option("--signature", metavar="KEY", multiple=True, help="Use only this signature. May be repeated.")
+    @click.option("--tag", metavar="TAG", multiple=True, help="A tag of the MetaGraph to use. May be repeated.")
+    @click.option("--checkpoint", metavar="PREFIX", type=PATH, help="The variables. Default: those beside MODEL.")
     @functools.wraps(command)
-    def with_source(model: Path, **options: Any) -> Any:
-        return command(model=ModelSource(model), **options)
+    def with_source(
+        model: Path, tag: tuple[str, ...], signature: tuple[str, ...], checkpoint: Path | None, **options: Any
+    ) -> Any:
+        return command(model=ModelSource(model, tag, signature, checkpoint), **options)
 
     return with_source

@@ -1,0 +1,126 @@
+"""Finding a checkpoint, and reading one of either version."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from .. import attributes, dtypes
+from ..dtypes import Array, DType
+from ..errors import Error, FormatError, listing
+from ..extent import Extent
+from ..tensor import DerivedTensor, EncodedTensor, Tensor
+from . import foreign, proto_text
+from .bundle import read_bundle
+from .folder import Folder
+from .messages import parsed, serialized
+from .slices import Region, SlicedTensor, region_of, region_shape, slice_key, stored_type
+from .table import Table
+
+_PART = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$", re.IGNORECASE)
+_STATE_FILE = "checkpoint"
+
+
+def prefix_of(path: Path) -> Path:
+    """The prefix that is meant by a prefix, one of a checkpoint's files, or its folder."""
+    if not path.is_dir():
+        return path if index_of(path) else path.parent / _PART.sub("", path.name)
+    if path.name and index_of(path):  # a folder beside a checkpoint of the same name
+        return path
+    if index_of(path / "variables" / "variables"):
+        return path / "variables" / "variables"
+    if latest := _latest(path):
+        return latest
+    names = sorted({_PART.sub("", file.name) for file in path.iterdir() if _PART.search(file.name)})
+    if len(names) > 1:
+        raise Error(f"{path} holds several checkpoints. Name one of them: {listing(names)}.")
+    if not names:
+        raise Error(f"{path} holds no saved_model.pb, .meta file or checkpoint. Give the folder that does, or a file.")
+    return path / names[0]
+
+
+def beside(prefix: Path, suffix: str) -> Path | None:
+    """The file with this ending in either case, if there is one."""
+    paths = (Path(f"{prefix}{ending}") for ending in (suffix, suffix.upper()))
+    return next((path for path in paths if path.is_file()), None)
+
+
+def index_of(prefix: Path) -> Path | None:
+    return beside(prefix, ".index")
+
+
+def files_of(prefix: Path) -> list[Path]:
+    """A checkpoint's index, or the tables of a version 1 checkpoint; none if there is no such checkpoint."""
+    if index := index_of(prefix):
+        return [index]
+    shards = sorted(prefix.parent.glob(f"{glob.escape(prefix.name)}-{'[0-9]' * 5}-of-{'[0-9]' * 5}"))
+    return shards or ([prefix] if prefix.is_file() else [])
+
+
+def read_checkpoint(folder: Folder, prefix: Path) -> dict[str, Tensor]:
+    """Its tensors by key. Their values stay in the files."""
+    files = files_of(prefix)
+    if not files:
+        raise Error(f"There is no checkpoint {prefix}: {prefix.name}.index is missing.")
+
+    def read(path: Path) -> tuple[Extent, str]:
+        return folder.read(str(path.relative_to(folder.path))), str(path)
+
+    try:
+        if index_of(prefix):
+            return read_bundle(read(files[0])[0], lambda suffix: read(Path(f"{prefix}{suffix}")))
+        if files != [prefix]:
+            count = int(files[0].name[-5:])
+            return _read_version_1(read(Path(f"{prefix}-{shard:05}-of-{count:05}")) for shard in range(count))
+        return _read_version_1([read(prefix)])
+    except FormatError as error:
+        if complaint := foreign.complaint(bytes(read(files[0])[0].part(0, proto_text.HEAD_BYTES))):
+            raise FormatError(f"{files[0]} {complaint}") from None
+        raise FormatError(f"{files[0]} is not a readable checkpoint: {error}.") from None
+
+
+def _latest(folder: Path) -> Path | None:
+    """The prefix that the folder's state file names. Only its last part counts, since the folder may have moved."""
+    state = folder / _STATE_FILE
+    if not state.is_file():
+        return None
+    try:
+        named = proto_text.parse(bytes(Folder(state).read(_STATE_FILE)), "CheckpointState").model_checkpoint_path
+    except FormatError as error:
+        raise FormatError(f"{state} cannot be read: {error}. Name the checkpoint itself.") from None
+    name = _PART.sub("", re.split(r"[/\\]", named)[-1])
+    return folder / name if name.strip(".") and "\0" not in name and files_of(folder / name) else None
+
+
+def _read_version_1(files: Iterable[tuple[Extent, str]]) -> dict[str, Tensor]:
+    """Each table lists its slices under the empty key, and holds each as a TensorProto."""
+    types: dict[str, tuple[DType, tuple[int, ...]]] = {}
+    parts: dict[str, list[tuple[Region, Tensor]]] = {}
+    for data, file in files:
+        table = Table(data)
+        for meta in parsed("SavedTensorSlices", table.get(b"") or b"").meta.tensor:
+            dtype, shape = types.setdefault(meta.name, stored_type(meta.name, meta.type, meta.shape))
+            for region in map(region_of, meta.slice):
+                part_shape = region_shape(meta.name, region, shape)
+                read = partial(_read_slice, table, file, meta.name, region, dtype, part_shape)
+                parts.setdefault(meta.name, []).append((region, DerivedTensor(dtype, part_shape, read)))
+    return {key: SlicedTensor(key, *types[key], parts[key]) for key in parts}
+
+
+def _read_slice(table: Table, file: str, key: str, region: Region, dtype: DType, shape: tuple[int, ...]) -> Array:
+    try:
+        row = table.get(slice_key(key.encode(), region))
+        if row is None:
+            raise FormatError("its values are missing")
+        proto = parsed("SavedTensorSlices", row).data.data
+        proto.dtype = dtypes.to_number(dtype)
+        proto.tensor_shape.CopyFrom(attributes.shape_to_proto(shape))
+        tensor = EncodedTensor(serialized(proto))
+        if tensor.compact:
+            raise FormatError("it has too few values")
+        return tensor.array()
+    except FormatError as error:
+        raise FormatError(f"{file} is damaged where it holds {key!r}: {error}. Get a fresh copy of it.") from None

@@ -1,0 +1,99 @@
+"""A MetaGraph's collections, and the nodes that their entries name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from .. import schema, wire
+from ..graph import Graph, split_name
+from ..module import Module
+from .messages import copied, parsed, serialized
+
+LOCAL_VARIABLES = "local_variables"
+VARIABLES = (
+    "variables",
+    LOCAL_VARIABLES,
+    "trainable_variables",
+    "model_variables",
+    "moving_average_variables",
+    "metric_variables",
+    "global_step",
+)
+_NAME = "name"
+# For each kind of entry, the fields that lead to names: by number, a name or the kind of a nested message.
+_LAYOUTS: Mapping[str, Mapping[int, str]] = {
+    "variable": dict.fromkeys((1, 2, 3), _NAME),
+    "savers": dict.fromkeys((1, 2, 3), _NAME),
+    "queue_runners": dict.fromkeys((1, 2, 3, 4), _NAME),
+    "cond_context": {2: _NAME, 3: _NAME, 5: "values", 6: "context"},
+    "while_context": dict.fromkeys((5, 6, 7, 8, 10, 11), _NAME) | {9: "values", 12: "context"},
+    "context": {1: "cond_context", 2: "while_context"},
+    "values": {1: _NAME, 2: "pair"},
+    "pair": {1: _NAME, 2: _NAME},
+}
+_KINDS = dict.fromkeys(VARIABLES, "variable") | {
+    key: key for key in ("savers", "queue_runners", "cond_context", "while_context")
+}
+
+
+def has(graph: Graph, name: str) -> bool:
+    """Whether the graph has this node or tensor."""
+    node_name, port = split_name(name)
+    node = graph.nodes.get(node_name)
+    return node is not None and (port is None or port < len(node.outputs) or not node.row.known)
+
+
+def named_in(module: Module, *keys: str) -> list[str]:
+    """The nodes and tensors that the entries of these collections cannot be imported without."""
+    names: list[str] = []
+    for key in keys:
+        if collection := module.packaging.collections.get(key):
+            names += collection.node_list.value
+            if key in _KINDS:
+                names += [name for entry in collection.bytes_list.value for name in _names(entry, _KINDS[key])]
+    return [name for name in dict.fromkeys(names) if has(module.graph, name)]
+
+
+def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
+    """The collections without the entries that name deleted nodes, and the keys of those that lost any."""
+    graph = module.graph
+    kept: dict[str, schema.Message] = {}
+    shortened: list[str] = []
+    for key, original in module.packaging.collections.items():
+        collection = copied(original)
+        kind = collection.WhichOneof("kind")
+        if kind == "node_list":
+            entries = collection.node_list.value
+            left = [name for name in entries if has(graph, name)]
+        elif kind == "bytes_list" and key in _KINDS:
+            entries = collection.bytes_list.value
+            left = [entry for entry in entries if all(has(graph, name) for name in _names(entry, _KINDS[key]))]
+            left = [_mended_variable(graph, entry) for entry in left] if key in VARIABLES else left
+        else:
+            kept[key] = collection
+            continue
+        if len(left) < len(entries):
+            shortened.append(key)
+        entries[:] = left
+        if left:
+            kept[key] = collection
+    return kept, shortened
+
+
+def _mended_variable(graph: Graph, entry: bytes) -> bytes:
+    """A variable can do without the name of its initial value."""
+    variable = parsed("VariableDef", entry)
+    if not has(graph, variable.initial_value_name):
+        variable.ClearField("initial_value_name")
+    return serialized(variable)
+
+
+def _names(entry: bytes, kind: str) -> Iterator[str]:
+    pending = [(entry, kind)]
+    while pending:
+        data, kind = pending.pop()
+        if kind != _NAME:
+            layout = _LAYOUTS[kind]
+            pending += [(field, layout[number]) for number, field in wire.delimited(data) if number in layout]
+        elif data:
+            yield data.decode(errors="replace")

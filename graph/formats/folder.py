@@ -1,0 +1,62 @@
+"""A model's folder, out of which no name or link may lead."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ..errors import Error
+from ..extent import Extent, OpenFile
+
+_SMALL_BYTES = 64 * 1024  # read at once, so that a thousand small assets do not hold a thousand files open
+
+
+class Folder:
+    def __init__(self, anchor: Path) -> None:
+        """The folder of this file, which is the model's main one."""
+        self.path = anchor.parent
+        self._root = _real(self.path)
+        # A Hugging Face cache keeps the files of one repository in `blobs`, and its snapshots only link to them.
+        store = _real(anchor).parent
+        in_cache = store.name == "blobs" and self._root.is_relative_to(store.parent / "snapshots")
+        self._store = store if in_cache else None
+        self.opened: list[Path] = []
+
+    def confined(self, name: str) -> Path:
+        """Where a name in the folder really leads."""
+        real = None if "\0" in name else _real(self.path / name)
+        if real is None or not (real.is_relative_to(self._root) or real.parent == self._store):
+            raise Error(
+                f"{name!r} leads out of the folder {self.path}, and regraft reads nothing outside a model. "
+                "If it is a link that you trust, copy the folder with `cp -rL` and give the copy."
+            )
+        return real
+
+    def read(self, name: str) -> Extent:
+        real = self.confined(name)
+        if not real.is_file():
+            raise Error(f"{self.path / name} is {'not a file' if real.exists() else 'missing'}. Copy the whole model.")
+        self.opened.append(real)
+        data = OpenFile(real).whole()
+        return Extent.of(bytes(data)) if len(data) <= _SMALL_BYTES else data
+
+    def read_tree(self, name: str) -> dict[str, Extent]:
+        """Every file under a subfolder, if there is one, by its path in the model."""
+        files: dict[str, Extent] = {}
+        seen: set[Path] = set()
+        pending = [name] if os.path.lexists(self.path / name) else []
+        while pending:
+            name = pending.pop()
+            real = self.confined(name)
+            if not real.is_dir():
+                files[name] = self.read(name)
+            elif real in seen or real == self._root:
+                raise Error(f"{self.path / name} is a second link to a folder of the model. Remove it.")
+            else:
+                seen.add(real)
+                pending += [f"{name}/{child.name}" for child in real.iterdir()]
+        return dict(sorted(files.items()))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # unlike Path.resolve, it does not raise on a loop of links

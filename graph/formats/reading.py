@@ -1,0 +1,111 @@
+"""From what a user names to a Module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from ..errors import Error, FormatError, GraphError
+from ..extent import Extent, OpenFile
+from ..module import Module
+from ..op import Registry
+from . import checkpoint, foreign, forms, proto_text, saved_model, savers
+from .folder import Folder
+from .forms import Form
+from .graph_def import read_graph_def
+from .messages import serialized
+from .meta_graph import read_meta_graph, select_signatures
+
+
+def read_model(
+    source: Path | bytes,
+    registry: Registry,
+    tags: Sequence[str] = (),
+    signatures: Sequence[str] = (),
+    checkpoint_path: Path | None = None,
+) -> Module:
+    name = "The model" if isinstance(source, bytes) else str(source)
+    try:
+        path = None if isinstance(source, bytes) else _model_file(source)
+        data = Extent.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
+        name = str(path or name)
+        form, module = _parse(data, name, registry, tags)
+        if signatures:
+            select_signatures(module, signatures)
+        if path:
+            module.files = (path.resolve(),)
+        _read_companions(module, form, path, checkpoint_path)
+    except OSError as error:
+        raise Error(f"Cannot read {error.filename or name}: {error.strerror}.") from None
+    except GraphError as error:
+        raise GraphError(f"{name}: {error}") from None
+    return module
+
+
+def _model_file(path: Path) -> Path:
+    """The file with the graph in it, given that file, a SavedModel's folder or anything that names a checkpoint."""
+    if path.is_dir():
+        if main := saved_model.main_file(path):
+            Folder(main).confined(main.name)
+            return main
+        if (path / "saved_model.cpb").exists():
+            raise Error(f"{path} is a chunked SavedModel. Save it again without experimental_image_format.")
+    elif path.suffix.lower() in (".pb", ".pbtxt", ".meta"):
+        return path
+    prefix = checkpoint.prefix_of(path)
+    if meta := checkpoint.beside(prefix, ".meta"):
+        Folder(meta).confined(meta.name)
+        return meta
+    if path.is_dir() or checkpoint.index_of(prefix):
+        raise Error(f"{path} is a checkpoint, with no graph beside it. Give the model, and this as its --checkpoint.")
+    return path
+
+
+def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> tuple[Form, Module]:
+    head = bytes(data.part(0, proto_text.HEAD_BYTES))
+    if complaint := foreign.complaint(head):
+        raise Error(f"{name} {complaint}")
+    try:
+        if proto_text.is_text(head):
+            form = forms.of_text(head)
+            data = Extent.of(serialized(proto_text.parse(bytes(data), form.value)))
+        else:
+            form = forms.of_binary(data) or _form_by_name(name)
+        if form is Form.SAVED_MODEL:
+            return form, saved_model.read_saved_model(data, registry, tags)
+        module = (read_meta_graph if form is Form.META_GRAPH else read_graph_def)(data, registry)
+    except FormatError as error:
+        raise FormatError(f"{name} is not a readable TensorFlow graph: {error}.") from None
+    if tags and set(tags) != set(module.packaging.tags):
+        raise saved_model.unknown_tags(tags, [module.packaging.tags])
+    return form, module
+
+
+def _form_by_name(name: str) -> Form:
+    if Path(name).name.lower() in saved_model.FILE_NAMES:
+        return Form.SAVED_MODEL
+    return Form.META_GRAPH if name.lower().endswith(".meta") else Form.GRAPH_DEF
+
+
+def _read_companions(module: Module, form: Form, path: Path | None, checkpoint_path: Path | None) -> None:
+    """The assets and the checkpoint."""
+    folder, prefix = Folder(path) if path else None, None
+    if path and folder and form is Form.SAVED_MODEL:
+        saved_model.read_assets(module, folder)
+        module.files += (folder.path.resolve(),) if path.name.lower() in saved_model.FILE_NAMES else ()
+        prefix = folder.path / saved_model.VARIABLES
+        if not checkpoint.files_of(prefix) and not savers.restored_keys(module):
+            prefix = None
+    elif path and form is Form.META_GRAPH and checkpoint.files_of(path.with_suffix("")):
+        prefix = path.with_suffix("") if path.suffix else None
+    if checkpoint_path:
+        prefix = checkpoint.prefix_of(checkpoint_path)
+        folder = Folder(next(iter(checkpoint.files_of(prefix)), prefix))
+    if folder and prefix:
+        tensors = checkpoint.read_checkpoint(folder, prefix)
+        savers.attach(module, tensors, str(prefix))
+        module.files += tuple(folder.opened)
+        if module.packaging.siblings:
+            module.packaging = evolve(module.packaging, shared_checkpoint=tensors)

@@ -1,0 +1,60 @@
+"""The SavedModel: MetaGraphs, and a folder with their checkpoint and assets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from .. import wire
+from ..errors import Error, FormatError
+from ..module import Module
+from ..op import Registry
+from .folder import Folder
+from .meta_graph import ASSETS_FOLDER, read_meta_graph, tags_of
+
+FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+VARIABLES = "variables/variables"
+SERVE = "serve"
+VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
+
+
+def main_file(folder: Path) -> Path | None:
+    """None if the folder is no SavedModel."""
+    found = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.name.lower() in FILE_NAMES}
+    return next((found[name] for name in FILE_NAMES if name in found), None)
+
+
+def read_saved_model(payload: wire.Payload, registry: Registry, tags: Sequence[str]) -> Module:
+    """Without tags, the only MetaGraph or the one for serving, and the others come along unread."""
+    graphs = [(tags_of(data), data) for key, data in wire.fields(payload) if key == META_GRAPH]
+    if not graphs:
+        raise FormatError("it holds no MetaGraph")
+    wanted = set(tags or (graphs[0][0] if len(graphs) == 1 else [SERVE]))
+    chosen = next((graph for graph in graphs if set(graph[0]) == wanted), None)
+    if chosen is None:
+        raise unknown_tags(tags, [found for found, _ in graphs])
+    module = read_meta_graph(chosen[1], registry)
+    siblings = () if tags else tuple(graph for graph in graphs if graph is not chosen)
+    module.packaging = evolve(module.packaging, is_saved_model=True, siblings=siblings)
+    return module
+
+
+def unknown_tags(tags: Sequence[str], tag_sets: Sequence[Sequence[str]]) -> Error:
+    there_are = " or ".join(repr(",".join(found)) for found in tag_sets if found)
+    fault = f"no MetaGraph tagged {','.join(tags)!r}" if tags else "several MetaGraphs"
+    return Error(f"The model has {fault}. " + (f"Give --tag {there_are}." if there_are else "It has no tags."))
+
+
+def read_assets(module: Module, folder: Folder) -> None:
+    module.assets = folder.read_tree(ASSETS_FOLDER)
+    module.packaging = evolve(module.packaging, extra_assets=folder.read_tree(f"{ASSETS_FOLDER}.extra"))
+    for path in module.asset_feeds.values():
+        if path not in module.assets and not folder.confined(path).is_dir():
+            raise Error(f"The asset {path!r} is missing from {folder.path}. Copy the whole model.")
+
+
+def write_saved_model(meta_graph: list[wire.Piece], module: Module) -> list[wire.Piece]:
+    siblings = [piece for _, data in module.packaging.siblings for piece in wire.nested(META_GRAPH, [data])]
+    return [wire.field(VERSION, wire.varint(1)), *wire.nested(META_GRAPH, meta_graph), *siblings]

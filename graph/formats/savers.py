@@ -1,0 +1,132 @@
+"""A graph's saver: what it restores, whether a checkpoint suits it, and making one where there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import dims, dtypes, schema
+from ..errors import Error, listing
+from ..graph import Graph, split_name
+from ..module import Module, Saver
+from ..node import Node, Value
+from ..order import reachable
+from ..tensor import Tensor
+from ..tensor_type import TensorType
+from .messages import serialized
+
+OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+_ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+def restored_keys(module: Module) -> list[str]:
+    return [key for key, _, _ in _restored(module)]
+
+
+def attach(module: Module, tensors: Mapping[str, Tensor], name: str) -> None:
+    """Make this the module's checkpoint, if it suits the graph. Without a saver, variables are matched by name."""
+    if module.saver is None:
+        _add_saver(module, tensors)
+    restored = list(_restored(module))
+    mismatch = f"The checkpoint {name} does not match the graph"
+    if missing := [key for key, _, _ in restored if key not in tensors]:
+        raise Error(f"{mismatch}: it lacks {listing(dict.fromkeys(missing))}. Give the one that was saved from it.")
+    for key, is_slice, value in restored:
+        tensor, shape = tensors[key], None if is_slice else _assigned_shape(value)
+        if tensor.dtype != value.dtype or not dims.compatible(shape, tensor.shape):
+            stored, wanted = TensorType(tensor.dtype, tensor.shape), TensorType(value.dtype, shape)
+            raise Error(f"{mismatch}: {key!r} is {stored}, not {wanted}. Give the one that was saved from it.")
+    module.checkpoint = tensors if module.saver else {}
+
+
+def with_current_restores(module: Module) -> Module:
+    """The module, or a copy whose saver can read the version 2 checkpoint that is written with it."""
+    if not (module.checkpoint and module.graph.has(*OLD_RESTORES)):
+        return module
+    module = module.copy()
+    graph = module.graph
+    for node in _restore_nodes(module):
+        if node.op in OLD_RESTORES and node.graph is graph:
+            prefix, *scalars = node.inputs
+            if node.op == "Restore":
+                scalars.append(_constant(graph, f"{node.name}/shape_and_slice", b""))
+            one = _constant(graph, f"{node.name}/one", [1])
+            vectors = [graph.add(f"{node.name}/vector", "Reshape", [x, one]).outputs[0] for x in scalars]
+            attrs = module.row("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
+            graph.morph(node, "RestoreV2", [prefix, *vectors], attrs)
+    return module
+
+
+def _restore_nodes(module: Module) -> list[Node]:
+    if module.saver is None or split_name(module.saver.restore_op)[0] not in module.graph:
+        return []
+    nodes = list(reachable([module.graph[split_name(module.saver.restore_op)[0]]]))
+    functions = module.called([name for node in nodes for name in node.callees()])
+    nodes += [node for function in functions for node in function.body or ()]
+    return [node for node in nodes if node.op in ("RestoreV2", *OLD_RESTORES)]
+
+
+def _restored(module: Module) -> Iterator[tuple[str, bool, Value]]:
+    """Each key that is a constant, whether only a slice of it is read, and the value that it gives."""
+    for node in _restore_nodes(module):
+        keys = _strings(node.inputs[1:2])
+        slices = _strings(node.inputs[2:3])
+        for position, (key, value) in enumerate(zip(keys, node.outputs, strict=False)):
+            yield key, len(node.inputs) > 2 and slices[position : position + 1] != [""], value
+
+
+def _strings(values: Sequence[Value]) -> list[str]:
+    arrays = [value.constant for value in values if value.dtype == dtypes.STRING]
+    return [item.decode(errors="surrogateescape") for array in arrays if array is not None for item in array.flat]
+
+
+def _assigned_shape(value: Value) -> dims.Shape | None:
+    """The declared shape of the variable that a restored value goes straight into."""
+    for reader in [*value.readers, *(x for r in value.readers if r.op == "Identity" for x in r.consumers())]:
+        if reader.op in _ASSIGNS and reader.inputs and reader.inputs[0].op in VARIABLE_OPS:
+            variable = reader.inputs[0].node
+            shape = variable.attrs.get("shape")
+            is_unknown = variable.op == "Variable" and shape == ()  # the first op had no way to say so
+            unchecked = reader.op == "Assign" and not reader.attrs["validate_shape"]
+            return None if is_unknown or unchecked else shape
+    return None
+
+
+def _add_saver(module: Module, tensors: Mapping[str, Tensor]) -> None:
+    graph = module.graph
+    variables = graph.find(*VARIABLE_OPS)
+    # Those that the checkpoint lacks may be local ones, which their initializers set.
+    variables = [node for node in variables if node.name in tensors] or variables
+    if not variables:
+        return
+    filename = _constant(graph, "save/Const", b"model")
+    scope = filename.node.name
+    keys = _constant(graph, f"{scope}/keys", [node.name.encode() for node in variables])
+    where = [filename, keys, _constant(graph, f"{scope}/slices", [b""] * len(variables))]
+    restore = _add(graph, f"{scope}/restore", "RestoreV2", where, dtypes=[node.attrs["dtype"] for node in variables])
+    assigns: list[Node] = []
+    reads: list[Value] = []
+    for node, value in zip(variables, restore.outputs, strict=True):
+        [handle], is_resource = node.outputs, node.op == "VarHandleOp"
+        assigns.append(graph.add(f"{scope}/assign", "AssignVariableOp" if is_resource else "Assign", [handle, value]))
+        if is_resource:
+            [handle] = _add(graph, f"{scope}/read", "ReadVariableOp", [handle], dtype=value.dtype).outputs
+        reads.append(handle)
+    save = graph.add(f"{scope}/save", "SaveV2", [*where, *reads])
+    saved = graph.add(f"{scope}/saved", "Identity", [filename], controls=[save])
+    restored = graph.add(f"{scope}/restore_all", "NoOp", controls=assigns)
+    settings = serialized(schema.message("SaverDef")(version="V2", max_to_keep=5))
+    module.saver = Saver(f"{scope}:0", f"{saved.name}:0", restored.name, settings)
+    module.journal.forget()
+
+
+def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any) -> Node:
+    return graph.add(name, op, inputs, graph.module.row(op).attrs(attrs))
+
+
+def _constant(graph: Graph, name: str, value: Any) -> Value:
+    array = np.asarray(dtypes.as_array(value))
+    return _add(graph, name, "Const", [], value=array, dtype=array.dtype).outputs[0]
