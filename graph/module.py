@@ -78,9 +78,10 @@ class Module:
         self.saver: Saver | None = None
         self.init_op: str | None = None  # what a loader runs once the variables are restored
         self.packaging = Packaging()
-        # The tensors that it was optimized for. They make its signature, if it is to be served and has none.
+        # What it was optimized for. These make its signature, if it is to be served and has none.
         self.inputs: tuple[str, ...] = ()
         self.outputs: tuple[str, ...] = ()
+        self.targets: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
         self._effects: dict[Function, Effects] = {}
 

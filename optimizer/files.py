@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..graph import Module
-from ..graph.formats import read_model, write_model
+from ..graph.formats import Progress, read_model, write_model
 from .plugins import installed
 
 
@@ -35,9 +35,12 @@ def load(
     )
 
 
-def save(module: Module, path: str | PathLike[str]) -> None:
-    """Write a model, whole or not at all, in the form that the path's ending names."""
-    write_model(module, Path(path))
+def save(module: Module, path: str | PathLike[str], *, progress: Progress | None = None) -> list[str]:
+    """Write a model, whole or not at all: `.pb` or `.pbtxt`, `.meta` with its checkpoint, or else a SavedModel folder.
+
+    The result is sentences on what that form left out. `progress` is called with the bytes written and their total.
+    """
+    return write_model(module, Path(path), progress)
 
 
 def _several(words: str | Iterable[str] | None) -> list[str]:

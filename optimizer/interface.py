@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from ..graph import Graph, Module, Node, Value, endpoints
-from ..graph.errors import GraphError
+from ..graph import Graph, Module, Node, Value, endpoints, schema
+from ..graph.errors import GraphError, listing
+from ..graph.formats import Form, collection_defs, losses
+from ..graph.formats.messages import copied
+from ..graph.formats.savers import free_ends
+from ..graph.graph import split_name
 from ..graph.node import DO_NOT_REMOVE
 
 
@@ -42,7 +46,7 @@ def resolve(
         fed = [*(fed or ()), *(module.graph.value(name) for s in signatures for name in _names(s.inputs))]
     guessed = not wanted
     if guessed:
-        wanted = [item for node in endpoints.ends(module) for item in (node.outputs or [node])]
+        wanted = [item for node in free_ends(module) for item in (node.outputs or [node])]
     return Interface(
         tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Value))),
         tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Node))),
@@ -77,14 +81,36 @@ def hold(module: Module, interface: Interface) -> None:
             graph.preserve(node, None)
     for name in interface.feeds or ():
         _feed(graph.value(name))
-    for step in module.startup:
-        for name in step.targets:
-            graph.preserve(graph[name])
-        for name in step.feeds:
-            _feed(graph.value(name))
+    _hold_for_loaders(module)
     if interface.feeds is None or interface.keep_all:
         for node in graph.find("PlaceholderWithDefault"):
             node.outputs[0].fed = True
+
+
+def settle(module: Module, interface: Interface, form: Form | None = None) -> list[str]:
+    """Fit what the model says of itself to the interface and to the form it will be written in, then `hold` it.
+
+    This comes after freezing and before the passes, and raises if that form would lose something. The result is
+    sentences for the user. With no form, all that the model came with is kept.
+    """
+    notes = _narrow_signatures(module, interface)
+    module.set("inputs", interface.feeds or ())
+    module.set("outputs", () if interface.guessed else interface.fetches)
+    module.set("targets", () if interface.guessed else interface.targets)
+    if form:
+        losses.check(module, form)
+    if form is Form.GRAPH_DEF:
+        module.set("signatures", endpoints.public_signatures(module))
+        module.set("packaging", evolve(module.packaging, collections={}))
+        for name, nothing in {"saver": None, "init_op": None, "checkpoint": {}, "asset_feeds": {}}.items():
+            module.set(name, nothing)
+    module.journal.commit("interface")
+    hold(module, interface)
+    if form is Form.META_GRAPH or (form is None and not module.packaging.is_saved_model):
+        _keep(module.graph, collection_defs.named_in(module, *collection_defs.VARIABLES, collection_defs.TABLES))
+    if form:
+        losses.check_size(module)
+    return notes
 
 
 def release(graph: Graph) -> None:
@@ -93,6 +119,50 @@ def release(graph: Graph) -> None:
     for node in graph:
         for value in node.outputs:
             value.fed = False
+
+
+def _hold_for_loaders(module: Module) -> None:
+    graph = module.graph
+    if saver := module.saver:
+        _feed(graph.value(saver.filename))
+        _keep(graph, [saver.save_tensor, saver.restore_op])
+    for name in module.asset_feeds:
+        _feed(graph.value(name))
+    if module.init_op:
+        graph.preserve(graph[module.init_op])
+    else:  # what tf.saved_model.load runs instead
+        _keep(graph, collection_defs.named_in(module, collection_defs.TABLES, collection_defs.LOCAL_VARIABLES))
+    for key in sorted(module.signatures.keys() - endpoints.public_signatures(module).keys()):
+        _keep(graph, _names(module.signatures[key].outputs))
+
+
+def _keep(graph: Graph, names: Iterable[str]) -> None:
+    """A name with a port is a tensor's, and any other a node's."""
+    for node_name, port in map(split_name, names):
+        graph.preserve(graph[node_name], () if port is None else [port])
+
+
+def _narrow_signatures(module: Module, interface: Interface) -> list[str]:
+    """An output that is not preserved may keep its name and yet change its value, so no signature may offer it."""
+    graph = module.graph
+    wanted = {*map(graph.value, interface.fetches), *(graph[name] for name in interface.targets)}
+    signatures: dict[str, schema.Message] = dict(module.signatures)
+    lost: list[str] = []
+    for key, signature in endpoints.public_signatures(module).items():
+        unwanted = [
+            output
+            for output, info in sorted(signature.outputs.items())
+            if any(endpoints.by_tensor_name(graph, name) not in wanted for name in endpoints.tensor_names(info))
+        ]
+        if unwanted and len(unwanted) == len(signature.outputs):
+            del signatures[key]
+            lost.append(key)
+        elif unwanted:
+            signatures[key] = copied(signature)
+            for output in unwanted:
+                del signatures[key].outputs[output]
+    module.set("signatures", signatures)
+    return [f"No output of these signatures was fetched, so they were left out: {listing(lost)}."] if lost else []
 
 
 def _feed(value: Value) -> None:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable
+import shutil
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from ..errors import Error
+
+Chunks: TypeAlias = Iterable[bytes | memoryview]
+_WORKING_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE on Linux
+_SWAP = 2  # RENAME_SWAP on macOS
 
 
 def refuse_overwrite(path: Path, inputs: Iterable[Path]) -> None:
@@ -39,13 +44,116 @@ def new_file(path: Path) -> Generator[BinaryIO]:
         if not special:
             scratch.replace(target)
     except OSError as error:
-        cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
-        raise Error(f"Cannot write {path}: {cause}.") from None
+        raise _failure(path, error) from None
     finally:
         if not special and scratch.exists():
             scratch.unlink()
 
 
-def write_file(path: Path, chunks: Iterable[bytes | memoryview]) -> None:
+def write_file(path: Path, chunks: Chunks) -> None:
     with new_file(path) as file:
         file.writelines(chunks)
+
+
+def write_folder(path: Path, files: Mapping[str, Chunks], subfolders: Iterable[Path] = ()) -> None:
+    """Put a folder of these files, written in this order, in the place of whatever is at `path`."""
+    target = path.resolve()
+    scratch = sibling(target)
+    try:
+        _fill(scratch, files, subfolders)
+        if not target.exists():
+            scratch.rename(target)
+        elif not _exchange(scratch, target):
+            _exchange_in_steps(scratch, target)
+    except OSError as error:
+        raise _failure(path, error) from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_together(folder: Path, files: Mapping[str, Chunks]) -> None:
+    """Write files, in this order, that make sense only together. Readers look for the last one first."""
+    names = list(files)
+    last = folder / names[-1]
+    scratch = sibling(last)
+    try:
+        scratch.mkdir()
+        _fill(scratch / "new", files, ())
+        if len(names) > 1 and last.exists() and not _switch_by_link(folder, scratch, names):
+            last.unlink()  # better no output for an instant than old files with new ones
+        for name in names:
+            (scratch / "new" / name).replace(folder / name)
+    except OSError as error:
+        raise _failure(last, error) from None
+    finally:
+        _settle_links(folder, scratch, names)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _switch_by_link(folder: Path, scratch: Path, names: Sequence[str]) -> bool:
+    """Send every name through one link to the old files, then turn that link to the new ones: a single rename.
+
+    False, with nothing changed, on a file system without links.
+    """
+    present = [name for name in names if (folder / name).exists()]
+    try:
+        (scratch / "current").symlink_to("before")
+        (scratch / "next").symlink_to("after")
+        for state, source, linked in (("before", folder, present), ("after", scratch / "new", names)):
+            (scratch / state).mkdir()
+            for name in linked:
+                (scratch / state / name).hardlink_to((source / name).resolve())
+    except OSError:
+        return False
+    for name in names:
+        (scratch / "link").symlink_to(Path(scratch.name, "current", name))
+        (scratch / "link").replace(folder / name)
+    (scratch / "next").replace(scratch / "current")
+    return True
+
+
+def _settle_links(folder: Path, scratch: Path, names: Sequence[str]) -> None:
+    """After an interruption, put the files that the links lead to in their place."""
+    for name in names:
+        link = folder / name
+        if link.is_symlink() and link.readlink() == Path(scratch.name, "current", name):
+            if link.exists():
+                link.resolve().replace(link)
+            else:
+                link.unlink()
+
+
+def _fill(folder: Path, files: Mapping[str, Chunks], subfolders: Iterable[Path]) -> None:
+    folder.mkdir()
+    for subfolder in [*subfolders, *(Path(name).parent for name in files)]:
+        (folder / subfolder).mkdir(parents=True, exist_ok=True)
+    for name, chunks in files.items():
+        with (folder / name).open("xb") as file:
+            file.writelines(chunks)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can."""
+    if os.name != "posix":
+        return False
+    import ctypes
+
+    libc, a, b = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
+    if hasattr(libc, "renameat2"):
+        return libc.renameat2(_WORKING_FOLDER, a, _WORKING_FOLDER, b, _EXCHANGE) == 0
+    return hasattr(libc, "renamex_np") and libc.renamex_np(a, b, _SWAP) == 0
+
+
+def _exchange_in_steps(scratch: Path, target: Path) -> None:
+    aside = sibling(target)
+    try:
+        target.rename(aside)
+        scratch.rename(target)
+    finally:
+        if aside.exists():
+            aside.rename(scratch if target.exists() else target)
+
+
+def _failure(path: Path, error: OSError) -> Error:
+    cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
+    return Error(f"Cannot write {path}: {cause}.")

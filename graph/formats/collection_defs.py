@@ -8,7 +8,9 @@ from .. import schema, wire
 from ..graph import Graph, split_name
 from ..module import Module
 from .messages import copied, parsed, serialized
+from .savers import VARIABLE_OPS
 
+TABLES = "table_initializer"
 LOCAL_VARIABLES = "local_variables"
 VARIABLES = (
     "variables",
@@ -47,11 +49,12 @@ def named_in(module: Module, *keys: str) -> list[str]:
     """The nodes and tensors that the entries of these collections cannot be imported without."""
     names: list[str] = []
     for key in keys:
-        if collection := module.packaging.collections.get(key):
-            names += collection.node_list.value
+        if (collection := module.packaging.collections.get(key)) is not None:
+            names += [name for name in collection.node_list.value if has(module.graph, name)]
             if key in _KINDS:
-                names += [name for entry in collection.bytes_list.value for name in _names(entry, _KINDS[key])]
-    return [name for name in dict.fromkeys(names) if has(module.graph, name)]
+                whole = [entry for entry in collection.bytes_list.value if _is_whole(module.graph, entry, key)]
+                names += [name for entry in whole for name in _names(entry, _KINDS[key])]
+    return list(dict.fromkeys(names))
 
 
 def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
@@ -67,7 +70,7 @@ def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
             left = [name for name in entries if has(graph, name)]
         elif kind == "bytes_list" and key in _KINDS:
             entries = collection.bytes_list.value
-            left = [entry for entry in entries if all(has(graph, name) for name in _names(entry, _KINDS[key]))]
+            left = [entry for entry in entries if _is_whole(graph, entry, key)]
             left = [_mended_variable(graph, entry) for entry in left] if key in VARIABLES else left
         else:
             kept[key] = collection
@@ -78,6 +81,15 @@ def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
         if left:
             kept[key] = collection
     return kept, shortened
+
+
+def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
+    if not all(has(graph, name) for name in _names(entry, _KINDS[key])):
+        return False
+    if key not in VARIABLES:
+        return True
+    variable = graph.nodes.get(split_name(parsed("VariableDef", entry).variable_name)[0])
+    return variable is not None and variable.op in VARIABLE_OPS  # a frozen one leaves a constant of its name
 
 
 def _mended_variable(graph: Graph, entry: bytes) -> bytes:

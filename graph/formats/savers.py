@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import dims, dtypes, schema
+from .. import dims, dtypes, endpoints, schema
 from ..errors import Error, listing
 from ..graph import Graph, split_name
 from ..module import Module, Saver
@@ -26,10 +26,18 @@ def restored_keys(module: Module) -> list[str]:
     return [key for key, _, _ in _restored(module)]
 
 
+def free_ends(module: Module) -> list[Node]:
+    """The nodes that nothing consumes, less those that are there for the loader."""
+    names = [*(module.saver.names if module.saver else ()), module.init_op or ""]
+    loaders = {split_name(name)[0] for name in names}
+    return [node for node in endpoints.ends(module) if node.name not in loaders]
+
+
 def attach(module: Module, tensors: Mapping[str, Tensor], name: str) -> None:
     """Make this the module's checkpoint, if it suits the graph. Without a saver, variables are matched by name."""
     if module.saver is None:
         _add_saver(module, tensors)
+        tensors = {key: tensors[key] for key in restored_keys(module) if key in tensors}
     restored = list(_restored(module))
     mismatch = f"The checkpoint {name} does not match the graph"
     if missing := [key for key, _, _ in restored if key not in tensors]:
@@ -39,7 +47,7 @@ def attach(module: Module, tensors: Mapping[str, Tensor], name: str) -> None:
         if tensor.dtype != value.dtype or not dims.compatible(shape, tensor.shape):
             stored, wanted = TensorType(tensor.dtype, tensor.shape), TensorType(value.dtype, shape)
             raise Error(f"{mismatch}: {key!r} is {stored}, not {wanted}. Give the one that was saved from it.")
-    module.checkpoint = tensors if module.saver else {}
+    module.checkpoint = tensors
 
 
 def with_current_restores(module: Module) -> Module:

@@ -1,19 +1,115 @@
 """From a Module to files."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 from .. import wire
-from ..errors import FormatError
+from ..errors import Error, FormatError, listing
 from ..module import Module
-from . import atomic, proto_text
+from . import atomic, collection_defs, losses, proto_text, saved_model, savers, signature_defs
+from .bundle import BundleWriter, shard_suffix
+from .forms import Form
 from .graph_def import write_graph_def
+from .meta_graph import ASSET_COLLECTION, write_meta_graph
+
+Progress: TypeAlias = Callable[[int, int], None]  # takes the bytes written, and about how many there will be
+_CHECKPOINT_ENDINGS = (shard_suffix(0, 1), ".index")
 
 
-def write_model(module: Module, path: Path) -> None:
-    atomic.refuse_overwrite(path, module.files)
-    pieces = write_graph_def(module)
+def check_output(module: Module, path: Path) -> None:
+    """Raise if the model may not be written there, whatever becomes of it."""
+    form = Form.of_output(path)
+    paths = [path]
+    if form is Form.META_GRAPH and module.checkpoint:
+        paths += [path.with_suffix(ending) for ending in _CHECKPOINT_ENDINGS]
+    for target in paths:
+        atomic.refuse_overwrite(target, module.files)
+        if not target.resolve().parent.is_dir():
+            raise Error(f"Cannot write {target}: its folder does not exist.")
+        if form is not Form.SAVED_MODEL and target.is_dir():
+            raise Error(f"Cannot write {target}: it is a folder.")
+    if form is Form.SAVED_MODEL and path.exists():
+        saved_model.check_replaceable(path)
+
+
+def write_model(module: Module, path: Path, progress: Progress | None = None) -> list[str]:
+    """Sentences that say what the written model lacks or has gained."""
+    form = Form.of_output(path)
+    check_output(module, path)
+    losses.check(module, form)
+    notes = losses.notes(module, form)
+    if form is Form.GRAPH_DEF:
+        pieces = _within_limit(write_graph_def(module), path)
+        if path.suffix.lower() == ".pbtxt":
+            pieces = [_as_text(pieces, path)]
+        atomic.write_file(path, _counted({path.name: pieces}, progress)[path.name])
+    elif form is Form.META_GRAPH:
+        files = _checkpoint_files(module, path.stem) if module.checkpoint else {}
+        files[path.name] = _within_limit(_meta_graph(module, form, notes), path)
+        atomic.write_together(path.parent, _counted(files, progress))
+    else:
+        pieces = saved_model.write_saved_model(_meta_graph(module, form, notes), module)
+        files = {saved_model.FILE_NAMES[0]: _within_limit(pieces, path)}
+        if module.saver or module.packaging.shared_checkpoint:
+            files |= _checkpoint_files(module, saved_model.VARIABLES, shared=True)
+        files |= {name: [data] for name, data in {**module.assets, **module.packaging.extra_assets}.items()}
+        atomic.write_folder(path, _counted(files, progress), [Path(saved_model.VARIABLES).parent])
+    return notes
+
+
+def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece]:
+    module = savers.with_current_restores(module)
+    signatures = signature_defs.surviving(module)
+    if gone := [key for key in module.signatures if key not in signatures]:
+        notes.append(f"Signatures whose tensors are gone were left out: {listing(gone)}.")
+    collections, shortened = collection_defs.surviving(module)
+    collections.pop(ASSET_COLLECTION, None)  # written afresh
+    tags = module.packaging.tags
+    if form is Form.SAVED_MODEL:
+        tags = tags or (saved_model.SERVE,)
+        if all(key.startswith("__") for key in signatures):
+            signatures |= signature_defs.made(module)
+        if module.saver is None:
+            collections.pop("variables", None)  # a loader would make a saver for them, and look for its checkpoint
+    elif shortened:
+        notes.append(f"These collections lost the entries that name deleted nodes: {listing(shortened)}.")
+    return write_meta_graph(module, tags, signatures, collections)
+
+
+def _checkpoint_files(module: Module, prefix: str, *, shared: bool = False) -> dict[str, list[wire.Piece]]:
+    writer = BundleWriter({**(module.packaging.shared_checkpoint if shared else {}), **module.checkpoint})
+    shard, index = (prefix + ending for ending in _CHECKPOINT_ENDINGS)
+    return {shard: [wire.Deferred(writer.size, writer.shard)], index: [wire.Deferred(0, writer.index)]}
+
+
+def _within_limit(pieces: list[wire.Piece], path: Path) -> list[wire.Piece]:
     if wire.size(pieces) > wire.MESSAGE_LIMIT:
-        raise FormatError(f"Cannot write {path}: a GraphDef holds at most 2 GB.")
-    if path.suffix.lower() == ".pbtxt":
-        pieces = [proto_text.render(wire.join(pieces), "GraphDef")]
-    atomic.write_file(path, wire.chunks(pieces))
+        raise FormatError(f"Cannot write {path}: {losses.TOO_LARGE}")
+    return pieces
+
+
+def _as_text(pieces: list[wire.Piece], path: Path) -> bytes:
+    binary = wire.join(pieces)
+    try:
+        return proto_text.render(binary, "GraphDef")
+    except FormatError as error:
+        raise FormatError(f"Cannot write {path}: {error}.") from None
+
+
+def _counted(files: Mapping[str, list[wire.Piece]], progress: Progress | None) -> Mapping[str, atomic.Chunks]:
+    if progress is None:
+        return {name: wire.chunks(pieces) for name, pieces in files.items()}
+    done, total = 0, sum(map(wire.size, files.values()))
+
+    def reported(pieces: Iterable[wire.Piece]) -> Iterator[bytes | memoryview]:
+        nonlocal done
+        for chunk in wire.chunks(pieces):
+            yield chunk
+            done += len(chunk)
+            if len(chunk) > wire.LARGE_BYTES:
+                progress(min(done, total), total)
+
+    return {name: reported(pieces) for name, pieces in files.items()}
