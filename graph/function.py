@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from attrs import define, field
 
-from . import schema, wire
+from . import edits, schema, wire
 from .attributes import Attrs
 from .node import Node
 from .op import Effects, Op
+from .order import reachable
 from .signature import Signature
 
 if TYPE_CHECKING:
     from .graph import Graph
     from .module import Module
+
+BOUNDARY_OPS = ("_Arg", "_Retval")
+# These matter even when nothing reads the node. A random draw does not: only its own results show its generator.
+_LASTING = Effects.WRITES | Effects.RAISES | Effects.UNKNOWN
 
 
 @define(eq=False, repr=False, slots=False)
@@ -56,13 +61,38 @@ class Function:
 
     @cached_property
     def row(self) -> Op:
-        """For nodes whose op is this function's name. To change the signature that they see, call a copy instead."""
-        return Op(self.name, Effects.CALLS, signature=Signature.from_op_def(self.current_op_def()))
+        """For nodes whose op is this function's name. After a change of signature, call `renew_row`."""
+        return self._current_row()
+
+    def renew_row(self) -> None:
+        """Nodes that call it directly must then be given the new row."""
+        self.module.set("row", self._current_row(), self)
 
     def callees(self) -> list[str]:
         if self.body is None:
             return [name for name in self.module.functions if name in self.mentions]
         return self.module.callees(self.body)
+
+    def running(self) -> dict[Node, None]:
+        """The nodes that matter to a call. TensorFlow runs a stateful node even if no result needs it."""
+        nodes = self.body if self.body is not None else ()
+        return reachable(node for node in nodes if node.preserved or (has_lasting_effects(node) and _is_stateful(node)))
+
+    def set_control_results(self, nodes: Iterable[Node]) -> None:
+        """Make just these nodes of the body its control outputs."""
+        body, old = self.body, self.control_results
+        assert body is not None
+        names = dict.fromkeys(node.name for node in nodes)
+        results = {output: name for output, name in old.items() if name in names}
+        known = set(old.values())
+        for name in [name for name in names if name not in known]:
+            output = name
+            while output in results:
+                output += "_"
+            results[output] = name
+        self.module.set("control_results", results, self)
+        released = [name for name in known if name not in names and body[name].op not in BOUNDARY_OPS]
+        change_preserved(body, released, names)
 
     def current_op_def(self) -> schema.Message:
         op_def = schema.message("OpDef").FromString(self.op_def.SerializeToString())
@@ -74,11 +104,31 @@ class Function:
             op_def.control_output.extend(self.control_results)
         return op_def
 
+    def _current_row(self) -> Op:
+        return Op(self.name, Effects.CALLS, signature=Signature.from_op_def(self.current_op_def()))
+
     def _numbered(self, op: str) -> list[Node]:
         return sorted(self.body.find(op), key=lambda node: node.attrs["index"]) if self.body is not None else []
 
     def __repr__(self) -> str:
         return f"function {self.name!r}"
+
+
+def change_preserved(graph: Graph, released: Iterable[str], added: Iterable[str] = ()) -> None:
+    """Through the journal, unlike `Graph.preserve`: it is a rewrite that changes which names are known outside."""
+    gone = set(released)
+    preserved = {name: ports for name, ports in graph.preserved.items() if name not in gone}
+    preserved.update({name: set[int]() for name in added if name not in preserved})
+    graph.journal.apply(edits.setting, graph, "preserved", preserved)
+
+
+def has_lasting_effects(node: Node) -> bool:
+    """Whether it must run even if its outputs go unread."""
+    return not node.row.pure and node.op != "_Retval" and bool(node.effects & _LASTING)
+
+
+def _is_stateful(node: Node) -> bool:
+    return node.row.signature is None or node.row.signature.op_def.is_stateful
 
 
 def _arg_def(node: Node, name: str | None) -> schema.Message:

@@ -1,27 +1,44 @@
 """Dropping what no fetch needs."""
 
 from ..graph import Effects, Function, Graph, Node
+from ..graph.function import has_lasting_effects
 from ..graph.order import reachable
 from ..optimizer.hooks import Context, Pass
-
-# In a function's body these run even when no result needs them.
-_LASTING = Effects.WRITES | Effects.RANDOM | Effects.RAISES | Effects.UNKNOWN
 
 
 def pruning(graph: Graph, context: Context) -> None:
     """Drop the nodes and functions that nothing preserved needs."""
-    needed = reachable(node for node in graph if node.preserved or (graph.name and _runs_regardless(node)))
+    if graph.name:
+        function = context.module.functions[graph.name]
+        _release_control_results(function, graph)
+        needed = function.running()
+    else:
+        needed = reachable(graph[name] for name in graph.preserved)
     if len(needed) < len(graph):
         for node in graph:
             if node not in needed:
                 graph.remove(node)
         graph.journal.commit("unneeded")
-    if graph is context.module.graph:
+    if not graph.name:
         _drop_functions(context)
 
 
-def _runs_regardless(node: Node) -> bool:
-    return not node.pure and bool(node.effects & _LASTING)
+def _release_control_results(function: Function, body: Graph) -> None:
+    """A control result that does nothing worth waiting for gives way to whatever it waits for that does."""
+    results = [body[name] for name in function.control_results.values()]
+    if all(map(has_lasting_effects, results)):
+        return
+    if any(nodes and body.module.row(op).effects is Effects.CONTROL for op, nodes in body.by_op.items()):
+        return  # what it waits for may be dead, or inside a loop
+    used = reachable([*function.results, *filter(has_lasting_effects, function.running())])
+
+    def is_idle(node: Node) -> bool:
+        return node.pure or node not in used or node.row.effects in (Effects.INPUT, Effects.HANDLE)
+
+    if any(map(is_idle, results)):
+        behind = reachable(results, lambda node: node.sources() if is_idle(node) else ())
+        function.set_control_results(node for node in behind if not is_idle(node))
+        body.journal.commit("idle_control_results")
 
 
 def _drop_functions(context: Context) -> None:

@@ -1,0 +1,45 @@
+"""Inlining calls, and specializing the functions that stay."""
+
+from ...graph import Function, Graph, Node
+from ...graph.analysis.barriers import Barriers
+from ...optimizer.hooks import Context, Pass
+from .arguments import trim
+from .inline import inline_calls, why_not_inlined
+from .library import Library, is_saver
+from .shapes import declare_shapes
+from .sites import Site, callers_in
+
+
+def function(graph: Graph, context: Context) -> None:
+    """Inline calls; give the functions that stay their constants, and drop their unused arguments and results."""
+    module = graph.module
+    if graph.name or not module.callees(graph):
+        return  # bodies are reached from the main graph, so that none is worked on only to be inlined and dropped
+    library, pending, seen = Library(module), [graph], set[Function]()
+    for current in pending:
+        if is_saver(current) or (current.name and current.name not in module.functions):
+            continue
+        _simplify(current, library)
+        fresh = [callee for name in module.callees(current) if (callee := module.functions[name]) not in seen]
+        seen.update(fresh)
+        pending += [callee.body for callee in fresh if callee.body is not None]
+    for callee in module.called():
+        if callee.body is not None:
+            declare_shapes(callee, library, announce=context.since is not None)
+
+
+def obstacle(node: Node, context: Context) -> str | None:
+    site = Site.of(node)
+    return why_not_inlined(site, Library(context.module)) if site and site.is_call else None
+
+
+def _simplify(graph: Graph, library: Library) -> None:
+    inline_calls(callers_in(graph), library, Barriers(graph))
+    barriers = Barriers(graph)
+    for node in callers_in(graph):
+        if node.alive and (site := Site.of(node)):
+            trim(site, library, barriers)
+
+
+_LATER = ["constfold", "loop", "shape", "arithmetic", "fold_weights", "common_subgraph_elimination", "dependency"]
+PASSES = [Pass(function, after=["pruning", "freeze"], before=_LATER, obstacle=obstacle)]

@@ -1,0 +1,205 @@
+"""Fewer arguments, results and loop variables, for the nodes that stay functional."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...graph import Function, Node, Value, dtypes
+from ...graph.analysis.barriers import Barriers
+from ...graph.function import has_lasting_effects
+from ...graph.order import reachable
+from ...graph.waits import is_volatile
+from .library import Library, has_branches, is_marked, is_saver, is_weight
+from .narrowing import effects_of, narrow, owned
+from .sites import CASES, IFS, Site, body_of
+
+
+def trim(site: Site, library: Library, barriers: Barriers) -> None:
+    node = site.node
+    if node.fed or is_marked(node.attrs) or any(map(_stays_whole, site.functions)):
+        return
+    _pass_through(site, barriers)
+    if not node.alive or not all(map(library.can_edit, site.functions)):
+        return
+    with node.graph.journal.group("specialize", node):
+        site = _merge_repeated(site, library)
+        site = _take_constants(site, library)
+        site = _stop_counting(site, library)
+        arguments, ports = _needed(site)
+        if len(arguments) < len(site.arguments) or len(ports) < len(node.outputs):
+            narrow(owned(site, library), arguments, ports, library, barriers)
+
+
+def _stays_whole(function: Function) -> bool:
+    body = body_of(function)
+    if any(body[name].op == "_Arg" for name in function.control_results.values()):
+        return True
+    return is_marked(function.attrs) or is_saver(body) or has_branches(body)
+
+
+def _returned_arguments(site: Site) -> dict[int, int]:
+    """The outputs that always are one of the arguments, each with that argument's index."""
+    found: dict[int, int] = {}
+    for port, results in enumerate(zip(*(function.results for function in site.producers), strict=True)):
+        sources = [result.inputs[0].node for result in results]
+        indices = {source.attrs["index"] if source.op == "_Arg" else -1 for source in sources}
+        if len(indices) == 1 and (index := indices.pop()) >= 0 and (index == port or not site.is_loop):
+            found[port] = index
+    return found
+
+
+def _steady_arguments(site: Site) -> list[int]:
+    """Those that have the input's value whenever a function runs."""
+    if site.is_loop:
+        return [index for index in _returned_arguments(site) if index not in _conventional(site)]
+    return list(range(len(site.arguments)))
+
+
+def _conventional(site: Site) -> range:
+    """tf.while_loop puts a counter and its limit first, and tf2onnx takes the first two variables for those."""
+    leading = [value.dtype for value in site.arguments[:2]]
+    return range(2 if site.is_loop and len(leading) == 2 and all(map(dtypes.is_integer, leading)) else 0)
+
+
+def _pass_through(site: Site, barriers: Barriers) -> None:
+    node, graph = site.node, site.node.graph
+    for port, index in _returned_arguments(site).items():
+        output, value = node.outputs[port], site.arguments[index]
+        if output.readers and barriers.of_value(output) <= barriers.of_value(value) and not is_volatile(value):
+            graph.redirect(output, value)
+            graph.journal.commit("pass_through", node, value.name)
+
+
+def _readers(site: Site, function: Function, argument: Node) -> list[Node]:
+    """Less the result that hands a loop variable on as it is."""
+    readers = list(argument.outputs[0].readers)
+    if not site.is_loop or function not in site.producers:
+        return readers
+    return [node for node in readers if node.op != "_Retval" or node.attrs["index"] != argument.attrs["index"]]
+
+
+def _substitute(site: Site, function: Function, argument: Node, value: Value) -> None:
+    readers = set(_readers(site, function, argument))
+    for reader, position in argument.outputs[0].uses:
+        if reader in readers:
+            reader.graph.set_input(reader, position, value)
+
+
+def _merge_repeated(site: Site, library: Library) -> Site:
+    """Of the arguments that are given one value, the first serves for all."""
+    firsts: dict[Value, int] = {}
+    given = site.arguments
+    pairs = [(index, firsts.setdefault(given[index], index)) for index in _steady_arguments(site)]
+    pairs = [(index, first) for index, first in pairs if index != first]
+    if not any(_readers(site, f, f.arguments[index]) for index, _ in pairs for f in site.functions):
+        return site
+    site = owned(site, library)
+    for function in site.functions:
+        arguments = function.arguments
+        for index, first in pairs:
+            _substitute(site, function, arguments[index], arguments[first].outputs[0])
+    return site
+
+
+def _take_constants(site: Site, library: Library) -> Site:
+    given = site.arguments
+    constants = [index for index in _steady_arguments(site) if given[index].op == "Const"]
+    arguments = {function: function.arguments for function in site.functions}
+    chosen = [index for index in constants if _pays(site, index, {f: arguments[f][index] for f in arguments})]
+    if not chosen:
+        return site
+    site = owned(site, library)
+    for function in site.functions:
+        body, inner = body_of(function), function.arguments
+        for index in chosen:
+            if _readers(site, function, inner[index]):
+                attrs = given[index].node.attrs
+                plain = attrs.without(*(name for name in attrs.stored if name.startswith("_")))
+                constant = body.add(f"{inner[index].name}/value", "Const", (), plain)
+                _substitute(site, function, inner[index], constant.outputs[0])
+    return site
+
+
+def _pays(site: Site, index: int, arguments: dict[Function, Node]) -> bool:
+    """Whether copying a constant into the functions that read it leaves the model no larger."""
+    value = site.arguments[index]
+    readers = {argument: _readers(site, function, argument) for function, argument in arguments.items()}
+    copies = sum(map(bool, readers.values()))
+    stays_as_variable = site.is_loop and _is_wanted(site.node, index)
+    leaves = value.read_once and not stays_as_variable and not any(argument.waiters for argument in readers)
+    if not copies or is_weight(value.tensor):
+        return copies == 1 and leaves
+    folding = sum(_folds(site, node, argument.outputs[0]) for argument, nodes in readers.items() for node in nodes)
+    return copies <= leaves + folding
+
+
+def _folds(site: Site, node: Node, argument: Value) -> bool:
+    """Whether a node of a body goes once the argument is constant."""
+    if node.op in IFS or node.op in CASES:
+        return node.inputs[0] is argument
+
+    def is_constant(value: Value) -> bool:
+        if value.op == "_Arg" and not site.is_loop:
+            value = site.arguments[value.node.attrs["index"]]
+        return value.op == "Const" and not is_weight(value.tensor)
+
+    return node.row.pure and node.row.kernel is not None and all(v is argument or is_constant(v) for v in node.inputs)
+
+
+def _is_wanted(node: Node, port: int) -> bool:
+    """A fetched output keeps its number, so those before it stay too."""
+    fetched = node.graph.preserved.get(node.name, ())
+    return bool(node.outputs[port].readers) or fetched is None or port <= max(fetched, default=-1)
+
+
+def _stop_counting(site: Site, library: Library) -> Site:
+    """A conventional variable stays even if nothing needs it, but it need not be computed."""
+    if not _conventional(site):
+        return site
+    live, steady, results = _live_variables(site, ()), _returned_arguments(site), site.functions[1].results
+    idle = [index for index in _conventional(site) if index not in live and index not in steady]
+    idle = [index for index in idle if not any(map(has_lasting_effects, reachable([results[index]])))]
+    if not idle:
+        return site
+    site = owned(site, library)
+    step = site.functions[1]
+    for index in idle:
+        result, body = step.results[index], body_of(step)
+        computed = result.inputs[0].node
+        body.set_input(result, 0, step.arguments[index].outputs[0])
+        body.remove_unused([computed])
+    return site
+
+
+def _needed(site: Site) -> tuple[list[int], list[int]]:
+    """The arguments and the outputs that must stay."""
+    node = site.node
+    if site.is_loop:
+        live = _live_variables(site, _conventional(site))
+        if not live and node.inputs:
+            live = _live_variables(site, range(1))
+        return sorted(live), sorted(live)
+    ports = [port for port in range(len(node.outputs)) if _is_wanted(node, port)]
+    used: set[int] = set()
+    for function in site.functions:
+        results = function.results
+        used |= _arguments_behind([*effects_of(function), *(results[port] for port in ports)], set())
+    return sorted(used), ports
+
+
+def _live_variables(site: Site, kept: Iterable[int]) -> set[int]:
+    condition, step = site.functions
+    live = {*kept, *(port for port in range(len(site.node.outputs)) if _is_wanted(site.node, port))}
+    seen: set[Node] = set()
+    live |= _arguments_behind([*effects_of(condition), *condition.results, *effects_of(step)], seen)
+    results, fresh = step.results, set(live)
+    while fresh:
+        fresh = _arguments_behind([results[index] for index in fresh], seen) - live
+        live |= fresh
+    return live
+
+
+def _arguments_behind(roots: list[Node], seen: set[Node]) -> set[int]:
+    found = reachable(roots, lambda node: [source for source in node.sources() if source not in seen])
+    seen.update(found)
+    return {node.attrs["index"] for node in found if node.op == "_Arg"}
