@@ -1,0 +1,129 @@
+"""Comparing two modules: their graphs, node by node, and all else that they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
+
+from ..attributes import Attrs
+from ..function import Function
+from ..graph import Graph
+from ..module import Module
+from ..node import Node
+from . import remarks
+from .attributes import COLOCATION, AttrChanges, changed_attrs
+from .changes import Change, Diff, GraphPair
+from .matching import match
+
+_LOCATION = "loc:@"
+
+
+def diff(before: Module, after: Module) -> Diff:
+    """Nodes and functions are matched by name, and those left over by structure."""
+    after = after.copy() if after is before else after  # a node belongs to one side
+    comparison = _Comparison(before, after)
+    graphs = comparison.graph_pairs()
+    found = [
+        *remarks.on_functions(before, after, comparison.renamed),
+        *remarks.on_signatures(before, after),
+        *remarks.on_variables(before, after),
+        *remarks.on_assets(before, after),
+    ]
+    return Diff(graphs, found)
+
+
+class _Comparison:
+    def __init__(self, before: Module, after: Module) -> None:
+        self.before, self.after = before, after
+        self.renamed: dict[str, str] = {}  # functions
+        self._lost = before.functions.keys() - after.functions.keys()
+        self._gained = after.functions.keys() - before.functions.keys()
+        self._attr_changes: dict[tuple[int, int], AttrChanges] = {}
+
+    def graph_pairs(self) -> list[GraphPair]:
+        """Of the functions that only one module has, those that nothing calls are not looked into."""
+        olds, news = self.before.functions, self.after.functions
+        pending: list[tuple[Graph | None, Graph | None]] = [(self.before.graph, self.after.graph)]
+        pending += [(olds[name].body, news[name].body) for name in sorted(olds.keys() & news.keys())]
+        matched: list[tuple[Graph | None, Graph | None, dict[Node, Node]]] = []
+        for old, new in pending:  # grows as renamed functions are found
+            twins = {} if old is None or new is None else match(old, new)
+            matched.append((old, new, twins))
+            if old is not None and self._lost and self._gained:
+                pending += [(was.body, now.body) for was, now in self._renamed_callees(old, twins)]
+        matched += [(f.body, None, {}) for f in self.before.called() if f.name in self._lost]
+        matched += [(None, f.body, {}) for f in self.after.called() if f.name in self._gained]
+        return [
+            GraphPair(old, new, twins, list(self._changes(old or (), new or (), twins)))
+            for old, new, twins in matched
+            if old is not None or new is not None
+        ]
+
+    def _renamed_callees(self, graph: Graph, twins: Mapping[Node, Node]) -> Iterator[tuple[Function, Function]]:
+        """Two functions are one if the same node calls them in the same role."""
+        for node in graph:
+            if node.row.pure or node not in twins:
+                continue
+            now_called = _callees_by_role(twins[node])
+            for role, was in _callees_by_role(node).items():
+                now = now_called.get(role, "")
+                if was in self._lost and now in self._gained:
+                    self._lost.remove(was)
+                    self._gained.remove(now)
+                    self.renamed[was] = now
+                    yield self.before.functions[was], self.after.functions[now]
+
+    def _changes(self, olds: Iterable[Node], news: Iterable[Node], twins: Mapping[Node, Node]) -> Iterator[Change]:
+        for old in olds:
+            new = twins.get(old)
+            if new is None:
+                yield Change(old, old, None)
+            elif change := self._change(old, new, twins):
+                yield change
+        yield from (Change(new, None, new) for new in news if new not in twins)
+
+    def _change(self, old: Node, new: Node, twins: Mapping[Node, Node]) -> Change | None:
+        aspects: list[str] = []
+        if self.renamed.get(old.op, old.op) != new.op:
+            aspects.append("op")
+        if [(twins.get(v.node), v.index) for v in old.inputs] != [(v.node, v.index) for v in new.inputs]:
+            aspects.append("inputs")
+        if (old.controls or new.controls) and set(map(twins.get, old.controls)) != new.controls.keys():
+            aspects.append("controls")
+        names, largest = self._changed_attrs(old, new)
+        if _colocations(old, twins) != _colocations(new, {}):
+            names = (COLOCATION, *names)
+        if names:
+            aspects.append("attributes")
+        if old.device != new.device:
+            aspects.append("device")
+        if aspects or (old.name != new.name and old.op != "_Retval"):
+            return Change(new, old, new, tuple(aspects), names, largest)
+        return None
+
+    def _changed_attrs(self, old: Node, new: Node) -> AttrChanges:
+        key = id(old.attrs), id(new.attrs)
+        found = self._attr_changes.get(key)
+        if found is None:
+            found = self._attr_changes[key] = changed_attrs(old.attrs, new.attrs, self.renamed)
+        return found
+
+
+def _callees_by_role(node: Node) -> dict[tuple[str, int], str]:
+    roles = {("", 0): node.op}
+    for key in sorted(node.attrs.stored):
+        references = Attrs({key: node.attrs.stored[key]}).functions()
+        roles.update(((key, position), reference.name) for position, reference in enumerate(references))
+    return roles
+
+
+def _colocations(node: Node, twins: Mapping[Node, Node]) -> set[str] | None:
+    """With the names that the nodes have in the other graph."""
+    if COLOCATION not in node.attrs.stored:
+        return None
+    entries: Any = node.attrs[COLOCATION]
+    names = set[str]()
+    for entry in cast(list[Any], entries) if isinstance(entries, list) else [entries]:
+        named = node.graph.nodes.get(str(entry).removeprefix(_LOCATION))
+        names.add(_LOCATION + twins.get(named, named).name if named else str(entry))
+    return names or None

@@ -1,0 +1,107 @@
+"""Differences outside the graphs: in functions' headers, signatures, stored variables and assets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from .. import attributes, dims, dtypes, endpoints, schema
+from ..errors import listing
+from ..function import Function
+from ..module import Module
+from . import weights
+from .attributes import changed_attrs
+from .changes import Kind, Remark
+
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"  # a checkpoint's account of Python objects; no graph reads it
+
+
+def on_functions(before: Module, after: Module, renamed: Mapping[str, str]) -> Iterator[Remark]:
+    olds = {renamed.get(name, name): function for name, function in before.functions.items()}
+    yield from _on_presence("function", olds, after.functions)
+    for name in sorted(olds.keys() & after.functions.keys()):
+        old, new = olds[name], after.functions[name]
+        if old.name != name:
+            yield Remark("function", name, "renamed", f"was {old.name!r}")
+        if details := list(_function_details(old, new, renamed)):
+            yield Remark("function", name, "changed", "; ".join(details))
+
+
+def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
+    """A GraphDef cannot hold signatures, so having none at all is no difference."""
+    olds, news = endpoints.public_signatures(before), endpoints.public_signatures(after)
+    if not olds or not news:
+        return
+    yield from _on_presence("signature", olds, news)
+    for key in sorted(olds.keys() & news.keys()):
+        was, now = _signature_parts(olds[key]), _signature_parts(news[key])
+        details = [
+            f"{part} was {was.get(part, 'absent')} and is {now.get(part, 'absent')}"
+            for part in {**was, **now}
+            if was.get(part) != now.get(part)
+        ]
+        if details:
+            yield Remark("signature", key, "changed", "; ".join(details))
+
+
+def on_variables(before: Module, after: Module) -> Iterator[Remark]:
+    olds, news = ({k: v for k, v in module.checkpoint.items() if k != _OBJECT_GRAPH} for module in (before, after))
+    yield from _on_presence("variable", olds, news)
+    for key in sorted(olds.keys() & news.keys()):
+        old, new = olds[key], news[key]
+        if gap := weights.gap(old, new):
+            detail = "other values" if repr(old) == repr(new) else f"was {old!r} and is {new!r}"
+            yield Remark("variable", key, "changed", detail, gap.largest)
+
+
+def on_assets(before: Module, after: Module) -> Iterator[Remark]:
+    yield from _on_presence("asset", before.assets, after.assets)
+    for path in sorted(before.assets.keys() & after.assets.keys()):
+        old, new = before.assets[path], after.assets[path]
+        if len(old) != len(new) or any(a != b for a, b in zip(old.chunks(), new.chunks(), strict=True)):
+            yield Remark("asset", path, "changed", "other contents")
+
+
+def _on_presence(kind: Kind, olds: Mapping[str, object], news: Mapping[str, object]) -> Iterator[Remark]:
+    yield from (Remark(kind, name, "removed") for name in sorted(olds.keys() - news.keys()))
+    yield from (Remark(kind, name, "added") for name in sorted(news.keys() - olds.keys()))
+
+
+def _function_details(old: Function, new: Function, renamed: Mapping[str, str]) -> Iterator[str]:
+    if names := changed_attrs(old.attrs, new.attrs, renamed).names:
+        yield f"attributes {listing(names)}"
+    gradient = old.module.gradients.get(old.name, "")
+    if renamed.get(gradient, gradient) != new.module.gradients.get(new.name, ""):
+        yield "its gradient"
+    if old.body is None or new.body is None:
+        if old.body is not new.body or _unread_body(old) != _unread_body(new):
+            yield "its body, which cannot be compared node by node"
+        return
+    for what, was, now in (("arguments", old.arguments, new.arguments), ("results", old.results, new.results)):
+        if len(was) != len(now):
+            yield f"{what}: {len(was)} -> {len(now)}"
+    if old.control_results.keys() != new.control_results.keys():
+        yield f"control outputs: {len(old.control_results)} -> {len(new.control_results)}"
+    elif any(node != new.control_results[name] and node in new.body for name, node in old.control_results.items()):
+        yield "the nodes behind its control outputs"
+
+
+def _unread_body(function: Function) -> bytes:
+    proto = schema.message("FunctionDef").FromString(bytes(function.stored or b""))
+    proto.signature.name = ""
+    proto.node_def.sort(key=_node_name)
+    return proto.SerializeToString(deterministic=True)
+
+
+def _node_name(node_def: schema.Message) -> str:
+    return node_def.name
+
+
+def _signature_parts(signature: schema.Message) -> dict[str, str]:
+    parts = {"its method": repr(signature.method_name)}
+    for side, infos in (("input", signature.inputs), ("output", signature.outputs)):
+        for key in sorted(infos):
+            info = infos[key]
+            names = ", ".join(repr(name.removesuffix(":0")) for name in endpoints.tensor_names(info))
+            shape = dims.describe(attributes.shape_from_proto(info.tensor_shape))
+            parts[f"the {side} {key!r}"] = f"{names} ({dtypes.name(dtypes.from_number(info.dtype))}{shape})"
+    return parts

@@ -1,0 +1,177 @@
+"""A diff as text: a summary, then hunks in the text form."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from attrs import frozen
+
+from ...graph import Node, dims
+from ...graph.diff import Change, Diff, Remark
+from ...graph.diff.hunks import Hunk, grouped_hunks
+from ...graph.dtypes import DType
+from ...graph.order import forward_sources, topological
+from ...graph.text import render_node
+from ...graph.text.spelling import dtype_word, name_word
+from .printable import printable
+
+MAX_GROUPS = 30
+MAX_LINES = 14  # of one hunk, or of one kind of remark
+MAX_WIDTH = 400
+MAX_CONST_WIDTH = 48  # of its values
+MAX_OPS = 4  # in a hunk's title, for each status
+_NUMBERS = re.compile(r'(?<= = Const\()(\[[^ "]*\])(:\w+)?(?=[,)])')
+_PLUMBING = ("Const", "Identity", "NoOp")  # the first to be left out of a long hunk
+_SIGNS = {"removed": "-", "added": "+", "changed": "~", "renamed": "~"}
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""  # "title", "muted", or a status
+
+
+@frozen
+class Section:
+    """One hunk, standing for `count` that are alike."""
+
+    count: int
+    title: str
+    lines: list[Line]
+    first: Change
+
+
+def diff_lines(diff: Diff, *, everything: bool = False) -> list[Line]:
+    """With `everything`, nothing is grouped or cut short."""
+    if not diff:
+        return [Line("No difference.")]
+    lines = [Line(summary(diff), "title")]
+    if diff.remarks:
+        lines += [Line(""), *remark_lines(diff.remarks, everything=everything)]
+    shown, left_out = sections(diff, everything=everything)
+    for section in shown:
+        times = f"{section.count:,} times: " if section.count > 1 else ""
+        lines += [Line(""), Line(times + section.title, "title"), *section.lines]
+    if left_out:
+        lines += [Line(""), Line(f"... and {left_out:,} more hunks; --all shows everything.", "muted")]
+    return lines
+
+
+def summary(diff: Diff) -> str:
+    lists = {"removed": diff.removed, "added": diff.added, "changed": diff.changed, "renamed": diff.renamed}
+    counts = ", ".join(f"{len(changes):,} {status}" for status, changes in lists.items())
+    return f"{diff.nodes_before:,} -> {diff.nodes_after:,} nodes: {counts}"
+
+
+def sections(diff: Diff, *, everything: bool = False) -> tuple[list[Section], int]:
+    """Those to show, and the number of hunks that they leave out."""
+    groups = grouped_hunks(diff)
+    if everything:
+        return [_section(hunk, 1, everything) for group in groups for hunk in group], 0
+    shown = [_section(group[0], len(group), everything) for group in groups[:MAX_GROUPS]]
+    return shown, sum(map(len, groups[MAX_GROUPS:]))
+
+
+def remark_lines(remarks: list[Remark], *, everything: bool = False) -> list[Line]:
+    groups: dict[tuple[str, str], list[Remark]] = {}
+    for remark in remarks:
+        groups.setdefault((remark.kind, remark.status), []).append(remark)
+    lines: list[Line] = []
+    for (kind, status), group in groups.items():
+        shown = group if everything else group[: MAX_LINES if status == "changed" else MAX_LINES // 4]
+        for remark in shown:
+            details = ", ".join(filter(None, [remark.detail, _largest(remark.largest_difference)]))
+            text = f"{kind} {name_word(remark.name)}" + (f": {details}" if details else "")
+            lines.append(_line(status, text))
+        if len(group) > len(shown):
+            lines.append(Line(f"  ... and {len(group) - len(shown):,} more {status} {kind}s", "muted"))
+    return lines
+
+
+def describe(change: Change) -> str:
+    """What differs in a node that both models have."""
+    words = [aspect.replace("controls", "control inputs") for aspect in change.aspects if aspect != "attributes"]
+    if "op" not in change.aspects:
+        words += map(name_word, change.attributes)
+    return ", ".join(filter(None, [*words, _largest(change.largest_difference)]))
+
+
+def node_line(node: Node, *, everything: bool = False) -> str:
+    """In the text form, cut short if it is long."""
+    line = render_node(node, inline=False)
+    tensor = node.attrs.tensor("value") if node.op == "Const" else None
+    if tensor and not everything and (found := _NUMBERS.search(line)) and len(found[1]) > MAX_CONST_WIDTH:
+        start = found[1][:MAX_CONST_WIDTH].rpartition(",")[0]
+        line = f"{line[: found.start(1)]}{start},...]:{type_words(tensor.dtype, tensor.shape)}{line[found.end() :]}"
+    return printable(line if everything or len(line) <= MAX_WIDTH else f"{line[: MAX_WIDTH - 4]} ...")
+
+
+def type_words(dtype: DType | None, shape: dims.Shape | None) -> str:
+    return dtype_word(dtype) + dims.describe(shape)
+
+
+def _section(hunk: Hunk, count: int, everything: bool) -> Section:
+    ordered = _in_order(hunk)
+    if everything or len(ordered) <= MAX_LINES:
+        lines = _hunk_lines(ordered, everything)
+    else:
+        telling = sorted(ordered, key=lambda change: change.node.op not in _PLUMBING or bool(change.aspects))
+        kept = set(telling[-MAX_LINES:])
+        lines = [Line(f"  ... {len(ordered) - MAX_LINES:,} nodes not shown", "muted")]
+        lines += _hunk_lines([change for change in ordered if change in kept], everything)
+    return Section(count, _title(hunk), lines, ordered[-1])
+
+
+def _in_order(hunk: Hunk) -> list[Change]:
+    """What goes and then what comes, each sources first; then the nodes that were rewired to it."""
+    changes = {change.node: change for change in hunk}
+
+    def sources(node: Node) -> list[Node]:
+        return [source for source in forward_sources(node) if source in changes]
+
+    ordered = [changes[node] for node in topological(sorted(changes, key=lambda node: node.serial), sources)]
+    return sorted(ordered, key=lambda change: change.after is not None)
+
+
+def _hunk_lines(changes: list[Change], everything: bool) -> list[Line]:
+    return [_line(status, text) for change in changes for status, text in _change_lines(change, everything)]
+
+
+def _change_lines(change: Change, everything: bool) -> Iterator[tuple[str, str]]:
+    if change.before is None or change.after is None:
+        yield change.status, node_line(change.node, everything=everything)
+    elif not change.aspects:
+        yield "renamed", f"{name_word(change.before.name)} -> {name_word(change.name)}"
+    else:
+        was, now = (node_line(node, everything=everything) for node in (change.before, change.after))
+        if was == now:
+            yield "changed", f"{now}  # {describe(change)}"
+        else:
+            largest = _largest(change.largest_difference)
+            yield "removed", was
+            yield "added", f"{now}  # {largest}" if largest else now
+
+
+def _line(status: str, text: str) -> Line:
+    return Line(f"{_SIGNS[status]} {printable(text)}", status)
+
+
+def _title(hunk: Hunk) -> str:
+    ops = {status: Counter[str]() for status in _SIGNS}
+    for change in hunk:
+        was = f"{name_word(change.before.op)} -> " if change.before and "op" in change.aspects else ""
+        ops[change.status][was + name_word(change.node.op)] += 1
+    title = "; ".join(f"{status} {_commonest(counts)}" for status, counts in ops.items() if counts)
+    return title + (f" (in {name_word(hunk[0].function)})" if hunk[0].function else "")
+
+
+def _commonest(counts: Counter[str]) -> str:
+    words = [f"{count:,} {op}" if count > 1 else op for op, count in counts.most_common(MAX_OPS)]
+    rest = sum(count for _, count in counts.most_common()[MAX_OPS:])
+    return ", ".join(words) + (f" and {rest:,} more" if rest else "")
+
+
+def _largest(difference: float | None) -> str:
+    return "" if difference is None else f"largest difference {difference:.3g}"

@@ -1,0 +1,86 @@
+"""The page that shows a diff, or the work of `optimize`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...graph import Module
+from ...graph.diff import Diff, diff
+from ...graph.diff.changes import BOUNDARY_OPS
+from ..history import History
+from ..hooks import PROJECT
+from ..reasons import Reasons
+from . import diff_text
+from .page import render_page
+from .report_data import Narrator, PageData
+
+if TYPE_CHECKING:
+    from ..result import Result
+
+MAX_OP_ROWS = 14
+
+
+class _PassRow(NamedTuple):
+    name: str
+    remark: str
+    seconds: float | None
+    rules: list[tuple[str, int]]
+    rewrites: int
+
+
+class _OpRow(NamedTuple):
+    op: str
+    before: int
+    after: int
+
+
+def diff_page(found: Diff, title: str) -> str:
+    return _page(found, None, title=title, result=None)
+
+
+def result_page(original: Module, result: Result) -> str:
+    """`original` is the module as it was before it was optimized."""
+    narrator = Narrator(History(result.module), Reasons(result.module, result.interface))
+    title = original.files[0].name if original.files else "A model"
+    return _page(diff(original, result.module), narrator, title=title, result=result, passes=_pass_rows(result))
+
+
+def _page(found: Diff, narrator: Narrator | None, **context: Any) -> str:
+    data = PageData(found, narrator)
+    sections, left_out = diff_text.sections(found)
+    ops = _op_rows(found)
+    return render_page(
+        "report.html",
+        data=data.document,
+        diff=found,
+        ops=ops[:MAX_OP_ROWS],
+        more_ops=ops[MAX_OP_ROWS:],
+        most_nodes=max((max(row.before, row.after) for row in ops), default=1),
+        remarks=diff_text.remark_lines(found.remarks),
+        sections=[(section, data.numbers[section.first.node]) for section in sections],
+        left_out=left_out,
+        **context,
+    )
+
+
+def _pass_rows(result: Result) -> list[_PassRow]:
+    rules: dict[str, Counter[str]] = {record.name: Counter() for record in result.passes}
+    for rewrite in result.module.journal.rewrites:
+        rules.setdefault(rewrite.pass_name or rewrite.rule, Counter())[rewrite.rule] += 1
+    records = {record.name: record for record in result.passes}
+    rows: list[_PassRow] = []
+    for name, counts in rules.items():
+        record = records.get(name)
+        remarks = [f"from {record.origin}"] if record and record.origin != PROJECT else []
+        remarks += ["failed"] if record and record.failed else []
+        rows.append(_PassRow(name, ", ".join(remarks), record and record.seconds, counts.most_common(), counts.total()))
+    return rows
+
+
+def _op_rows(found: Diff) -> list[_OpRow]:
+    """Those whose counts changed most come first."""
+    before = Counter(node.op for pair in found.graphs for node in pair.before or ())
+    after = Counter(node.op for pair in found.graphs for node in pair.after or ())
+    rows = [_OpRow(op, before[op], after[op]) for op in sorted(before | after) if op not in BOUNDARY_OPS]
+    return sorted(rows, key=lambda row: (-abs(row.before - row.after), -row.before))

@@ -1,0 +1,85 @@
+"""Both graphs, and each node's story, as the report's script reads them (see templates/report_model.js)."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ...graph import Error, Node
+from ...graph.diff import Change, Diff, GraphPair
+from ..history import History, Place
+from ..reasons import Reasons
+from . import diff_text
+from .printable import printable
+
+MAX_TYPED_NODES = 50_000  # in a larger model, shapes are not worth inferring for the page
+MAX_PORTS = 4  # whose types are shown
+NONE = -1
+
+
+class Narrator(NamedTuple):
+    history: History
+    reasons: Reasons
+
+
+class PageData:
+    """Nodes refer to each other by their order in it, and to text by its place in a table: most of it repeats."""
+
+    def __init__(self, diff: Diff, narrator: Narrator | None) -> None:
+        self._narrator = narrator
+        self._texts: dict[str, int] = {}
+        self._typed = diff.nodes_before + diff.nodes_after <= MAX_TYPED_NODES
+        nodes = (node for pair in diff.graphs for graph in (pair.before, pair.after) for node in graph or ())
+        self.numbers = {node: number for number, node in enumerate(nodes)}
+        self._final = {Place.of(node): node for pair in diff.graphs for node in pair.after or ()}
+        graphs = [self._graph(pair) for pair in diff.graphs]
+        self.document = {"graphs": graphs, "texts": list(map(printable, self._texts))}
+
+    def _text(self, text: str) -> int:
+        return self._texts.setdefault(text, len(self._texts))
+
+    def _graph(self, pair: GraphPair) -> dict[str, Any]:
+        changes = {node: change for change in pair.changes for node in (change.before, change.after) if node}
+        before = [self._node(node, pair, changes.get(node)) for node in pair.before or ()]
+        after = [self._node(node, pair, changes.get(node)) for node in pair.after or ()]
+        return {"name": self._text(pair.name), "sides": [before, after]}
+
+    def _node(self, node: Node, pair: GraphPair, change: Change | None) -> list[Any]:
+        twin = pair.twins.get(node)
+        return [
+            self._text(node.name),
+            self._text(node.op),
+            self._text(change.status if change else "same"),
+            self._text(diff_text.node_line(node).partition(" = ")[2]),
+            self._text(self._types(node)),
+            [self.numbers[source] for source in dict.fromkeys(value.node for value in node.inputs)],
+            [self.numbers[source] for source in node.controls],
+            self.numbers[twin] if twin else NONE,
+            self._text(diff_text.describe(change) if change else ""),
+            *self._story(node, twin, stays=node.graph is pair.after),
+        ]
+
+    def _types(self, node: Node) -> str:
+        if not self._typed:
+            return ""
+        try:
+            types = [diff_text.type_words(value.type.dtype, value.type.shape) for value in node.outputs[:MAX_PORTS]]
+        except Error:
+            return ""
+        return ", ".join(types + ["..."] * (len(node.outputs) > MAX_PORTS))
+
+    def _story(self, node: Node, twin: Node | None, *, stays: bool) -> list[Any]:
+        """Its steps, why it stays, its heir, and whether that stands in its place."""
+        if self._narrator is None:
+            return [[], [], NONE, 0]
+        history, reasons = self._narrator
+        place = Place.of(node)
+        told_by_twin = not stays and twin is not None and Place.of(twin) == place
+        steps = [] if told_by_twin else history.steps(place)
+        heir = None if stays or twin else history.heir(place)
+        successor = heir and self._final.get(heir.place)
+        return [
+            [[self._text(step.pass_name), self._text(step.rule), self._text(step.deed)] for step in steps],
+            [self._text(reason) for reason in reasons.of(node)] if stays else [],
+            self.numbers[successor] if successor else NONE,
+            int(bool(heir and heir.direct)),
+        ]
