@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .graph import Builder, Effects, Error, Graph, Module, Node, Op, TensorType, Value
     from .optimizer.config import Config, Toggle
+    from .optimizer.errors import VerificationError
     from .optimizer.files import load, save
     from .optimizer.hooks import Context, Pass, Target, hookimpl
     from .optimizer.pipeline import optimize
     from .optimizer.result import Result
     from .optimizer.rules import rule
+    from .optimizer.runtime.executor import Executor
+    from .optimizer.runtime.watches import Watch
 
 __all__ = [
     "Builder",
@@ -21,6 +24,7 @@ __all__ = [
     "Context",
     "Effects",
     "Error",
+    "Executor",
     "Graph",
     "Module",
     "Node",
@@ -31,6 +35,8 @@ __all__ = [
     "TensorType",
     "Toggle",
     "Value",
+    "VerificationError",
+    "Watch",
     "hookimpl",
     "load",
     "optimize",
@@ -41,11 +47,14 @@ __all__ = [
 _HOMES = {
     ".graph": ("Builder", "Effects", "Error", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
     ".optimizer.config": ("Config", "Toggle"),
+    ".optimizer.errors": ("VerificationError",),
     ".optimizer.files": ("load", "save"),
     ".optimizer.hooks": ("Context", "Pass", "Target", "hookimpl"),
     ".optimizer.pipeline": ("optimize",),
     ".optimizer.result": ("Result",),
     ".optimizer.rules": ("rule",),
+    ".optimizer.runtime.executor": ("Executor",),
+    ".optimizer.runtime.watches": ("Watch",),
 }
 
 

@@ -56,7 +56,7 @@ class PassManager:
                 f"No pass ran: the graph has fewer nodes than min_graph_nodes, {self.config.min_graph_nodes}."
             )
             return
-        self._run_rounds()
+        self.run_rounds()
         for item in self.plan.finals:
             self._run_pass(item)
         journal = self.module.journal
@@ -69,7 +69,7 @@ class PassManager:
             if not any(self._run_pass(item) for item in self.plan.rounds if item.name == name):
                 return
 
-    def _run_rounds(self) -> None:
+    def run_rounds(self) -> None:
         start, limit = self.module.journal.position, self.config.meta_optimizer_iterations or MAX_ROUNDS
         busy: list[Pass] = []
         for self.rounds in range(1, limit + 1):  # noqa: B020 - the count is reported
@@ -86,7 +86,7 @@ class PassManager:
             self.records[item].failed = True
             self._fault(f"{self.catalog.title(item)} was left out: it still changed the graph after {limit} rounds.")
         self._roll_back(start)
-        self._run_rounds()
+        self.run_rounds()
 
     def _run_pass(self, item: Pass) -> bool:
         """Says whether it changed anything."""

@@ -10,10 +10,11 @@ from attrs import asdict, evolve
 
 from ..graph import Module, Node, endpoints
 from ..graph.errors import listing, suggestion
+from ..graph.formats import Form
 from ..graph.tidy import tidy
 from .config import Config, ConfigError, as_names
 from .hooks import Target
-from .interface import Interface, hold, release, resolve
+from .interface import Interface, hold, release, resolve, settle
 from .manager import PassManager
 from .plugins import Catalog, installed
 from .request import Request, as_shapes
@@ -75,7 +76,8 @@ class Job:
         self.module, self.request, self.catalog = module, request, catalog
         self.before = Census.of(module)
         self.target = _target(request.runtime, catalog)
-        extra = [*(["freeze"] if request.freeze else []), *(self.target.passes if self.target else ())]
+        freeze = request.freeze or (request.form is Form.GRAPH_DEF and bool(module.checkpoint))
+        extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
         enable = [name for name in extra if name not in request.config.disable]
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
         self.details: dict[str, Any] = {}
@@ -113,7 +115,7 @@ class Job:
         if request.feeds and any(shape is not None for shape in request.feeds.values()):
             self._with_new_shapes(request, interface)
         else:
-            self._run_passes(interface)
+            self._run_checked(interface)
         if self.target:
             self._list_refusals(self.target)
         return interface
@@ -130,7 +132,7 @@ class Job:
             reshaping.free_batch(module, changes, self.manager.notes)
         had_calls = bool(module.called())
         reshaping.check_shapes(module, changes, self._roots())
-        self._run_passes(interface)
+        self._run_checked(interface)
         if had_calls:
             reshaping.check_shapes(module, changes, self._roots())
         module.journal.pass_name = "surgery"
@@ -138,16 +140,23 @@ class Job:
         module.journal.pass_name = ""
 
     def _run_passes(self, interface: Interface) -> None:
+        module, manager, form = self.module, self.manager, self.request.form
+        manager.run_early("freeze")
+        if form is Form.GRAPH_DEF and module.checkpoint:
+            manager.run_rounds()  # what is left to restore may yet freeze, or turn out to be unneeded
+        manager.notes += settle(module, interface, form)
+        manager.run()
+        tidy(module)
+
+    def _run_checked(self, interface: Interface) -> None:
         module, request = self.module, self.request
         if not request.verify:
-            self.manager.run()
-            tidy(module)
+            self._run_passes(interface)
             return
         from . import equivalence
 
         start, trials = module.journal.position, equivalence.plan_trials(module, interface, request.inputs)
-        self.manager.run()
-        tidy(module)
+        self._run_passes(interface)
         lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)
         verified = equivalence.check(module, trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy))
         self.details["verified"] = asdict(verified)

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from attrs import field, frozen
 
+from ..graph.formats import Form
 from .config import Config, as_names
 from .spelling import ShapeSpec
 
@@ -37,6 +38,7 @@ class Request:
     freeze: bool = False
     runtime: str | None = None
     config: Config = field(factory=Config)
+    form: Form | None = None  # in which the result will be written, if that is known
     verify: bool = False
     inputs: Mapping[str, Any] | None = None  # to verify with
     rtol: float | None = None

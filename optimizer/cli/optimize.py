@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import time
 from pathlib import Path
 
 import click
+from attrs import evolve
 
 from ...graph import Error, Module
-from ...graph.formats import atomic
+from ...graph.formats import Form, atomic, check_output
 from ..errors import VerificationError
 from ..files import save
 from ..pipeline import Job
 from ..plugins import installed
 from ..request import Request
 from ..views import summary, terminal
+from ..views.progress import byte_progress
 from . import DIFFERENT
 from .model_options import PATH, ModelSource, model_argument
 from .optimize_options import optimize_options
@@ -41,10 +44,11 @@ def command(
     began = time.perf_counter()
     module = model.load()
     loading = time.perf_counter() - began
+    check_output(module, output)
     _check_outputs([path for path in (output, report_file, html_file) if path], module, request)
     original = module.copy() if html_file else None
     try:
-        result = Job(module, request, installed()).run()
+        result = Job(module, evolve(request, form=Form.of_output(output)), installed()).run()
     except VerificationError as error:
         terminal.complain(f"{error} Nothing was written.")
         return DIFFERENT
@@ -52,9 +56,10 @@ def command(
         terminal.warn(warning)
 
     began = time.perf_counter()
-    result.notes += save(module, output) or []
+    with byte_progress(f"Writing {output}") as progress:
+        result.notes += save(module, output, progress=progress)
     result.seconds = {"load": loading, **result.seconds, "save": time.perf_counter() - began}
-    result.details["bytes"] = {"before": sum(map(_bytes_of, module.files)), "after": _bytes_of(output)}
+    result.details["bytes"] = {"before": sum(map(_bytes_of, module.files)), "after": _bytes_written(output)}
     if report_file:
         atomic.write_file(report_file, [json.dumps(result.report, indent=1).encode(), b"\n"])
     if html_file and original:
@@ -75,6 +80,12 @@ def _check_outputs(paths: list[Path], module: Module, request: Request) -> None:
             raise Error(f"Cannot write {path}: it is a folder.")
         if any(path.resolve() == other.resolve() for other in paths[:index]):
             raise Error(f"{path} is named for two outputs. Give each its own.")
+
+
+def _bytes_written(output: Path) -> int:
+    prefix = glob.escape(output.stem) if Form.of_output(output) is Form.META_GRAPH else None
+    checkpoint = [*output.parent.glob(f"{prefix}.index"), *output.parent.glob(f"{prefix}.data-*")] if prefix else []
+    return sum(map(_bytes_of, [output, *checkpoint]))
 
 
 def _bytes_of(path: Path) -> int:

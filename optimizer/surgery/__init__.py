@@ -8,6 +8,7 @@ from attrs import evolve
 
 from ...graph import Module, Node, Value, endpoints
 from ...graph.errors import GraphError
+from ...graph.formats.savers import free_ends
 from ...graph.order import forward_sources, reachable
 from ..request import Request
 from .inputs import cut, pin
@@ -28,7 +29,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     cuts = [(endpoints.find_input(module, name), shape) for name, shape in request.cuts.items()]
     if not (wanted or targets or endpoints.public_signatures(module)):
         # Found now, since what fed a cut is about to look like an end.
-        wanted = [item for node in endpoints.ends(module) for item in (node.outputs or [node])]
+        wanted = [item for node in free_ends(module) for item in (node.outputs or [node])]
         if not request.keep_all:
             notes.append(endpoints.ends_note([item.name for item in wanted]))
     elif cuts:
