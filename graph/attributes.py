@@ -29,6 +29,10 @@ Stored: TypeAlias = bytes | Tensor
 
 TENSOR_FIELD = wire.tag(8)
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"} | {k: k for k in ("type", "shape", "tensor", "func")}
+_KINDS_BY_FIELD = dict(
+    enumerate(("list", "string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func"), 1)
+)
+_LIST_KINDS_BY_FIELD = {**_KINDS_BY_FIELD, 9: "func"}
 _NOTHING: Mapping[str, Stored] = MappingProxyType({})
 
 
@@ -103,6 +107,17 @@ def store(value: wire.Payload) -> Stored:
             case _:
                 pass
     return bytes(value)
+
+
+def is_of_kind(stored: Stored, kind: str) -> bool:
+    """Whether an attribute can be of the type that a signature declares, as its first tag tells."""
+    if not isinstance(stored, bytes):
+        return kind == "tensor"
+    found = _KINDS_BY_FIELD.get(stored[0] >> 3) if stored else "list"
+    if found == "list" and kind.startswith("list("):
+        items = wire.read_varint(stored, 1)[1] if stored else 0
+        return items >= len(stored) or _LIST_KINDS_BY_FIELD.get(stored[items] >> 3) == kind[5:-1]
+    return found in (kind, "placeholder") and found != "tensor"
 
 
 def encoded(stored: Stored) -> list[wire.Piece]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -11,9 +11,10 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from .. import attributes, schema, wire
 from ..attributes import Attrs, Stored
-from ..errors import FormatError
+from ..errors import FormatError, GraphError
 from ..graph import Graph
 from ..node import Node
+from ..op import Op
 
 NAME, OP, INPUT, DEVICE, ATTR = map(wire.tag, range(1, 6))
 KEY, VALUE = wire.tag(1), wire.tag(2)
@@ -42,6 +43,7 @@ class NodeReader:
         attrs = self._attrs.get(key)
         if attrs is None:
             attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), row.defaults)
+            _check_kinds(proto.name, row, attrs)
         extra = b""
         if len(UnknownFieldSet(proto)):
             extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if not _is_known(tag))
@@ -98,6 +100,13 @@ def string_pair(payload: wire.Payload) -> tuple[str, str]:
 
 def encoded_pair(key: int, first: str, second: str) -> bytes:
     return wire.field(key, wire.field(KEY, first.encode()) + wire.field(VALUE, second.encode()))
+
+
+def _check_kinds(name: str, row: Op, attrs: Attrs) -> None:
+    kinds: Mapping[str, str] = row.signature.kinds if row.signature else {}
+    for key, stored in attrs.stored.items():
+        if key in kinds and not attributes.is_of_kind(stored, kinds[key]):
+            raise GraphError(f"{row.name} {name!r} is invalid: its attribute {key!r} must be of type {kinds[key]}.")
 
 
 def _is_known(tag: int) -> bool:
