@@ -1,5 +1,7 @@
 """Element-wise ops on three or more tensors: sums, choices and clipping."""
 
+import functools
+
 import numpy as np
 
 from .. import dims, dtypes
@@ -8,6 +10,7 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from . import state
 from .pointwise import broadcast_type, element_count, merged_type, require_same_shape, row, stored, unchanged_type
 
 
@@ -16,9 +19,9 @@ def add_n_type(inputs: list[TensorType]) -> TensorType:
 
 
 def add_n(inputs: list[Array], *, out: Array | None = None) -> Array:
-    if dtypes.is_handle(inputs[0].dtype):
-        raise KernelError("regraft cannot add variants")
     require_same_shape(*inputs)
+    if dtypes.is_handle(inputs[0].dtype):
+        return functools.reduce(state.add, inputs[1:], inputs[0].copy())
     if len(inputs) == 1:
         return stored(inputs[0].copy(), inputs[0].dtype, out)
     needed_later = out is not None and any(np.may_share_memory(out, term) for term in inputs[2:])

@@ -70,6 +70,8 @@ def truth(name, arguments):
         return from_tensorflow(getattr(tf.raw_ops, name)(**spelled))
     except (tf.errors.NotFoundError, tf.errors.UnimplementedError):
         return NotImplemented
+    except UnicodeDecodeError:  # a refusal whose message quotes raw bytes
+        return None
     except tf.errors.OpError as error:
         return NotImplemented if "allowed values" in error.message or "No OpKernel" in error.message else None
 
