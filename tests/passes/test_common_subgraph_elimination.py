@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import regraft
+from regraft.testing import assert_rewrites, parse, render
+from support.graphs import v1
+
+PASS = "common_subgraph_elimination"
+HEAD = "x = Placeholder() : f32[2,2]\nz = Placeholder() : f32[2,2]\ns = Placeholder() : string[]\nc = Assert(true, x)\n"
+
+
+def count_after(a, b):
+    module = parse(f"{HEAD}a = {a}\nb = {b}\ny = IdentityN(a, b)")
+    result = regraft.optimize(module, "y", config=regraft.Config(only=PASS, fail_on_optimizer_errors=True))
+    return len(set(result.module.graph["y"].inputs))
+
+
+def test_whole_subgraphs_merge_in_one_sweep():
+    assert_rewrites(
+        PASS,
+        HEAD + "a = Mul(x, 2.0)\nb = Mul(x, 2.0)\nd = Neg(a)\ne = Neg(b)\ny = Sub(d, e, ^e)\nreturn y",
+        HEAD + "a = Mul(x, 2.0)\nd = Neg(a)\ny = Sub(d, d)\nreturn y",
+    )
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("AddV2(x, z)", "AddV2(z, x)"),
+        ("MatMul(x, z)", "MatMul(x, z, transpose_a=false)"),
+        ("Neg(x, ^c)", "Neg(x, ^c, _output_shapes=[shape[2,2]])"),
+        ("Const(nan)", "Const(nan)"),
+        ("Switch(x, true)", "Switch(x, true)"),
+    ],
+)
+def test_twins(a, b):
+    assert count_after(a, b) == 1
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("Sub(x, z)", "Sub(z, x)"),
+        ("Maximum(x, z)", "Maximum(z, x)"),
+        ('Add(s, "a")', 'Add("a", s)'),
+        ("MatMul(x, z)", "MatMul(x, z, transpose_a=true)"),
+        ("Neg(x)", "Neg(x, ^c)"),
+        ("Neg(x)", 'Neg(x) on "/cpu:1"'),
+        ("Const(0.0)", "Const(-0.0)"),
+        ("Const(0.0)", "Const(0)"),
+        ("Const([1,2])", "Const([[1,2]])"),
+        ("Const([1,1])", "Const(1:i32[2])"),
+        ('Const(["ab","c"])', 'Const(["a","bc"])'),
+        ("RandomUniform([2], dtype=f32, seed=1)", "RandomUniform([2], dtype=f32, seed=1)"),
+        ("Placeholder() : f32[]", "Placeholder() : f32[]"),
+    ],
+)
+def test_lookalikes(a, b):
+    assert count_after(a, b) == 2
+
+
+def test_unknown_ops_are_never_twins():
+    assert_rewrites(PASS, HEAD + "a = Mystery(x)\nb = Mystery(x)\ny = NoOp(^a, ^b)\nreturn ^y")
+
+
+def test_a_preserved_twin_is_the_one_that_stays():
+    module = assert_rewrites(
+        PASS, HEAD + "a = Neg(x)\nb = Neg(x)\ny = Abs(a)\nreturn y, b", HEAD + "b = Neg(x)\ny = Abs(b)\nreturn y, b"
+    )
+    assert "y = Abs(b)" in render(module)
+    assert_rewrites(PASS, HEAD + "a = Neg(x)\nb = Neg(x)\nreturn a, b")
+    assert_rewrites(PASS, "a = Const(1.0)\nb = Const(1.0)\ny = Sub(a, b)\nfeed b\nreturn y")
+
+
+def test_weights_that_differ_only_at_the_end_stay_apart():
+    weights = np.arange(400_000, dtype=np.float32)
+    with tf.Graph().as_default() as graph:
+        tf.identity_n([tf.constant(w) for w in (weights, np.append(weights[:-1], np.float32(0)), weights)], name="y")
+    module = regraft.optimize(
+        regraft.load(v1.GraphDef.SerializeToString(graph.as_graph_def())), config=regraft.Config(only=PASS)
+    ).module
+    first, second, third = module.graph["y"].inputs
+    assert first is third
+    assert first is not second
