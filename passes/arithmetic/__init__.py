@@ -1,9 +1,9 @@
 """Algebraic identities. The exact ones always apply; those in `loose` only under AGGRESSIVE."""
 
 from ...optimizer.hooks import Pass
-from . import casts, idioms, integral, joins, loose, neutral, padding, reductions, signs, transposes
+from . import casts, idioms, integral, joins, loose, neutral, padding, reductions, reshapes, signs, transposes
 
-_GROUPS = (neutral, signs, integral, idioms, casts, transposes, joins, reductions, padding, loose)
+_GROUPS = (neutral, signs, integral, idioms, casts, transposes, reshapes, joins, reductions, padding, loose)
 RULES = [item for group in _GROUPS for item in group.RULES]
 
 PASSES = [

@@ -7,6 +7,12 @@ from ...graph.dtypes import Array, DType
 from ...graph.tensor import is_splat
 
 ADDS = ("Add", "AddV2")
+UNARY = (
+    *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Erf"),
+    *("Abs", "Neg", "Sign", "Square", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Floor", "Ceil", "Round"),
+)
+BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Pow")
+RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 WIDE_FLOATS = (dtypes.FLOAT32, dtypes.FLOAT64)
 MAX_EXAMINED = 16_384  # elements; a constant that spells out more is a weight, and is not read
 UNIFORM_OPS = frozenset({"Const", "Fill", "ZerosLike", "OnesLike"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...graph import Builder, Node, Value, dims
 from ...optimizer.rules import rule
-from .operands import absorbable, axes_of, integers
+from .operands import RESHAPES, absorbable, axes_of, integers
 from .runtimes import opencv_may_run
 
 REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
@@ -26,7 +26,7 @@ def drop_trivial_reduction(node: Node, new: Builder) -> Value | None:
     return None if opencv_may_run(node) else new.op("Squeeze", x, squeeze_dims=sorted(axes))
 
 
-@rule("Reshape", "Squeeze", "ExpandDims")
+@rule(*RESHAPES)
 def reshape_by_keep_dims(node: Node, new: Builder) -> Value | None:
     """squeeze(sum(x, a, keep_dims=true), a) = sum(x, a); reshape(sum(x, a)) = sum(x, a, keep_dims=true)"""
     reduced = node.inputs[0]
@@ -44,4 +44,16 @@ def reshape_by_keep_dims(node: Node, new: Builder) -> Value | None:
     return new.like(reduced.node, x, given, keep_dims=keeps)
 
 
-RULES = [drop_trivial_reduction, reshape_by_keep_dims]
+@rule(*REDUCTIONS)
+def reduce_without_flattening(node: Node, new: Builder) -> Value | None:
+    """max(reshape(x, [-1]), 0) = max(x, every axis)"""
+    flat, given = node.inputs
+    if flat.op != "Reshape" or node.attrs["keep_dims"] or integers(flat.inputs[1]) != [-1]:
+        return None
+    x = flat.inputs[0]
+    if not x.type.rank or axes_of(given, 1) != [0] or any(reader.op not in REDUCTIONS for reader in flat.readers):
+        return None
+    return None if opencv_may_run(node) else new.like(node, x, new.constant(list(range(x.type.rank))))
+
+
+RULES = [drop_trivial_reduction, reshape_by_keep_dims, reduce_without_flattening]

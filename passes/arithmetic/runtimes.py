@@ -12,6 +12,7 @@ PORTABLE_TYPES = (dtypes.FLOAT32, *PORTABLE_INTEGERS)
 _BEYOND_OPENCV = (
     *("Assign", "AssignVariableOp", "VariableV2", "VarHandleOp", "Enter", "While", "StatelessWhile"),
     *("Gather", "GatherV2", "GatherNd", "OneHot", "Select", "SelectV2", "Where", "Log", "Einsum", "Unpack"),
+    *("QuantizeV2", "TopKV2", "Cumsum", "TensorListStack"),
 )
 
 

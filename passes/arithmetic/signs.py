@@ -7,7 +7,7 @@ from ...optimizer.rules import rule
 from .operands import ADDS, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
 from .runtimes import PORTABLE_TYPES, addition, opencv_may_run
 
-_WHOLE = ("Floor", "Ceil", "Round", "Rint", "Sign")
+_WHOLE = ("Floor", "Ceil", "Round", "Rint")
 # Each op, with those whose results it leaves as they are.
 _FIXES = {
     "Relu": ("Relu", "Relu6", "Abs", "Sigmoid", "Exp"),

@@ -6,16 +6,11 @@ import numpy as np
 
 from ...graph import Builder, Node, Value
 from ...optimizer.rules import rule
-from .operands import absorbable, axes_of, integers, is_real, small_constant
+from .operands import BINARY, UNARY, absorbable, axes_of, integers, is_real, small_constant
 from .runtimes import opencv_may_run
 
-_UNARY = (
-    *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Erf"),
-    *("Abs", "Neg", "Sign", "Square", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Floor", "Ceil", "Round"),
-)
-_BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Pow")
 _PADS = ("Pad", "PadV2", "MirrorPad")
-_CROSSED = frozenset({*_UNARY, *_BINARY, *_PADS, "AddN", "ConcatV2"})
+_CROSSED = frozenset({*UNARY, *BINARY, *_PADS, "AddN", "ConcatV2"})
 _PRODUCT_FLAGS = {
     "MatMul": ("transpose_a", "transpose_b"),
     "BatchMatMul": ("adj_x", "adj_y"),
@@ -90,9 +85,9 @@ def sink_transpose(node: Node, new: Builder) -> Value | None:
     order = leader and permutation_of(leader)
     if leader is None or not order or not _meets_inverse(node, order):
         return None
-    if node.op in _BINARY and not any(_covers(node, value, order) for value in data):
+    if node.op in BINARY and not any(_covers(node, value, order) for value in data):
         return None
-    inputs = [_untransposed(new, value, order, broadcasts=node.op in _BINARY) for value in data]
+    inputs = [_untransposed(new, value, order, broadcasts=node.op in BINARY) for value in data]
     inputs += _permuted_parameters(node, new, order)
     known = [value for value in inputs if value is not None]
     if len(known) < len(node.inputs):

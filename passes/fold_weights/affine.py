@@ -7,13 +7,12 @@ from attrs import frozen
 
 from ...graph import Node, Value, dtypes
 from ...graph.dtypes import Array
+from ..arithmetic.operands import WIDE_FLOATS
 
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 BATCH_NORMS = (*FUSED_BATCH_NORMS, "BatchNormWithGlobalNormalization")
 OFFSETS = ("Add", "AddV2", "Sub", "BiasAdd")
 AFFINE_OPS = (*OFFSETS, "Mul", "RealDiv", "Div", *BATCH_NORMS)
-# In narrower types, rounding a product of constants loses too much.
-WIDE_FLOATS = (dtypes.FLOAT32, dtypes.FLOAT64)
 # An offset this many times larger than its neighbours is there to round, and one this much smaller is an epsilon.
 OFFSET_RATIO = 2.0**10
 
@@ -80,7 +79,7 @@ def operand(node: Node) -> Value | None:
 
 def affine_of(node: Node, x: Value) -> Affine | None:
     """What the node does to its `operand`, if that is affine and finite, and keeps the shape."""
-    if x.dtype not in WIDE_FLOATS:
+    if x.dtype not in WIDE_FLOATS:  # in narrower types, rounding a product of constants loses too much
         return None
     with np.errstate(all="ignore"):
         if node.op in BATCH_NORMS:

@@ -7,7 +7,7 @@ import numpy as np
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
-from .affine import AFFINE_OPS, OFFSETS, WIDE_FLOATS, Affine, affine_of, largest, operand, representable
+from .affine import AFFINE_OPS, OFFSETS, Affine, affine_of, largest, operand, representable
 from .layers import LAYERS, PRODUCTS, Layer, bias_layout, layer_of
 from .paths import BLOCK_MOVES, moved_before, path_to_layer
 from .weights import scaled
@@ -116,7 +116,7 @@ def _takes_bias(layer: Layer, offset: Array, moves_before: list[Node]) -> bool:
 
 def _moved_offset(layer: Layer, offset: Array) -> Array | None:
     """The bias that stands for an offset of the layer's data."""
-    if layer.weights.dtype not in WIDE_FLOATS or not layer.meets_every_weight or not layer.stored.read_once:
+    if not layer.meets_every_weight or not layer.stored.read_once:
         return None
     if layer.weights.compact or not _bias_is_free(layer):
         return None

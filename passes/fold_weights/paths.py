@@ -5,11 +5,11 @@ from __future__ import annotations
 from attrs import evolve
 
 from ...graph import Node, Value, dims
+from ..arithmetic.operands import RESHAPES
 from .affine import OFFSETS, Affine, operand
 from .layers import PRODUCTS, Layer, layer_of
 
 MAX_STEPS = 12
-RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 # Converters look for a convolution right before these, so a bias stays behind them.
 BLOCK_MOVES = ("BatchToSpaceND", "BatchToSpace")
 _MOVES = frozenset({*RESHAPES, *BLOCK_MOVES, "Transpose", *PRODUCTS})

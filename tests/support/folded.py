@@ -1,0 +1,23 @@
+"""Running `fold_weights` on a graph whose new weights are too many to write down."""
+
+from regraft.graph.tidy import tidy
+from regraft.passes.fold_weights import fold_weights
+from regraft.testing import parse
+
+from .identities import assert_same_results
+
+
+def fold(statements):
+    """The folded module, once TensorFlow has agreed with it on `y`. Semicolons may separate the statements."""
+    source = statements.replace(";", "\n") + "\nreturn y"
+    module, position = parse(source), -1
+    while position < module.journal.position:
+        position = module.journal.position
+        fold_weights(module.graph)
+    tidy(module)
+    assert_same_results(parse(source), module)
+    return module
+
+
+def ops(module):
+    return [node.op for node in module.graph if node.op not in ("Const", "Placeholder")]
