@@ -2,6 +2,7 @@
 
 from ...graph import Graph
 from ...optimizer.hooks import Pass
+from ..function.functional import simplify_functional
 from .branches import remove_dead_branches
 from .iterations import simplify_loops
 from .predicates import TWO_WAY
@@ -9,6 +10,7 @@ from .predicates import TWO_WAY
 
 def loop(graph: Graph) -> None:
     """Remove untaken branches, loops that never run, and unused or invariant loop variables."""
+    simplify_functional(graph)
     start = -1
     # One cond's result may be the next one's predicate.
     while graph.has(*TWO_WAY) and start < graph.journal.position:

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.graphs import assert_close, run_tensorflow
 
 from regraft import Config, optimize
 from regraft.optimizer.interface import marked
 from regraft.testing import assert_rewrites, parse
+from support.graphs import assert_close, run_tensorflow
 
 INPUTS = """
     x = Placeholder() : f32[2]

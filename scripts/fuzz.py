@@ -1,0 +1,54 @@
+"""Fuzz the passes, with TensorFlow as the judge. Prints a minimal graph for each failure, and exits 1 if there is any."""
+
+import os
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from regraft import Error
+from regraft.optimizer.fuzzing import failures
+
+
+@click.command(help=__doc__)
+@click.option("--graphs", type=click.IntRange(1), default=20_000, show_default=True, help="How many graphs to try.")
+@click.option("--seed", default=0, show_default=True, help="The seed of the first graph; the others follow.")
+@click.option("--only", multiple=True, metavar="PASS", help="Run just these passes.")
+@click.option("--op", "ops", multiple=True, metavar="OP", help="Put one of these ops in every graph.")
+@click.option("--judge", type=click.Choice(["tensorflow", "regraft"]), default="tensorflow", show_default=True)
+@click.option("--max-failures", type=click.IntRange(1), default=10, show_default=True, help="Stop after so many.")
+def main(graphs, seed, only, ops, judge, max_failures):
+    began, tried = time.perf_counter(), []
+
+    def seeds():
+        for number in range(seed, seed + graphs):
+            tried.append(number)
+            if len(tried) % 1000 == 0:
+                click.echo(f"{len(tried)} graphs", err=True)
+            yield number
+
+    count = 0
+    chosen = tensorflow_judge() if judge == "tensorflow" else None
+    try:
+        for failure in islice(failures(only, seeds=seeds(), judge=chosen, ops=ops, alone=bool(only)), max_failures):
+            count += 1
+            click.echo(f"{failure}\n")
+    except Error as error:
+        raise click.UsageError(f"{error}" + (f" (at seed {tried[-1]})" if tried else "")) from None
+    click.echo(f"{count} of {len(tried)} graphs failed, in {time.perf_counter() - began:.0f} s.")
+    sys.exit(1 if count else 0)
+
+
+def tensorflow_judge():
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+    from support.judge import TensorFlowSession
+
+    return TensorFlowSession
+
+
+if __name__ == "__main__":
+    main()
