@@ -52,6 +52,7 @@ class Packaging:
     collections: Mapping[str, schema.Message] = field(factory=dict[str, schema.Message])  # CollectionDefs by key
     unknown: tuple[wire.Piece, ...] = ()  # the MetaGraphDef's other fields
     had_object_graph: bool = False
+    is_meta_graph: bool = False
     is_saved_model: bool = False
     extra_assets: Mapping[str, Extent] = field(factory=dict[str, Extent])  # by their paths in the model's folder
     # The SavedModel's other MetaGraphs by their tags, and the whole checkpoint, which they share with this one.

@@ -33,7 +33,7 @@ def resolve(
     feeds: Sequence[str] | None = None,
     keep_all: bool = False,
 ) -> Interface:
-    """From the names that a user gave. With no fetch or target, the signatures count; without those, the graph's ends."""
+    """From a user's names. With no fetch or target, the signatures count; without those, the graph's ends."""
     wanted = [endpoints.find_output(module, name) for name in fetches]
     wanted += [endpoints.find_target(module, name) for name in targets]
     fed = None if feeds is None else [endpoints.find_input(module, name) for name in feeds]

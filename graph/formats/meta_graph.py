@@ -46,6 +46,7 @@ def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
         tags=tags,
         collections={key: meta.collection_def[key] for key in sorted(meta.collection_def)},
         unknown=tuple(piece for key, data in fields if key not in known for piece in wire.nested(key, [data])),
+        is_meta_graph=True,
         had_object_graph=OBJECT_GRAPH in dict(fields),
     )
     for name in [module.init_op, *module.asset_feeds]:
@@ -81,6 +82,11 @@ def write_meta_graph(
     for name, path in module.asset_feeds.items():
         filename = path.removeprefix(f"{ASSETS_FOLDER}/")
         meta.asset_file_def.add(tensor_info={"name": name, "dtype": _STRING}, filename=filename)
+    if module.init_op and module.asset_feeds and INIT_SIGNATURE in meta.signature_def:
+        # Without an object graph, tf.saved_model.load takes this for a signature like any other, and then fails on the
+        # assets' placeholders. Every loader also looks for the init op in a collection.
+        del meta.signature_def[INIT_SIGNATURE]
+        meta.collection_def[INIT_COLLECTIONS[0]].node_list.value[:] = [module.init_op]
     if ASSET_COLLECTION in module.packaging.collections:  # where older loaders look
         for asset in meta.asset_file_def:
             meta.collection_def[ASSET_COLLECTION].any_list.value.add().Pack(asset, deterministic=True)

@@ -94,7 +94,8 @@ def _read_companions(module: Module, form: Form, path: Path | None, checkpoint_p
     folder, prefix = Folder(path) if path else None, None
     if path and folder and form is Form.SAVED_MODEL:
         saved_model.read_assets(module, folder)
-        module.files += (folder.path.resolve(),) if path.name.lower() in saved_model.FILE_NAMES else ()
+        if path.name.lower() in saved_model.FILE_NAMES:
+            module.files = (folder.path.resolve(),)
         prefix = folder.path / saved_model.VARIABLES
         if not checkpoint.files_of(prefix) and not savers.restored_keys(module):
             prefix = None
@@ -106,6 +107,7 @@ def _read_companions(module: Module, form: Form, path: Path | None, checkpoint_p
     if folder and prefix:
         tensors = checkpoint.read_checkpoint(folder, prefix)
         savers.attach(module, tensors, str(prefix))
-        module.files += tuple(folder.opened)
+        if not any(folder.path.resolve().is_relative_to(known) for known in module.files):
+            module.files += tuple(folder.opened)
         if module.packaging.siblings:
             module.packaging = evolve(module.packaging, shared_checkpoint=tensors)
