@@ -2,24 +2,44 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
+import numpy as np
 
-from ...graph import endpoints
+from ...graph import TensorType, dtypes, endpoints
+from ...graph.dtypes import Array
+from ...graph.errors import Error
+from ...graph.formats.atomic import refuse_overwrite, write_file
 from ..arrays import read_arrays, write_arrays
-from ..runtime.executor import Executor
+from ..config import Config
+from ..runtime import reports
+from ..runtime.executor import Executor, Outputs
+from ..runtime.watches import Uninitialized
+from ..views import terminal
 from .model_options import PATH, ModelSource, model_argument
+
+SHOWN_VALUES = 6
 
 
 @click.command("run")
 @model_argument
-@click.option("--inputs", type=PATH)
-@click.option("--fetch", "fetches", multiple=True)
-@click.option("--target", "targets", multiple=True)
-@click.option("--init", "inits", multiple=True)
-@click.option("--steps", type=click.IntRange(min=1), default=1)
-@click.option("-o", "--output", type=PATH)
+@click.option("--inputs", metavar="IN.npz", type=PATH, help="The feeds, keyed by tensor name or signature key.")
+@click.option(
+    "--fetch", "fetches", metavar="TENSOR", multiple=True, help="Default: the signature, or the graph's ends."
+)
+@click.option("--target", "targets", metavar="NODE", multiple=True, help="Run this node for its effects.")
+@click.option("--init", "inits", metavar="NODE", multiple=True, help="Run this node once, before the first step.")
+@click.option("--steps", metavar="N", type=click.IntRange(min=1), default=1, help="Run N times and keep the last.")
+@click.option("-o", "--output", metavar="OUT.npz", type=PATH, help="Write the fetched tensors.")
+@click.option("--optimize", is_flag=True, help="Optimize the graph first.")
+@click.option("--config", metavar="FILE", type=PATH, help="Optimize with this RewriterConfig or ConfigProto.")
+@click.option("--device", "devices", metavar="NAME", multiple=True, help="Such as /CPU:1, or /GPU:0 (simulated).")
+@click.option("--watch", "watches", metavar="TENSOR", multiple=True, help="Show this tensor each time it is computed.")
+@click.option("--stats", metavar="FILE.json", type=PATH, help="Write the last step's memory and cost model.")
+@click.option("--trace", metavar="FILE.json", type=PATH, help="Write the last step's timeline, for Perfetto.")
 def command(
     model: ModelSource,
     inputs: Path | None,
@@ -28,17 +48,71 @@ def command(
     inits: tuple[str, ...],
     steps: int,
     output: Path | None,
+    optimize: bool,
+    config: Path | None,
+    devices: tuple[str, ...],
+    watches: tuple[str, ...],
+    stats: Path | None,
+    trace: Path | None,
 ) -> None:
-    """Run a model on the inputs in an .npz file."""
+    """Run a model on the inputs in an .npz file. Options that take a name may be repeated."""
     module = model.load()
+    _check_outputs(filter(None, (output, stats, trace)), [*module.files, *filter(None, (inputs, config))])
     feeds = read_arrays(inputs) if inputs else {}
     names = list(fetches) if fetches or targets else endpoints.default_outputs(module)
-    executor = Executor(module)
+    executor = Executor(module, Config.read(config) if config else Config() if optimize else None, devices)
     for name in inits:
         executor.run([], feeds, targets=name)
+
+    def step(last: bool) -> Outputs:
+        measure, timeline = last and bool(stats), last and bool(trace)
+        outputs = executor.run(names, feeds, targets=targets, watches=watches, measure=measure, trace=timeline)
+        for report in outputs.watched:
+            terminal.say(f"{report.node}:{report.slot} = {_described(report.value)}")
+        return outputs
+
     for _ in range(steps - 1):
-        executor.run(names, feeds, targets=targets)
-    outputs = executor.run(names, feeds, targets=targets)
+        step(last=False)
+    outputs = step(last=True)
     arrays = {name: array for name, array in zip(names, outputs, strict=True) if array is not None}
     if output:
-        write_arrays(output, arrays, [*module.files, *([inputs] if inputs else [])])
+        write_arrays(output, arrays)
+    if stats and outputs.measurement:
+        _write_json(stats, reports.statistics(outputs.measurement, executor.cost_models))
+    if trace and outputs.measurement:
+        _write_json(trace, reports.chrome_trace(outputs.measurement))
+    if arrays:
+        terminal.table(["Tensor", "Type", "Values"], ([n, _type(a), _values(a)] for n, a in arrays.items()))
+
+
+def _check_outputs(outputs: Iterable[Path], inputs: list[Path]) -> None:
+    """Before the run, which may be long."""
+    taken: set[Path] = set()
+    for path in outputs:
+        refuse_overwrite(path, inputs)
+        if not path.resolve().parent.is_dir() or path.is_dir():
+            raise Error(f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}.")
+        if path.resolve() in taken:
+            raise Error(f"Two outputs would be written to {path}. Give each a file of its own.")
+        taken.add(path.resolve())
+
+
+def _write_json(path: Path, document: object) -> None:
+    write_file(path, [json.dumps(document).encode(), b"\n"])
+
+
+def _described(value: Array | Uninitialized) -> str:
+    return str(value) if isinstance(value, Uninitialized) else f"{_type(value)} {_values(value)}"
+
+
+def _type(array: Array) -> str:
+    return repr(TensorType(array.dtype, array.shape))
+
+
+def _values(array: Array) -> str:
+    """The first few, in row-major order."""
+    if dtypes.is_handle(array.dtype):
+        return ""
+    first = np.asarray(array.flat[:SHOWN_VALUES]).view(dtypes.storage(array.dtype))
+    words = [repr(item[:40])[1:] if isinstance(item, bytes) else str(item) for item in first]
+    return " ".join(words) + (" ..." if array.size > SHOWN_VALUES else "")

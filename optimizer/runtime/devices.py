@@ -39,7 +39,7 @@ class Device:
 
 
 class Devices:
-    """The devices of an executor. The first takes the nodes that ask for none."""
+    """The devices of an executor. As in TensorFlow, a node that asks for none goes to the first GPU, or else CPU."""
 
     def __init__(
         self, names: Iterable[str] | None = None, counts: Mapping[str, int] | None = None, soft: bool = True
@@ -52,7 +52,7 @@ class Devices:
             raise RunError("There is no device to run on. Give device_count at least one.")
         if len({(device.kind, device.number) for device in self.all}) < len(self.all):
             raise RunError(f"Two of the devices {listing(device.name for device in self.all)} are the same one.")
-        self.default = self.all[0]
+        self.default = next((device for device in self.all if device.is_gpu), self.all[0])
         self._soft = soft
 
     def place(self, node: Node, default: Device) -> Device:

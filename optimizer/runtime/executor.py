@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 from attrs import frozen
 
-from ...graph import Module, Node, TensorType, Value, endpoints
+from ...graph import Module, Node, TensorType, Value, endpoints, schema
 from ...graph.dtypes import Array
 from ...graph.errors import listing
 from ..config import Config, as_names
+from .allocators import set_full_statistics
+from .costs import CostModel, Costs
 from .devices import Devices
 from .errors import RunError
 from .feeds import as_feed
 from .interpreter import Interpreter, Monitor
+from .ledger import Ledger
+from .meter import Measurement, Meter
 from .plan import Plan
 from .planner import Planner
 from .selection import Selection, check_runnable
@@ -28,10 +33,17 @@ MAX_PLANS = 16  # for one set of fetches: a plan suits one set of the feeds' sha
 class Outputs(list[Any]):
     """A run's arrays in the order of its fetches, None for a node without outputs. A fetch's name is an index too."""
 
-    def __init__(self, names: Sequence[str], arrays: Iterable[Array | None], watched: list[Report]) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        arrays: Iterable[Array | None],
+        watched: list[Report],
+        measurement: Measurement | None,
+    ) -> None:
         super().__init__(arrays)
         self.names = tuple(names)
         self.watched = watched
+        self.measurement = measurement
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str) and key not in self.names:
@@ -65,7 +77,7 @@ class Executor:
     """Runs a module, which it never changes, and which must not change while the executor is in use.
 
     With a `config`, each new combination of fetches, feeds and targets is optimized first. `devices` are names such
-    as "/device:GPU:0"; the first takes the nodes that ask for none. `on_node(name, has_outputs)` is told of each node
+    as "/device:GPU:0", by default one CPU. `on_node(name, has_outputs)` is told of each node
     that finishes, and `on_value(name, slot, value, is_reference)` of each of its outputs.
     """
 
@@ -80,13 +92,17 @@ class Executor:
     ) -> None:
         self.module = module
         self._config = config
-        settings = config or Config()
+        self._settings = settings = config or Config()
         self._devices = Devices(as_names(devices or ()), settings.device_count, settings.allow_soft_placement)
         self._observers = [Observers(on_node, on_value)] if on_node or on_value else []
         self._store = Store(module)
         self._jobs: dict[Hashable, _Job] = {}
         self._started = False
         self._lock = threading.RLock()
+        self._run_numbers = itertools.count(1)
+        self._ledger, self._costs, self._measuring = Ledger(), Costs(), threading.RLock()
+        if settings.build_cost_model > 0:
+            set_full_statistics(True)
         module.forget_effects()  # an edit that was undone may have brought some back
 
     @overload
@@ -97,6 +113,8 @@ class Executor:
         *,
         targets: str | Sequence[str] = (),
         watches: Watch | str | Iterable[Watch | str] = (),
+        measure: bool = False,
+        trace: bool = False,
     ) -> Array: ...
 
     @overload
@@ -107,6 +125,8 @@ class Executor:
         *,
         targets: str | Sequence[str] = (),
         watches: Watch | str | Iterable[Watch | str] = (),
+        measure: bool = False,
+        trace: bool = False,
     ) -> Outputs: ...
 
     def run(
@@ -116,8 +136,13 @@ class Executor:
         *,
         targets: str | Sequence[str] = (),
         watches: Watch | str | Iterable[Watch | str] = (),
+        measure: bool = False,
+        trace: bool = False,
     ) -> Outputs | Array:
-        """Compute the fetches and run the targets. A list of names gives a list of arrays, and one name one array."""
+        """Compute the fetches and run the targets. A list of names gives a list of arrays, and one name one array.
+
+        `measure` adds this run to the cost models and gives a `measurement`; with `trace`, that has a timeline too.
+        """
         names, feeds = as_names(fetches), feeds or {}
         watches = [watches] if isinstance(watches, Watch | str) else list(watches)
         watcher = Watcher(self.module, watches)
@@ -129,15 +154,44 @@ class Executor:
         for value, array in zip(job.feeds, arrays, strict=True):
             watcher.fed(value, array)
         monitors: list[Monitor] = [*self._observers, *([watcher] if watches else [])]
-        results = iter(Interpreter(job.planner, self._store, monitors).run(plan, arrays))
-        fetched = (_handed_over(next(results)) if isinstance(item, Value) else None for item in job.wanted)
-        outputs = Outputs(names, fetched, watcher.reports)
+        if self._is_due_for_measuring() or measure or trace:
+            results, measurement = self._measured(job, plan, arrays, monitors, trace)
+        else:
+            results, measurement = Interpreter(job.planner, self._store, monitors).run(plan, arrays), None
+        remaining = map(_handed_over, results)
+        fetched = [next(remaining) if isinstance(item, Value) else None for item in job.wanted]
+        outputs = Outputs(names, fetched, watcher.reports, measurement)
         return outputs[0] if isinstance(fetches, str) else outputs
+
+    @property
+    def cost_models(self) -> dict[str, CostModel]:
+        """By name, for each device that ran something in a measured run."""
+        return self._costs.models
+
+    @property
+    def cost_graph(self) -> schema.Message:
+        """The cost models as one CostGraphDef."""
+        with self._measuring:
+            return self._costs.graph()
 
     def variables(self) -> dict[str, Array]:
         """A copy of each initialized variable, by name."""
         self._start()
         return self._store.variables()
+
+    def _is_due_for_measuring(self) -> bool:
+        every, after = self._settings.build_cost_model, self._settings.build_cost_model_after
+        count = next(self._run_numbers) - after
+        return every > 0 and count > 0 and count % every == 0
+
+    def _measured(
+        self, job: _Job, plan: Plan, feeds: list[Array], monitors: list[Monitor], trace: bool
+    ) -> tuple[list[Array], Measurement]:
+        set_full_statistics(True)
+        with self._measuring, Meter(self._devices, self._ledger, self._costs, trace) as meter:
+            feeds = [meter.fed(value, array) for value, array in zip(plan.selection.fed, feeds, strict=True)]
+            results = Interpreter(job.planner, self._store, [meter, *monitors]).run(plan, feeds)
+            return results, meter.measurement()
 
     def _start(self) -> None:
         """Do once what a loader does: restore the variables, then fill the tables."""

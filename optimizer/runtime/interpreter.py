@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Generator, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from ...graph import dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import Error, KernelError
 from ...graph.node import ENTERS
 from .errors import RunError
-from .kernels import DEAD, as_outputs, bind, dereferenced, is_true, takes_state
+from .kernels import DEAD, Kernel, as_outputs, bind, dereferenced, is_true, takes_state
 from .plan import DISCARD, Kind, Loop, Plan, Step
 from .planner import BRANCHINGS, WHILES, Planner, branch_names, called_name
 from .store import NodeState, Store
@@ -29,13 +31,16 @@ class Monitor(Protocol):
 
 
 class Interpreter:
-    """For one run."""
+    """For one run. The memory estimator is a subclass, which computes with sizes in place of values.
+
+    A value lives only as long as a slot or a running step holds it, and the measured peak relies on that.
+    """
 
     def __init__(self, planner: Planner, store: Store, monitors: Sequence[Monitor] = ()) -> None:
         self._planner, self._store, self._monitors = planner, store, monitors
         self._depth = 0
 
-    def run(self, plan: Plan, feeds: list[Array]) -> list[Array]:
+    def run(self, plan: Plan, feeds: Sequence[Any]) -> list[Any]:
         stack = [self._graph(plan, list(feeds), "")]
         result: Any = None
         with np.errstate(all="ignore"):
@@ -49,24 +54,25 @@ class Interpreter:
         return result
 
     def _graph(self, plan: Plan, feeds: list[Any], scope: str) -> Work:
-        """Empties `feeds`, so that each can be freed at its last use."""
         slots: list[Any] = [None] * plan.slot_count
-        _store(slots, plan.feeds, feeds)
-        feeds.clear()
+        _move(feeds, slots, plan.feeds)
         yield from self._block(plan, plan.steps, slots, scope)
-        results: list[Array] = []
-        for slot, value in zip(plan.fetches, plan.selection.fetches, strict=True):
-            if slots[slot] is None or slots[slot] is DEAD:
-                why = "its inputs never all arrived" if slots[slot] is None else "it is dead, in a branch not taken"
-                raise RunError(f"{scope + value.name!r} has no value: {why}.")
-            try:
-                results.append(dereferenced(slots[slot]))
-            except KernelError as error:
-                raise RunError(f"{scope + value.name!r} has no value: {error}.") from None
-        return results
+        fetches = zip(plan.fetches, plan.selection.fetches, strict=True)
+        return [self._result(slots[slot], scope + value.name) for slot, value in fetches]
+
+    def _result(self, value: Any, name: str) -> Any:
+        if value is None or value is DEAD:
+            why = (
+                "its inputs never all arrived" if value is None else "it is dead, being in a branch that was not taken"
+            )
+            raise RunError(f"{name!r} has no value: {why}.")
+        try:
+            return dereferenced(value)
+        except KernelError as error:
+            raise RunError(f"{name!r} has no value: {error}.") from None
 
     def _block(self, plan: Plan, steps: Sequence[Step | Loop], slots: list[Any], scope: str) -> Work:
-        guarded, monitors, calling = plan.has_control_flow, self._monitors, Kind.CALL
+        guarded, monitors, execute, calling = plan.has_control_flow, self._monitors, self._execute, Kind.CALL
         for step in steps:
             if isinstance(step, Loop):
                 yield self._loop(plan, step, slots, scope)
@@ -75,35 +81,35 @@ class Interpreter:
             runs = not guarded or _admit(step, inputs, slots)
             for slot in step.frees:
                 slots[slot] = None
-            if not runs:
-                del inputs
-                continue
-            if monitors:
-                self._announce(step)
-            try:
-                kernel = step.kernel or self._bind(plan, step)
-                if step.overwritable:
-                    outputs = kernel(*inputs, out=_reused(step, inputs))
-                elif step.stateful:
-                    outputs = kernel(*inputs, state=NodeState(self._store, scope, step.node.name))
-                else:
-                    outputs = kernel(*inputs)
-                outputs = [outputs] if type(outputs) is np.ndarray else as_outputs(outputs)
+            if runs:
+                if monitors:
+                    self._announce(step)
+                outputs = execute(plan, step, inputs, scope)
                 if step.kind is calling:
-                    inputs = []
+                    inputs.clear()
                     outputs = yield self._call(step, outputs, scope)
                 if len(outputs) != len(step.outputs):
-                    raise KernelError(f"it gave {len(outputs)} output(s), not {len(step.outputs)}")
-            except RunError:
-                raise
-            except Exception as error:  # NumPy has errors of many kinds for operands that do not fit
-                raise _failure(step, scope, error) from error
-            if monitors:
-                self._report(step, scope, inputs, outputs)
-            _store(slots, step.outputs, outputs)
-            del inputs, outputs
+                    raise failure(step, scope, KernelError(f"it gave {len(outputs)} outputs, not {len(step.outputs)}"))
+                if monitors:
+                    self._report(step, scope, inputs, outputs)
+                _move(outputs, slots, step.outputs)
+            inputs.clear()
 
-    def _bind(self, plan: Plan, step: Step) -> Any:
+    def _execute(self, plan: Plan, step: Step, inputs: list[Any], scope: str) -> list[Any]:
+        """A step's outputs; of a call, its arguments."""
+        try:
+            kernel = step.kernel or self._bind(plan, step)
+            if step.overwritable:
+                returned = kernel(*inputs, out=_reused(step, inputs))
+            elif step.stateful:
+                returned = kernel(*inputs, state=NodeState(self._store, scope, step.node.name))
+            else:
+                returned = kernel(*inputs)
+            return [returned] if type(returned) is np.ndarray else as_outputs(returned)
+        except Exception as error:  # NumPy has errors of many kinds for operands that do not fit
+            raise failure(step, scope, error) from error
+
+    def _bind(self, plan: Plan, step: Step) -> Kernel:
         step.stateful = step.kind is Kind.KERNEL and takes_state(step.node)
         step.kernel = bind(step, self._store, plan.selection.fed)
         return step.kernel
@@ -117,63 +123,81 @@ class Interpreter:
             monitor.finished(step, scope, inputs, outputs)
 
     def _loop(self, plan: Plan, loop: Loop, slots: list[Any], scope: str) -> Work:
-        """One iteration at a time, each in the slots of the one before."""
         entered = all(slots[slot] is not None for slot in loop.inputs)
-        again = True
-        while again:
-            yield from self._block(plan, loop.steps, slots, scope)
-            again = False
-            for left, read in loop.carried:
-                if slots[left] is not None and slots[left] is not DEAD:
-                    slots[read], again = slots[left], True
-                slots[left] = slots[DISCARD] = None
+        yield from self._iterations(plan, loop, slots, scope)
         for slot in loop.frees:
             slots[slot] = None
         for slot in loop.outputs:
             if entered and slots[slot] is None:
                 slots[slot] = DEAD
 
-    def _call(self, step: Step, arguments: list[Array], scope: str) -> Work:
+    def _iterations(self, plan: Plan, loop: Loop, slots: list[Any], scope: str) -> Work:
+        """One at a time, each in the slots of the one before."""
+        while True:
+            yield from self._block(plan, loop.steps, slots, scope)
+            if not go_round(loop, slots):
+                return
+
+    def _call(self, step: Step, arguments: list[Any], scope: str) -> Work:
         node = step.node
         self._depth += 1
         if self._depth > MAX_CALL_DEPTH:
             raise RunError(f"{node!r} is inside {MAX_CALL_DEPTH:,} calls. Does its recursion never end?")
-        inner = f"{scope}{node.name}/"
         if node.op in WHILES:
-            names = node.attrs["cond"].name, node.attrs["body"].name
-            condition, body = (self._planner.callee(step, name) for name in names)
-            if len(condition.fetches) != 1 or len(body.fetches) != len(arguments):
-                raise RunError(f"The functions of {node!r} do not return one condition, and each loop variable.")
-            while is_true((yield self._graph(condition, list(arguments), f"{inner}{names[0]}/"))[0]):
-                arguments = yield self._graph(body, arguments, f"{inner}{names[1]}/")
+            results = yield from self._while(step, arguments, scope)
         elif node.op in BRANCHINGS:
-            name = _chosen_branch(step, scope, arguments.pop(0))
-            arguments = yield self._graph(self._planner.callee(step, name), arguments, f"{inner}{name}/")
+            results = yield from self._branching(step, arguments, scope)
         else:
-            arguments = yield self._graph(self._planner.callee(step, called_name(node)), arguments, inner)
+            results = yield self._function(step, called_name(node), arguments, scope)
         self._depth -= 1
-        return arguments
+        return results
+
+    def _function(self, step: Step, name: str, arguments: list[Any], scope: str) -> Work:
+        inner = f"{name}/" if step.node.op in WHILES or step.node.op in BRANCHINGS else ""
+        return self._graph(self._planner.callee(step, name), arguments, f"{scope}{step.node.name}/{inner}")
+
+    def _while(self, step: Step, state: list[Any], scope: str) -> Work:
+        condition, body = step.node.attrs["cond"].name, step.node.attrs["body"].name
+        for iteration in itertools.count():
+            verdict = yield self._function(step, condition, list(state), scope)
+            if len(verdict) != 1 or len(state) != len(step.outputs):
+                raise RunError(f"The functions of {step.node!r} must return one condition, and each loop variable.")
+            if not self._continues(step, scope, verdict.pop(), iteration):
+                break
+            state = yield self._function(step, body, state, scope)
+        return state
+
+    def _continues(self, step: Step, scope: str, condition: Any, iteration: int) -> bool:
+        return is_true(condition)
+
+    def _branching(self, step: Step, arguments: list[Any], scope: str) -> Work:
+        name = branch_taken(step, scope, arguments.pop(0))
+        return (yield self._function(step, name, arguments, scope))
 
 
-def branch_taken(step: Step, selector: Array) -> str:
+def branch_taken(step: Step, scope: str, selector: Array) -> str:
     names = branch_names(step.node)
     if step.node.op.endswith("If"):
         return names[0 if is_true(selector) else 1]
-    if selector.ndim:
-        raise KernelError("the branch index must be a scalar")
+    if selector.ndim or not dtypes.is_integer(selector.dtype):
+        raise failure(step, scope, KernelError("the branch index must be a scalar integer"))
     return names[selector.item() if 0 <= selector.item() < len(names) else -1]
 
 
-def _chosen_branch(step: Step, scope: str, selector: Array) -> str:
-    try:
-        return branch_taken(step, selector)
-    except KernelError as error:
-        raise _failure(step, scope, error) from None
+def go_round(loop: Loop, slots: list[Any]) -> bool:
+    """Hand what the NextIterations left to the next iteration, and say whether there is one."""
+    again = False
+    for left, read in loop.carried:
+        if slots[left] is not None and slots[left] is not DEAD:
+            slots[read], again = slots[left], True
+        slots[left] = slots[DISCARD] = None
+    return again
 
 
-def _store(slots: list[Any], places: Sequence[int], values: list[Any]) -> None:
-    for place, value in zip(places, values):  # noqa: B905 (the lengths are checked, and `strict` doubles the cost)
-        slots[place] = value
+def _move(values: list[Any], slots: list[Any], places: Sequence[int]) -> None:
+    """Empties `values`, so that only the slots keep them alive."""
+    for place in reversed(places):
+        slots[place] = values.pop()
     slots[DISCARD] = None
 
 
@@ -217,7 +241,7 @@ def _merge_dies(step: Step, inputs: list[Any]) -> bool:
     )
 
 
-def _failure(step: Step, scope: str, error: Exception) -> RunError:
+def failure(step: Step, scope: str, error: Exception) -> RunError:
     cause = str(error).rstrip(". ")
     if isinstance(error, MemoryError):
         cause = "there is not enough memory"

@@ -73,7 +73,7 @@ def _bare_kernel(node: Node) -> Kernel:
         dtype = node.attrs["dtype"]
         return lambda: zeros(() if dtypes.is_handle(dtype) else (0,), dtype)
     if node.op in MERGES:
-        return _merge
+        return merge
     return _switch if node.op in SWITCHES else _loop_condition if node.op == "LoopCond" else _pass_on
 
 
@@ -93,7 +93,7 @@ def _switch(data: Any, predicate: Array) -> tuple[Any, Any]:
     return (DEAD, data) if _loop_condition(predicate) else (data, DEAD)
 
 
-def _merge(*inputs: Any) -> tuple[Any, Array]:
+def merge(*inputs: Any) -> tuple[Any, Array]:
     position = next(at for at, value in enumerate(inputs) if value is not None and value is not DEAD)
     return inputs[position], np.array(position, np.int32)
 

@@ -1,0 +1,78 @@
+"""What stands for a tensor while memory is estimated: its type, and the buffer that it would have."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from attrs import Factory, define
+
+from ...graph import Node, TensorType, dims, dtypes
+from ..runtime.devices import Device
+from .estimate import Lifetime
+
+ASSUMED_STRING_BYTES = 16
+
+
+@define
+class Clock:
+    step: int = 0
+
+
+@define(eq=False)
+class Buffer:
+    """Like an array, it dies when the last slot or container lets go of it."""
+
+    lifetime: Lifetime
+    device: Device
+    clock: Clock
+
+    def __del__(self) -> None:
+        if self.lifetime.death < 0:
+            self.lifetime.death = self.clock.step
+
+
+@define(eq=False)
+class Container:
+    """A TensorArray, a stack, a list or an Optional."""
+
+    element: TensorType | None = None
+    length: int = 0
+    items: list[Sized] = Factory(lambda: [])
+
+
+@define(eq=False)
+class Sized:
+    type: TensorType
+    buffer: Buffer | None = None  # None for what is persistent or takes no bytes
+    container: Container | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.static_shape or ()
+
+
+def type_bytes(found: TensorType) -> int:
+    """Of a static type, as the ledger of a run counts them."""
+    if found.dtype is None or dtypes.is_handle(found.dtype):
+        return 0
+    count = math.prod(found.static_shape or ())
+    if found.dtype != dtypes.STRING:
+        return count * found.dtype.itemsize
+    return count * found.dtype.itemsize + (found.tensor.nbytes if found.tensor else count * ASSUMED_STRING_BYTES)
+
+
+def is_settled(found: TensorType) -> bool:
+    return found.dtype is not None and (found.static_shape is not None or dtypes.is_handle(found.dtype))
+
+
+def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType]) -> TensorType:
+    """A static type for an output whose size depends on data: about as many elements as the largest input has."""
+    largest = max(inputs, key=lambda item: dims.known(item.size) or 0, default=TensorType(dtypes.FLOAT32, ()))
+    dtype, count = largest.dtype if found.dtype is None else found.dtype, dims.known(largest.size) or 1
+    if found.shape is None:
+        return TensorType(dtype, largest.static_shape or ())
+    known = [dim if isinstance(dim, int) else 1 for dim in found.shape]
+    if unknown := [axis for axis, dim in enumerate(found.shape) if not isinstance(dim, int)]:
+        known[unknown[0]] = count if node.op == "Where" else max(1, count // max(1, math.prod(known)))
+    return TensorType(dtype, tuple(known))
