@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
+from operator import attrgetter
 
 from attrs import Factory, define
 
@@ -39,8 +40,8 @@ class Flows:
         self._module, self._library, self._stored = module, library, stored
         self._restores = {item.assign for item in stored.values()}
         self._site, self._sites = cache(Site.of), cache(self._calling)
-        self._arguments = cache(lambda function: function.arguments)
-        self._results = cache(lambda function: function.results)
+        self._arguments: Callable[[Function], list[Node]] = cache(attrgetter("arguments"))
+        self._results: Callable[[Function], list[Node]] = cache(attrgetter("results"))
         self._by_key, self._by_name = defaultdict[str, list[Node]](list), defaultdict[object, list[Node]](list)
         for variable, item in stored.items():
             self._by_key[item.key].append(variable)

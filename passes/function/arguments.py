@@ -128,9 +128,15 @@ def _pays(site: Site, index: int, arguments: dict[Function, Node]) -> bool:
     stays_as_variable = site.is_loop and _is_wanted(site.node, index)
     leaves = value.read_once and not stays_as_variable and not any(argument.waiters for argument in readers)
     if not copies or is_weight(value.tensor):
-        return copies == 1 and leaves
+        return copies == 1 and leaves and not _has_twin(value)
     folding = sum(_folds(site, node, argument.outputs[0]) for argument, nodes in readers.items() for node in nodes)
     return copies <= leaves + folding
+
+
+def _has_twin(constant: Value) -> bool:
+    """Folding leaves several Consts of one weight, and they can be merged again only within a graph."""
+    others = (node for node in constant.node.graph.find("Const") if node is not constant.node)
+    return any(node.attrs.tensor("value") is constant.tensor for node in others)
 
 
 def _folds(site: Site, node: Node, argument: Value) -> bool:
@@ -140,7 +146,7 @@ def _folds(site: Site, node: Node, argument: Value) -> bool:
 
     def is_constant(value: Value) -> bool:
         if value.op == "_Arg" and not site.is_loop:
-            value = site.arguments[value.node.attrs["index"]]
+            value = site.arguments[int(value.node.attrs["index"])]
         return value.op == "Const" and not is_weight(value.tensor)
 
     return node.row.pure and node.row.kernel is not None and all(v is argument or is_constant(v) for v in node.inputs)

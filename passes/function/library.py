@@ -47,18 +47,11 @@ class Library:
             self.pinned.update(function.attrs.get(f"{way}_function_name", "") for way in ("forward", "backward"))
 
     def add(self, node: Node) -> None:
-        self.callers_changed(node, node.callees(), 1)
-
-    def callers_changed(self, node: Node, names: list[str], step: int) -> None:
-        for name in names:
-            callers = self.callers[name]
-            callers[node] += step
-            if callers[node] <= 0:
-                del callers[node]
+        self._record(node, node.callees(), 1)
 
     def release(self, node: Node, names: list[str]) -> None:
         """The node no longer calls these. Any that is left without a caller goes."""
-        self.callers_changed(node, names, -1)
+        self._record(node, names, -1)
         functions, pending = dict(self.module.functions), list(names)
         while pending:
             function = functions.get(pending.pop())
@@ -91,16 +84,23 @@ class Library:
         self._count(twin.body, 1)
         return twin
 
+    def _record(self, node: Node, names: list[str], step: int) -> None:
+        for name in names:
+            callers = self.callers[name]
+            callers[node] += step
+            if callers[node] <= 0:
+                del callers[node]
+
     def _is_wanted(self, function: Function) -> bool:
         return bool(self.callers[function.name]) or function.name in self.pinned or "api_implements" in function.attrs
 
     def _count(self, graph: Graph, step: int) -> list[str]:
         mentioned: list[str] = []
         for op, nodes in graph.by_op.items():
-            if nodes and next(iter(nodes)).row.effects & (Effects.CALLS | Effects.UNKNOWN):
+            if nodes and not next(iter(nodes)).row.pure:
                 for node in graph.find(op):
                     names = node.callees()
-                    self.callers_changed(node, names, step)
+                    self._record(node, names, step)
                     mentioned += names
         return mentioned
 
