@@ -30,9 +30,7 @@ def divide_integer_by_one(node: Node, new: Builder) -> Value | None:
 @rule("Mul", "Sub", "FloorMod", "Mod")
 def integer_zero(node: Node, new: Builder) -> Value | None:
     """n * 0 = n - n = n % 1 = 0"""
-    if node.outputs[0].dtype not in PORTABLE_INTEGERS:
-        return None
-    n = cancelled_operand(node)
+    n = cancelled_operand(node) if node.outputs[0].dtype in PORTABLE_INTEGERS else None
     return n and new.op("ZerosLike", n)
 
 
@@ -58,7 +56,8 @@ def cancel_integer_term(node: Node, new: Builder) -> Value | None:
 @rule(*ADDS, "Sub", "Mul")
 def merge_integer_constants(node: Node, new: Builder) -> Value | None:
     """(n + a) - b = n + (a - b); (n * a) * b = n * (a * b)"""
-    return merged_constants(node, new) if node.outputs[0].dtype in PORTABLE_INTEGERS else None
+    constants = with_constant(node)
+    return merged_constants(node, new) if constants and constants[1].dtype in PORTABLE_INTEGERS else None
 
 
 @rule("LogicalNot")

@@ -15,6 +15,7 @@ BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "Square
 RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 WIDE_FLOATS = (dtypes.FLOAT32, dtypes.FLOAT64)
 MAX_EXAMINED = 16_384  # elements; a constant that spells out more is a weight, and is not read
+MAX_SPELLED_OUT = 64  # elements of a compact constant
 UNIFORM_OPS = frozenset({"Const", "Fill", "ZerosLike", "OnesLike"})
 
 
@@ -23,8 +24,11 @@ def is_real(dtype: DType | None) -> bool:
 
 
 def small_constant(value: Value) -> Array | None:
+    """A Const's value, if a rule may compute a new constant from it without growing the file."""
     tensor = value.tensor
-    return None if tensor is None or tensor.size > MAX_EXAMINED else value.constant
+    if tensor is None or tensor.size > MAX_EXAMINED or (tensor.size > MAX_SPELLED_OUT and tensor.compact):
+        return None
+    return value.constant
 
 
 def uniform(value: Value) -> float | None:

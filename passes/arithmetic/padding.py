@@ -9,7 +9,7 @@ import numpy as np
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
-from .operands import absorbable, small_constant, uniform
+from .operands import RESHAPES, absorbable, small_constant, uniform
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 
@@ -27,20 +27,24 @@ def merge_pads(node: Node, new: Builder) -> Value | None:
 @rule(*_CONVOLUTIONS)
 def pad_in_convolution(node: Node, new: Builder) -> Value | None:
     """conv(pad(x, a), w, VALID) = conv(x, w, SAME) if that pads by a, else conv(x, w, EXPLICIT a)"""
-    padded, filters = node.inputs
+    data, filters = node.inputs
+    padded = data.inputs[0] if data.op in RESHAPES and data.inputs[0].read_once else data
     amounts, attrs = _zero_padding(padded), node.attrs
-    if amounts is None or amounts.shape != (4, 2) or attrs["padding"] != "VALID" or not dtypes.is_float(padded.dtype):
+    if amounts is None or attrs["padding"] != "VALID" or not dtypes.is_float(padded.dtype):
         return None
     if attrs["data_format"] not in ("NHWC", "NCHW") or attrs["dilations"] != [1, 1, 1, 1]:
         return None
-    space = [attrs["data_format"].index(letter) for letter in "HW"]
-    if np.delete(amounts, space, axis=0).any() or any(reader.op not in _CONVOLUTIONS for reader in padded.readers):
-        return None
     x, windows = padded.inputs[0], filters.shape
-    if windows is None or len(windows) != 4:
+    if windows is None or len(windows) != 4 or any(reader.op not in _CONVOLUTIONS for reader in data.readers):
         return None
-    sizes = x.shape or (None,) * 4
-    if len(sizes) != 4 or 0 in sizes:
+    if padded is not data:
+        reshaped = _reshaped_first(new, data, amounts)
+        if reshaped is None:
+            return None
+        x, amounts = reshaped
+    layout: str = attrs["data_format"]
+    space, sizes = [layout.index(letter) for letter in "HW"], x.shape or (None,) * 4
+    if amounts.shape != (4, 2) or np.delete(amounts, space, axis=0).any() or len(sizes) != 4 or 0 in sizes:
         return None
     same = [
         _same_padding(sizes[axis], window, attrs["strides"][axis])
@@ -49,6 +53,27 @@ def pad_in_convolution(node: Node, new: Builder) -> Value | None:
     if same == amounts[space].tolist():
         return new.like(node, x, filters, padding="SAME")
     return new.like(node, x, filters, padding="EXPLICIT", explicit_paddings=amounts.reshape(-1).tolist())
+
+
+def _reshaped_first(new: Builder, data: Value, amounts: Array) -> tuple[Value, Array] | None:
+    """For `reshape(pad(x, a))`, where only axes of size 1 come and go: `reshape(x)`, and what then pads it."""
+    padded = data.inputs[0]
+    x, before, after = padded.inputs[0], padded.type.shape, data.type.shape
+    if before is None or after is None or amounts.shape != (len(before), 2) or not data.read_once:
+        return None
+    old, kept = ([axis for axis, size in enumerate(shape) if size != 1] for shape in (before, after))
+    if [before[axis] for axis in old] != [after[axis] for axis in kept] or np.delete(amounts, old, axis=0).any():
+        return None
+    moved = np.zeros((len(after), 2), np.int64)
+    moved[kept] = amounts[old]
+    if data.op == "ExpandDims":
+        return new.like(data.node, x, data.inputs[1]), moved
+    sizes = [
+        size - added if isinstance(size, int) else -1 for size, added in zip(after, moved.sum(1).tolist(), strict=True)
+    ]
+    if sizes.count(-1) > 1 or 0 in sizes:
+        return None
+    return new.op("Reshape", x, new.constant(sizes)), moved
 
 
 def _zero_padding(value: Value) -> Array | None:

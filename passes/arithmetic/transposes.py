@@ -47,7 +47,7 @@ def merge_transposes(node: Node, new: Builder) -> Value | None:
 def reshape_for_transpose(node: Node, new: Builder) -> Value | None:
     """transpose(x, p) = reshape(x), where only axes of size 1 change places"""
     x, order = node.inputs[0], permutation_of(node.outputs[0])
-    shape = order and x.shape
+    shape = x.shape if order else None
     if not order or not shape or len(shape) != len(order):
         return None
     moved = [axis for axis in order if shape[axis] != 1]
@@ -67,7 +67,7 @@ def transpose_by_flag(node: Node, new: Builder) -> Value | None:
         order = permutation_of(operand)
         if order is None or order != [*range(len(order) - 2), len(order) - 1, len(order) - 2]:
             continue
-        if is_real(operand.dtype):  # the flags of a batched product also conjugate
+        if is_real(operand.dtype) and not opencv_may_run(node):  # a batched product's flags also conjugate
             inputs = list(node.inputs)
             inputs[position] = operand.inputs[0]
             return new.like(node, *inputs, **{flag: not node.attrs[flag]})

@@ -12,9 +12,10 @@ from ..arithmetic.operands import WIDE_FLOATS
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 BATCH_NORMS = (*FUSED_BATCH_NORMS, "BatchNormWithGlobalNormalization")
 OFFSETS = ("Add", "AddV2", "Sub", "BiasAdd")
-AFFINE_OPS = (*OFFSETS, "Mul", "RealDiv", "Div", *BATCH_NORMS)
+AFFINE_OPS = (*OFFSETS, "Mul", "RealDiv", "Div", "Neg", *BATCH_NORMS)
 # An offset this many times larger than its neighbours is there to round, and one this much smaller is an epsilon.
 OFFSET_RATIO = 2.0**10
+MAX_CHANNELS = 2**20  # a compact constant may claim any size
 
 _ONE, _ZERO = np.ones(1), np.zeros(1)
 
@@ -71,6 +72,8 @@ def operand(node: Node) -> Value | None:
     """The `x` of a node that looks affine. It decodes nothing, so it is the first test to make."""
     if node.op not in AFFINE_OPS:
         return None
+    if node.op == "Neg":
+        return node.inputs[0]
     first, second, *_ = node.inputs
     if second.op == "Const":
         return first
@@ -81,6 +84,8 @@ def affine_of(node: Node, x: Value) -> Affine | None:
     """What the node does to its `operand`, if that is affine and finite, and keeps the shape."""
     if x.dtype not in WIDE_FLOATS:  # in narrower types, rounding a product of constants loses too much
         return None
+    if node.op == "Neg":
+        return Affine(-_ONE)
     with np.errstate(all="ignore"):
         if node.op in BATCH_NORMS:
             found = _of_batch_norm(node)
@@ -93,7 +98,7 @@ def affine_of(node: Node, x: Value) -> Affine | None:
 
 def _vector(value: Value) -> Array | None:
     tensor = value.tensor
-    if tensor is None or len(tensor.shape) != 1 or not tensor.size:
+    if tensor is None or len(tensor.shape) != 1 or not 0 < tensor.size <= MAX_CHANNELS:
         return None
     return tensor.array().astype(np.float64)
 
@@ -136,7 +141,7 @@ def _of_bias(node: Node, x: Value) -> Affine | None:
 def _of_arithmetic(node: Node, x: Value) -> Affine | None:
     x_first = node.inputs[0] is x
     tensor = node.inputs[1 if x_first else 0].tensor
-    if tensor is None or not tensor.size or tensor.size != max(tensor.shape, default=1):
+    if tensor is None or not 0 < tensor.size <= MAX_CHANNELS or tensor.size != max(tensor.shape, default=1):
         return None
     axis = tensor.shape.index(tensor.size) - len(tensor.shape) if tensor.shape else -1
     if tensor.shape:

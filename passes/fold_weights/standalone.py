@@ -10,14 +10,15 @@ from .affine import AFFINE_OPS, BATCH_NORMS, Affine, affine_of, largest, operand
 
 # `(x - mean) * s` cancels before it rounds, and `x * s - mean * s` after. This bounds what that can lose.
 MAX_OFFSET = 256.0
-_STEPS = tuple(op for op in AFFINE_OPS if op != "BiasAdd")  # OpenCV needs a BiasAdd to stay one
+_STEPS = tuple(op for op in AFFINE_OPS if op not in ("BiasAdd", "Neg"))  # OpenCV needs a BiasAdd to stay one
 
 
 @rule(*_STEPS)
 def shorten_normalization(node: Node, new: Builder) -> Value | None:
     """A batch norm, or three scales and offsets in a row of which one is per channel, = x * s + c"""
     chain = _chain(node)
-    if len(chain) < 3 and not any(step.op in BATCH_NORMS for step, _ in chain):
+    fused = any(step.op in BATCH_NORMS for step, _ in chain)
+    if len(chain) < 3 and not fused:
         return None
     total: Affine | None = Affine()
     for step, x in chain:
@@ -28,7 +29,7 @@ def shorten_normalization(node: Node, new: Builder) -> Value | None:
     _, x = chain[-1]
     dtype = x.dtype
     # Runs of scalars are formulas, whose order is deliberate. Broadcasting along another axis than the last is slow.
-    if dtype is None or total.axis != -1 or not total.scale.any():
+    if dtype is None or total.axis not in ((-1, None) if fused else (-1,)) or not total.scale.any():
         return None
     if not (representable(total.scale, dtype) and representable(total.offset, dtype)):
         return None

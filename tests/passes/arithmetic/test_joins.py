@@ -9,6 +9,7 @@ INTEGERS = "n: i32[6]"
 BLOCK = "x: f32[2,3,4]"
 
 CASES = [
+    Case(joins.shorten_concat, INTEGERS, "y = ConcatV2(0:i32[5000], [1], n, 0)"),
     Case(joins.pack_of_unpack, BLOCK, "u = Unpack(x, num=2); y = Pack(u, u:1, axis=-3)", "y = Identity(x)"),
     Case(joins.pack_of_unpack, BLOCK, "u = Unpack(x, num=2); y = Pack(u, u:1, axis=2)", "y = Transpose(x, [1,2,0])"),
     Case(joins.pack_of_unpack, BLOCK, "u = Unpack(x, num=2); y = Pack(u:1, u)"),

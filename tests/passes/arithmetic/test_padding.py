@@ -5,7 +5,28 @@ from support.identities import Case, assert_covers, case_name, check
 
 FLOATS = "x: f32[?,8]"
 
+SIGNAL = "x: f32[?,6,2]; w: f32[1,3,2,2]"
+CAUSAL = 'padding="EXPLICIT", explicit_paddings=[0,0,0,0,2,0,0,0], strides=[1,1,1,1]'
+UNPADDED = 'padding="VALID", strides=[1,1,1,1]'
+
 CASES = [
+    Case(
+        padding.pad_in_convolution,
+        SIGNAL,
+        f"p = Pad(x, [[0,0],[2,0],[0,0]]); e = ExpandDims(p, -3); y = Conv2D(e, w, {UNPADDED})",
+        f"e = ExpandDims(x, -3); y = Conv2D(e, w, {CAUSAL})",
+    ),
+    Case(
+        padding.pad_in_convolution,
+        SIGNAL,
+        f"p = Pad(x, [[0,0],[2,0],[0,0]]); e = Reshape(p, [-1,1,8,2]); y = Conv2D(e, w, {UNPADDED})",
+        f"e = Reshape(x, [-1,1,6,2]); y = Conv2D(e, w, {CAUSAL})",
+    ),
+    Case(
+        padding.pad_in_convolution,
+        SIGNAL,
+        f"p = Pad(x, [[0,0],[2,0],[0,0]]); e = Reshape(p, [-1,2,4,2]); y = Conv2D(e, w, {UNPADDED})",
+    ),
     Case(
         padding.merge_pads,
         FLOATS,

@@ -36,8 +36,8 @@ CASES = [
     Case(
         signs.negate,
         "x: f32[?,8]; w: f32[8]",
-        "a = Log(w); y = Mul(-1.0, x); return y, a",
-        "a = Log(w); y = Neg(x); return y, a",
+        "a = Cumsum(w, 0); y = Mul(-1.0, x); return y, a",
+        "a = Cumsum(w, 0); y = Neg(x); return y, a",
     ),
     Case(signs.negate, INTEGERS, "y = Sub(0, n)", "y = Neg(n)"),
     Case(signs.negate, FLOATS, "y = Mul(x, -1.0)"),

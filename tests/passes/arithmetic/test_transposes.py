@@ -6,6 +6,7 @@ from support.identities import Case, assert_covers, case_name, check
 BLOCK = "x: f32[2,3,4]"
 
 CASES = [
+    Case(transposes.transpose_by_flag, "x: f32[2,3]", "t = Transpose(x, [1,0]); y = MatMul(t, x)"),  # OpenCV may run it
     Case(
         transposes.merge_transposes,
         BLOCK,
@@ -21,7 +22,7 @@ CASES = [
     Case(transposes.reshape_for_transpose, "x: f32[1,4,4,1]", "y = Transpose(x, [0,3,1,2])"),
     Case(
         transposes.transpose_by_flag,
-        "x: f32[1,3]; w: f32[1,3]",
+        "x: f64[1,3]; w: f64[1,3]",
         "t = Transpose(x, [1,0]); y = MatMul(t, w)",
         "y = MatMul(x, w, transpose_a=true)",
     ),

@@ -12,6 +12,7 @@ W = "[[1.0,2.0],[3.0,4.0]]"
 PREVIOUS, NEXT, BIAS = folding.fold_into_previous_layer, folding.fold_into_next_layer, folding.offset_as_bias
 
 CASES = [
+    Case(PREVIOUS, ROWS, f"m = MatMul(x, {W}); y = Neg(m)", "y = MatMul(x, [[-1.0,-2.0],[-3.0,-4.0]])"),
     Case(
         PREVIOUS,
         ROWS,

@@ -9,6 +9,12 @@ STATISTICS = "[4.0,6.0], [1.0,1.0], [1.0,2.0], [3.0,8.0]"
 NORM = f"FusedBatchNormV3(x, {STATISTICS}, epsilon=1.0, is_training=false)"
 
 CASES = [
+    Case(
+        shorten,
+        "x: f32[?,2,2,1]",
+        "y = FusedBatchNorm(x, [4.0], [1.0], [1.0], [3.0], epsilon=1.0, is_training=false)",
+        "m = Mul(x, 2.0); y = AddV2(m, -1.0)",
+    ),
     Case(shorten, IMAGE, f"y = {NORM}", "m = Mul(x, [2.0,2.0]); y = AddV2(m, [-1.0,-3.0])"),
     Case(
         shorten,
