@@ -173,7 +173,7 @@ class Types:
         found = row.output_types(inputs, node.attrs)
         if not inputs:
             return [self._trusted(node, found[0]), *found[1:]] if found else found
-        return _evaluated(node, inputs, found) if row.pure else found
+        return evaluated(node, inputs, found) if row.pure else found
 
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
@@ -258,7 +258,7 @@ def _restricted(found: TensorType, visible: Sequence[TensorType]) -> TensorType:
     return TensorType(found.dtype, kept(found.shape), found.tensor, kept(found.partial), content)
 
 
-def _evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> list[TensorType]:
+def evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> list[TensorType]:
     """Small values follow from small constants. Shapes are computed through any op, even by way of floats."""
     if node.row.kernel is None or not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
         return found

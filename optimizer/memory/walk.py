@@ -12,7 +12,7 @@ import numpy as np
 from ...graph import Effects, Graph, Node, TensorType, Value, dims, dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import ShapeError
-from ...graph.inference import Types, _evaluated
+from ...graph.inference import Types, evaluated
 from ...graph.node import SWITCHES
 from ..runtime.devices import Device
 from ..runtime.interpreter import Interpreter, Work, branch_taken, go_round
@@ -121,7 +121,7 @@ class Walk(Interpreter):
                 return self._declared[node.graph].of_node(node)
             if node.row.known:
                 found = node.row.output_types(inputs, node.attrs)
-                return _evaluated(node, inputs, found) if node.row.pure else found
+                return evaluated(node, inputs, found) if node.row.pure else found
         except ShapeError as error:
             if not self.assumptions:  # else the fault may be the assumption's
                 raise ShapeError(f"The shapes at {node.op} {scope + node.name!r} do not fit: {error}.") from None
