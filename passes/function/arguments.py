@@ -129,6 +129,8 @@ def _pays(site: Site, index: int, arguments: dict[Function, Node]) -> bool:
     leaves = value.read_once and not stays_as_variable and not any(argument.waiters for argument in readers)
     if not copies or is_weight(value.tensor):
         return copies == 1 and leaves and not _has_twin(value)
+    if _conventional(site) and value is site.arguments[1]:
+        return True  # tf2onnx retypes a constant limit in place, and so breaks any other variable that it starts
     folding = sum(_folds(site, node, argument.outputs[0]) for argument, nodes in readers.items() for node in nodes)
     return copies <= leaves + folding
 

@@ -173,6 +173,30 @@ def test_a_function_given_both_kinds_is_no_obstacle_once_inlined(tmp_path):
     assert not [note for note in result.notes if "'fixed'" in note]
 
 
+def test_a_write_deep_in_a_body_counts(tmp_path):
+    fixed, count = tf.Variable(2.0, name="fixed"), tf.Variable(1.0, name="count")
+
+    def serve(x):
+        def step(i, a):
+            return i + 1, a * tf.cond(i > 0, lambda: count.assign_add(fixed), fixed.value)
+
+        return tf.while_loop(lambda i, _: i < 2, step, [0, x])[1]
+
+    save_v2(tmp_path, serve, fixed, count)
+    assert variables(frozen(tmp_path)) == ["count"]
+
+
+def test_a_write_through_another_handle_counts(tmp_path):
+    def build(x):
+        count = v1.Variable(1.0, name="count", use_resource=True)
+        alias = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], shared_name="count", name="alias")
+        with tf.control_dependencies([tf.raw_ops.AssignAddVariableOp(resource=alias, value=1.0)]):
+            return x * count.read_value()
+
+    save_v1(tmp_path, build)
+    assert variables(frozen(tmp_path)) == ["alias", "count"]
+
+
 def test_the_largest_stay_where_the_graph_would_be_too_large(tmp_path, monkeypatch):
     def build(x):
         small, large = (v1.Variable(weights(n, 3), name=name) for n, name in ((30_000, "small"), (50_000, "large")))

@@ -167,6 +167,24 @@ def test_the_counter_and_its_limit_keep_their_places():
     check(before, loop.replace("COUNTING", "").replace("NEXT", "count"), ["y"], {})
 
 
+def test_the_limit_starts_no_other_invariant():
+    source = """
+        def more(count: i32, limit: i32, i: i32, length: i32) {
+            less = Less(i, length)
+            return less
+        }
+        def step(count: i32, limit: i32, i: i32, length: i32) {
+            next = Add(i, 1)
+            return count, limit, next, length
+        }
+        five = Const(5)
+        y = StatelessWhile(0, five, 1, five, cond=@more, body=@step)
+    """
+    result = regraft.optimize(parse(source), "y:2").module
+    assert [value.constant for value in result.graph["y"].inputs] == [0, 5, 1]
+    assert run_tensorflow(result, ["y:2"]) == [5]
+
+
 def test_a_variable_that_only_an_effect_reads_stays_and_so_does_the_effect():
     source = """
         def more(h: resource, idle: f32, a: f32, i: i32) {
