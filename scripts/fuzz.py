@@ -44,6 +44,7 @@ def main(graphs, seed, only, ops, judge, max_failures):
 def tensorflow_judge():
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
     from support.judge import TensorFlowSession
 

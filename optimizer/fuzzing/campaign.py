@@ -17,7 +17,7 @@ from .case import Case
 from .generator import generate
 from .judge import Judge
 from .shrink import shrink
-from .trial import Fault, Trial
+from .trial import Fault, Trial, rules_applied
 
 
 @frozen
@@ -30,8 +30,9 @@ class Failure:
         case, fault = self.case, self.fault
         parts = [f"{fault.kind} (seed={self.seed}, graphs=1): {fault.detail}", case.render() + case.describe_runs()]
         if fault.optimized:
-            rules = dict.fromkeys(f"{item.pass_name}/{item.rule}" for item in fault.optimized.journal.rewrites)
-            parts.append(f"# optimized by {', '.join(rules) or 'no rule'}\n{case.render(fault.optimized)}")
+            parts.append(
+                f"# optimized by {rules_applied(fault.optimized) or 'no rule'}\n{case.render(fault.optimized)}"
+            )
         return "\n\n".join(parts)
 
 

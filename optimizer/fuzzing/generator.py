@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
-from ...graph import Error, Op, dtypes, text
+from ...graph import Error, Op, text
 from ...graph.op import Registry
 from ...graph.text.spelling import dtype_word
 from ..interface import release
 from . import algebra, calls, control, effects, layers, layout
 from .case import Case, Run
-from .operands import NUMBERS, NUMPY_TYPES, Facts, Operand
+from .operands import Facts, Operand
 from .scope import RUNS, Draft, Scope
 
 Pattern = Callable[[Scope], None]
@@ -62,13 +62,16 @@ def _grown(random: Random, favoured: Op | None) -> Scope:
 def _by_signature(row: Op, scope: Scope) -> None:
     """An op that no pattern need know. Nothing is known of its conditioning, so nothing is computed from it."""
     signature = row.signature
-    if scope.depth or not (signature and row.kernel and row.pure):
+    if scope.depth or not (row.kernel and row.pure):
         return
-    x = scope.pick((*NUMBERS, "bool"), exact=True)
-    inputs = [x, *(scope.like(x.dtype, x.shape, exact=True) for _ in signature.inputs[1:])]
+    x = scope.pick(("f32", "bool"), exact=True)
+    count = len(signature.inputs) if signature else scope.one_of(1, 2, 3)
+    inputs = [x, *(scope.like(x.dtype, x.shape, exact=True) for _ in range(count - 1))]
     samples = [scope.array(x.dtype, x.shape, special=0) for _ in inputs]
     try:
-        attrs = row.attrs(signature.implied_attrs([dtypes.from_name(NUMPY_TYPES[x.dtype]) for _ in inputs], {}))
+        attrs = row.attrs(signature.implied_attrs([array.dtype for array in samples], {}) if signature else {})
+        if any(kind not in attrs for kind in (signature.kinds if signature else ())):
+            return
         result = row.compute(samples, attrs)[0]
     except Exception:  # it takes other operands
         return

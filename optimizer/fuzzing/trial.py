@@ -58,9 +58,8 @@ class Trial:
                     return Fault(
                         "A value changed", f"in run {number}, {name} was {_show(a)} and is {_show(b)}", optimized
                     )
-        if again.journal.rewrites and text.render(again, canonical=True) != text.render(optimized, canonical=True):
-            rules = dict.fromkeys(f"{item.pass_name}/{item.rule}" for item in again.journal.rewrites)
-            return Fault("A second run changed the graph", f"by {', '.join(rules)}", optimized)
+        if rules_applied(again) and text.render(again, canonical=True) != text.render(optimized, canonical=True):
+            return Fault("A second run changed the graph", f"by {rules_applied(again)}", optimized)
         return None
 
     def outcomes(self, case: Case, module: Module) -> list[Outcome]:
@@ -85,6 +84,11 @@ class Trial:
         if endless := [note for note in result.notes if note.startswith("Stopped after")]:
             raise Error(endless[0])
         return result.module
+
+
+def rules_applied(module: Module) -> str:
+    rewrites = module.journal.rewrites
+    return ", ".join(dict.fromkeys(f"{item.pass_name}/{item.rule}" for item in rewrites if item.pass_name))
 
 
 def _agree(want: Array, got: Array, facts: Facts) -> bool:
