@@ -16,6 +16,7 @@ _COPIED = {
     "TensorListScatterIntoExistingList": 1,
     **dict.fromkeys(("TensorListFromTensor", "TensorListScatter", "TensorListScatterV2", "TensorListSplit"), 0),
 }
+_SIZED = {"TensorArrayV3": 0, "TensorListReserve": 1}  # the input that gives the length
 _POPPING = ("StackPopV2", "TensorListPopBack")
 _ELEMENT_READS = ("TensorArrayReadV3", "TensorListGetItem", *_POPPING)
 _WHOLE_READS = ("TensorArrayGatherV3", "TensorListStack", "TensorListGather")
@@ -29,7 +30,8 @@ def container_of(node: Node, inputs: Sequence[Sized]) -> Container:
     found = inputs[0].container if inputs else None
     if found and node.op.startswith("TensorArrayGrad"):
         return Container(found.element, found.length)
-    return found or Container()
+    size = inputs[_SIZED[node.op]].type.elements if node.op in _SIZED else None
+    return found or Container(length=(dims.known(size[0]) or 0) if size else 0)
 
 
 def copied_input(node: Node, inputs: Sequence[Sized]) -> Sized | None:
@@ -61,6 +63,8 @@ def taken(node: Node, container: Container, port: int) -> Sized | None:
 def read_type(node: Node, container: Container, found: TensorType) -> TensorType:
     """An output's type, with what its shape rule left open filled in from what the container was given."""
     element = container.element
+    if node.op in ("TensorArraySizeV3", "TensorListLength"):
+        return TensorType.of_elements(found.dtype, (), [container.length])
     if is_settled(found) or element is None or dtypes.is_handle(element.dtype):
         return found
     shape = element.static_shape or ()

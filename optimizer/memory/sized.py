@@ -9,6 +9,7 @@ from attrs import Factory, define
 
 from ...graph import Node, TensorType, dims, dtypes
 from ..runtime.devices import Device
+from ..runtime.sharing import VARIABLE_OPS
 from .estimate import Lifetime
 
 ASSUMED_STRING_BYTES = 16
@@ -70,6 +71,8 @@ def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType]) -> Tens
     """A static type for an output whose size depends on data: about as many elements as the largest input has."""
     largest = max(inputs, key=lambda item: dims.known(item.size) or 0, default=TensorType(dtypes.FLOAT32, ()))
     dtype, count = largest.dtype if found.dtype is None else found.dtype, dims.known(largest.size) or 1
+    if found.shape is None and node.op in VARIABLE_OPS and node.attrs["shape"] != ():
+        found = TensorType(dtype, node.attrs["shape"])
     if found.shape is None:
         return TensorType(dtype, largest.static_shape or ())
     known = [dim if isinstance(dim, int) else 1 for dim in found.shape]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Effects, Graph, Node, TensorType, Value, dims, dtypes
+from ...graph import Effects, Graph, Node, TensorType, Value, dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import ShapeError
 from ...graph.inference import Types, evaluated
@@ -187,7 +187,7 @@ class Walk(Interpreter):
         return container
 
     def _switch(self, step: Step, scope: str, data: Sized, predicate: Sized) -> list[Any]:
-        known = _scalar(predicate)
+        known = None if predicate.shape else _scalar(predicate)
         if known is None:
             self.assume(UNKNOWN_BRANCH, scope + step.node.name)
             return [data, data]
@@ -219,7 +219,7 @@ class Walk(Interpreter):
 
     def _branching(self, step: Step, arguments: list[Any], scope: str) -> Work:
         selector = _scalar(arguments.pop(0))
-        if selector is not None:
+        if selector is not None and (selector.dtype != dtypes.BOOL or step.node.op.endswith("If")):
             return (yield self._function(step, branch_taken(step, scope, selector), arguments, scope))
         self.assume(UNKNOWN_BRANCH, scope + step.node.name)
         results: list[Any] = []
@@ -254,7 +254,8 @@ class Walk(Interpreter):
 
 
 def _scalar(value: Sized) -> Array | None:
-    return value.type.constant if dims.known(value.type.size) == 1 else None
+    """What a predicate is known to be. Of one that is no scalar, only its having elements counts."""
+    return np.array(0 not in value.shape) if value.shape else value.type.constant
 
 
 def _uncertain(options: Sequence[Any]) -> Sized:

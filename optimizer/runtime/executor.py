@@ -21,7 +21,7 @@ from .feeds import as_feed
 from .interpreter import Interpreter, Monitor
 from .ledger import Ledger
 from .meter import Measurement, Meter
-from .plan import Plan
+from .plan import DISCARD, Plan
 from .planner import Planner
 from .selection import Selection, check_runnable
 from .store import Store
@@ -151,8 +151,9 @@ class Executor:
         arrays = _checked(job, feeds)
         plan = job.plan(arrays)
         self._start()
-        for value, array in zip(job.feeds, arrays, strict=True):
-            watcher.fed(value, array)
+        for value, array, slot in zip(job.feeds, arrays, plan.feeds, strict=True):
+            if slot != DISCARD:
+                watcher.fed(value, array)
         monitors: list[Monitor] = [*self._observers, *([watcher] if watches else [])]
         if self._is_due_for_measuring() or measure or trace:
             results, measurement = self._measured(job, plan, arrays, monitors, trace)

@@ -28,16 +28,8 @@ def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
     if node.op == "Const":
         value = store.constant(node)
         return lambda: value
-    kernel = _bare_kernel(node)
-    references = [at for at, value in enumerate(node.inputs) if value.is_reference and value not in fed]
-    signature = node.row.signature
-    if signature is None or not any(argument.is_reference for argument in signature.inputs):
-        return _on_references(kernel, references, []) if references else kernel
-    wanted = [at for at, argument in enumerate(signature.input_arguments(node.attrs)) if argument.is_reference]
-    if lacking := [node.inputs[at].name for at in wanted if at not in references]:
-        raise KernelError(f"it needs a reference to a variable, and {lacking[0]!r} is fed or is a plain tensor")
-    written = wanted if Effects.WRITES in node.row.effects else []
-    return _on_references(kernel, [at for at in references if at not in wanted], written)
+    kernel = _with_references(node, _bare_kernel(node), fed)
+    return _one_at_a_time(kernel, store) if node.row.effects & (Effects.WRITES | Effects.RANDOM) else kernel
 
 
 def takes_state(node: Node) -> bool:
@@ -96,6 +88,28 @@ def _switch(data: Any, predicate: Array) -> tuple[Any, Any]:
 def merge(*inputs: Any) -> tuple[Any, Array]:
     position = next(at for at, value in enumerate(inputs) if value is not None and value is not DEAD)
     return inputs[position], np.array(position, np.int32)
+
+
+def _one_at_a_time(kernel: Kernel, store: Store) -> Kernel:
+    """So that concurrent runs lose no update."""
+
+    def run(*inputs: Any, **options: Any) -> Any:
+        with store.lock:
+            return kernel(*inputs, **options)
+
+    return run
+
+
+def _with_references(node: Node, kernel: Kernel, fed: Collection[Value]) -> Kernel:
+    references = [at for at, value in enumerate(node.inputs) if value.is_reference and value not in fed]
+    signature = node.row.signature
+    if signature is None or not any(argument.is_reference for argument in signature.inputs):
+        return _on_references(kernel, references, []) if references else kernel
+    wanted = [at for at, argument in enumerate(signature.input_arguments(node.attrs)) if argument.is_reference]
+    if lacking := [node.inputs[at].name for at in wanted if at not in references]:
+        raise KernelError(f"it needs a reference to a variable, and {lacking[0]!r} is fed or is a plain tensor")
+    written = wanted if Effects.WRITES in node.row.effects else []
+    return _on_references(kernel, [at for at in references if at not in wanted], written)
 
 
 def _on_references(kernel: Kernel, read: list[int], written: list[int]) -> Kernel:

@@ -23,6 +23,7 @@ class Problem:
     reuses: list[list[int]]  # the buffers that can serve as its first new one, if it is their last reader
     sizes: list[int]  # for each buffer
     kept: set[int]  # the buffers that outlive the tasks
+    opaque: list[int]  # the tasks that need an unknown amount besides, as calls and loops do
 
 
 def by_priority(sources: Sequence[Sequence[int]], priorities: Sequence[int] | None = None) -> list[int]:
@@ -42,25 +43,33 @@ def by_priority(sources: Sequence[Sequence[int]], priorities: Sequence[int] | No
 
 
 def peak(problem: Problem, order: Sequence[int]) -> int:
+    return max(_levels(problem, order), default=0)
+
+
+def _levels(problem: Problem, order: Sequence[int]) -> list[int]:
+    """For each task, the bytes that are alive while it runs."""
     sizes, unread = problem.sizes, _reader_counts(problem)
-    live = most = 0
+    live, levels = 0, [0] * len(order)
     for task in order:
         made = problem.makes[task]
         live += sum([sizes[buffer] for buffer in made])
         reused = any(unread[buffer] == 1 for buffer in problem.reuses[task])
-        most = max(most, live - sizes[made[0]] if reused else live)
+        levels[task] = live - sizes[made[0]] if reused else live
         for buffer in problem.reads[task]:
             unread[buffer] -= 1
         live -= sum([sizes[buffer] for buffer in (*made, *problem.reads[task]) if not unread[buffer]])
-    return most
+    return levels
 
 
 def lean_order(problem: Problem, file_order: list[int]) -> list[int]:
     """The best of several heuristics, and of a beam search on a small problem. The file's order wins a tie."""
-    best, lowest, bound = file_order, peak(problem, file_order), _lower_bound(problem)
+    as_filed = _levels(problem, file_order)
+    best, lowest, bound = file_order, max(as_filed, default=0), _lower_bound(problem)
     for search in (_with_early_frees, _depth_first, _beam):
-        if lowest > bound and (order := search(problem, best)) and (found := peak(problem, order)) < lowest:
-            best, lowest = order, found
+        if lowest > bound and (order := search(problem, best)):
+            levels = _levels(problem, order)
+            if max(levels) < lowest and all(levels[task] <= as_filed[task] for task in problem.opaque):
+                best, lowest = order, max(levels)
     return best
 
 

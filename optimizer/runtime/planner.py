@@ -29,7 +29,8 @@ class Planner:
     def plan(self, selection: Selection, fed: Sequence[TensorType], device: Device | None = None) -> Plan:
         """`fed` has a type for each of the selection's fed values. `device` is that of the call, for a function."""
         types = dict(zip(selection.fed, map(_outline, fed), strict=True))
-        return _Draft(Schedule(selection, types, lean=self._lean), self.devices, device).finished()
+        schedule = Schedule(selection, types, lean=self._lean, charge=(device or self.devices.default).charge)
+        return _Draft(schedule, self.devices, device).finished()
 
     def forget(self) -> None:
         self._functions, self._called = {}, {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
 from ...graph import Effects, Graph, Node, TensorType, Value, dtypes
@@ -40,7 +40,16 @@ def memory_order(
 class Schedule:
     """`blocks` has the tasks of each frame, in order. Without `lean`, the file's order as far as edges allow."""
 
-    def __init__(self, selection: Selection, fed: Mapping[Value, TensorType], *, lean: bool = True) -> None:
+    def __init__(
+        self,
+        selection: Selection,
+        fed: Mapping[Value, TensorType],
+        *,
+        lean: bool = True,
+        charge: Callable[[int], int] = int,
+    ) -> None:
+        """`charge` gives the bytes that the allocator takes for a request."""
+        self._charge = charge
         self.selection = selection
         self.types = Types(selection.graph, fed)
         in_order = topological(selection.nodes, self._forward_sources)
@@ -131,14 +140,17 @@ class Schedule:
 
     def _problem(self, tasks: list[Task], sources: list[list[int]]) -> Problem:
         origin, buffers = self.sharing.origin, dict[Value, int]()
-        problem = Problem(sources, [], [], [], [], set())
+        opaque = [
+            at for at, task in enumerate(tasks) if not isinstance(task, Node) or task.row.effects is Effects.CALLS
+        ]
+        problem = Problem(sources, [], [], [], [], set(), opaque)
         for task in tasks:
             made: list[int] = []
             for value in self._new_values(task):
                 if size := _guessed_bytes(self.types.of(value)):
                     buffers[value] = len(problem.sizes)
                     made.append(len(problem.sizes))
-                    problem.sizes.append(size)
+                    problem.sizes.append(self._charge(size))
             problem.makes.append(made)
 
         def held(values: Iterable[Value]) -> list[int]:

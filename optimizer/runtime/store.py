@@ -15,6 +15,8 @@ from ...graph.dtypes import Array
 from ...graph.errors import KernelError
 from ...graph.ops.state import Variable
 from ...graph.tensor import Tensor
+from ...graph.wire import LARGE_BYTES
+from .ledger import owner
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -28,7 +30,7 @@ class Store:
         self._shared: dict[tuple[str, str], Any] = {}
         self._private: dict[str, Any] = {}
         self._constants: dict[tuple[str, str, Tensor], Array] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     def shared(self, container: str, name: str, create: Callable[[], T]) -> T:
         return self._made_once(self._shared, (container, name), create)
@@ -43,13 +45,15 @@ class Store:
             raise KernelError("it has no value")
         key = node.graph.name, node.name, tensor
         if key not in self._constants:
-            array = np.array(tensor.array(), order="C")
+            array = tensor.array()
+            if not (array.nbytes > LARGE_BYTES and array.flags.c_contiguous and owner(array).nbytes == array.nbytes):
+                array = np.array(array, order="C")
             array.flags.writeable = False
             self._constants.setdefault(key, array)
         return self._constants[key]
 
     def variables(self) -> dict[str, Array]:
-        with self._lock:
+        with self.lock:
             shared = dict(self._shared)
         return {
             f"{container}/{name}" if container else name: item.value.copy()
@@ -59,7 +63,7 @@ class Store:
 
     def _made_once(self, objects: dict[K, Any], key: K, create: Callable[[], T]) -> T:
         if key not in objects:
-            with self._lock:
+            with self.lock:
                 if key not in objects:
                     objects[key] = create()
         return objects[key]
