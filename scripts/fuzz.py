@@ -1,4 +1,4 @@
-"""Fuzz the passes, with TensorFlow as the judge. Prints a minimal graph for each failure, and exits 1 if there is any."""
+"""Fuzz the passes, with TensorFlow as the judge. Prints a minimal graph for each failure, and then exits 1."""
 
 import os
 import sys

@@ -93,9 +93,13 @@ def _divide(scope: Scope, x: Operand, number: int) -> Operand:
 
 def undone(scope: Scope) -> None:
     """An op and then its inverse, which integers and rounding do not honour."""
-    x = scope.pick(("f32", *INDICES), exact=True)
+    x = scope.pick(scope.one_of(("f32",), INDICES), exact=True)
     if x.dtype in INDICES:
-        combine(scope, "Mul", _divide(scope, x, 2), scope.constant(2, x.dtype))
+        y = scope.partner(x)
+        if scope.chance(0.4):
+            combine(scope, "Mul", _divide(scope, x, scope.one_of(1, 2)), scope.constant(2, x.dtype))
+        else:
+            combine(scope, "Sub", combine(scope, "AddV2", x, y), scope.one_of(x, y))
         return
     large = scope.constant(2.0**23 * 1.5, x.dtype)
     coarse = Facts(x.facts.bound + 1, 0, 0.0, x.facts.finite, signed=False)
@@ -146,7 +150,7 @@ def activation(scope: Scope) -> None:
     def number(*options: float) -> Operand:
         return scope.filled(scope.one_of(*options), x.dtype, scope.broadcastable(x.shape) if scope.chance(0.2) else ())
 
-    match scope.random.randrange(5):
+    match scope.random.randrange(7):
         case 0:
             combine(scope, "Minimum", apply(scope, "Relu", x), number(6, 6, 2))
         case 1:
@@ -157,6 +161,17 @@ def activation(scope: Scope) -> None:
             combine(scope, "Maximum", *_in_any_order(scope, x, scaled))
         case 3:
             combine(scope, "Mul", x, apply(scope, "Sigmoid", x))
+        case 4 if x.facts.exact:
+            zero, scaled = number(0, 0, 0, 1), combine(scope, "Mul", x, number(0.25, 0.5, 2, 0))
+            test = scope.op(
+                scope.one_of(*_COMPARISONS[:4]), x, zero, shape=broadcast(x, zero), dtype="bool", facts=Facts()
+            )
+            if shape := broadcast(test, scaled):
+                facts = scaled.facts.unsigned() | x.facts
+                scope.op("SelectV2", test, *_in_any_order(scope, x, scaled), shape=shape, dtype=x.dtype, facts=facts)
+        case 5:
+            scaled = combine(scope, "Mul", x, scope.filled(scope.one_of(0.5, 0.75, 3), x.dtype, ()))
+            combine(scope, "Mul", scaled, number(0.25, 2, 4, 3))
         case _:
             y = scope.partner(x)
             if scope.chance(0.5):
@@ -266,11 +281,11 @@ PATTERNS = {
     unary: 5,
     relay: 5,
     neutral: 7,
-    undone: 1,
+    undone: 2,
     quotient: 2,
     power: 1,
     exponential: 1,
-    activation: 3,
+    activation: 5,
     add_many: 1.5,
     logic: 3,
     select: 2,

@@ -80,7 +80,7 @@ def branches(scope: Scope) -> None:
     if scope.depth >= MAX_DEPTH:
         return
     is_case, stateful = scope.chance(0.35), scope.chance(0.6)
-    selector = _case_index(scope) if is_case else predicate(scope) if scope.chance(0.8) else scope.pick(exact=True)
+    selector = _case_index(scope) if is_case else _any_truth(scope)
     inputs = [scope.pick() for _ in range(scope.one_of(1, 2))]
     models = inputs[: scope.one_of(1, 2)]
     functions = [_Function(scope, inputs, stateful=stateful) for _ in range(scope.one_of(1, 2, 3) if is_case else 2)]
@@ -94,6 +94,11 @@ def branches(scope: Scope) -> None:
     op = ("" if _has_effects(functions) or scope.chance(0.3) else "Stateless") + ("Case" if is_case else "If")
     results = [evolve(options[0], facts=either(options)) for options in zip(*outcomes, strict=True)]
     _offer(scope, _call(scope, op, [selector, *inputs], functions, **attrs), results)
+
+
+def _any_truth(scope: Scope) -> Operand:
+    """Not float16, on which TensorFlow's If ends the process."""
+    return predicate(scope) if scope.chance(0.8) else scope.pick(("f32", "f64", "i32", "i64"), exact=True)
 
 
 def _case_index(scope: Scope) -> Operand:

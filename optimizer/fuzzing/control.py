@@ -128,7 +128,7 @@ def while_loop(scope: Scope) -> None:
     if scope.depth >= MAX_DEPTH:
         return
     draft = scope.draft
-    frame = {"frame_name": draft.name("frame").encode(), "parallel_iterations": scope.one_of(1, 10)}
+    frame = {"frame_name": draft.name("frame").encode(), "parallel_iterations": scope.one_of(2, 10)}
 
     def constant_enter(x: Operand | str) -> str:
         return scope.node("Enter", x, is_constant=True, **frame)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .algebra import apply, cast, combine, reduction
-from .operands import NUMBERS, Facts, Operand, Shape, either
+from .operands import NUMBERS, Facts, Operand, Shape, either, listed
 from .scope import Scope
 
 _ANY = (*NUMBERS, "bool")
@@ -92,7 +92,10 @@ def expand_or_squeeze(scope: Scope, x: Operand) -> Operand:
         axes = [axis for axis in ones if scope.chance(0.6)]
         shape = [size for axis, size in enumerate(x.shape) if axis not in (axes or ones)]
         return scope.op("Squeeze", x, shape=shape, attrs={"squeeze_dims": [_spelled(scope, a, x.rank) for a in axes]})
-    axis = scope.random.randint(0, x.rank)
+    return _expanded(scope, x, scope.random.randint(0, x.rank))
+
+
+def _expanded(scope: Scope, x: Operand, axis: int) -> Operand:
     shape = (*x.shape[:axis], 1, *x.shape[axis:])
     return scope.op("ExpandDims", x, scope.constant(_spelled(scope, axis, x.rank + 1)), shape=shape)
 
@@ -145,6 +148,11 @@ def concatenate(scope: Scope, parts: Sequence[Operand], axis: int) -> Operand:
 
 def concats(scope: Scope) -> None:
     x = scope.pick(_ANY, range(1, 4))
+    if scope.chance(0.2):
+        axis = scope.random.randint(0, x.rank)
+        parts = [_expanded(scope, part, axis) for part in (x, scope.like(x.dtype, x.shape))]
+        concatenate(scope, parts, scope.one_of(axis, axis, 0))
+        return
     for _ in range(scope.one_of(1, 1, 2)):
         axis = scope.random.randrange(x.rank)
         shapes = [_resized(x.shape, axis, scope.one_of(0, 1, 2, x.shape[axis])) for _ in range(scope.one_of(1, 1, 2))]
@@ -185,7 +193,7 @@ def packs(scope: Scope) -> None:
     parts = [x, *(scope.like(x.dtype, x.shape) for _ in range(scope.one_of(0, 1, 1, 2)))]
     for _ in range(scope.one_of(1, 2, 2, 3)):
         axis = scope.random.randint(0, parts[0].rank)
-        if len(parts) > 1 or not x.rank or parts[0] is x and x.rank < 4 and scope.chance(0.4):
+        if len(parts) > 1 or not x.rank or (parts[0] is x and x.rank < 4 and scope.chance(0.4)):
             shape = (*parts[0].shape[:axis], len(parts), *parts[0].shape[axis:])
             attrs = {"axis": _spelled(scope, axis, len(shape))}
             x = scope.op("Pack", *parts, shape=shape, facts=either(parts), attrs=attrs)
@@ -284,7 +292,7 @@ def spreads(scope: Scope) -> None:
 
 def measures(scope: Scope) -> None:
     x = scope.pick(_ANY)
-    match scope.random.randrange(4):
+    match scope.random.randrange(7):
         case 0:
             rank = scope.op("Rank", x, shape=(), dtype="i32", facts=Facts(5))
             scope.op("Range", scope.constant(0), rank, scope.constant(1), shape=[x.rank], facts=Facts(5))
@@ -296,6 +304,17 @@ def measures(scope: Scope) -> None:
             shape = np.broadcast_shapes(x.shape, y.shape)
             both = shape_of(scope, x), shape_of(scope, y)
             scope.op("BroadcastArgs", *both, shape=[len(shape)], facts=either(both))
+        case 3 | 4 if x.rank:
+            whole = shape_of(scope, x)
+            name = scope.node("Unpack", whole, num=x.rank)
+            sizes = [scope.add(Operand(_port(name, axis), "i32", (), whole.facts)) for axis in range(x.rank)]
+            order = scope.one_of(range(x.rank), range(x.rank), scope.random.sample(range(x.rank), x.rank))
+            sizes = [sizes[axis] if scope.chance(0.7) else size_operand(scope, x.shape[axis]) for axis in order]
+            packed = scope.op("Pack", *sizes, shape=[x.rank], facts=either(sizes))
+            scope.op("Reshape", scope.like(x.dtype, x.shape), packed, shape=[x.shape[axis] for axis in order])
+        case 5:
+            declared = listed(["?" if scope.chance(0.3) else size for size in x.shape])
+            scope.op("EnsureShape", x, attrs={"shape": f"shape{declared}"})
         case _:
             shape_of(scope, x)
 
@@ -312,4 +331,4 @@ def _port(name: str, port: int) -> str:
     return f"{name}:{port}" if port else name
 
 
-PATTERNS = {reshapes: 7, transposes: 6, concats: 3, splits: 2, packs: 3, slices: 3, spreads: 4, measures: 3}
+PATTERNS = {reshapes: 9, transposes: 6, concats: 3, splits: 2, packs: 3, slices: 3, spreads: 4, measures: 6}

@@ -3,7 +3,7 @@
 from ...graph import Graph
 from ...optimizer.hooks import Pass
 from ..function.functional import simplify_functional
-from .branches import remove_dead_branches
+from .branches import remove_dead_branches, unwrap_merges
 from .iterations import simplify_loops
 from .predicates import TWO_WAY
 
@@ -13,10 +13,11 @@ def loop(graph: Graph) -> None:
     simplify_functional(graph)
     start = -1
     # One cond's result may be the next one's predicate.
-    while graph.has(*TWO_WAY) and start < graph.journal.position:
+    while graph.has("Merge", *TWO_WAY) and start < graph.journal.position:
         start = graph.journal.position
         remove_dead_branches(graph)
         simplify_loops(graph)
+        unwrap_merges(graph)
 
 
 PASSES = [

@@ -7,10 +7,11 @@ import numpy as np
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
 from ...graph.builder import constant_attrs
-from ...graph.node import MERGES, NEXT_ITERATIONS, SWITCHES
+from ...graph.node import MERGES, NEXT_ITERATIONS
 from ...graph.order import reachable
+from ...graph.replace import Wait
 from ...graph.waits import anchor
-from .liveness import Dead, EffectsBehind, remove_all, sweep
+from .liveness import Dead, EffectsBehind, live_together, remove_all, sweep
 from .predicates import decided_switches
 
 
@@ -42,7 +43,18 @@ def remove_dead_branches(graph: Graph) -> None:
     graph.frames.clear()
 
 
-def _waits_to_narrow(merge: Node, dead: Dead, effects: EffectsBehind) -> list[Node] | None:
+def unwrap_merges(graph: Graph) -> None:
+    """A Merge of one input is an Identity, unless it must outlive a dead control input."""
+    for merge in graph.find("Merge"):
+        value, position = merge.inputs[0], merge.outputs[1]
+        if len(merge.inputs) > 1 or merge.fed or position.readers or position.fetched:
+            continue
+        if value.node.op not in NEXT_ITERATIONS and live_together(value, merge.controls):
+            graph.morph(merge, "Identity", [value])
+            graph.journal.commit("merge_of_one", merge)
+
+
+def _waits_to_narrow(merge: Node, dead: Dead, effects: EffectsBehind) -> list[Wait] | None:
     """The effects that only its dead inputs keep running. None if it cannot do without those inputs."""
     live = [value for value in merge.inputs if not dead.has(value)]
     if len(live) == len(merge.inputs) or merge.fed or any(value.node.op in NEXT_ITERATIONS for value in merge.inputs):
@@ -53,22 +65,17 @@ def _waits_to_narrow(merge: Node, dead: Dead, effects: EffectsBehind) -> list[No
         return None
     frames = merge.graph.frames
     lost = effects.listed(effects.of_values(merge.inputs) & ~effects.of_values(live))
-    waits = [item for item in lost if isinstance(item, Node) and frames.of_outputs(item) == frames.of_inputs(merge)]
-    # In a loop, an effect may lie behind the Merge by way of the iteration before.
-    if len(waits) < len(lost) or (waits and (frames.of_inputs(merge) or position.fetched)):
-        return None
-    return waits
+    # Nothing outside a loop can wait for what is in it, and in one an effect may belong to the iteration before.
+    in_loop = any(frames.of_outputs(item if isinstance(item, Node) else item.node) for item in (merge, *lost))
+    return None if lost and (in_loop or position.fetched) else lost
 
 
-def _narrow(merge: Node, kept: list[int], waits: list[Node]) -> None:
+def _narrow(merge: Node, kept: list[int], waits: list[Wait]) -> None:
     graph, position = merge.graph, merge.outputs[1]
     inputs = [merge.inputs[index] for index in kept]
-    for source in waits:
-        graph.add_control(merge, source)
-    # A dead control input kills an Identity, and not a Merge.
-    plain = (
-        len(kept) == 1 and merge.op == "Merge" and not any(node.op in SWITCHES for node in reachable(merge.controls))
-    )
+    for wait in waits:
+        graph.add_control(merge, anchor(wait) if isinstance(wait, Value) else wait)
+    plain = len(kept) == 1 and merge.op == "Merge" and not merge.controls
     if plain and position.fetched:
         graph.morph(merge, "IdentityN", [inputs[0], _constant(merge, kept[0], anchor(inputs[0]))])
         return

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from ...graph import Effects, Graph, Node, Value
-from ...graph.node import MERGES, NEXT_ITERATIONS
+from ...graph.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES
 from ...graph.order import reachable, topological
 
 # These must happen even when nothing uses what they give.
@@ -79,6 +79,24 @@ class EffectsBehind:
                 self._behind[node] = bits
                 changed = True
         return changed
+
+
+def live_together(value: Value, nodes: Collection[Node]) -> bool:
+    """Whether the nodes are sure to be live whenever the value is."""
+
+    def needs(node: Node) -> list[Node]:
+        if node.op in MERGES or node.op in FRAME_OPS or node.op == "ControlTrigger":
+            return []
+        return [*(source.node for source in node.inputs if not source.fed), *node.controls]
+
+    if not nodes:
+        return True
+    sure = reachable([] if value.fed else [value.node], needs)
+    ports = {value, *(source for node in sure if needs(node) for source in node.inputs)}
+    doubtful = [
+        node for node in reachable(nodes, lambda node: () if node in sure else node.sources()) if node not in sure
+    ]
+    return all(source in ports or source.node.op not in SWITCHES for node in doubtful for source in node.inputs)
 
 
 def remove_all(graph: Graph, nodes: Iterable[Node]) -> None:

@@ -142,6 +142,20 @@ def test_a_check_that_only_the_dead_branch_led_to_still_runs():
     assert not graph.has("Switch", "Merge")
 
 
+def test_a_branch_goes_though_it_alone_reads_a_feed_with_an_effect_behind_it():
+    graph = optimized("""
+        checked = CheckNumerics(x, message="")
+        image = PlaceholderWithDefault(checked) : f32[2]
+        s = Switch(image, false)
+        stored = Const([1.0, 2.0])
+        y = Merge(stored, s:1)
+        feed x, image
+        return y
+    """)
+    assert not graph.has("Switch", "Merge")
+    assert [source.inputs[0].name for source in graph["y"].controls] == ["image"]
+
+
 def test_a_dead_control_input_does_not_kill_what_was_a_merge():
     graph = optimized("t = Switch(x, p)\nc = Identity(t)\ns = Switch(x, true)\ny = Merge(s, s:1, ^c)\nreturn y")
     assert graph.find("Switch") == [graph["t"]]
