@@ -102,8 +102,10 @@ def settle(module: Module, interface: Interface, form: Form | None = None) -> li
     if form is Form.GRAPH_DEF:
         module.set("signatures", endpoints.public_signatures(module))
         module.set("packaging", evolve(module.packaging, collections={}))
-        for name, nothing in {"saver": None, "init_op": None, "checkpoint": {}, "asset_feeds": {}}.items():
-            module.set(name, nothing)
+        module.set("saver", None)
+        module.set("checkpoint", {})
+        module.set("init_op", None)
+        module.set("asset_feeds", {})
     module.journal.commit("interface")
     hold(module, interface)
     if form is Form.META_GRAPH or (form is None and not module.packaging.is_saved_model):

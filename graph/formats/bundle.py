@@ -36,7 +36,8 @@ class BundledTensor(Tensor):
         if not 0 <= entry.offset <= entry.offset + entry.size <= len(shard):
             raise FormatError(f"{key!r} lies past the end of {file}, which may have been cut short")
         self.data, self.crc = shard.part(entry.offset, entry.size), int(entry.crc32c)
-        if entry.size < self.size if self._dtype.hasobject else entry.size != self.nbytes:
+        fits = entry.size >= self.size if self._dtype.hasobject else entry.size == self.nbytes
+        if not fits:
             raise FormatError(f"{key!r} has the shape {list(self._shape)}, but holds {entry.size} bytes")
 
     @property

@@ -11,14 +11,14 @@ from pathlib import Path
 from .. import attributes, dtypes
 from ..dtypes import Array, DType
 from ..errors import Error, FormatError, listing
-from ..extent import Extent
+from ..extent import Extent, OpenFile
 from ..tensor import DerivedTensor, EncodedTensor, Tensor
 from . import foreign, proto_text
 from .bundle import read_bundle
 from .folder import Folder
 from .messages import parsed, serialized
 from .slices import Region, SlicedTensor, region_of, region_shape, slice_key, stored_type
-from .table import Table
+from .table import MAGIC, Table
 
 _PART = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$", re.IGNORECASE)
 _STATE_FILE = "checkpoint"
@@ -40,6 +40,13 @@ def prefix_of(path: Path) -> Path:
     if not names:
         raise Error(f"{path} holds no saved_model.pb, .meta file or checkpoint. Give the folder that does, or a file.")
     return path / names[0]
+
+
+def is_part(file: Path) -> bool:
+    """Whether it is a shard or a table of a checkpoint."""
+    data = OpenFile(file).whole()
+    is_table = bytes(data.part(max(0, len(data) - len(MAGIC)), len(MAGIC))) == MAGIC
+    return is_table or bool(re.search(r"\.data-\d{5}-of-\d{5}$", file.name))
 
 
 def beside(prefix: Path, suffix: str) -> Path | None:

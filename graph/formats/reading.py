@@ -52,13 +52,13 @@ def _model_file(path: Path) -> Path:
             return main
         if (path / "saved_model.cpb").exists():
             raise Error(f"{path} is a chunked SavedModel. Save it again without experimental_image_format.")
-    elif path.suffix.lower() in (".pb", ".pbtxt", ".meta"):
+    elif path.exists() and not (path.is_file() and checkpoint.is_part(path)):
         return path
     prefix = checkpoint.prefix_of(path)
     if meta := checkpoint.beside(prefix, ".meta"):
         Folder(meta).confined(meta.name)
         return meta
-    if path.is_dir() or checkpoint.index_of(prefix):
+    if path.exists() or checkpoint.index_of(prefix):
         raise Error(f"{path} is a checkpoint, with no graph beside it. Give the model, and this as its --checkpoint.")
     return path
 

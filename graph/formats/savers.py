@@ -94,13 +94,22 @@ def _strings(values: Sequence[Value]) -> list[str]:
 def _assigned_shape(value: Value) -> dims.Shape | None:
     """The declared shape of the variable that a restored value goes straight into."""
     for reader in [*value.readers, *(x for r in value.readers if r.op == "Identity" for x in r.consumers())]:
-        if reader.op in _ASSIGNS and reader.inputs and reader.inputs[0].op in VARIABLE_OPS:
-            variable = reader.inputs[0].node
+        if reader.op in _ASSIGNS and reader.inputs and (variable := _variable_behind(reader.inputs[0].node)):
             shape = variable.attrs.get("shape")
             is_unknown = variable.op == "Variable" and shape == ()  # the first op had no way to say so
             unchecked = reader.op == "Assign" and not reader.attrs["validate_shape"]
             return None if is_unknown or unchecked else shape
     return None
+
+
+def _variable_behind(node: Node) -> Node | None:
+    """TensorFlow 2 restores in a function, which the restore op passes the variables to."""
+    module = node.graph.module
+    if node.op == "_Arg" and module.saver:
+        call, index = module.graph[split_name(module.saver.restore_op)[0]], node.attrs["index"]
+        if call.op == "StatefulPartitionedCall" and call.callees() == [node.graph.name] and index < len(call.inputs):
+            node = call.inputs[index].node
+    return node if node.op in VARIABLE_OPS else None
 
 
 def _add_saver(module: Module, tensors: Mapping[str, Tensor]) -> None:

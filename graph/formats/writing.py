@@ -44,7 +44,7 @@ def write_model(module: Module, path: Path, progress: Progress | None = None) ->
     if form is Form.GRAPH_DEF:
         pieces = _within_limit(write_graph_def(module), path)
         if path.suffix.lower() == ".pbtxt":
-            pieces = [_as_text(pieces, path)]
+            pieces = _as_text(pieces, path)
         atomic.write_file(path, _counted({path.name: pieces}, progress)[path.name])
     elif form is Form.META_GRAPH:
         files = _checkpoint_files(module, path.stem) if module.checkpoint else {}
@@ -91,10 +91,10 @@ def _within_limit(pieces: list[wire.Piece], path: Path) -> list[wire.Piece]:
     return pieces
 
 
-def _as_text(pieces: list[wire.Piece], path: Path) -> bytes:
+def _as_text(pieces: list[wire.Piece], path: Path) -> list[wire.Piece]:
     binary = wire.join(pieces)
     try:
-        return proto_text.render(binary, "GraphDef")
+        return [proto_text.render(binary, "GraphDef")]
     except FormatError as error:
         raise FormatError(f"Cannot write {path}: {error}.") from None
 

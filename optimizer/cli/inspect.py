@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -68,7 +69,7 @@ def _show_contents(facts: dict[str, Any], limit: int | None) -> None:
     rows = [[f["name"], f["arguments"], f["results"]] for f in facts["functions"] if f["called"]]
     title = f"Functions: {len(facts['functions']):,}, of which the graph calls {len(rows):,}"
     _section(title, ["Name", "Arguments", "Results"], rows, limit, [1, 2])
-    _section("Ops", ["Op", "Nodes"], sorted(facts["ops"].items(), key=lambda row: -row[1]), limit, [1])
+    _section("Ops", ["Op", "Nodes"], Counter[str](facts["ops"]).most_common(), limit, [1])
 
 
 def _section(

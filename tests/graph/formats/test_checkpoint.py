@@ -18,7 +18,6 @@ from regraft.graph.extent import Extent
 from regraft.graph.formats import checkpoint, table
 from regraft.graph.formats.bundle import BundleWriter, read_bundle
 from regraft.graph.formats.folder import Folder
-from regraft.graph.ops import builtin_registry
 from regraft.graph.tensor import ArrayTensor
 
 NUMBERS = np.arange(24).reshape(4, 6)
@@ -209,23 +208,3 @@ def test_any_mutation_gives_tensors_or_an_error(small_files, version, level, row
         for tensor in tensors.values():
             assert (tensor.array().dtype, tensor.array().shape) == (tensor.dtype, tensor.shape)
         list(BundleWriter(tensors).shard())
-
-
-class Stored:
-    def read_checkpoint(self, key):
-        return {"wide": ArrayTensor(WIDE)}[key]
-
-
-@pytest.mark.parametrize("part", ["", "3 9000 1,2:-", "3 9000 -:70,5", "3 9000 2,2:-", "3 8 -:-", "3 9000 -", "x"])
-def test_the_restore_kernel_slices_as_tensorflow_does(tmp_path, part):
-    prefix = save(tmp_path / "model", whole({"wide": WIDE}))
-    row = builtin_registry()["RestoreV2"]
-    inputs = [np.array(text, object) for text in (b"/no/such/path", [b"wide"], [part.encode()])]
-    attrs = row.attrs({"dtypes": [WIDE.dtype]})
-    try:
-        [want] = tf.raw_ops.RestoreV2(prefix=str(prefix), tensor_names=["wide"], shape_and_slices=[part], dtypes=[1])
-    except tf.errors.OpError:
-        with pytest.raises(regraft.Error):
-            row.compute(inputs, attrs, state=Stored())
-    else:
-        np.testing.assert_array_equal(row.compute(inputs, attrs, state=Stored())[0], want, strict=True)

@@ -9,7 +9,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 import regraft
 from regraft.graph.formats import Form
 from regraft.graph.order import reachable
-from regraft.graph.tensor import DerivedTensor
+from regraft.graph.tensor import ArrayTensor, DerivedTensor
 from regraft.graph.tidy import tidy
 from regraft.optimizer.interface import resolve, settle
 from support import saved_models
@@ -144,6 +144,19 @@ def test_a_meta_graph_is_found_by_its_checkpoint(meta, tmp_path, name):
     assert sorted(regraft.load(folder / name).checkpoint) == ["b", "w"]
 
 
+def test_a_graph_is_not_mistaken_for_a_checkpoint_beside_another_meta_file(tmp_path):
+    regraft.save(parse("x = Placeholder() : f32[]"), tmp_path / "graph.pb")
+    (tmp_path / "graph.pb").rename(tmp_path / "graph.bytes")
+    (tmp_path / "graph.bytes.meta").write_text("fileFormatVersion: 2")
+    assert list(regraft.load(tmp_path / "graph.bytes").graph.nodes) == ["x"]
+
+
+def test_a_checkpoint_alone_is_named_for_what_it_is(tf2_model):
+    for name in ("", "variables", "variables.index", "variables.data-00000-of-00001"):
+        with pytest.raises(regraft.Error, match="is a checkpoint, with no graph"):
+            regraft.load(tf2_model / "variables" / name)
+
+
 def test_protos_of_each_form_load(tf2_model):
     proto = SavedModel.FromString((tf2_model / "saved_model.pb").read_bytes())
     [meta_graph] = proto.meta_graphs
@@ -227,6 +240,14 @@ def test_a_checkpoint_must_match_the_graph(meta, tmp_path, values, complaint):
     )
     with pytest.raises(regraft.Error, match=f"does not match the graph: {complaint}"):
         regraft.load(meta, checkpoint=tmp_path / "other.index")
+
+
+def test_shapes_are_checked_through_the_restore_function(tf2_model, tmp_path):
+    module = regraft.load(tf2_model)
+    module.set("checkpoint", {**module.checkpoint, "w/.ATTRIBUTES/VARIABLE_VALUE": ArrayTensor(X[0])})
+    regraft.save(module, tmp_path / "out")
+    with pytest.raises(regraft.Error, match=r"is float32\[2\], not float32\[2,2\]"):
+        regraft.load(tmp_path / "out")
 
 
 @pytest.mark.parametrize("name", ["assets/vocabulary.txt", "variables/variables.index"])
