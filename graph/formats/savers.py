@@ -106,7 +106,7 @@ def _variable_behind(node: Node) -> Node | None:
     """TensorFlow 2 restores in a function, which the restore op passes the variables to."""
     module = node.graph.module
     if node.op == "_Arg" and module.saver:
-        call, index = module.graph[split_name(module.saver.restore_op)[0]], node.attrs["index"]
+        call, index = module.graph[split_name(module.saver.restore_op)[0]], int(node.attrs["index"])
         if call.op == "StatefulPartitionedCall" and call.callees() == [node.graph.name] and index < len(call.inputs):
             node = call.inputs[index].node
     return node if node.op in VARIABLE_OPS else None
