@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .graph import Builder, Effects, Error, Graph, Module, Node, Op, TensorType, Value
+    from .optimizer.comparison import Diff, diff
     from .optimizer.config import Config, Toggle
     from .optimizer.errors import VerificationError
+    from .optimizer.explain import Explanation, explain
     from .optimizer.files import load, save
     from .optimizer.hooks import Context, Pass, Target, hookimpl
+    from .optimizer.memory.estimator import estimate_memory
     from .optimizer.pipeline import optimize
     from .optimizer.result import Result
     from .optimizer.rules import rule
@@ -22,9 +25,11 @@ __all__ = [
     "Builder",
     "Config",
     "Context",
+    "Diff",
     "Effects",
     "Error",
     "Executor",
+    "Explanation",
     "Graph",
     "Module",
     "Node",
@@ -37,6 +42,9 @@ __all__ = [
     "Value",
     "VerificationError",
     "Watch",
+    "diff",
+    "estimate_memory",
+    "explain",
     "hookimpl",
     "load",
     "optimize",
@@ -46,10 +54,13 @@ __all__ = [
 
 _HOMES = {
     ".graph": ("Builder", "Effects", "Error", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
+    ".optimizer.comparison": ("Diff", "diff"),
     ".optimizer.config": ("Config", "Toggle"),
     ".optimizer.errors": ("VerificationError",),
+    ".optimizer.explain": ("Explanation", "explain"),
     ".optimizer.files": ("load", "save"),
     ".optimizer.hooks": ("Context", "Pass", "Target", "hookimpl"),
+    ".optimizer.memory.estimator": ("estimate_memory",),
     ".optimizer.pipeline": ("optimize",),
     ".optimizer.result": ("Result",),
     ".optimizer.rules": ("rule",),

@@ -1,4 +1,4 @@
-"""What regraft's own tests use, for the authors of plugins: the text form and `assert_rewrites`."""
+"""What regraft's own tests use, for the authors of plugins: the text form, `assert_rewrites` and `fuzz`."""
 
 from __future__ import annotations
 
@@ -8,16 +8,19 @@ from typing import Any
 
 from attrs import evolve
 
-from .graph import Graph, Module, Op, text
+from .graph import Error, Graph, Module, Op, text
 from .graph.tidy import tidy
 from .optimizer.config import Config
+from .optimizer.equivalence import Tolerance, Trial, check, plan_trials
+from .optimizer.errors import VerificationError
+from .optimizer.fuzzing import fuzz
 from .optimizer.hooks import Pass
 from .optimizer.interface import Interface, hold, marked
 from .optimizer.manager import PassManager
 from .optimizer.plugins import installed
 from .optimizer.rules import Rule
 
-__all__ = ["assert_rewrites", "parse", "render"]
+__all__ = ["assert_rewrites", "fuzz", "parse", "render"]
 
 Rewriter = Rule | Pass | str | Callable[..., object]
 
@@ -40,25 +43,41 @@ def assert_rewrites(
     aggressive: bool = False,
     options: Mapping[str, Any] | None = None,
     ops: Iterable[Op] = (),
+    inputs: Mapping[str, Any] | None = None,
+    run: bool = True,
 ) -> Module:
     """Check that rules or passes (or passes' names) turn one graph into another; with no `after`, that they leave it.
 
     The order of the lines, and the names of nodes that are not returned, do not count. The result must also be valid,
-    and a second run must change nothing. Returns the rewritten module.
+    compute what `before` does (on `inputs`, or on made-up ones), and not change in a second run. Say `run=False` for a
+    graph that cannot run, or a rewrite that is meant to change values. Returns the rewritten module.
     """
     ops = list(ops)
     module, expected = parse(before, ops), parse(before if after is None else after, ops)
     interface = marked(module.graph)
     hold(expected, marked(expected.graph))
-    _run(module, interface, rewriter, aggressive, options or {})
+    trials = _trials(module, interface, inputs) if run and after is not None else []
+    lossy = _run(module, interface, rewriter, aggressive, options or {})
     _require_same(expected, module, "The graph is not as expected")
+    try:
+        check(module, trials, 0, Tolerance(lossy=lossy))
+    except VerificationError as error:
+        raise AssertionError(str(error)) from None
     again = module.copy()
     _run(again, interface, rewriter, aggressive, options or {})
     _require_same(module, again, "A second run changed the graph again")
     return module
 
 
-def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, options: Mapping[str, Any]) -> None:
+def _trials(module: Module, interface: Interface, inputs: Mapping[str, Any] | None) -> list[Trial]:
+    try:
+        return plan_trials(module, interface, inputs)
+    except Error as error:
+        raise AssertionError(f"{error} For assert_rewrites, that is inputs=; or say run=False.") from None
+
+
+def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, options: Mapping[str, Any]) -> float:
+    """Returns the error that the passes ask to be allowed."""
     items: list[Any] = list(rewriter) if type(rewriter) in (list, tuple) else [rewriter]
     rules = [item for item in items if isinstance(item, Rule)]
     items = [*([Pass.from_rules("rules", rules)] if rules else []), *(i for i in items if not isinstance(i, Rule))]
@@ -75,6 +94,7 @@ def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, 
     hold(module, interface)
     PassManager(module, config, evolve(catalog, faults=[]).extended(passes)).run()
     tidy(module)
+    return max(item.tolerance for item in passes)
 
 
 def _require_same(expected: Module, actual: Module, complaint: str) -> None:

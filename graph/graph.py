@@ -15,6 +15,8 @@ from .op import Op
 from .replace import replace
 
 if TYPE_CHECKING:
+    import networkx
+
     from .module import Module
 
 MAX_UNKNOWN_OUTPUTS = 65_536
@@ -86,6 +88,19 @@ class Graph:
         for is still waited for. Where that cannot be done safely, nothing changes and the answer is False.
         """
         return replace(node, [value] if isinstance(value, Value) else value)
+
+    def to_networkx(self) -> networkx.MultiDiGraph[str]:
+        """A copy for analysis. Nodes have `op` and `device`; edges have `port` and `position`, both -1 if control."""
+        import networkx
+
+        copy: networkx.MultiDiGraph[str] = networkx.MultiDiGraph()
+        copy.add_nodes_from((node.name, {"op": node.op, "device": node.device}) for node in self)
+        for node in self:
+            for position, value in enumerate(node.inputs):
+                copy.add_edge(value.node.name, node.name, port=value.index, position=position)
+            for source in node.controls:
+                copy.add_edge(source.name, node.name, port=-1, position=-1)
+        return copy
 
     def make(self, name: str, row: Op, attrs: Attrs, device: str = "", extra: bytes = b"") -> Node:
         """A node that is not yet in the graph."""

@@ -158,12 +158,18 @@ class Config:
                 proto = cast(Any, source)
                 return _from_message(schema.message(proto.DESCRIPTOR.name).FromString(proto.SerializeToString()))
             if not isinstance(source, bytes):
-                name, source = str(source), Path(source).read_bytes()
-            return _from_message(_from_text(source) if proto_text.is_text(source) else _from_binary(source))
+                name = str(source)
+                source = Path(source).read_bytes()
+            return _from_message(_from_text(source) if _is_text(source) else _from_binary(source))
         except OSError as error:
             raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
         except (FormatError, KeyError, UnicodeDecodeError) as error:
             raise ConfigError(f"{name} is neither a RewriterConfig nor a ConfigProto: {error}.") from None
+
+
+def _is_text(data: bytes) -> bool:
+    """A binary configuration can be a mere two bytes, which may pass for a character."""
+    return proto_text.is_text(data) and bool(re.match(r"\s*(#|[A-Za-z]{2}|\Z)", proto_text.decoded(data, "replace")))
 
 
 def _from_text(data: bytes) -> schema.Message:

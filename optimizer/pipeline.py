@@ -11,13 +11,14 @@ from attrs import asdict, evolve
 from ..graph import Module, Node, endpoints
 from ..graph.errors import listing, suggestion
 from ..graph.formats import Form
+from ..graph.order import reachable
 from ..graph.tidy import tidy
 from .config import Config, ConfigError, as_names
 from .hooks import Target
 from .interface import Interface, hold, release, resolve, settle
 from .manager import PassManager
 from .plugins import Catalog, installed
-from .request import Request, as_shapes
+from .request import Request, Shapes, as_shapes
 from .result import Census, Result
 
 NamesOrShapes = str | Sequence[str] | Mapping[str, Iterable[int | None] | None]
@@ -112,20 +113,21 @@ class Job:
         if interface.guessed:
             notes.append(endpoints.ends_note([*interface.fetches, *interface.targets]))
         hold(module, interface)
-        if request.feeds and any(shape is not None for shape in request.feeds.values()):
-            self._with_new_shapes(request, interface)
+        named = [*request.cuts.items(), *(request.feeds or {}).items()]
+        if shapes := {name: shape for name, shape in named if shape is not None}:
+            self._with_new_shapes(shapes, interface)
         else:
             self._run_checked(interface)
         if self.target:
-            self._list_refusals(self.target)
+            self._list_refusals(self.target, interface)
         return interface
 
-    def _with_new_shapes(self, request: Request, interface: Interface) -> None:
+    def _with_new_shapes(self, shapes: Shapes, interface: Interface) -> None:
         from .surgery import reshaping
 
         module = self.module
         module.journal.pass_name = "surgery"
-        changes = reshaping.declare_shapes(module, request.feeds or {})
+        changes = reshaping.declare_shapes(module, shapes)
         if not all(change.narrows for change in changes):
             self.manager.run_early("function")  # a Reshape that spells out the old batch size may be in a function
             module.journal.pass_name = "surgery"
@@ -141,12 +143,23 @@ class Job:
 
     def _run_passes(self, interface: Interface) -> None:
         module, manager, form = self.module, self.manager, self.request.form
+        before = self._peak(interface)
         manager.run_early("freeze")
         if form is Form.GRAPH_DEF and module.checkpoint:
             manager.run_rounds()  # what is left to restore may yet freeze, or turn out to be unneeded
         manager.notes += settle(module, interface, form)
         manager.run()
         tidy(module)
+        if before and (after := self._peak(interface)):
+            assumed = {"exact": before[1] and after[1], "assuming": after[2] or before[2]}
+            self.details["peak_bytes"] = {"before": before[0], "after": after[0], **assumed}
+
+    def _peak(self, interface: Interface) -> tuple[int, bool, str] | None:
+        if not self.request.estimate_peak:
+            return None
+        from .memory.summary import peak_for_summary
+
+        return peak_for_summary(self.module, interface)
 
     def _run_checked(self, interface: Interface) -> None:
         module, request = self.module, self.request
@@ -164,12 +177,16 @@ class Job:
     def _roots(self) -> list[Node]:
         return [node for node in self.module.graph if node.preserved]
 
-    def _list_refusals(self, target: Target) -> None:
+    def _list_refusals(self, target: Target, interface: Interface) -> None:
+        """Of the nodes that a converter will see: those between the inputs and the outputs."""
+        module, graph = self.module, self.module.graph
+        ends = [*(graph.value(name).node for name in interface.fetches), *(graph[name] for name in interface.targets)]
+        needed = reachable(ends, lambda node: [*(v.node for v in node.inputs if not v.fed), *node.controls])
+        called = module.called(name for node in needed for name in node.callees())
         refused: dict[str, list[str]] = {}
-        for graph in self.module.graphs():
-            for node in graph:
-                if reason := target.refusal(node):
-                    refused.setdefault(reason, []).append(node.name)
+        for node in [*needed, *(node for function in called for node in function.body or ())]:
+            if reason := target.refusal(node):
+                refused.setdefault(reason, []).append(node.name)
         self.details["refused"] = {"runtime": target.name, "version": target.version, "nodes": refused}
 
 

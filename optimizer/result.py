@@ -77,5 +77,11 @@ class Result:
             **self.details,
         }
 
+    def _repr_html_(self) -> str | None:
+        from .views.page import notebook_frame
+        from .views.report import result_page
+
+        return None if self.original is None else notebook_frame(result_page(self.original, self))
+
     def __repr__(self) -> str:
         return f"<Result: {self.before.nodes} -> {self.after.nodes} nodes>"

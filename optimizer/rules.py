@@ -20,11 +20,8 @@ REWRITES_PER_NODE = 50  # rules only go downhill, so more than this means that t
 class Rule:
     function: RuleFunction
     ops: tuple[str, ...]
+    name: str
     aggressive: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
 
     def __call__(self, node: Node, new: Builder) -> Value | Sequence[Value | None] | None:
         return self.function(node, new)
@@ -38,7 +35,7 @@ def rule(*ops: str, aggressive: bool = False) -> Callable[[RuleFunction], Rule]:
     """
     if not ops or not all(type(op) is str for op in ops):
         raise TypeError('a rule names the ops that it matches, as in @rule("Relu6")')
-    return lambda function: Rule(function, ops, aggressive)
+    return lambda function: Rule(function, ops, function.__name__, aggressive)
 
 
 def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -61,7 +60,7 @@ def schedule(config: Config, catalog: Catalog) -> Schedule:
     toggles = _toggles(config, plan.notes)
     listed = [ALIASES.get(name, name) for name in config.optimizers]
     custom = [ALIASES.get(name, name) for name in config.custom_optimizers]
-    ordered = running_order(catalog, plan.faults, last=custom)
+    ordered = running_order(catalog, plan.faults, custom=custom)
     turned_on = [name for name, toggle in toggles.items() if toggle in (Toggle.ON, Toggle.AGGRESSIVE)]
     if lacking := [name for name in dict.fromkeys([*(listed or turned_on), *custom]) if name not in catalog.passes]:
         plan.notes.append(f"The configuration asks for passes that regraft does not have: {listing(lacking)}.")
@@ -89,12 +88,16 @@ def schedule(config: Config, catalog: Catalog) -> Schedule:
     return plan
 
 
-def running_order(catalog: Catalog, faults: list[str], last: Iterable[str] = ()) -> list[Pass]:
+def running_order(catalog: Catalog, faults: list[str], custom: Iterable[str] = ()) -> list[Pass]:
     """Every pass, by `before` and `after` and otherwise as registered. Strangers in a cycle are left out and named."""
-    passes, last = dict(catalog.passes), list(last)
+    passes, custom = dict(catalog.passes), set(custom)
+
+    def precedence(item: Pass) -> tuple[bool, bool, bool]:
+        return item.final, not catalog.is_builtin(item), not catalog.is_builtin(item) and item.name not in custom
+
     while True:
         try:
-            ordered = _sorted(passes, lambda item: (not catalog.is_builtin(item), item.name not in last))
+            ordered = _sorted(sorted(passes.values(), key=precedence))
             return sorted(ordered, key=lambda item: item.final)
         except CycleError as error:
             cycle: list[str] = error.args[1]
@@ -104,24 +107,23 @@ def running_order(catalog: Catalog, faults: list[str], last: Iterable[str] = ())
                 )
 
 
-def _sorted(passes: Mapping[str, Pass], priority: Any) -> list[Pass]:
-    sorter: TopologicalSorter[str] = TopologicalSorter()
+def _sorted(wanted: list[Pass]) -> list[Pass]:
+    """In this order, but for a pass that must come earlier: that one goes just before the pass that needs it."""
+    passes = {item.name: item for item in wanted}
+    earlier = {name: [other for other in _unaliased(item.after) if other in passes] for name, item in passes.items()}
     for name, item in passes.items():
-        sorter.add(name, *(other for other in _unaliased(item.after) if other in passes))
         for other in _unaliased(item.before):
-            if other in passes:
-                sorter.add(other, name)
-    sorter.prepare()
-    rank = {name: (priority(item), index) for index, (name, item) in enumerate(passes.items())}
-    ready: list[tuple[Any, str]] = []
-    ordered: list[Pass] = []
-    while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, (rank[name], name))
-        _, name = heapq.heappop(ready)
-        ordered.append(passes[name])
-        sorter.done(name)
-    return ordered
+            earlier.get(other, []).append(name)
+    TopologicalSorter(earlier).prepare()  # raises on a cycle
+    ordered: dict[str, Pass] = {}
+    pending = list(reversed(passes))
+    while pending:
+        if missing := [other for other in passes if other in earlier[pending[-1]] and other not in ordered]:
+            pending += reversed(missing)
+        else:
+            name = pending.pop()
+            ordered[name] = passes[name]
+    return list(ordered.values())
 
 
 def _unaliased(names: Iterable[str]) -> list[str]:

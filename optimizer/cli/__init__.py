@@ -44,7 +44,7 @@ def regraft() -> None:
     """Optimize, run and size TensorFlow models, without TensorFlow."""
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def invoke(arguments: Sequence[str] | None = None) -> int:
     """The exit status. A command returns DIFFERENT, or nothing; any error is told in a sentence."""
     try:
         return regraft.main(arguments, "regraft", standalone_mode=False) or 0
@@ -64,7 +64,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> NoReturn:
     # A graph is millions of long-lived objects: collecting them, during the work or at exit, takes half the time.
     gc.disable()
-    status = run()
+    status = invoke()
     try:
         sys.stdout.flush()
         sys.stderr.flush()

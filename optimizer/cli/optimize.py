@@ -48,7 +48,7 @@ def command(
     _check_outputs([path for path in (output, report_file, html_file) if path], module, request)
     original = module.copy() if html_file else None
     try:
-        result = Job(module, evolve(request, form=Form.of_output(output)), installed()).run()
+        result = Job(module, evolve(request, form=Form.of_output(output), estimate_peak=True), installed()).run()
     except VerificationError as error:
         terminal.complain(f"{error} Nothing was written.")
         return DIFFERENT

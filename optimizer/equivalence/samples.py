@@ -34,6 +34,7 @@ class Style:
 
 STYLES = [
     Style(None, None, False, True),
+    Style(None, (0, 2), True, True),
     Style((0.1, 1.0), (0, 2), True, True),
     Style((0.1, 1.0), (1, 2), False, False),  # an empty string is a valid serialized Example
     Style((1.0, 1.0), (0, 1), False, False),

@@ -37,12 +37,13 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
 
     for value, constant in pins:
         pin(value, constant)
-    for value, shape in cuts:
-        placeholder = cut(value, shape, notes)
-        if request.feeds is not None:
-            fed[placeholder] = None
+    made = {cut(value, notes): shape for value, shape in cuts}
+    if request.feeds is not None:
+        fed = {value: shape for value, shape in fed.items() if value not in dict(cuts) or value in made}
+        fed |= {value: None for value in made if value not in fed}
+    ends = {item if isinstance(item, Node) else item.node for item in (*wanted, *targets, *fed)}
     for old, new in request.renames.items():
-        before, after = rename(module, old, new)
+        before, after = rename(module, old, new, None if request.keep_all else ends)
         wanted = [after if item is before else item for item in wanted]
     module.journal.pass_name = ""
     return evolve(
@@ -51,6 +52,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
             f"^{item.name}" if isinstance(item, Node) else f"{item.node.name}:{item.index}" for item in wanted
         ),
         targets=tuple(f"^{node.name}" for node in targets),
+        cuts={f"{value.node.name}:0": shape for value, shape in made.items()},
         feeds=None if request.feeds is None else {f"{v.node.name}:{v.index}": shape for v, shape in fed.items()},
     )
 

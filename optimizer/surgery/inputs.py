@@ -13,7 +13,6 @@ from ...graph.builder import constant_attrs
 from ...graph.dtypes import Array, DType
 from ...graph.errors import GraphError
 from ...graph.order import reachable
-from ..spelling import ShapeSpec
 from .signatures import edit_signatures, keys_of, needed_by
 
 
@@ -32,10 +31,10 @@ def pin(value: Value, given: Any) -> None:
     module.journal.commit("set", value.node)
 
 
-def cut(value: Value, shape: ShapeSpec | None, notes: list[str]) -> Value:
-    """Make the tensor a Placeholder, of the given shape or else of the one it had."""
+def cut(value: Value, notes: list[str]) -> Value:
+    """Make the tensor a Placeholder of the shape that it had."""
     module, name, dtype = value.node.graph.module, value.name, _dtype(value, "cut")
-    declared, upstream = value.shape if shape is None else shape, reachable([value.node])
+    declared, upstream = value.shape, reachable([value.node])
     placeholder = _supplant(value, "Placeholder", module.row("Placeholder").attrs({"dtype": dtype, "shape": declared}))
     if placeholder.name != name:
         notes.append(f"The tensor {name!r} is now the Placeholder {placeholder.name!r}.")
@@ -85,6 +84,7 @@ def _supplant(value: Value, op: str, attrs: Attrs) -> Value:
 
 def _converted(value: Value, given: Any, dtype: DType) -> Array:
     wanted = f"{value.name!r} is {dtypes.name(dtype)}{dims.describe(value.shape)}"
+    typed = given
     try:
         if isinstance(given, str) and dtype != dtypes.STRING:
             given = json.loads(
@@ -95,7 +95,7 @@ def _converted(value: Value, given: Any, dtype: DType) -> Array:
         if array.dtype != dtype or not exact:
             raise ValueError(given)
     except (ValueError, TypeError, OverflowError):
-        raise GraphError(f"{wanted}, and cannot be set to {given!r}.") from None
+        raise GraphError(f"{wanted}, and cannot be set to {typed!r}.") from None
     if not array.ndim and (whole := dims.static(value.shape)):
         return np.broadcast_to(array, whole)
     if not dims.compatible(array.shape, value.shape):

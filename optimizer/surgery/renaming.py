@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 
-from ...graph import Graph, Module, Node, Value, endpoints, schema
+from ...graph import Effects, Graph, Module, Node, Value, endpoints, schema
 from ...graph.errors import GraphError
 from ...graph.graph import split_name
 from .signatures import dense_infos, edit_signatures
@@ -12,7 +13,9 @@ from .signatures import dense_infos, edit_signatures
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")  # TensorFlow's rule
 
 
-def rename(module: Module, old: str, new: str) -> tuple[Value | Node | None, Value | Node | None]:
+def rename(
+    module: Module, old: str, new: str, ends: Container[Node] | None
+) -> tuple[Value | Node | None, Value | Node | None]:
     """Rename a signature's key, or else a node. Returns the output that was meant, and the one that now stands for it."""
     sides = [
         side for s in endpoints.public_signatures(module).values() for side in (s.inputs, s.outputs) if old in side
@@ -26,6 +29,8 @@ def rename(module: Module, old: str, new: str) -> tuple[Value | Node | None, Val
     graph, new = module.graph, new.removesuffix(":0")
     found = endpoints.find_output(module, old)
     node = found if isinstance(found, Node) else found.node
+    if not (ends is None or node in ends or node.row.effects is Effects.INPUT or _is_signed(module, node)):
+        raise GraphError(f"{old!r} is neither an input nor an output, so its name would not last. Add --fetch for it.")
     if new in graph and graph[new] is not node:
         raise GraphError(f"{old!r} cannot be renamed {new!r}: that is the name of {graph[new]!r}.")
     if not _NODE_NAME.fullmatch(new):
@@ -47,6 +52,11 @@ def rename(module: Module, old: str, new: str) -> tuple[Value | Node | None, Val
     edit_signatures(module, follow)
     module.journal.commit("rename", node)
     return found, result
+
+
+def _is_signed(module: Module, node: Node) -> bool:
+    signatures = endpoints.public_signatures(module).values()
+    return any(split_name(info.name)[0] == node.name for signature in signatures for info in dense_infos(signature))
 
 
 def _rename_key(signature: schema.Message, old: str, new: str) -> None:

@@ -63,6 +63,6 @@ def _totals(result: Result) -> list[list[object]]:
 
 
 def _show_refusals(runtime: str, nodes: dict[str, list[str]]) -> None:
-    terminal.say(f"{runtime} will still refuse:" if nodes else f"Nothing is left that {runtime} is known to refuse.")
+    terminal.say(f"{runtime} may still refuse:" if nodes else f"Nothing is left that {runtime} is known to refuse.")
     for reason, names in nodes.items():
         terminal.say(f"  {reason}: {listing(names, 4)}")

@@ -62,6 +62,13 @@ def test_a_rewrite_is_credited_to_its_pass_rule_and_node():
     assert rewrite[:5] == ("mine", "square", "", "b", "a")
 
 
+def test_a_graph_converts_to_networkx():
+    copy = parse(GRAPH).graph.to_networkx()
+    assert copy.nodes["b"]["op"] == "Mul"
+    assert [edge["position"] for edge in copy["a"]["b"].values()] == [0, 1]
+    assert copy["c"]["a"][0]["port"] == -1
+
+
 def test_a_copy_is_independent():
     module = parse(GRAPH)
     before, twin = canonical(module), module.copy()

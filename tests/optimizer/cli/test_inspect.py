@@ -3,7 +3,7 @@ import json
 import pytest
 
 import regraft
-from regraft.optimizer.cli import run
+from regraft.optimizer.cli import invoke as run
 from support import saved_models
 from support.graphs import parse
 

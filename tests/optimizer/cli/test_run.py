@@ -5,7 +5,7 @@ import pytest
 
 import regraft
 from regraft.optimizer.cli import FAILED
-from regraft.optimizer.cli import run as invoke
+from regraft.optimizer.cli import invoke as invoke
 from support.graphs import parse
 
 MODEL = """

@@ -1,0 +1,174 @@
+"""A stranger's mistakes stay small."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+
+import regraft
+from regraft import Builder, Config, Pass, rule
+from regraft.testing import render
+from support.commands import DEMO, assert_refused, regraft_process
+from support.graphs import parse
+
+GRAPH = "x = Placeholder() : f32[2]\nk = Neg(2.0)\na = Sin(x)\nb = Cos(a)\ny = Mul(b, k)"
+
+
+def optimize(*plugins, **config):
+    return regraft.optimize(parse(GRAPH), "y", plugins=plugins, config=Config(**config))
+
+
+def half_done(graph):
+    graph.replace(graph["a"], graph.value("x"))
+
+
+def raises(graph):
+    half_done(graph)
+    raise ZeroDivisionError("oh no")
+
+
+def exits(graph):
+    half_done(graph)
+    sys.exit(3)
+
+
+def leaves_a_dangling_input(graph):
+    graph.remove(graph["a"])
+
+
+def makes_a_cycle(graph):
+    graph.set_input(graph["a"], 0, graph.value("b"))
+
+
+def drops_the_fetch(graph):
+    graph.update(graph["y"], name="z")
+
+
+def assigns_to_a_node(graph):
+    graph["a"].op = "Tan"
+    graph["b"].inputs = (graph.value("x"),)
+
+
+def never_converges(graph):
+    node = graph["a"]
+    graph.replace(node, Builder(node).op("Tan" if node.op == "Sin" else "Sin", *node.inputs))
+
+
+@rule("Sin", "Tan")
+def back_and_forth(node, new):
+    return new.op("Tan" if node.op == "Sin" else "Sin", *node.inputs)
+
+
+@rule("Sin")
+def returns_nonsense(node, new):
+    return 42
+
+
+MISTAKES = [
+    (Pass(raises), "failed, and its changes were undone: ZeroDivisionError: oh no"),
+    (Pass(exits), "SystemExit"),
+    (Pass(leaves_a_dangling_input), "'b' still needs it"),
+    (Pass(makes_a_cycle), "cycle"),
+    (Pass(drops_the_fetch), "'y' must be preserved"),
+    (Pass(assigns_to_a_node), "assigned to a field of the node 'a'"),
+    (Pass(never_converges), "still changed the graph after"),
+    (Pass.from_rules("restless", [back_and_forth]), "never stop rewriting; the last was back_and_forth"),
+    (Pass.from_rules("senseless", [returns_nonsense]), "in the rule returns_nonsense"),
+    (Pass(half_done, name="constfold"), "regraft has one of that name"),
+    (Pass(half_done, before=["constfold"], after=["dependency"]), "ordered in a cycle"),
+]
+
+
+@pytest.mark.parametrize(("mistake", "phrase"), MISTAKES, ids=[phrase for _, phrase in MISTAKES])
+def test_the_pass_is_named_and_undone_and_the_rest_still_runs(mistake, phrase):
+    result = optimize(mistake)
+    [warning] = result.warnings
+    assert repr(mistake.name) in warning
+    assert "from python" in warning
+    assert phrase in warning
+    assert render(result.module) == render(optimize().module)
+    with pytest.raises(regraft.Error, match=phrase):
+        optimize(mistake, fail_on_optimizer_errors=True)
+
+
+def test_a_fault_of_the_models_own_is_not_blamed_on_a_pass():
+    with pytest.raises(regraft.Error, match="^Mul 'y' is invalid: its input 'k' is int32, not float32"):
+        regraft.optimize(parse("x = Placeholder() : f32[2]\nk = Const(2)\ny = Mul(x, k)"))
+
+
+def test_order_comes_from_before_and_after_and_final_passes_run_once_at_the_end():
+    calls = []
+
+    def named(name, **settings):
+        return Pass(lambda graph: calls.append(name), name=name, **settings)
+
+    plugins = [named("last", final=True), named("late"), named("early", before=["constant_folding"])]
+    order = [record.name for record in optimize(*plugins).passes]
+    assert order.index("early") < order.index("constfold")
+    assert order[-2:] == ["late", "last"]
+    assert (calls.count("last"), calls[-1]) == (1, "last")
+
+
+def test_a_pass_works_inside_functions():
+    source = "def f(a: f32, _noinline=true) {\ns = Sin(a)\nreturn s\n}\nx = Placeholder() : f32[]\ny = PartitionedCall(x, f=@f)"
+    cosine = Pass.from_rules("cosine", [rule("Sin")(lambda node, new: new.op("Cos", *node.inputs))])
+    assert "s = Cos(a)" in render(regraft.optimize(parse(source), plugins=[cosine]).module)
+
+
+def test_the_original_is_unchanged():
+    module = parse(GRAPH)
+    before = render(module)
+    assert render(regraft.optimize(module, "y").module) != before
+    assert render(module) == before
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The environment of a process in which three packages are installed: one sound, two broken."""
+    sources = {
+        "sound": """
+            from regraft import Pass, hookimpl
+
+            def count(graph, context):
+                '''Say how many nodes there are.'''
+                context.note(f"{context.options.get('greeting')}, {graph.find('Softmax')[0].op}")
+
+            @hookimpl
+            def regraft_passes():
+                return [Pass(count)]
+        """,
+        "unimportable": "import a_module_that_is_not_there",
+        "misspelled": "from regraft import hookimpl\n@hookimpl\ndef regraft_pases(): return []",
+    }
+    for name, source in sources.items():
+        (tmp_path / f"{name}_plugin.py").write_text(textwrap.dedent(source))
+        info = tmp_path / f"{name}_package-1.0.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}-package\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[regraft]\n{name} = {name}_plugin\n")
+    return {"PYTHONPATH": str(tmp_path)}
+
+
+def test_installed_plugins_are_listed_and_broken_ones_named(site):
+    status, out, err = regraft_process("passes", "--json", environment=site)
+    assert status == 0
+    assert {row["name"]: row["origin"] for row in json.loads(out)}.items() >= {
+        ("count", "sound-package"),
+        ("pruning", "regraft"),
+    }
+    assert "from unimportable-package could not be imported: ModuleNotFoundError" in err
+    assert "from misspelled-package was left out" in err
+    assert "count" not in regraft_process("passes", environment=site | {"REGRAFT_DISABLE_PLUGINS": "1"}).out
+
+
+def test_an_installed_pass_runs_with_its_options_and_is_named(site, tmp_path):
+    command = ["optimize", DEMO, "-o", tmp_path / "out.pb", "--option", "count.greeting=hello"]
+    status, out, _ = regraft_process(*command, environment=site)
+    assert status == 0
+    assert "Plugins that ran: count (from sound-package)." in out
+    assert "hello, Softmax" in out
+    (tmp_path / "strict.pbtxt").write_text("fail_on_optimizer_errors: true")
+    assert_refused(
+        regraft_process(*command, "--config", tmp_path / "strict.pbtxt", environment=site), "misspelled-package"
+    )

@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import regraft
+from regraft.testing import render
+from support.commands import assert_refused
+from support.commands import regraft as command
+from support.graphs import assert_close, parse, run_tensorflow
+
+CHAIN = """
+    raw = Placeholder() : u8[1,2,3]
+    x = Cast(raw, DstT=f32, _output_shapes=[shape[1,2,3]])
+    flat = Reshape(x, [1,6], _class=["loc:@x"])
+    y = MatMul(flat, random:f32[6,2], _output_shapes=[shape[1,2]])
+"""
+PAIR = "z = Placeholder() : f32[4]\nparts = Split(0, z, num_split=2)\ny = Sub(parts, parts:1)"
+DROPOUT = """
+    x = Placeholder() : f32[2]
+    training = PlaceholderWithDefault(true) : bool[]
+    s = Switch(x, training)
+    size = Shape(s:1)
+    noise = RandomUniform(size, dtype=f32)
+    dropped = Mul(s:1, noise)
+    m = Merge(s, dropped)
+    y = Neg(m)
+"""
+
+
+def optimized(source, fetches="y", **request):
+    return regraft.optimize(parse(source), fetches, **request).module
+
+
+def test_setting_a_flag_removes_the_training_branch():
+    for value in (False, "false", "False", "0"):
+        assert render(optimized(DROPOUT, pin={"training": value})) == "x = Placeholder() : f32[2]\ny = Neg(x)\n"
+
+
+@pytest.mark.parametrize(
+    ("declared", "typed", "expected"),
+    [
+        ("f32[2]", "1.5", [1.5, 1.5]),
+        ("i64[?]", "[1, 2]", [1, 2]),
+        ("string[]", "Añb=c", "Añb=c".encode()),
+        ("f32[]", "-inf", -np.inf),
+    ],
+)
+def test_values_as_they_are_typed(declared, typed, expected):
+    module = optimized(f"x = Placeholder() : {declared}\ny = Identity(x)", pin={"x": typed})
+    assert module.graph.value("y").constant.tolist() == expected
+
+
+def test_a_cut_drops_what_computed_it_even_with_no_fetch_named():
+    module = optimized(CHAIN, None, cut=["x"])
+    assert "raw" not in module.graph
+    assert (module.graph["x"].op, module.graph.value("x").shape) == ("Placeholder", (1, 2, 3))
+    feeds = {"x": np.ones((1, 2, 3))}
+    assert_close(run_tensorflow(module, ["y"], feeds), run_tensorflow(parse(CHAIN), ["y"], feeds))
+
+
+@pytest.mark.parametrize("cuts", [["parts:0", "parts:1"], ["parts:1", "parts:0"]])
+def test_each_port_of_a_node_can_be_cut(cuts):
+    module = optimized(PAIR, cut=cuts)
+    assert sorted(module.graph.nodes) == ["parts", "parts_1", "y"]
+    assert run_tensorflow(module, ["y"], {"parts": [3, 4], "parts_1": [1, 1]})[0].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("fetch", ["y", "logits", None])
+def test_inputs_and_outputs_are_renamed(fetch):
+    module = optimized(CHAIN, fetch, cut=["x"], rename={"x": "image", "y:0": "logits"})
+    ones = np.ones((1, 2, 3))
+    assert_close(run_tensorflow(module, ["logits"], {"image": ones}), run_tensorflow(parse(CHAIN), ["y"], {"x": ones}))
+
+
+def test_one_port_of_several_gets_a_name():
+    module = optimized(PAIR, "parts:1", rename={"parts:1": "tail"})
+    assert run_tensorflow(module, ["tail"], {"z": [1, 2, 3, 4]})[0].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("batch", [None, 3])
+def test_a_fixed_batch_is_freed(batch):
+    result = regraft.optimize(parse(CHAIN), "y", feeds={"raw": (batch, 2, 3)})
+    images = np.arange(18, dtype=np.uint8).reshape(3, 2, 3)
+    one_by_one = [run_tensorflow(parse(CHAIN), ["y"], {"raw": image[None]})[0] for image in images]
+    assert_close(run_tensorflow(result.module, ["y"], {"raw": images}), [np.concatenate(one_by_one)])
+    assert any("'flat'" in note for note in result.notes)
+
+
+def test_a_fixed_shape_lets_more_fold():
+    source = "x = Placeholder() : f32[?,3]\ny = Size(x)"
+    assert optimized(source, feeds={"x": (2, 3)}).graph.value("y").constant == 6
+    assert optimized(source, feeds=["x"]).graph["y"].op == "Size"
+
+
+@pytest.mark.parametrize(
+    ("source", "request_", "complaint"),
+    [
+        (CHAIN, {"feeds": {"raw": (1, 2, 4)}}, "Reshape 'flat'"),
+        (CHAIN, {"feeds": {"raw": (1, None, 3)}}, "Reshape 'flat'"),
+        (CHAIN, {"cut": {"flat": (1, 5)}}, "MatMul 'y'"),
+        (CHAIN, {"cut": ["y"]}, "would drop 'y'"),
+        (CHAIN, {"cut": ["flat"], "fetches": ["x", "y"]}, "would drop 'x'"),
+        (CHAIN, {"rename": {"y": "flat"}}, "name of Reshape 'flat'"),
+        (CHAIN, {"rename": {"y": "a b"}}, "letters, digits"),
+        (CHAIN, {"rename": {"flat": "inner"}}, "'flat' is neither an input nor an output"),
+        (CHAIN, {"pin": {"raw": "300"}}, r"'raw' is uint8\[1,2,3\], and cannot be set to '300'"),
+        (CHAIN, {"pin": {"raw": "0.5"}}, "cannot be set"),
+        (CHAIN, {"pin": {"raw": "[1, 2]"}}, "a value of shape"),
+        (CHAIN, {"pin": {"raw": 1}, "feeds": ["raw"]}, "both set and fed"),
+        (PAIR + "\nparts_1 = NoOp()", {"cut": ["parts:1"]}, "'parts_1', but that name is taken"),
+    ],
+)
+def test_what_cannot_be_done_names_the_node(source, request_, complaint):
+    with pytest.raises(regraft.Error, match=complaint):
+        optimized(source, **request_)
+
+
+@pytest.fixture(scope="module")
+def saved_model(tmp_path_factory):
+    model = tf.Module()
+    model.weights = tf.Variable(np.arange(12, dtype=np.float32).reshape(6, 2))
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 2, 3], name="x"), tf.TensorSpec([], name="gain")])
+    def serve(x, gain):
+        return {"y": gain * tf.reshape(x, [1, 6]) @ model.weights}
+
+    folder = tmp_path_factory.mktemp("surgery") / "model"
+    tf.saved_model.save(model, str(folder), serve)
+    return folder
+
+
+def test_signatures_follow(saved_model, tmp_path):
+    surgery = ["--feed", "x=[None, 2, 3]", "--set", "gain=2", "--rename", "y=logits", "--rename", "x=image"]
+    outcome = command("optimize", saved_model, *surgery, "--verify", "-o", tmp_path / "out")
+    assert outcome.status == 0, outcome
+    signature = regraft.load(tmp_path / "out").signatures["serving_default"]
+    assert [dim.size for dim in signature.outputs["logits"].tensor_shape.dim] == [-1, 2]
+    loaded = tf.saved_model.load(str(tmp_path / "out"))
+    assert loaded.signatures["serving_default"](image=tf.ones([4, 2, 3]))["logits"].numpy().tolist() == [[60, 72]] * 4
+
+
+def test_a_contradiction_inside_a_function_is_found(saved_model, tmp_path):
+    assert_refused(command("optimize", saved_model, "--feed", "x=1x2x4", "-o", tmp_path / "out"), "Reshape")
+    assert not (tmp_path / "out").exists()
