@@ -18,11 +18,15 @@ lint: .venv/tools
 	$(BIN)/basedpyright
 	$(BIN)/lint-imports
 
+fuzz: .venv/tools
+	$(BIN)/python scripts/fuzz.py --graphs 20000
+
 bench: .venv/tools
+	$(BIN)/python -m compileall -q *.py graph optimizer passes
 	$(BIN)/pytest -q -s tests/benchmarks/*.py
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group test --group lint \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group test --group lint \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
 $(BIN)/uv:
@@ -31,8 +35,9 @@ $(BIN)/uv:
 
 .venv/product: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) --editable .
+	$(BIN)/python -m compileall -q *.py graph optimizer passes
 	touch $@
 
 .venv/tools: .venv/product
-	$(INSTALL) --editable '.[layout]' --group test --group lint
+	$(INSTALL) --editable . --group test --group lint
 	touch $@
