@@ -6,11 +6,13 @@ Waiting for a node adds nothing to a wait that already has all its barriers.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from itertools import islice
 from typing import TypeAlias
 
 from ..graph import Graph
 from ..node import ENTERS, Node, Value
+from ..op import Effects
 from ..order import topological
 from ..waits import is_transparent
 
@@ -26,6 +28,8 @@ class Barriers:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._of: dict[Node, BarrierSet] = {}
+        self._behind: dict[Hashable, tuple[Hashable, ...]] = {}  # the nearest of what a barrier itself waits for
+        self._unions: dict[tuple[BarrierSet, BarrierSet], BarrierSet] = {}
 
     def of_node(self, node: Node) -> BarrierSet:
         """Of a control edge from it. Empty if it is pure, always live and outside any loop."""
@@ -47,17 +51,35 @@ class Barriers:
         """After it has stopped waiting for something that all its consumers wait for anyway."""
         self._of.pop(node, None)
 
+    def implied(self, barriers: Iterable[Hashable]) -> set[Hashable]:
+        """These barriers, and some that have been passed by the time that these are."""
+        found = set(barriers)
+        return found.union(*[self._behind[barrier] for barrier in found if barrier in self._behind])
+
     def _unknown_sources(self, node: Node) -> list[Node]:
-        return [source for source in node.sources() if source not in self._of] if _sees_through(node) else []
+        waits = _waits_for_all(node) or _sees_through(node)
+        return [source for source in node.sources() if source not in self._of] if waits else []
 
     def _computed(self, node: Node) -> BarrierSet:
-        if not _sees_through(node):
-            return frozenset([node, *self._frame(node)])
+        through = _sees_through(node)
         found = frozenset(self._frame(node)) if node.op in ENTERS else NONE
-        for more in (*map(self.of_value, node.inputs), *map(self._of.__getitem__, node.controls)):
-            if not more <= found:
-                found = found | more if found else more
-        return found if len(found) <= MAX_BARRIERS else frozenset([node, *self._frame(node)])
+        if through or _waits_for_all(node):
+            for more in (*map(self.of_value, node.inputs), *map(self._of.__getitem__, node.controls)):
+                if more is not found and not more <= found:
+                    found = self._union(found, more) if found else more
+            if through and len(found) <= MAX_BARRIERS:
+                return found
+            nearest = sorted(found, key=_place)
+            earlier = (barrier for near in nearest for barrier in self._behind.get(near, ()))
+            self._behind[node] = tuple(islice(dict.fromkeys([*nearest, *earlier]), MAX_BARRIERS))
+        return frozenset([node, *self._frame(node)])
+
+    def _union(self, a: BarrierSet, b: BarrierSet) -> BarrierSet:
+        """Less the effects that come before others in it, so that a chain of them is known by its last."""
+        if (a, b) not in self._unions:
+            passed = {item for barrier in a | b for item in self._behind.get(barrier, ()) if isinstance(item, Node)}
+            self._unions[a, b] = (a | b) - passed
+        return self._unions[a, b]
 
     def _frame(self, node: Node) -> list[Hashable]:
         frame = self._graph.frames.of_outputs(node)
@@ -68,3 +90,13 @@ def _sees_through(node: Node) -> bool:
     if node.op in ENTERS:
         return node.attrs["is_constant"]  # any other is there in the first iteration alone
     return is_transparent(node) or node.op in (*_SWITCHES, "LoopCond", "PlaceholderWithDefault")
+
+
+def _waits_for_all(node: Node) -> bool:
+    """Whether it runs after all its inputs, and is dead if one is."""
+    return node.row.effects not in (Effects.CONTROL, Effects.CALLS, Effects.UNKNOWN)
+
+
+def _place(barrier: Hashable) -> tuple[int, str]:
+    """An order that is the same on every run, as that of a set is not."""
+    return (-barrier.serial, "") if isinstance(barrier, Node) else (1, repr(barrier))

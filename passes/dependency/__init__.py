@@ -3,7 +3,7 @@
 from ...graph import Graph, Node
 from ...optimizer.hooks import Context, Pass
 from .grouping import group_cross_device_edges
-from .reduction import reduce_transitively
+from .reduction import Reducer
 from .simplify import simplify, why_it_stays
 
 
@@ -11,8 +11,12 @@ def dependency(graph: Graph) -> None:
     """Drop needless control edges, and bypass NoOp and Identity nodes."""
     simplify(graph, graph)
     # Fewer edges make more bypasses pay, and a bypass can add an edge that a longer path implies.
-    while (loosened := reduce_transitively(graph)) and simplify(graph, loosened):
-        pass
+    reducer = Reducer(graph)
+    loosened = reducer.everywhere()
+    while loosened:
+        start = graph.journal.position
+        simplify(graph, loosened)
+        loosened = reducer.into(graph.journal.touched(start))
     group_cross_device_edges(graph)
 
 

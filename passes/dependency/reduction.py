@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Effects, Graph, Node
+from collections.abc import Iterable
+
+from ...graph import Effects, Graph, Node, Value
 from ...graph.node import FRAME_OPS, MERGES
 from ...graph.order import topological
 
@@ -11,22 +13,64 @@ _UNCOUNTED = FRAME_OPS | MERGES
 _MIN_BATCH = 512
 
 
-def reduce_transitively(graph: Graph) -> list[Node]:
-    """Returns the nodes that lost an edge, at either end."""
-    if not any(node.controls and len(node.controls) + len(node.inputs) > 1 for node in graph.nodes.values()):
-        return []
-    order = topological(graph)
-    ancestry, loosened = _Ancestry(order), dict[Node, None]()
-    for position, node in enumerate(order):
-        if node.op in _UNCOUNTED:
-            continue
-        if node.row.known and (implied := ancestry.visit(node)):
-            for source in implied:
-                graph.remove_control(node, source)
-            graph.journal.commit("implied_control", node)
-            loosened.update(dict.fromkeys([node, *implied]))
-        ancestry.finish(node, position)
-    return list(loosened)
+class Reducer:
+    """Both methods return the nodes that lost an edge, at either end."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._position: dict[Node, int] = {}  # bypassing a node leaves the others in order
+
+    def everywhere(self) -> list[Node]:
+        if not any(map(_has_rivals, self._graph.nodes.values())):
+            return []
+        self._position = {node: position for position, node in enumerate(topological(self._graph))}
+        ancestry, loosened = _Ancestry(self._position), dict[Node, None]()
+        for node, position in self._position.items():
+            if node.op not in _UNCOUNTED:
+                if node.row.known and (implied := ancestry.visit(node)):
+                    _drop(node, implied, loosened)
+                ancestry.finish(node, position)
+        return list(loosened)
+
+    def into(self, nodes: Iterable[Node]) -> list[Node]:
+        """Search back from just these nodes, unless that proves to be more work than a sweep of the whole graph."""
+        position, loosened, budget = self._position, dict[Node, None](), 2 * len(self._graph)
+        for node in nodes:
+            if not node.alive or not _has_rivals(node) or node.op in _UNCOUNTED or not node.row.known:
+                continue
+            floor = min(position.get(source, 0) for source in node.controls)
+            pending, distant = [s for s in node.sources() if _passes_waits_on(s)], set[Node]()
+            while pending:
+                for source in _counted_sources(pending.pop()):
+                    if source not in distant and position.get(source, floor) >= floor:
+                        distant.add(source)
+                        pending += [source] if _passes_waits_on(source) else []
+            budget -= len(distant)
+            if implied := [source for source in node.controls if source in distant]:
+                _drop(node, implied, loosened)
+            if budget < 0:
+                return [*loosened, *self.everywhere()]
+        return list(loosened)
+
+
+def _has_rivals(node: Node) -> bool:
+    return bool(node.controls) and len(node.controls) + len(node.inputs) > 1
+
+
+def _drop(node: Node, implied: list[Node], loosened: dict[Node, None]) -> None:
+    for source in implied:
+        node.graph.remove_control(node, source)
+    node.graph.journal.commit("implied_control", node)
+    loosened.update(dict.fromkeys([node, *implied]))
+
+
+def _counted_sources(node: Node) -> list[Node]:
+    sources = [*(value.node for value in node.inputs if _waits_for_producer(value)), *node.controls]
+    return [source for source in sources if source.op not in _UNCOUNTED]
+
+
+def _waits_for_producer(value: Value) -> bool:
+    return not value.fed and value.node.row.effects is not Effects.CALLS
 
 
 class _Ancestry:
@@ -36,8 +80,8 @@ class _Ancestry:
     and the work is linear in its length.
     """
 
-    def __init__(self, order: list[Node]) -> None:
-        self._position = {node: position for position, node in enumerate(order)}.__getitem__
+    def __init__(self, position: dict[Node, int]) -> None:
+        self._position = position.__getitem__
         self._masks: dict[Node, int] = {}  # strict ancestors; absent when there are none
         self._slots: dict[Node, int] = {}
         self._last_use: dict[Node, int] = {}
@@ -51,7 +95,7 @@ class _Ancestry:
         for value in node.inputs:
             source = value.node
             distant |= masks.get(source, 0)
-            if source in slots and not value.fed and source.row.effects is not Effects.CALLS:
+            if source in slots and _waits_for_producer(value):
                 near |= 1 << slots[source]
         for source in node.controls:
             distant |= masks.get(source, 0)
@@ -84,4 +128,5 @@ class _Ancestry:
 
 def _passes_waits_on(node: Node) -> bool:
     """A ControlTrigger is live whatever its inputs; a fed node may not run; an inlined call's results wait for less."""
-    return node.op != "ControlTrigger" and node.row.effects is not Effects.CALLS and not node.fed
+    opaque = node.op in _UNCOUNTED or node.op == "ControlTrigger" or node.row.effects is Effects.CALLS
+    return not opaque and node.row.known and not (node.outputs and node.fed)

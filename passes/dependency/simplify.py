@@ -17,10 +17,10 @@ _SNAPSHOT_SOURCES = frozenset({"VarHandleOp", "ReadVariableOp", "_Recv", "_HostR
 _NEVER_CONVERTED = ("_TPUCompile", "_TPUExecute", "TPUCompile", "TPUExecute", "_ParallelConcatUpdate", "Submodel")
 
 
-def simplify(graph: Graph, nodes: Iterable[Node]) -> bool:
-    """Apply the rules to these nodes, and to any that this affects. Says whether anything changed."""
+def simplify(graph: Graph, nodes: Iterable[Node]) -> None:
+    """Apply the rules to these nodes, and to any that this affects."""
     journal, barriers = graph.journal, Barriers(graph)
-    start, nodes = journal.position, list(nodes)
+    nodes = [node for node in nodes if node.alive]
     for node in nodes:
         if node.controls and _drop_duplicates(node):
             journal.commit("duplicate_control", node)
@@ -31,7 +31,6 @@ def simplify(graph: Graph, nodes: Iterable[Node]) -> bool:
         node = pending.pop()
         if node.alive:
             pending += _visit(node, barriers)
-    return journal.position > start
 
 
 def why_it_stays(node: Node) -> str | None:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 from ...graph import Graph, Node
-from ...graph.analysis.barriers import Barriers
+from ...graph.analysis.barriers import NONE, Barriers
 from ...graph.node import MERGES
 from ...graph.order import topological
 
@@ -18,26 +16,32 @@ def drop_needless_controls(graph: Graph) -> None:
     for node in reversed(topological(graph)):
         if node.alive and node.controls:
             lifted = node.op == "Const" and _readers_wait_anyway(node, barriers)
-            needless = list(node.controls) if lifted else _needless(node, barriers)
-            for source in needless:
-                graph.remove_control(node, source)
-            if needless:
+            needed = () if lifted else _needed(node, barriers)
+            if needless := [source for source in node.controls if source not in needed]:
+                for source in needless:
+                    graph.remove_control(node, source)
+                for source in needed:
+                    graph.add_control(node, source)
                 graph.remove_unused(needless)
                 graph.journal.commit("needless_control", node)
             if lifted:
                 barriers.forget(node)
 
 
-def _needless(node: Node, barriers: Barriers) -> list[Node]:
+def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
+    """The control inputs that it takes to wait for as much as the node does now."""
     # A Merge does not wait for all its data inputs.
-    covered = set[Hashable]().union(*map(barriers.of_value, () if node.op in MERGES else node.inputs))
-    needless: list[Node] = []
-    for source in sorted(node.controls, key=lambda source: -len(barriers.of_node(source))):
+    inputs = () if node.op in MERGES else node.inputs
+    covered = barriers.implied(barrier for value in inputs for barrier in barriers.of_value(value))
+    reach = {source: barriers.implied(barriers.of_node(source)) for source in node.controls}
+    needed: dict[Node, None] = {}
+    for source in sorted(reach, key=lambda source: -len(reach[source])):
         waits = barriers.of_node(source)
-        if waits <= covered:
-            needless.append(source)
-        covered |= waits
-    return needless
+        if not waits <= covered:
+            [only, *others] = waits
+            needed[only if isinstance(only, Node) and not others and only.device == source.device else source] = None
+            covered |= reach[source]
+    return needed
 
 
 def _readers_wait_anyway(constant: Node, barriers: Barriers) -> bool:
@@ -47,6 +51,7 @@ def _readers_wait_anyway(constant: Node, barriers: Barriers) -> bool:
     wanted = barriers.of_node(constant)
     for reader in constant.outputs[0].readers:
         others = [barriers.of_value(value) for value in reader.inputs if value.node.op != "Const"]
-        if reader.op in MERGES or not wanted <= set[Hashable]().union(*others, *map(barriers.of_node, reader.controls)):
+        covered = barriers.implied(NONE.union(*others, *map(barriers.of_node, reader.controls)))
+        if reader.op in MERGES or not wanted <= covered:
             return False
     return True

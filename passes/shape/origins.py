@@ -6,48 +6,71 @@ import numpy as np
 
 from ...graph import Builder, Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.dims import Symbol
+from ...graph.dims import Dim, Shape, Symbol
 from ...graph.order import topological
+
+Origin = tuple[Value, int]  # a tensor and one of its axes
+PAYS_FOR_PACKING = 8  # so many reads of one shape outweigh the nodes that put it together from several tensors
 
 
 def take_sizes_from_their_origin(graph: Graph) -> None:
     """shape(f(x))[0] = shape(x)[0], when f keeps that dimension and another tensor is asked for it too"""
     if len(graph.find("Shape")) < 2:
         return
-    reads: dict[Symbol, list[Node]] = {}
+    reads: dict[tuple[bool, Shape], list[Node]] = {}
     for node in topological(graph):
-        if node.op == "StridedSlice" and node.inputs[0].op == "Shape" and not node.fed:
-            match node.outputs[0].type:
-                case found if found.shape == () and found.partial and isinstance(size := found.partial[0], Symbol):
-                    reads.setdefault(size, []).append(node)
-                case _:
-                    pass
+        is_one_size = node.op == "StridedSlice" and node.inputs[0].op == "Shape" and node.outputs[0].type.shape == ()
+        sizes = node.outputs[0].type.partial if is_one_size or node.op == "Shape" else None
+        if sizes and None not in sizes and not node.fed:
+            reads.setdefault((is_one_size, sizes), []).append(node)
     by_serial, barriers = {node.serial: node for node in graph}, Barriers(graph)
-    for size, nodes in reads.items():
-        origin = _origin(size, by_serial)
-        if origin and len({node.inputs[0] for node in nodes}) > 1:
-            value, axis = origin
-            for node in nodes:
-                elsewhere = node.alive and node.inputs[0].inputs[0] is not value
-                # Under other barriers the new read would wait for them, and could be shared with no other.
-                if elsewhere and value.node.alive and barriers.of_node(node) == barriers.of_value(value):
-                    graph.journal.rule = "size_from_its_origin"
-                    _read_from(node, value, axis)
+    graph.journal.rule = "size_from_its_origin"
+    for (is_one_size, sizes), nodes in sorted(reads.items(), key=lambda item: not item[0][0]):
+        origins = {size: found for size in sizes if isinstance(size, Symbol) and (found := _origin(size, by_serial))}
+        if origins and all(isinstance(size, int) or size in origins for size in sizes):
+            # Under other barriers the new read would wait for them, and could be shared with no other.
+            waits = {barriers.of_value(value) for value, _ in origins.values()}
+            _share(
+                [node for node in nodes if node.alive and {barriers.of_node(node)} == waits],
+                sizes,
+                origins,
+                is_one_size,
+            )
     graph.journal.rule = ""
 
 
-def _origin(size: Symbol, by_serial: dict[int, Node]) -> tuple[Value, int] | None:
+def _origin(size: Symbol, by_serial: dict[int, Node]) -> Origin | None:
     """A Symbol travels along data edges, so its origin is an ancestor of whatever has it."""
     serial, port, axis = size.unknowns[0]
-    if len(size.unknowns) > 1 or size.factor != 1 or serial not in by_serial:
+    if len(size.unknowns) > 1 or size.factor != 1 or serial not in by_serial or not by_serial[serial].alive:
         return None
     value = by_serial[serial].outputs[port]
     return (value, axis) if (value.type.shape or ())[axis : axis + 1] == (size,) else None
 
 
-def _read_from(node: Node, value: Value, axis: int) -> None:
-    graph, new, start = node.graph, Builder(node), node.graph.journal.position
-    shape = new.op("Shape", value, out_type=node.outputs[0].dtype)
+def _share(nodes: list[Node], sizes: Shape, origins: dict[Symbol, Origin], is_one_size: bool) -> None:
+    """Make each node read the origins. Merging the equal reads is left to common subgraph elimination."""
+    asked = {node: (node.inputs[0] if is_one_size else node.outputs[0]).inputs[0] for node in nodes}
+    first, _ = next(iter(origins.values()))
+    whole = not is_one_size and first.type.shape == sizes
+    if len(set(asked.values())) < (2 if is_one_size or whole else PAYS_FOR_PACKING):
+        return
+    for node in nodes:
+        if node.alive and asked[node] is not first and all(value.node.alive for value, _ in origins.values()):
+            graph, new, start = node.graph, Builder(node), node.graph.journal.position
+            if whole:
+                value = new.op("Shape", first, out_type=node.outputs[0].dtype)
+            else:
+                parts = [_size(new, node, size, origins) for size in sizes]
+                value = parts[0] if is_one_size else new.op("Pack", *parts)
+            if not graph.replace(node, value):
+                graph.journal.rollback(start)
+
+
+def _size(new: Builder, node: Node, size: Dim, origins: dict[Symbol, Origin]) -> Value:
+    dtype = node.outputs[0].dtype
+    if not isinstance(size, Symbol):
+        return new.constant(np.array(size, dtype))
+    value, axis = origins[size]
     bounds = (new.constant(np.array([number], np.int32)) for number in (axis, axis + 1, 1))
-    if not graph.replace(node, new.op("StridedSlice", shape, *bounds, shrink_axis_mask=1)):
-        graph.journal.rollback(start)
+    return new.op("StridedSlice", new.op("Shape", value, out_type=dtype), *bounds, shrink_axis_mask=1)

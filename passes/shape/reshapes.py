@@ -55,6 +55,20 @@ def reshape_with_one_unknown(node: Node, new: Builder) -> Value | None:
     return None if target is None else new.op("Reshape", x, new.constant(np.array(target, shape.dtype or dtypes.INT32)))
 
 
+@rule("Reshape")
+def gradient_of_no_broadcast(node: Node, _new: Builder) -> Value | None:
+    """reshape(sum(g, broadcast_axes(s, t)), s) = g, when g has the shape s"""
+    match node.inputs:
+        case [Value("Sum", [gradient, Value("BroadcastGradientArgs", [_, _] as shapes) as axes]), shape]:
+            own, other = shapes[axes.index], shapes[1 - axes.index]
+            sizes, others = own.type.elements, other.type.elements
+            if own is shape and others is not None and dims.same_shape(sizes, gradient.type.shape):
+                return gradient if len(others) <= len(sizes or ()) else None
+            return None
+        case _:
+            return None
+
+
 def _as_constant(shape: Shape | None, x: Value) -> list[int] | None:
     """The shape with -1 for its one unknown, if that is proven to come out the same."""
     if shape is None or not dims.same(dims.product(shape), x.type.size):
@@ -73,4 +87,10 @@ def _is_plain(sizes: Shape) -> bool:
     return sum(not (isinstance(size, int) and size > 0) for size in sizes) <= 1
 
 
-RULES = [reshapes_that_cancel, reshape_of_reshape, squeeze_of_reshape, reshape_with_one_unknown]
+RULES = [
+    reshapes_that_cancel,
+    reshape_of_reshape,
+    squeeze_of_reshape,
+    reshape_with_one_unknown,
+    gradient_of_no_broadcast,
+]

@@ -97,13 +97,36 @@ def test_near_misses(source):
     assert_rewrites("shape", f"{X}{source}\nreturn y")
 
 
+def test_equal_shapes_are_read_once():
+    head = "x = Placeholder() : f32[?,?]\na = Neg(x)\nc = Abs(a)\n"
+    assert_rewrites(
+        ["shape", "common_subgraph_elimination"],
+        head + "s = Shape(a)\nt = Shape(c)\ny = Pack(s, t)\nreturn y, c",
+        head + "s = Shape(x)\ny = Pack(s, s)\nreturn y, c",
+    )
+
+
+def test_a_gradient_that_was_not_broadcast_is_not_summed():
+    source = (
+        X + "s = Shape(x)\naxes = BroadcastGradientArgs(s, {})\ntotal = Sum(x, axes)\ny = Reshape(total, s)\nreturn y"
+    )
+    assert_rewrites("shape", source.format("[6]"), X + "y = Identity(x)\nreturn y")
+    assert_rewrites("shape", source.format("[1,1,1,6]"))
+
+
+def test_a_web_of_noops_comes_down_to_the_last_effect_behind_it():
+    head = X + "c = Assert(true, x)\nd = Assert(true, x, ^c)\n"
+    web = "m = NoOp(^c, ^d)\nn = NoOp(^c, ^m)\no = NoOp(^m, ^d)\n"
+    assert_rewrites("shape", head + web + "y = Abs(x, ^n, ^o)\nreturn y", head + "y = Abs(x, ^d)\nreturn y")
+
+
 def test_an_edge_from_pure_work_that_is_always_live_goes():
     assert_rewrites("shape", X + "a = Neg(x)\nn = NoOp(^a)\ny = Abs(x, ^n)\nreturn y", X + "y = Abs(x)\nreturn y")
 
 
 def test_an_edge_that_leads_to_an_effect_stays_unless_an_input_does_too():
     head = X + "c = Assert(true, x)\na = Neg(x, ^c)\n"
-    assert_rewrites("shape", head + "y = Abs(x, ^a)\nreturn y")
+    assert_rewrites("shape", head + "y = Abs(x, ^a)\nreturn y, a", head + "y = Abs(x, ^c)\nreturn y, a")
     assert_rewrites("shape", head + "e = Exp(x, ^c)\ny = Abs(a, ^e)\nreturn y", head + "y = Abs(a)\nreturn y")
 
 
