@@ -8,7 +8,7 @@ from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
 from .operands import WIDE_FLOATS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
-from .runtimes import opencv_may_run
+from .runtimes import PORTABLE_INTEGERS, opencv_may_run
 
 
 @rule("Mul")
@@ -90,6 +90,21 @@ def merge_power_of_two(node: Node, new: Builder) -> Value | None:
     return new.op("Mul", inner[0], new.constant(product))
 
 
+@rule("Fill")
+def zeros_like_for_fill(node: Node, new: Builder) -> Value | None:
+    """fill(shape(x), 0) = zeros_like(x)"""
+    shape, filler = node.inputs
+    if shape.op != "Shape" or not absorbable(shape, node):
+        return None
+    [x], zero = shape.inputs, filler.constant
+    if zero is None or zero.dtype not in (*WIDE_FLOATS, *PORTABLE_INTEGERS) or x.dtype != zero.dtype:
+        return None
+    # A value that is computed only for its shape may yet go.
+    if any(zero.tobytes()) or len(x.readers) < 2:
+        return None
+    return new.op("ZerosLike", x)
+
+
 def _is_power_of_two(array: Array) -> bool:
     return array.size == 1 and abs(float(np.frexp(array.item())[0])) == 0.5
 
@@ -112,4 +127,5 @@ RULES = [
     leaky_relu_for_maximum,
     leaky_relu_for_select,
     merge_power_of_two,
+    zeros_like_for_fill,
 ]

@@ -8,6 +8,14 @@ TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
 INTEGERS = "n: i32[6]"
 
 CASES = [
+    Case(
+        idioms.zeros_like_for_fill,
+        FLOATS,
+        "s = Shape(x); z = Fill(s, 0.0); y = Sub(z, x)",
+        "z = ZerosLike(x); y = Sub(z, x)",
+    ),
+    Case(idioms.zeros_like_for_fill, FLOATS, "s = Shape(x); z = Fill(s, -0.0); y = Sub(z, x)"),
+    Case(idioms.zeros_like_for_fill, FLOATS, "s = Shape(x); y = Fill(s, 0.0)"),
     Case(idioms.square_for_product, FLOATS, "y = Mul(x, x)", "y = Square(x)"),
     Case(idioms.square_for_product, INTEGERS, "y = Mul(n, n)"),
     Case(
