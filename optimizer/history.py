@@ -80,7 +80,8 @@ class History:
         successors: dict[Node, str] = {}  # whom the readers of each were sent to
         for edit in reversed(changes):
             if edit.primitive is edits.one_input:
-                new = self._state(edit.target).inputs[edit.key].node
+                position: int = edit.key
+                new = self._state(edit.target).inputs[position].node
                 successors.setdefault(edit.displaced.node, (after.get(new) or self._state(new)).name)
             self._undo_edit(rewrite, edit)
         olds = {Place(node.graph.name, self._states[node].name): node for node in after if self._states[node].alive}
@@ -104,7 +105,7 @@ class History:
 
     def _undo_edit(self, rewrite: Rewrite, edit: Edit) -> None:
         primitive, target, key, displaced = edit
-        if isinstance(target, Module) and key == "functions":
+        if isinstance(target, Module) and edit.key == "functions":
             for name in displaced.keys() - self._functions.keys():
                 self._record(rewrite, Place(name, ""), "dropped its function, which nothing called any more")
             for name in self._functions.keys() - displaced.keys():

@@ -88,7 +88,7 @@ class _Comparison:
             aspects.append("op")
         if [(twins.get(v.node), v.index) for v in old.inputs] != [(v.node, v.index) for v in new.inputs]:
             aspects.append("inputs")
-        if (old.controls or new.controls) and set(map(twins.get, old.controls)) != new.controls.keys():
+        if (old.controls or new.controls) and set(map(twins.get, old.controls)) != {*new.controls}:
             aspects.append("controls")
         names, largest = self._changed_attrs(old, new)
         if _colocations(old, twins) != _colocations(new, {}):

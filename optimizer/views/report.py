@@ -42,8 +42,15 @@ def diff_page(found: Diff, title: str) -> str:
 def result_page(original: Module, result: Result) -> str:
     """`original` is the module as it was before it was optimized."""
     narrator = Narrator(History(result.module), Reasons(result.module, result.interface))
-    title = original.files[0].name if original.files else "A model"
-    return _page(diff(original, result.module), narrator, title=title, result=result, passes=_pass_rows(result))
+    found = diff(original, result.module)
+    return _page(found, narrator, title=_title(original), result=result, passes=_pass_rows(result))
+
+
+def _title(module: Module) -> str:
+    if not module.files:
+        return "A model"
+    path = module.files[0]
+    return path.parent.name if path.stem == "saved_model" and path.suffix else path.name
 
 
 def _page(found: Diff, narrator: Narrator | None, **context: Any) -> str:

@@ -8,7 +8,8 @@ const MAX_BENDS = 6000; // in a drawing; the longest edges beyond that are not r
 const SWEEPS = 8;
 
 function layOut({ items, edges }) {
-  const cells = new Map(items.map((item) => [item, { ...newCell(item.width, item.height), item, out: [], into: [] }]));
+  const cellOf = (item) => ({ ...newCell(item.width, item.height), item, out: [], into: [], trunks: {} });
+  const cells = new Map(items.map((item) => [item, cellOf(item)]));
   const links = edges.map((edge) => ({ edge, upper: cells.get(edge.from), lower: cells.get(edge.to) }));
   const order = breakCycles([...cells.values()], links);
   assignRanks(order);
@@ -67,16 +68,24 @@ function assignRanks(order) {
   }
 }
 
+// A long edge has a bend in each row that it passes. Those from one item, or to one, share theirs.
 function addBends(links) {
   const span = (link) => link.lower.rank - link.upper.rank;
+  const longOnes = (some) => some.filter((link) => span(link) > 1).length;
   let budget = MAX_BENDS;
   for (const link of [...links].sort((a, b) => span(a) - span(b))) {
-    budget -= span(link) - 1;
-    const count = budget < 0 ? 0 : span(link) - 1;
-    link.bends = Array.from({ length: count }, (_, step) => newCell(0, 0, link.upper.rank + step + 1));
+    const { upper, lower, edge, reversed } = link;
+    link.bends = [];
     if (budget < 0) continue;
-    const chain = [link.upper, ...link.bends, link.lower];
+    const fansOut = longOnes(upper.out) >= longOnes(lower.into);
+    const shared = ((fansOut ? upper : lower).trunks[[fansOut, edge.control, reversed]] ??= []);
+    for (let rank = upper.rank + 1; rank < lower.rank; rank++) {
+      if (!shared[rank]) budget--;
+      link.bends.push((shared[rank] ??= newCell(0, 0, rank)));
+    }
+    const chain = [upper, ...link.bends, lower];
     for (let at = 1; at < chain.length; at++) {
+      if (chain[at].above.includes(chain[at - 1])) continue;
       chain[at - 1].below.push(chain[at]);
       chain[at].above.push(chain[at - 1]);
     }
@@ -147,7 +156,11 @@ function packRow(row) {
     // An end follows the main line instead of pulling it aside.
     const through = neighbours.filter((other) => other.above.length && other.below.length);
     const weight = cell.above.length && cell.below.length ? 8 : 1;
-    let block = { cells: [cell], weight, sum: weight * (mean(through.length ? through : neighbours, "x", cell.x) - offset) };
+    let block = {
+      cells: [cell],
+      weight,
+      sum: weight * (mean(through.length ? through : neighbours, "x", cell.x) - offset),
+    };
     while (blocks.length && blocks.at(-1).sum / blocks.at(-1).weight > block.sum / block.weight) {
       const last = blocks.pop();
       block = { cells: last.cells.concat(block.cells), weight: last.weight + block.weight, sum: last.sum + block.sum };
@@ -181,7 +194,10 @@ function route({ upper, lower, bends, reversed }) {
   const points = [
     [start, upper.y + upper.height / 2],
     [start, upper.y + upper.rowHeight / 2],
-    ...bends.flatMap((bend) => [[bend.x, bend.y - bend.rowHeight / 2], [bend.x, bend.y + bend.rowHeight / 2]]),
+    ...bends.flatMap((bend) => [
+      [bend.x, bend.y - bend.rowHeight / 2],
+      [bend.x, bend.y + bend.rowHeight / 2],
+    ]),
     [end, lower.y - lower.rowHeight / 2 - 4],
     [end, lower.y - lower.height / 2],
   ];

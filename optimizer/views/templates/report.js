@@ -9,7 +9,7 @@ const scopesFit = () => itemCount(state.graph, state.open) <= MAX_ITEMS;
 
 function firstOfInterest(nodes) {
   const changed = nodes.filter(isChange);
-  return changed.find((node) => node.inputs.length) ?? changed[0] ?? nodes[0];
+  return changed.find((node) => node.twin && node.inputs.length) ?? changed[0] ?? nodes[0];
 }
 
 function chooseGraph(graph) {
@@ -42,10 +42,18 @@ function showControls() {
   byId("overview").setAttribute("aria-pressed", !state.focus);
   byId("nearby").setAttribute("aria-pressed", Boolean(state.focus));
   byId("overview").disabled = !scopesFit();
-  byId("overview").title = byId("overview").disabled ? "This graph has too many nodes outside scopes to draw at once" : "";
-  const chips = [...(state.focus ? [] : state.open)].reverse().map((scope) =>
-    element("button", { class: "chip", type: "button", title: `Fold ${scope}`, click: () => foldScope(scope) }, `${tail(scope)} ×`),
-  );
+  byId("overview").title = byId("overview").disabled
+    ? "This graph has too many nodes outside scopes to draw at once"
+    : "";
+  const chips = [...(state.focus ? [] : state.open)]
+    .reverse()
+    .map((scope) =>
+      element(
+        "button",
+        { class: "chip", type: "button", title: `Fold ${scope}`, click: () => foldScope(scope) },
+        `${tail(scope)} ×`,
+      ),
+    );
   byId("scopes").replaceChildren(...chips);
 }
 
@@ -58,7 +66,10 @@ function openScope({ scope, members }) {
 
 function foldScope(scope) {
   state.open = new Set([...state.open].filter((other) => !other.startsWith(scope)));
-  draw(undefined, state.graph.sides.flat().find((node) => node.name.startsWith(scope)));
+  draw(
+    undefined,
+    state.graph.sides.flat().find((node) => node.name.startsWith(scope)),
+  );
 }
 
 function select(node) {
@@ -81,7 +92,10 @@ function step(direction) {
 }
 
 function welcome() {
-  showWelcome(changes.filter((node) => node.graph === state.graph), visit);
+  showWelcome(
+    changes.filter((node) => node.graph === state.graph),
+    visit,
+  );
 }
 
 // The best matches come first: the whole name, then its last part, then any part.
@@ -102,7 +116,11 @@ function showExplorer() {
 }
 
 function listNodes(title, test) {
-  showList(title, allNodes.filter((node) => test(node) && (isListed(node) || !test(node.twin))), visit);
+  showList(
+    title,
+    allNodes.filter((node) => test(node) && (isListed(node) || !test(node.twin))),
+    visit,
+  );
   showExplorer();
 }
 

@@ -34,7 +34,9 @@ function shares({ members, width, height }) {
   return STATUSES.map((status) => {
     const share = (members.filter((node) => node.status === status).length / members.length) * (width - 20);
     x += share;
-    return share && shape("rect", { class: `share ${status}`, x: x - share, y: height / 2 - 9, width: share, height: 4 });
+    return (
+      share && shape("rect", { class: `share ${status}`, x: x - share, y: height / 2 - 9, width: share, height: 4 })
+    );
   });
 }
 
@@ -91,7 +93,8 @@ class Pane {
     this.caption = byId(id).querySelector("h2 span");
     this.zoom = 1;
     this.canvas.addEventListener("pointermove", (event) => {
-      if (event.buttons === 1 && event.pointerType === "mouse") this.canvas.scrollBy(-event.movementX, -event.movementY);
+      if (event.buttons === 1 && event.pointerType === "mouse")
+        this.canvas.scrollBy(-event.movementX, -event.movementY);
     });
     this.canvas.addEventListener("wheel", (event) => {
       if (!event.ctrlKey && !event.metaKey) return;
@@ -112,7 +115,15 @@ class Pane {
       edge.shape = shape("path", { class: kind, d: edgePath(edge.points), "marker-end": `url(#${arrow})` });
     }
     for (const item of items) item.shape = itemShape(item, this.actions);
-    const marker = { id: arrow, markerUnits: "userSpaceOnUse", markerWidth: 6, markerHeight: 6, refX: 5, refY: 3, orient: "auto" };
+    const marker = {
+      id: arrow,
+      markerUnits: "userSpaceOnUse",
+      markerWidth: 6,
+      markerHeight: 6,
+      refX: 5,
+      refY: 3,
+      orient: "auto",
+    };
     this.drawing = shape(
       "svg",
       { viewBox: `0 0 ${this.size.width} ${this.size.height}` },
@@ -125,7 +136,11 @@ class Pane {
   // The zoom at which all of it shows.
   get fitting() {
     if (!this.drawing) return 1;
-    return Math.min(1, (this.canvas.offsetWidth - 2) / this.size.width, (this.canvas.offsetHeight - 2) / this.size.height);
+    return Math.min(
+      1,
+      (this.canvas.offsetWidth - 2) / this.size.width,
+      (this.canvas.offsetHeight - 2) / this.size.height,
+    );
   }
 
   // All of it if that can be read; or else its width, as far as that can.
@@ -161,6 +176,9 @@ class Pane {
       item.shape.classList.toggle("selected", item === selected);
       item.shape.classList.toggle("heir", item === heir);
     }
-    for (const edge of this.view.edges) edge.shape.classList.toggle("lit", edge.from === selected || edge.to === selected);
+    for (const edge of this.view.edges) {
+      const lit = edge.shape.classList.toggle("lit", edge.from === selected || edge.to === selected);
+      if (lit) this.view.items[0].shape.before(edge.shape); // over the edges that share its way
+    }
   }
 }

@@ -34,7 +34,13 @@ function readGraphs({ graphs: records, texts }) {
 function readNode(row, graph, side, texts) {
   const [name, op, status, definition, type, inputs, controls, twin, difference, steps, reasons, heir, direct] = row;
   return {
-    graph, side, inputs, controls, twin, heir, direct,
+    graph,
+    side,
+    inputs,
+    controls,
+    twin,
+    heir,
+    direct,
     name: texts[name],
     op: texts[op],
     status: texts[status],
@@ -66,21 +72,24 @@ function foldedScope(name, open) {
 function scopeItems(nodes, open) {
   const groups = new Map();
   for (const node of nodes) {
-    const key = foldedScope(node.name, open) || node;
+    const key = foldedScope(`${node.name}/`, open) || node; // `a` goes with `a/b`
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key).push(node);
   }
-  return [...groups].map(([scope, members]) => (members.length > 1 ? { scope, members } : { node: members[0], members }));
+  return [...groups].map(([scope, members]) =>
+    members.length > 1 ? { scope, members } : { node: members[0], members },
+  );
 }
 
 const itemCount = (graph, open) => Math.max(...graph.sides.map((nodes) => scopeItems(nodes, open).length));
 
 // A scope that holds most of the graph says nothing while folded; and a small graph is best seen whole.
 function scopesOpenAtFirst(graph) {
+  const size = Math.max(...graph.sides.map((nodes) => nodes.length));
   let open = new Set();
   for (;;) {
     const folded = graph.sides.flatMap((nodes) => scopeItems(nodes, open)).filter((item) => item.scope);
-    const dominant = folded.filter((item) => item.members.length > 0.6 * graph.sides[item.members[0].side].length);
+    const dominant = folded.filter((item) => item.members.length > 0.75 * size);
     const opened = (items) => new Set([...open, ...items.map((item) => item.scope)]);
     if (folded.length && itemCount(graph, opened(folded)) <= COMFORTABLE_ITEMS) open = opened(folded);
     else if (dominant.length && itemCount(graph, opened(dominant)) <= MAX_ITEMS) open = opened(dominant);
@@ -91,8 +100,8 @@ function scopesOpenAtFirst(graph) {
 function neighbourhoodItems(centres) {
   const found = new Map(centres.map((node) => [node, 0])); // with its distance
   for (const [node, distance] of found) {
+    if (distance === REACH || (distance && (isHub(node) || node.op === "Const"))) continue;
     const unseen = neighbours(node).filter((other) => !found.has(other) && !(distance && other.controls.length > HUB));
-    if (distance === REACH || (distance && isHub(node))) continue;
     for (const other of unseen.slice(0, distance ? BRANCHES : HUB)) {
       if (found.size < NEIGHBOURS) found.set(other, distance + 1);
     }
@@ -129,7 +138,10 @@ function viewOf(items) {
     const waits = [...control].filter((from) => drawn(from) && !data.has(from));
     // A node that waits for most of the graph would bury it under edges.
     if (waits.length > HUB) to.hidden = (to.hidden ?? 0) + waits.splice(0, waits.length - 2).length;
-    edges.push(...[...data].filter(drawn).map((from) => ({ from, to })), ...waits.map((from) => ({ from, to, control: true })));
+    edges.push(
+      ...[...data].filter(drawn).map((from) => ({ from, to })),
+      ...waits.map((from) => ({ from, to, control: true })),
+    );
   }
   return { items, edges, itemOf };
 }

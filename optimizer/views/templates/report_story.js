@@ -5,7 +5,7 @@ const MAX_RELATED = 12;
 
 const part = (title, children) => (children.length ? [element("h4", {}, title), ...children] : []);
 const paragraph = (text, kind = "") => element("p", { class: kind }, text);
-const breakable = (text) => text.split(/(?<=[/(])/).flatMap((piece) => [piece, element("wbr")]);
+const breakable = (text) => text.split(/(?<=[^…]\/|\()/).flatMap((piece) => [piece, element("wbr")]);
 
 // Names in the node's own scope are shortened.
 function definitionOf(node, status) {
@@ -17,15 +17,17 @@ function definitionOf(node, status) {
 }
 
 function entries(nodes, limit, visit) {
-  const listed = nodes.slice(0, limit).map((node) =>
-    element(
-      "button",
-      { class: `entry ${node.status}`, type: "button", title: node.graph.name, click: () => visit(node) },
-      element("i", { class: "swatch" }),
-      element("span", {}, breakable(node.name)),
-      element("span", { class: "muted" }, head(node.op)),
-    ),
-  );
+  const listed = nodes
+    .slice(0, limit)
+    .map((node) =>
+      element(
+        "button",
+        { class: `entry ${node.status}`, type: "button", title: node.graph.name, click: () => visit(node) },
+        element("i", { class: "swatch" }),
+        element("span", {}, breakable(node.name)),
+        element("span", { class: "muted" }, head(node.op)),
+      ),
+    );
   return nodes.length > limit ? [...listed, paragraph(`and ${number(nodes.length - limit)} more`, "muted")] : listed;
 }
 
@@ -42,11 +44,14 @@ function showWelcome(changes, visit) {
   ]);
 }
 
+function stepEntry({ pass, rule, deed }) {
+  const sentence = `${deed[0].toUpperCase()}${deed.slice(1)}.`;
+  return element("li", {}, element("b", {}, pass), element("code", {}, rule), paragraph(breakable(sentence)));
+}
+
 function showStory(node, visit) {
   const [old, now] = versions(node);
-  const steps = stepsOf(node).slice(-MAX_LISTED).map(({ pass, rule, deed }) =>
-    element("li", {}, element("b", {}, pass), element("code", {}, rule), paragraph(`${deed[0].toUpperCase()}${deed.slice(1)}.`)),
-  );
+  const steps = stepsOf(node).slice(-MAX_LISTED).map(stepEntry);
   const definitions =
     old && now && old.definition !== now.definition
       ? [definitionOf(old, "removed"), definitionOf(now, "added")]
@@ -57,10 +62,16 @@ function showStory(node, visit) {
     element("h3", {}, breakable(node.name)),
     paragraph([node.op, node.type].filter(Boolean).join(" · "), "muted"),
     ...(old && now && old.name !== now.name ? [paragraph(`Renamed from ${old.name} to ${now.name}.`)] : []),
-    ...part("Definition", [...definitions, ...(node.difference ? [paragraph(`Differs in: ${node.difference}`, "muted")] : [])]),
+    ...part("Definition", [
+      ...definitions,
+      ...(node.difference ? [paragraph(`Differs in: ${node.difference}`, "muted")] : []),
+    ]),
     ...part("What happened", steps.length ? [element("ol", {}, steps)] : []),
     ...part(node.direct ? "In its place" : "That rewrite led to", heir),
-    ...part("Why it stays", (now?.reasons ?? []).map((reason) => paragraph(reason))),
+    ...part(
+      "Why it stays",
+      (now?.reasons ?? []).map((reason) => paragraph(reason)),
+    ),
     ...part("Inputs", entries([...node.inputs, ...node.controls], MAX_RELATED, visit)),
     ...part("Used by", entries(node.consumers, MAX_RELATED, visit)),
   ]);
