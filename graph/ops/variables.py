@@ -171,7 +171,7 @@ def count_up_to(reference: Variable, *, limit: int) -> Array:
     if count.item() >= limit:
         raise KernelError(f"the counter {reference.name!r} has reached its limit of {limit}")
     reference.write(count + 1)
-    return count
+    return count.copy()
 
 
 def resource_count_up_to(resource: Array, *, limit: int) -> Array:

@@ -59,10 +59,12 @@ class Walk(Interpreter):
             self._new(devices.place(value.node, devices.default), value, "", found)
             for value, found in self._fed.items()
         ]
-        for timeline in self.timelines.values():
-            for lifetime in timeline:
-                lifetime.fed = True
+        for lifetime in itertools.chain(*self.timelines.values()):
+            lifetime.fed = True
         self.run(plan, feeds)
+        for lifetime in itertools.chain(*self.timelines.values()):
+            if lifetime.death < 0:
+                lifetime.death = self._clock.step
 
     def assume(self, text: str, node_name: str) -> None:
         self.assumptions.setdefault(text, {})[node_name] = None

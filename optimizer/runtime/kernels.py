@@ -128,7 +128,6 @@ def _on_references(kernel: Kernel, read: list[int], written: list[int]) -> Kerne
         for variable, old in buffers:
             new = variable.value
             if old is not None and new is not None and new is not old and new.shape == old.shape:
-                returned = old.copy() if returned is old else returned
                 old.flags.writeable = True
                 old[...] = new
                 variable.write(old)

@@ -12,7 +12,7 @@ from .devices import Device, Devices
 from .errors import RunError
 from .plan import DISCARD, Kind, Loop, Plan, Step
 from .schedule import Schedule
-from .selection import Selection
+from .selection import Selection, checked_callees
 
 WHILES = ("While", "StatelessWhile")
 BRANCHINGS = ("If", "StatelessIf", "Case", "StatelessCase")
@@ -132,6 +132,7 @@ class _Draft:
             step.waits = tuple([slots[source] for source in self._selection.controls(node)])
             step.signal = slots.get(node, DISCARD)
         if step.kind is Kind.CALL:
+            checked_callees(node)
             passed = node.outputs if node.op in WHILES else node.inputs[1:] if node.op in BRANCHINGS else node.inputs
             step.argument_types = tuple([_outline(self._schedule.types.of(value)) for value in passed])
         return step

@@ -60,9 +60,7 @@ def check_runnable(selection: Selection) -> None:
     while pending:
         for node in pending.pop().nodes:
             if node.row.effects is Effects.CALLS:
-                for name in node.callees():
-                    if name not in functions:
-                        raise RunError(f"{node!r} calls the function {name!r}, which the model lacks.")
+                for name in checked_callees(node):
                     if name not in called:
                         called.add(name)
                         pending.append(Selection.of_function(functions[name]))
@@ -74,6 +72,19 @@ def check_runnable(selection: Selection) -> None:
         faults.append(f"regraft has no kernel for {ops}. A plugin can add one; or feed what such a node computes.")
     if faults:
         raise RunError(" ".join(faults))
+
+
+def checked_callees(node: Node) -> list[str]:
+    """The functions of a call, which must all be named and be there."""
+    kinds = node.row.signature.kinds if node.row.signature else {}
+    for attribute, kind in kinds.items():
+        if "func" in kind and not node.attrs.get(attribute):
+            raise RunError(f"{node!r} names no function in its attribute {attribute!r}.")
+    names = node.callees()
+    for name in names:
+        if name not in node.graph.module.functions:
+            raise RunError(f"{node!r} calls the function {name!r}, which the model lacks.")
+    return names
 
 
 def has_kernel(node: Node) -> bool:

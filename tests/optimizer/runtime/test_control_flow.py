@@ -206,6 +206,13 @@ def test_recursion_may_be_deep_but_not_endless():
         executor.run("out", {"n": -1})
 
 
+def test_a_missing_function_is_named():
+    module = parse(FACTORIAL)
+    module.functions = {"deeper": module.functions["deeper"]}
+    with pytest.raises(Error, match="the function 'base', which the model lacks"):
+        Executor(module).run("out", {"n": 1})
+
+
 def test_a_failure_in_a_function_is_named_with_its_call():
     source = "def f(i: i32) {\n y = GatherV2([1], i, 0)\n return y\n}\ncall = f(4)"
     with pytest.raises(Error, match="'call/y' failed"):

@@ -160,6 +160,12 @@ def test_an_update_shows_through_an_earlier_identity_of_a_reference():
     assert_close(executor.run(["copy", "after"]), run_tensorflow(module, ["copy", "after"], init=["init"]))
 
 
+def test_a_counter_gives_its_value_before_the_increment():
+    executor = Executor(parse("v = VariableV2() : i32[]\ninit = Assign(v, 0)\ncount = CountUpTo(v, limit=5)"))
+    executor.run(targets="init")
+    assert [executor.run("count") for _ in range(3)] == [0, 1, 2]
+
+
 def test_startup_runs_once_before_the_first_run():
     module = parse(COUNTER)
     module.init_op = "init"
