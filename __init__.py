@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .optimizer.files import load, save
     from .optimizer.hooks import Context, Pass, Target, hookimpl
     from .optimizer.memory.estimator import estimate_memory
+    from .optimizer.memory.result import MemoryEstimate
     from .optimizer.pipeline import optimize
     from .optimizer.result import Result
     from .optimizer.rules import rule
@@ -31,6 +32,7 @@ __all__ = [
     "Executor",
     "Explanation",
     "Graph",
+    "MemoryEstimate",
     "Module",
     "Node",
     "Op",
@@ -61,6 +63,7 @@ _HOMES = {
     ".optimizer.files": ("load", "save"),
     ".optimizer.hooks": ("Context", "Pass", "Target", "hookimpl"),
     ".optimizer.memory.estimator": ("estimate_memory",),
+    ".optimizer.memory.result": ("MemoryEstimate",),
     ".optimizer.pipeline": ("optimize",),
     ".optimizer.result": ("Result",),
     ".optimizer.rules": ("rule",),

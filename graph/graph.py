@@ -12,6 +12,7 @@ from .frames import Frames
 from .inference import Types
 from .node import DO_NOT_REMOVE, MERGES, PLACEMENT_ATTRS, Node, Value
 from .op import Op
+from .order import Order
 from .replace import replace
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .module import Module
 
 MAX_UNKNOWN_OUTPUTS = 65_536
+MAX_LATER_OUTPUTS = 2_000_000  # a few bytes of a file can ask for any number
 
 
 class Graph:
@@ -37,6 +39,7 @@ class Graph:
         self.types = Types(self)
         self.frames = Frames(self)
         self._suffixes: dict[str, int] = {}
+        self._order = Order(self)
 
     def __iter__(self) -> Iterator[Node]:
         """A snapshot, so the graph may be edited meanwhile. Check `alive` on a node that may have gone since."""
@@ -69,6 +72,10 @@ class Graph:
 
     def has(self, *ops: str) -> bool:
         return any(map(self.by_op.get, ops))
+
+    def order(self) -> list[Node]:
+        """A snapshot of the nodes, each after its sources. Cheap to ask for again after a few edits."""
+        return self._order.current()
 
     def preserve(self, node: Node, ports: Iterable[int] | None = ()) -> None:
         known = self.preserved.get(node.name, set())
@@ -106,7 +113,7 @@ class Graph:
         """A node that is not yet in the graph."""
         node = Node(self, next(self.module.serials), name, row.name, row, attrs, device, extra)
         count = _output_count(node, row, attrs)
-        node.outputs = (Value(node, 0),) if count == 1 else tuple([Value(node, port) for port in range(count)])
+        node.outputs = (Value(node, 0),) if count == 1 else _resized(node, count)
         return node
 
     def insert(self, node: Node) -> Node:
@@ -219,6 +226,10 @@ def reads_from(node: Node, source: Node) -> bool:
 
 
 def _resized(node: Node, count: int) -> tuple[Value, ...]:
+    module = node.graph.module
+    module.later_outputs += max(count - max(len(node.outputs), 1), 0)
+    if module.later_outputs > MAX_LATER_OUTPUTS:
+        raise GraphError(f"With {node!r}, nodes with several outputs have over {MAX_LATER_OUTPUTS:,} of them.")
     return (*node.outputs[:count], *(Value(node, port) for port in range(len(node.outputs), count)))
 
 

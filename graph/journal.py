@@ -37,6 +37,7 @@ class Journal:
         self.pass_name = ""  # whom to credit; the pass manager and the rule driver set these two
         self.rule = ""
         self.position = 0  # how many of the edits are in force
+        self.undone_to: list[int] = []  # the position after each undoing, for those who remember one
         self._edits: list[Any] = []
         self._grouped = False
 
@@ -78,10 +79,12 @@ class Journal:
             primitive, target, key, value = self._edits[step * _WIDTH : (step + 1) * _WIDTH]
             self._edits[step * _WIDTH + 3] = primitive(target, key, value)
         self.position = position
+        self.undone_to.append(position)
 
     def forget(self) -> None:
         """Take the module as it stands for the starting point."""
         self.position = 0
+        self.undone_to.append(-1)
         self._edits.clear()
         self.rewrites.clear()
 
@@ -93,6 +96,7 @@ class Journal:
     def truncate(self, position: int) -> None:
         """Forget the edits since that position, which have been undone."""
         self.position = position
+        self.undone_to.append(position)
         del self._edits[position * _WIDTH :]
         while self.rewrites and self.rewrites[-1].end > position:
             self.rewrites.pop()

@@ -65,6 +65,7 @@ class Module:
         self.registry = registry
         self.journal = Journal()
         self.serials = itertools.count()
+        self.later_outputs = 0  # made so far, besides each node's first
         self.graph = Graph(self)
         self.functions: Mapping[str, Function] = {}
         self.gradients: Mapping[str, str] = {}  # a function's name, and that of its gradient
@@ -154,7 +155,7 @@ class Module:
     def copy(self, registry: Registry | None = None) -> Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
-        own = {"registry", "journal", "serials", "graph", "functions", "_effects"}
+        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
         twin.functions = {
             name: _copied(function, twin, name, with_body=False) for name, function in self.functions.items()

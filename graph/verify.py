@@ -30,7 +30,7 @@ def verify_structure(graph: Graph) -> list[Node]:
             raise GraphError(f"The node {name!r} must be preserved, and is gone.")
         if ports and max(ports) >= len(graph[name].outputs):
             raise GraphError(f"Output {max(ports)} of {name!r} must be preserved, and is gone.")
-    order = topological(graph)
+    order = topological(graph.order())  # afresh, so that it finds any cycle
     if graph.has(*ENTERS):
         graph.frames.clear()
         for node in order:

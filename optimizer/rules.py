@@ -10,7 +10,6 @@ from attrs import frozen
 
 from ..graph import Builder, Graph, Node, Value
 from ..graph.errors import GraphError
-from ..graph.order import topological
 
 RuleFunction: TypeAlias = Callable[[Node, Builder], Value | Sequence[Value | None] | None]
 REWRITES_PER_NODE = 50  # rules only go downhill, so more than this means that they undo each other
@@ -48,7 +47,7 @@ def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
         return
     journal, budget = graph.journal, REWRITES_PER_NODE * len(graph)
     # In this order shapes are inferred once: an edit forgets only what lies downstream, and that is not yet known.
-    place = {node: index for index, node in enumerate(topological(graph))}
+    place = {node: index for index, node in enumerate(graph.order())}
     queue = [(index, node.serial, node) for node, index in place.items() if node.op in by_op]
     queued = {node for _, _, node in queue}
     while queue:

@@ -9,7 +9,6 @@ from typing import Any
 
 from ..graph import Graph, Node, dtypes
 from ..graph.attributes import Attrs
-from ..graph.order import topological
 from ..graph.tensor import DerivedTensor, Tensor, is_splat
 from ..graph.wire import LARGE_BYTES
 from ..optimizer.hooks import Context, Pass
@@ -23,7 +22,7 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     """Merge the nodes that have the same op, attributes and inputs, and the constants that have the same bits."""
     seen: dict[Hashable, list[Node]] = {}
     attr_keys: dict[int, Hashable] = {}
-    for node in topological(graph):
+    for node in graph.order():
         if not _is_mergeable(node):
             continue
         attrs = attr_keys.get(id(node.attrs))

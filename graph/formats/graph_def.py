@@ -8,12 +8,12 @@ from ..graph import Graph, output, split_name
 from ..module import Module
 from ..node import Value
 from ..op import Registry
-from ..order import topological
 from .function_def import read_library, write_library
 from .linking import link
 from .node_def import NodeReader, NodeWriter
 
 NODE, LIBRARY, VERSIONS = map(wire.tag, (1, 2, 4))
+MAX_NODES = 5_000_000
 _PRODUCER = wire.tag(1, wire.VARINT)
 
 
@@ -23,6 +23,8 @@ def read_graph_def(payload: wire.Payload, registry: Registry) -> Module:
     for key, data in wire.fields(payload):
         if key == NODE:
             nodes.append(data)
+            if len(nodes) > MAX_NODES:
+                raise FormatError(f"it has over {MAX_NODES:,} nodes, which is regraft's limit")
         elif key == LIBRARY and len(data):
             read_library(module, data)  # before the nodes, since a function's name can be an op
         else:
@@ -32,10 +34,7 @@ def read_graph_def(payload: wire.Payload, registry: Registry) -> Module:
     graph, reader = module.graph, NodeReader()
     nodes.reverse()
     link(graph, (reader.read(graph, nodes.pop()) for _ in range(len(nodes))), lambda name: _resolve(graph, name))
-    for node in graph.nodes.values():
-        if not node.name or not node.op:
-            raise FormatError("a node has no name" if node.op else f"the node {node.name!r} has no op")
-    topological(graph.nodes.values())  # names a cycle now, so that nothing later meets one
+    graph.order()  # names a cycle now, so that nothing later meets one
     return module
 
 

@@ -37,17 +37,19 @@ class NodeReader:
             proto = self._parse(payload)
         except DecodeError:
             raise FormatError("a node is corrupt") from None
-        op = proto.op
+        name, op = proto.name, proto.op
+        if not name or not op:
+            raise FormatError(f"the node {name!r} has no op" if name else "a node has no name")
         row = graph.module.row(op)
         key = (op, *(large or proto.attr))
         attrs = self._attrs.get(key)
         if attrs is None:
             attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), row.defaults)
-            _check_kinds(proto.name, row, attrs)
+            _check_kinds(name, row, attrs)
         extra = b""
         if len(UnknownFieldSet(proto)):
             extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if not _is_known(tag))
-        return graph.make(proto.name, row, attrs, sys.intern(proto.device), extra), proto.input[:]
+        return graph.make(name, row, attrs, sys.intern(proto.device), extra), proto.input[:]
 
     def entry(self, payload: wire.Payload) -> tuple[str, Stored]:
         """One entry of a map from names to AttrValues."""

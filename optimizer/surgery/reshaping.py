@@ -62,7 +62,7 @@ def free_batch(module: Module, changes: list[NewShape], notes: list[str]) -> Non
     """Where a Reshape keeps the batch first but spells out its old size, let it follow the new one."""
     graph, freed = module.graph, list[str]()
     batches = {c.before[0]: c.value.type.shape[0] for c in changes if c.before and c.value.type.shape and not c.narrows}
-    for node in topological(graph):
+    for node in graph.order():
         if node.op == "Reshape" and (target := node.inputs[1].type.constant) is not None and target.size:
             shape, first = node.inputs[0].type.shape, int(target.flat[0])
             if (

@@ -3,7 +3,6 @@
 from ...graph import Graph, Node
 from ...graph.errors import listing
 from ...graph.node import MERGES
-from ...graph.order import topological
 from ...optimizer.hooks import Context, Pass
 from .control_flow import fold_merge, fold_switch
 from .evaluate import Unfoldable, evaluate, has_constant_inputs
@@ -14,7 +13,7 @@ from .shapes import SHAPE_OPS, fold_shape
 def constfold(graph: Graph, context: Context) -> None:
     """Replace nodes by their values, where their inputs are constants."""
     _take_defaults(graph, context)
-    for node in topological(graph):
+    for node in graph.order():
         if not node.inputs or not node.alive:
             continue
         if node.op in SHAPE_OPS:

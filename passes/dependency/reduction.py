@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from ...graph import Effects, Graph, Node, Value
 from ...graph.node import FRAME_OPS, MERGES
-from ...graph.order import topological
 
 # An edge into or out of these says nothing certain about what has run, or about what is live.
 _UNCOUNTED = FRAME_OPS | MERGES
@@ -23,7 +22,7 @@ class Reducer:
     def everywhere(self) -> list[Node]:
         if not any(map(_has_rivals, self._graph.nodes.values())):
             return []
-        self._position = {node: position for position, node in enumerate(topological(self._graph))}
+        self._position = {node: position for position, node in enumerate(self._graph.order())}
         ancestry, loosened = _Ancestry(self._position), dict[Node, None]()
         for node, position in self._position.items():
             if node.op not in _UNCOUNTED:

@@ -35,7 +35,13 @@ def shorten_normalization(node: Node, new: Builder) -> Value | None:
         return None
     if total.scales:
         x = new.op("Mul", x, _constant(new, total.scale, dtype))
-    return new.op(addition(node), x, _constant(new, total.offset, dtype)) if total.shifts else x
+    if not total.shifts:
+        return x
+    offset = _constant(new, total.offset, dtype)
+    if fused and total.offset.size > 1 and (x.shape or ())[-1:] == offset.shape:
+        # OpenCV learns which axis has the channels from this attribute, as it did from the batch norm's.
+        return new.op("BiasAdd", x, offset, data_format="NHWC")
+    return new.op(addition(node), x, offset)
 
 
 def _chain(node: Node) -> list[tuple[Node, Value]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from ...graph import Graph, Node
 from ...graph.analysis.barriers import NONE, Barriers
 from ...graph.node import MERGES
-from ...graph.order import topological
 
 
 def drop_needless_controls(graph: Graph) -> None:
@@ -13,7 +12,7 @@ def drop_needless_controls(graph: Graph) -> None:
         return
     barriers = Barriers(graph)
     # Consumers first: what only they waited for is then gone before it is looked at.
-    for node in reversed(topological(graph)):
+    for node in reversed(graph.order()):
         if node.alive and node.controls:
             lifted = node.op == "Const" and _readers_wait_anyway(node, barriers)
             needed = () if lifted else _needed(node, barriers)

@@ -7,7 +7,6 @@ import numpy as np
 from ...graph import Builder, Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
 from ...graph.dims import Dim, Shape, Symbol
-from ...graph.order import topological
 
 Origin = tuple[Value, int]  # a tensor and one of its axes
 PAYS_FOR_PACKING = 8  # so many reads of one shape outweigh the nodes that put it together from several tensors
@@ -18,7 +17,7 @@ def take_sizes_from_their_origin(graph: Graph) -> None:
     if len(graph.find("Shape")) < 2:
         return
     reads: dict[tuple[bool, Shape], list[Node]] = {}
-    for node in topological(graph):
+    for node in graph.order():
         is_one_size = node.op == "StridedSlice" and node.inputs[0].op == "Shape" and node.outputs[0].type.shape == ()
         sizes = node.outputs[0].type.partial if is_one_size or node.op == "Shape" else None
         if sizes and None not in sizes and not node.fed:
