@@ -2,7 +2,8 @@ from regraft.testing import assert_rewrites
 
 CALL = """
     v = VarHandleOp(shared_name="v") : f32[]
-    y = StatefulPartitionedCall(v, f=@f)
+    init = AssignVariableOp(v, 0.0)
+    y = StatefulPartitionedCall(v, ^init, f=@f)
     return y
 """
 
