@@ -1,0 +1,24 @@
+"""What to tell someone whose inputs' sizes are not all known."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+
+from ..spelling import ShapeSpec
+
+
+def feed_advice(unsettled: Mapping[str, ShapeSpec | None]) -> list[str]:
+    """For each input, what is unknown and the option that settles it."""
+    return [_advice(name, shape) for name, shape in unsettled.items()]
+
+
+def _advice(name: str, shape: ShapeSpec | None) -> str:
+    if shape is None:
+        return f"The rank of {name!r} is unknown: give --feed {shlex.quote(f'{name}=SHAPE')}, with [] for a scalar."
+    axes = [str(axis) for axis, size in enumerate(shape) if size is None]
+    subject = (
+        f"Dimension {axes[0]} of {name!r} is" if len(axes) == 1 else f"Dimensions {', '.join(axes)} of {name!r} are"
+    )
+    pattern = ",".join("N" if size is None else str(size) for size in shape)
+    return f"{subject} unknown: give --feed {shlex.quote(f'{name}={pattern}')}, with a number for each N."

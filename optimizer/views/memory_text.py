@@ -1,0 +1,122 @@
+"""What `regraft memory` prints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...graph.errors import listing
+from ..memory.budget import MAX_BATCH, Budget
+from ..memory.classic import ClassicDeviceEstimate
+from . import terminal
+from .terminal import size
+
+if TYPE_CHECKING:
+    from ..memory.estimate import DeviceEstimate, Lifetime
+    from ..memory.result import MemoryEstimate
+
+MAX_LIVE_ROWS = 10
+MAX_OP_ROWS = 8
+
+
+def show(estimate: MemoryEstimate) -> None:
+    if estimate.feeds:
+        terminal.say(f"Inputs: {inputs(estimate)}")
+        terminal.say()
+    _show_devices(estimate)
+    for name, device in estimate.devices.items():
+        if device.peak_bytes:
+            _show_live(name if len(estimate.devices) > 1 else "", device, estimate.steps[device.peak_step])
+    if estimate.flops:
+        _show_flops(estimate.flops)
+    terminal.say()
+    if estimate.exact:
+        terminal.say("Exact: `regraft run` would measure these figures. Kernels' scratch space is not in them.")
+    else:
+        terminal.say("Not exact. It assumes:", fg="yellow")
+        for sentence in assumptions(estimate):
+            terminal.say(f"  {sentence}")
+    for sentence in estimate.advice:
+        terminal.say(sentence)
+    if estimate.budget:
+        terminal.say(verdict(estimate.budget), fg="green" if estimate.budget.fits else "red")
+
+
+def headline(estimate: MemoryEstimate) -> str:
+    caveat = "" if estimate.exact else " (not an upper bound)" if estimate.method == "classic" else " (not exact)"
+    return f"{size(estimate.peak_bytes)} at the peak{caveat}, and {size(estimate.persistent_bytes)} of weights"
+
+
+def inputs(estimate: MemoryEstimate) -> str:
+    return ", ".join(f"{name} [{','.join(map(str, shape))}]" for name, shape in estimate.feeds.items())
+
+
+def assumptions(estimate: MemoryEstimate) -> list[str]:
+    return [f"{item.text} At {listing(item.nodes, 5)}." if item.nodes else item.text for item in estimate.assumptions]
+
+
+def verdict(budget: Budget) -> str:
+    subject = "It" if budget.batch is None else f"A batch of {budget.batch:,}"
+    spare = size(abs(budget.bytes - budget.needed_bytes))
+    outcome = f"fits in {size(budget.bytes)}, with {spare} to spare"
+    if not budget.fits:
+        outcome = f"does not fit in {size(budget.bytes)}: it needs {spare} more"
+    return f"{subject} {outcome}. {_largest_batch(budget)}"
+
+
+def reader(lifetime: Lifetime) -> str:
+    return "(fed: its caller holds it)" if lifetime.fed else lifetime.last_reader or "(none)"
+
+
+def count(number: int) -> str:
+    """In thousands, millions and so on: 7.7 G."""
+    for power, prefix in reversed(list(enumerate("kMGTPE", 1))):
+        if number >= 1000**power:
+            return f"{number / 1000**power:,.1f} {prefix}"
+    return str(number)
+
+
+def _largest_batch(budget: Budget) -> str:
+    if budget.largest_batch is None:
+        return budget.remark
+    if budget.largest_batch == 0:
+        return "No batch fits."
+    if budget.largest_batch == MAX_BATCH:
+        return "Any batch fits."
+    return f"The largest batch that fits is {'' if budget.largest_batch_exact else 'about '}{budget.largest_batch:,}."
+
+
+def _show_devices(estimate: MemoryEstimate) -> None:
+    beside = "Fetches" if estimate.method == "classic" else "Peak in the file's order"
+    rows: list[list[str]] = []
+    for name, device in estimate.devices.items():
+        other = device.fetched_bytes if isinstance(device, ClassicDeviceEstimate) else device.file_order_peak_bytes
+        figures = device.persistent_bytes, device.peak_bytes, device.persistent_bytes + device.peak_bytes, other or 0
+        rows.append([name, *map(size, figures)])
+    terminal.table(["Device", "Weights", "Working peak", "Together", beside], rows, right=[1, 2, 3, 4])
+
+
+def _show_live(device_name: str, device: DeviceEstimate, step: str) -> None:
+    terminal.say()
+    terminal.say(f"Alive at the peak{device_name and f' on {device_name}'}{step and f', while {step!r} runs'}:")
+    shown, rest = device.live[:MAX_LIVE_ROWS], device.live[MAX_LIVE_ROWS:]
+    rows = [(item.bytes, item.tensor, item.type, reader(item)) for item in shown]
+    if rest:
+        rows.append((sum(item.bytes for item in rest), f"{len(rest):,} more", "", ""))
+    terminal.table(
+        ["Size", "Share", "Tensor", "Type", "Last reader"],
+        [[size(held), f"{held / device.peak_bytes:.0%}", *words] for held, *words in rows],
+        right=[0, 1],
+    )
+
+
+def _show_flops(flops: dict[str, int]) -> None:
+    rows, total = list(flops.items()), sum(flops.values())
+    if len(rows) > MAX_OP_ROWS:
+        rest = rows[MAX_OP_ROWS - 1 :]
+        rows[MAX_OP_ROWS - 1 :] = [(f"{len(rest)} other ops", sum(number for _, number in rest))]
+    terminal.say()
+    terminal.table(
+        ["Op", "FLOPs", "Share"],
+        [[op, count(number), f"{number / total:.0%}"] for op, number in [*rows, ("All", total)]],
+        right=[1, 2],
+    )
