@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve
@@ -128,7 +129,9 @@ def while_loop(scope: Scope) -> None:
     if scope.depth >= MAX_DEPTH:
         return
     draft = scope.draft
-    frame = {"frame_name": draft.name("frame").encode(), "parallel_iterations": scope.one_of(2, 10)}
+    # In a function, TensorFlow stalls at this limit if the loop has an Enter that nothing reads.
+    parallel = 10 if scope.in_function else scope.one_of(1, 10)
+    frame: dict[str, Any] = {"frame_name": draft.name("frame").encode(), "parallel_iterations": parallel}
 
     def constant_enter(x: Operand | str) -> str:
         return scope.node("Enter", x, is_constant=True, **frame)

@@ -189,12 +189,12 @@ def _split(scope: Scope, x: Operand, axis: int, sizes: list[int]) -> list[Operan
 
 
 def packs(scope: Scope) -> None:
-    x = scope.pick(_ANY, range(4))
-    parts = [x, *(scope.like(x.dtype, x.shape) for _ in range(scope.one_of(0, 1, 1, 2)))]
+    x: Operand = scope.pick(_ANY, range(4))
+    parts: list[Operand] = [x, *(scope.like(x.dtype, x.shape) for _ in range(scope.one_of(0, 1, 1, 2)))]
     for _ in range(scope.one_of(1, 2, 2, 3)):
         axis = scope.random.randint(0, parts[0].rank)
         if len(parts) > 1 or not x.rank or (parts[0] is x and x.rank < 4 and scope.chance(0.4)):
-            shape = (*parts[0].shape[:axis], len(parts), *parts[0].shape[axis:])
+            shape: Shape = (*parts[0].shape[:axis], len(parts), *parts[0].shape[axis:])
             attrs = {"axis": _spelled(scope, axis, len(shape))}
             x = scope.op("Pack", *parts, shape=shape, facts=either(parts), attrs=attrs)
             parts = [x]
@@ -203,8 +203,8 @@ def packs(scope: Scope) -> None:
         elif 1 <= x.shape[axis := min(axis, x.rank - 1)] <= 4:
             name = scope.node("Unpack", x, num=x.shape[axis], axis=_spelled(scope, axis, x.rank))
             shape = x.shape[:axis] + x.shape[axis + 1 :]
-            parts = [scope.add(Operand(_port(name, port), x.dtype, shape, x.facts)) for port in range(x.shape[axis])]
-            parts = scope.one_of(parts, parts, parts[::-1], parts[:2])
+            rows = [scope.add(Operand(_port(name, port), x.dtype, shape, x.facts)) for port in range(x.shape[axis])]
+            parts = scope.one_of(rows, rows, rows[::-1], rows[:2])
             x = parts[0]
 
 

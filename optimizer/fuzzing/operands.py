@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from attrs import evolve, frozen
@@ -142,8 +142,7 @@ def literal(array: Array, dtype: str) -> str:
 def listed(value: Any) -> str:
     """A number, a string or a nested sequence of them in the text form."""
     if isinstance(value, list | tuple | range):
-        items: Any = value
-        return f"[{','.join(map(listed, items))}]"
+        return f"[{','.join(map(listed, cast(Iterable[Any], value)))}]"
     if isinstance(value, bytes):
         return f'"{value.decode()}"'
     return str(value).lower() if isinstance(value, bool) else str(value)

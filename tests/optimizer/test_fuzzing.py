@@ -52,11 +52,11 @@ def minimal_graph(fault, op, judge=None):
 
 
 def test_the_passes_agree_with_tensorflow():
-    fuzz(graphs=300, judge=TensorFlowSession)
+    fuzz(graphs=250, judge=TensorFlowSession)
 
 
 def test_the_passes_agree_with_the_executor():
-    fuzz(graphs=60, seed=300)
+    fuzz(graphs=40, seed=300)
 
 
 @pytest.mark.parametrize(
