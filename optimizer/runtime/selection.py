@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from attrs import frozen
 
@@ -76,7 +76,7 @@ def check_runnable(selection: Selection) -> None:
 
 def checked_callees(node: Node) -> list[str]:
     """The functions of a call, which must all be named and be there."""
-    kinds = node.row.signature.kinds if node.row.signature else {}
+    kinds: Mapping[str, str] = node.row.signature.kinds if node.row.signature else {}
     for attribute, kind in kinds.items():
         if "func" in kind and not node.attrs.get(attribute):
             raise RunError(f"{node!r} names no function in its attribute {attribute!r}.")
