@@ -1,6 +1,6 @@
-"""Other runtimes, for `--for`. Each has a final pass that rewrites what it lacks, and a test of what it still refuses."""
+"""Other runtimes, for `--for`. Each has passes that rewrite what it lacks, and a test of what it still refuses."""
 
-from . import opencv, tflite
+from . import onnx, opencv, tflite
 
-PASSES = [opencv.PASS, tflite.PASS]
-TARGETS = [opencv.TARGET, tflite.TARGET]
+PASSES = [opencv.PASS, *tflite.PASSES, *onnx.PASSES]
+TARGETS = [opencv.TARGET, tflite.TARGET, onnx.TARGET]

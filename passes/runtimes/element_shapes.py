@@ -39,6 +39,17 @@ def declare_element_shape(node: Node, new: Builder) -> Value | None:
     return new.like(node, other, vector(new, shape)) if filled else new.like(node, vector(new, shape), other)
 
 
+@rule(*_READERS)
+def repeat_element_shape(node: Node, new: Builder) -> Value | None:
+    """A read states the shape that its list demands. TFLite's converter fails where the two differ."""
+    *operands, stated = node.inputs
+    content = operands[0].type.content
+    shape = content.static_shape if content else None
+    if shape is None or is_static(stated) or not _allows(stated.type, shape):
+        return None
+    return new.like(node, *operands, vector(new, shape))
+
+
 def is_static(element_shape: Value) -> bool:
     sizes = integers(element_shape)
     return sizes is not None and min(sizes, default=0) >= 0

@@ -10,7 +10,7 @@ from ...graph.tensor import DerivedTensor, Tensor
 from ...optimizer.hooks import Pass, Target
 from ...optimizer.rules import apply_rules
 from ..attributes import spell_out_defaults
-from . import opencv_rules
+from . import opencv_layout, opencv_rules
 from .opencv_rules import CONVOLUTIONS, REDUCTIONS, SHAPE_INPUTS, is_part_of_known_pattern
 from .operands import integers, rank
 
@@ -31,6 +31,7 @@ _NAMESAKES = """
     Sqrt Tan
 """
 OPS = frozenset((_PARSED + _NAMESAKES).split())
+RULES = [*opencv_rules.RULES, *opencv_layout.RULES]
 _PASSING_ON = ("IdentityN", "Snapshot", "StopGradient", "PreventGradient")
 _WEIGHTED = (*CONVOLUTIONS, "Conv3D", "Conv2DBackpropInput", "FusedBatchNorm", "FusedBatchNormV3")
 _TRANSPOSES = ([0, 1, 2, 3], [0, 3, 1, 2], [0, 2, 3, 1], [0, 3, 2, 1])
@@ -41,7 +42,7 @@ def for_opencv(graph: Graph) -> None:
     if graph.name:  # it runs no function
         return
     _use_plain_identities(graph)
-    apply_rules(graph, opencv_rules.RULES)
+    apply_rules(graph, RULES)
     for node in graph:
         if node.op == "Const":
             _store_densely(node)
@@ -95,6 +96,8 @@ def _unsupported_form(node: Node) -> str | None:
         return "with dilations"
     if node.op in REDUCTIONS:
         axes = integers(node.inputs[1]) or []
+        if rank(node.inputs[0]) != 4 and axes != [0]:
+            return "of something other than images"
         return None if len(axes) == 1 or axes == [1, 2] else "over several axes other than height and width"
     match node.op:
         case "Const" if (tensor := attrs.tensor("value")) is not None and tensor.compact:

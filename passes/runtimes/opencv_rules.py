@@ -7,7 +7,8 @@ import numpy as np
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.tensor import DerivedTensor
 from ...optimizer.rules import rule
-from .operands import image_size, integers, number, only_first_output_is_used, rank, same_shape, scalar, vector
+from . import synonyms
+from .operands import image_size, integers, is_float32, number, rank, same_shape, scalar, vector
 
 CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 REDUCTIONS = ("Mean", "Sum", "Max")
@@ -22,29 +23,10 @@ SHAPE_INPUTS = {
 }
 
 
-def _is_float(node: Node) -> bool:
-    return node.outputs[0].dtype == dtypes.FLOAT32
-
-
 def _negated(new: Builder, x: Value) -> Value:
     if (tensor := x.tensor) is not None:
         return new.constant(DerivedTensor(tensor.dtype, tensor.shape, lambda: -tensor.array()))
     return new.op("Mul", x, number(new, -1, x))
-
-
-def _as_images(new: Builder, planes: Value, size: tuple[int, int, int]) -> Value:
-    """NHWC images from values in NCHW order. OpenCV holds images that way, and learns it from the Transpose."""
-    height, width, channels = size
-    if channels == 1:  # OpenCV would take the shape [-1, 1, height, width] for NHWC
-        plane = new.op("Reshape", planes, vector(new, [-1, height, width]))
-        return _marked_as_images(new, new.op("ExpandDims", plane, new.constant(3)))
-    reshaped = new.op("Reshape", planes, vector(new, [-1, channels, height, width]))
-    return new.op("Transpose", reshaped, vector(new, [0, 2, 3, 1]))
-
-
-def _marked_as_images(new: Builder, x: Value) -> Value:
-    """A pool of one pixel changes nothing, and its `data_format` tells OpenCV where the channels are."""
-    return new.op("AvgPool", x, ksize=[1, 1, 1, 1], strides=[1, 1, 1, 1], padding="VALID")
 
 
 def is_part_of_known_pattern(node: Node) -> bool:
@@ -71,14 +53,14 @@ def _is_leak(product: Value, x: Value) -> bool:
 @rule("Neg")
 def multiply_by_minus_one(node: Node, new: Builder) -> Value | None:
     """-x = x * -1"""
-    return _negated(new, node.inputs[0]) if _is_float(node) else None
+    return _negated(new, node.inputs[0]) if is_float32(node) else None
 
 
 @rule("Sub")
 def subtract_from_constant(node: Node, new: Builder) -> Value | None:
     """c - x = x * -1 + c. OpenCV would compute x - c."""
     c, x = node.inputs
-    if _is_float(node) and c.tensor is not None and x.tensor is None:
+    if is_float32(node) and c.tensor is not None and x.tensor is None:
         return new.op("AddV2", _negated(new, x), c)
     return None
 
@@ -87,7 +69,7 @@ def subtract_from_constant(node: Node, new: Builder) -> Value | None:
 def plain_division(node: Node, new: Builder) -> Value | None:
     """For floats, Div is RealDiv; and c / x = reciprocal(x) * c, up to rounding."""
     a, b = node.inputs
-    if not _is_float(node):
+    if not is_float32(node):
         return None
     if a.tensor is not None and b.tensor is None:
         reciprocal = new.op("Reciprocal", b)
@@ -98,7 +80,7 @@ def plain_division(node: Node, new: Builder) -> Value | None:
 @rule("Rsqrt")
 def reciprocal_of_root(node: Node, new: Builder) -> Value | None:
     """rsqrt(x) = reciprocal(sqrt(x))"""
-    if not _is_float(node) or is_part_of_known_pattern(node):
+    if not is_float32(node) or is_part_of_known_pattern(node):
         return None
     return new.op("Reciprocal", new.op("Sqrt", node.inputs[0]))
 
@@ -107,7 +89,7 @@ def reciprocal_of_root(node: Node, new: Builder) -> Value | None:
 def plain_square(node: Node, new: Builder) -> Value | None:
     """squared_difference(a, b) = square(a - b), and pow(a, 2) = square(a)"""
     a, b = node.inputs
-    if not _is_float(node):
+    if not is_float32(node):
         return None
     if node.op == "Pow":
         return new.op("Square", a) if scalar(b) == 2 else None
@@ -119,7 +101,7 @@ def clip_on_one_side(node: Node, new: Builder) -> Value | None:
     """maximum(x, c) = clip(x, c, inf), and minimum(x, c) = clip(x, -inf, c)"""
     x, bound = node.inputs if node.inputs[0].tensor is None else reversed(node.inputs)
     limit = scalar(bound)
-    if not _is_float(node) or limit is None or np.isnan(limit) or is_part_of_known_pattern(node):
+    if not is_float32(node) or limit is None or np.isnan(limit) or is_part_of_known_pattern(node):
         return None
     if node.op == "Maximum":
         return new.op("ClipByValue", x, bound, number(new, np.inf, x))
@@ -134,7 +116,7 @@ def addition_that_is_no_bias(node: Node, new: Builder) -> Value | None:
     the sum to the layer's other readers too.
     """
     a, b = node.inputs if node.inputs[0].tensor is None else reversed(node.inputs)
-    if not _is_float(node) or node.attrs.get("data_format") == "NCHW":
+    if not is_float32(node) or node.attrs.get("data_format") == "NCHW":
         return None
     if b.tensor is not None:
         return new.op("Sub", a, _negated(new, b)) if _absorbs(a, node) and not a.read_once else None
@@ -155,43 +137,13 @@ def plain_matrix_product(node: Node, new: Builder) -> Value | None:
     x, weights = node.inputs
     flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
     tensor, transposed = weights.tensor, node.attrs[flags[1]]
-    if tensor is None or not _is_float(node) or node.attrs[flags[0]] or len(tensor.shape) != 2:
+    if tensor is None or not is_float32(node) or node.attrs[flags[0]] or len(tensor.shape) != 2:
         return None
     if not transposed if node.op == "MatMul" else rank(x) != 2:
         return None
     if transposed:
         weights = new.constant(DerivedTensor(tensor.dtype, tensor.shape[::-1], lambda: tensor.array().T))
     return new.op("MatMul", x, weights)
-
-
-@rule("DepthToSpace", "SpaceToDepth")
-def shuffle_pixels(node: Node, new: Builder) -> Value | None:
-    """Blocks of pixels trade places with channels by a Transpose of rank 6."""
-    [x], block = node.inputs, node.attrs["block_size"]
-    before, after = image_size(x), image_size(node.outputs[0])
-    if before is None or after is None or not _is_float(node) or node.attrs["data_format"] != "NHWC":
-        return None
-    if node.op == "DepthToSpace":
-        split, order = [-1, before[0], before[1], block, block, after[2]], [0, 5, 1, 3, 2, 4]
-    else:
-        split, order = [-1, after[0], block, after[1], block, before[2]], [0, 2, 4, 5, 1, 3]
-    if x.op == "Placeholder":
-        x = _marked_as_images(new, x)
-    moved = new.op("Transpose", new.op("Reshape", x, vector(new, split)), vector(new, order))
-    return _as_images(new, moved, after)
-
-
-@rule("Softmax")
-def softmax_of_rows(node: Node, new: Builder) -> Value | None:
-    """A softmax of images is that of their pixels, as rows. OpenCV would take it along the width."""
-    [x] = node.inputs
-    size = image_size(x)
-    if size is None or not _is_float(node):
-        return None
-    height, width, channels = size
-    rows = new.op("Softmax", new.op("Reshape", x, vector(new, [-1, channels])))
-    pixels = new.op("Reshape", rows, vector(new, [-1, height * width, channels]))
-    return _as_images(new, new.op("Transpose", pixels, vector(new, [0, 2, 1])), size)
 
 
 @rule(*CONVOLUTIONS)
@@ -218,15 +170,6 @@ def dilate_through_batch(node: Node, new: Builder) -> Value | None:
     spread = new.op("SpaceToBatchND", x, blocks, new.constant(paddings))
     convolved = new.op(node.op, spread, kernel, strides=[1, 1, 1, 1], padding="VALID")
     return new.op("BatchToSpaceND", convolved, blocks, new.constant(crops))
-
-
-@rule("FusedBatchNormV2")
-def newer_batch_norm(node: Node, new: Builder) -> Value | None:
-    """The versions differ only in their later outputs."""
-    if not only_first_output_is_used(node):
-        return None
-    settings = ("epsilon", "exponential_avg_factor", "data_format", "is_training")
-    return new.op("FusedBatchNormV3", *node.inputs, **{name: node.attrs[name] for name in settings})
 
 
 @rule("PadV2")
@@ -323,10 +266,11 @@ RULES = [
     clip_on_one_side,
     addition_that_is_no_bias,
     plain_matrix_product,
-    shuffle_pixels,
-    softmax_of_rows,
     dilate_through_batch,
-    newer_batch_norm,
+    synonyms.newer_batch_norm,
+    synonyms.reciprocal,
+    synonyms.round_to_even,
+    synonyms.window_as_attribute,
     pad_with_zeros,
     split_by_slices,
     plain_slice,

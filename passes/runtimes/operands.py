@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
+from ...graph import Builder, Node, Value, dtypes
 
 
 def integers(value: Value) -> list[int] | None:
@@ -31,6 +31,10 @@ def vector(new: Builder, elements: Iterable[int]) -> Value:
 
 def rank(value: Value) -> int | None:
     return value.type.rank
+
+
+def is_float32(node: Node) -> bool:
+    return node.outputs[0].dtype == dtypes.FLOAT32
 
 
 def same_shape(a: Value, b: Value) -> bool:
