@@ -23,7 +23,7 @@ fuzz: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m compileall -q *.py graph optimizer passes
-	$(BIN)/pytest -q -s tests/benchmarks/*.py
+	for script in tests/benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group test --group lint \
