@@ -22,7 +22,7 @@ class Builder:
         self._node = node
 
     def op(self, name: str, /, *inputs: Value, **attrs: Any) -> Value:
-        """Output 0 of a new node; `.node.outputs` has the rest. Attributes that the inputs imply, such as T, are set."""
+        """Output 0 of a new node; `.node.outputs` has the rest. What the inputs imply, such as T, is filled in."""
         row = self._node.graph.module.row(name)
         if not row.known:
             raise GraphError(f"There is no op {name!r}.")

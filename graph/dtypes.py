@@ -90,6 +90,7 @@ def to_number(dtype: DType) -> int:
     return number
 
 
+@cache
 def name(dtype: DType | None) -> str:
     """As TensorFlow's Python API spells it: float32, string, quint8."""
     if dtype is None:
@@ -103,6 +104,7 @@ def from_name(text: str) -> DType | None:
     return next((dtype for dtype in _NATIVE.values() if name(dtype) == text), None)
 
 
+@cache
 def is_float(dtype: DType | None) -> bool:
     """A real floating-point type of any width."""
     return dtype is not None and (dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name))

@@ -25,7 +25,7 @@ MAX_LATER_OUTPUTS = 2_000_000  # a few bytes of a file can ask for any number
 
 
 class Graph:
-    """`replace` is the safe way to rewrite. The other edits do just what they say, and leave correctness to the caller."""
+    """`replace` is the safe way to rewrite. The other edits do just what they say, right or wrong."""
 
     def __init__(self, module: Module, name: str = "") -> None:
         self.module = module

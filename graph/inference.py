@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from attrs import define, evolve
+from attrs import define, evolve, field
 
 from . import dims, dtypes
 from .dims import Dim, Symbol
@@ -32,6 +32,7 @@ _ASSUMERS = MERGES | {"VarHandleOp"}  # their types depend on values computed fr
 class _Calls:
     depth: int = 0
     nodes: int = 0
+    results: dict[object, list[TensorType]] = field(factory=dict[object, list[TensorType]])  # within one outer call
 
 
 class Types:
@@ -211,7 +212,9 @@ class Types:
 
     def _of_function(self, name: str, inputs: list[TensorType]) -> list[TensorType]:
         function, calls = self.graph.module.functions[name], self._calls
-        body = function.body
+        body, key = function.body, (name, *inputs)
+        if key in calls.results:
+            return calls.results[key]
         if body is None or calls.depth >= MAX_CALL_DEPTH or calls.nodes >= MAX_CALLED_NODES:
             return [TensorType(dtypes.from_number(result.type)) for result in function.op_def.output_arg]
         arguments = (argument.outputs[0] for argument in function.arguments)
@@ -219,9 +222,12 @@ class Types:
         inner._calls = calls
         calls.depth, calls.nodes = calls.depth + 1, calls.nodes + len(body)
         try:
-            return [_restricted(inner.of(result.inputs[0]), inputs) for result in function.results]
+            calls.results[key] = [_restricted(inner.of(result.inputs[0]), inputs) for result in function.results]
+            return calls.results[key]
         finally:
             calls.depth -= 1
+            if not calls.depth:
+                calls.results.clear()
 
 
 def either(options: Sequence[TensorType]) -> TensorType:

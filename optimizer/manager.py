@@ -7,7 +7,7 @@ import time
 from attrs import define
 
 from ..graph import Module, Node
-from ..graph.errors import listing
+from ..graph.errors import FormatError, listing
 from ..graph.verify import verify, verify_nodes
 from .config import Config
 from .guard import Snapshot
@@ -72,7 +72,7 @@ class PassManager:
     def run_rounds(self) -> None:
         start, limit = self.module.journal.position, self.config.meta_optimizer_iterations or MAX_ROUNDS
         busy: list[Pass] = []
-        for self.rounds in range(1, limit + 1):  # noqa: B020 - the count is reported
+        for self.rounds in range(1, limit + 1):
             busy = [item for item in self.plan.rounds if self._run_pass(item)]
             if not busy or len(self.module.graph) < self.config.min_graph_nodes:
                 return
@@ -101,6 +101,8 @@ class PassManager:
             if snapshot:
                 snapshot.check()
             self._verify(start, whole=not trusted or self.config.inter_optimizer_verifier_config is not None)
+        except FormatError as error:  # weights are read late, and a corrupt one is no fault of the pass that meets it
+            raise FormatError(f"The model is damaged: {first_line(error)}.") from None
         except (Exception, SystemExit) as error:
             where = f" in the rule {journal.rule}" if journal.rule else ""
             self._roll_back(start, snapshot)

@@ -1,4 +1,4 @@
-"""Finding plugins. The built-in passes come through an entry point like anyone's, and a broken plugin breaks only itself."""
+"""Finding plugins. The built-in passes come through an entry point like anyone's. A broken one breaks only itself."""
 
 from __future__ import annotations
 

@@ -22,20 +22,16 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     """Merge the nodes that have the same op, attributes and inputs, and the constants that have the same bits."""
     seen: dict[Hashable, list[Node]] = {}
     attr_keys: dict[int, Hashable] = {}
+    wary = any(nodes and ("Inplace" in op or op.endswith("While")) for op, nodes in graph.by_op.items())
     for node in graph.order():
-        if not _is_mergeable(node):
+        if not _is_mergeable(node) or (wary and _must_be_its_own(node)):
             continue
         attrs = attr_keys.get(id(node.attrs))
         if attrs is None:
             attrs = attr_keys[id(node.attrs)] = _attrs_key(node, context.memo)
         alike = seen.setdefault((node.op, node.device, attrs, _inputs_key(node), frozenset(node.controls)), [])
         twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
-        if (
-            twin is None
-            or (twin.preserved and node.preserved)
-            or _is_written_in_place(node)
-            or _is_written_in_place(twin)
-        ):
+        if twin is None or (twin.preserved and node.preserved):
             alike.append(node)
         elif node.preserved:
             alike[alike.index(twin)] = node
@@ -49,8 +45,14 @@ def _is_mergeable(node: Node) -> bool:
     return steady and bool(node.outputs) and not node.fed
 
 
-def _is_written_in_place(node: Node) -> bool:
-    return any("Inplace" in reader.op for value in node.outputs for reader in value.readers)
+def _must_be_its_own(node: Node) -> bool:
+    """An Inplace op writes to its input, and tf2onnx changes the type of a While's constant limit where it stands."""
+    for value in node.outputs:
+        for reader in value.readers:
+            is_limit = node.op == "Const" and reader.op.endswith("While") and reader.inputs[1:2] == (value,)
+            if is_limit or "Inplace" in reader.op:
+                return True
+    return False
 
 
 def _inputs_key(node: Node) -> Hashable:

@@ -24,8 +24,11 @@ def capped(tmp_path, content):
 
 
 def constant(tensor):
-    attrs = f'attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} attr {{ key: "value" value {{ tensor {{ dtype: DT_FLOAT {tensor} }} }} }}'
-    return f'node {{ name: "c" op: "Const" {attrs} }} node {{ name: "y" op: "Neg" input: "c" attr {{ key: "T" value {{ type: DT_FLOAT }} }} }}'
+    return """
+        node { name: "c" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
+               attr { key: "value" value { tensor { dtype: DT_FLOAT TENSOR } } } }
+        node { name: "y" op: "Neg" input: "c" attr { key: "T" value { type: DT_FLOAT } } }
+    """.replace("TENSOR", tensor)
 
 
 def nested_binary(depth):

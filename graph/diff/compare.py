@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
 from ..attributes import Attrs
+from ..formats.savers import OLD_RESTORES, with_current_restores
 from ..function import Function
 from ..graph import Graph
 from ..module import Module
@@ -21,6 +22,9 @@ _LOCATION = "loc:@"
 def diff(before: Module, after: Module) -> Diff:
     """Nodes and functions are matched by name, and those left over by structure."""
     after = after.copy() if after is before else after  # a node belongs to one side
+    if before.graph.has(*OLD_RESTORES) != after.graph.has(*OLD_RESTORES):
+        # Writing brings a saver up to date with its checkpoint, which is no more a difference than the new format is.
+        before, after = with_current_restores(before), with_current_restores(after)
     comparison = _Comparison(before, after)
     graphs = comparison.graph_pairs()
     found = [

@@ -84,7 +84,7 @@ def _read_body(function: Function) -> Graph | None:
                 graph.preserve(node)
             return graph
     except Error:
-        pass  # TensorFlow does not look at a function until it is called, so a broken one is no reason to refuse a model
+        pass  # TensorFlow does not look at a function until it is called, so a broken one may do no harm
     function.mentions = _mentions(fields, reader)
     return None
 

@@ -114,7 +114,7 @@ def _feed_choices(
     rng = np.random.default_rng(0)
     for shapes in itertools.islice(shape_choices(wanted, needed), MAX_SHAPE_CHOICES):
         pairs = list(zip(wanted, shapes, strict=True))
-        yield (known | {_full_name(v): sample(v, shape, style, rng) for v, shape in pairs} for style in STYLES)  # noqa: B023
+        yield (known | {_full_name(v): sample(v, shape, style, rng) for v, shape in pairs} for style in STYLES)
 
 
 def _in_runnable_order(module: Module, trial: Trial) -> Trial | Error:

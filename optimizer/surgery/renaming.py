@@ -16,7 +16,7 @@ _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")  # TensorFlow's rule
 def rename(
     module: Module, old: str, new: str, ends: Container[Node] | None
 ) -> tuple[Value | Node | None, Value | Node | None]:
-    """Rename a signature's key, or else a node. Returns the output that was meant, and the one that now stands for it."""
+    """Rename a signature's key, or else a node. Returns the output that was meant, and what now stands for it."""
     sides = [
         side for s in endpoints.public_signatures(module).values() for side in (s.inputs, s.outputs) if old in side
     ]

@@ -28,7 +28,7 @@ def show_json(document: object) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> None:
-    """Columns of plain text; those numbered in `right` are aligned right. Never wrapped, so that names can be copied."""
+    """Columns of plain text; those numbered in `right` are aligned right. Unwrapped, so that names can be copied."""
     lines = [
         list(header),
         *([f"{cell:,}" if type(cell) is int else printable(str(cell)) for cell in row] for row in rows),

@@ -86,6 +86,8 @@ def cancel_signs(node: Node, new: Builder) -> Value | None:
     x, y = node.inputs
     if (x.op != "Neg" and y.op != "Neg") or not dtypes.is_float(x.dtype):
         return None
+    if any(reader.op in ("Erf", "Erfc") for reader in node.outputs[0].readers):
+        return None  # TFLite has these only as part of GELU, which it finds by its exact spelling
     if x.op == y.op:
         return new.like(node, x.inputs[0], y.inputs[0])
     negated, other = (x, y) if x.op == "Neg" else (y, x)

@@ -1,4 +1,4 @@
-"""Calls whose result differs between TensorFlow's devices and builds, so that no stored value would be the right one."""
+"""Calls whose result differs between TensorFlow's devices and builds, so that no stored value would be right."""
 
 import numpy as np
 

@@ -13,7 +13,7 @@ from ...graph.waits import anchor, needs_anchor
 RELAYS = frozenset({"NoOp", "Identity", "IdentityN"})
 _VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
 _SNAPSHOT_SOURCES = frozenset({"VarHandleOp", "ReadVariableOp", "_Recv", "_HostRecv", "Recv"})
-# Control flow and checks declare effects, so they are never converted either. These hold even if a plugin calls one pure.
+# Control flow and checks declare effects, and so are never converted. Nor are these, whatever a plugin says.
 _NEVER_CONVERTED = ("_TPUCompile", "_TPUExecute", "TPUCompile", "TPUExecute", "_ParallelConcatUpdate", "Submodel")
 
 

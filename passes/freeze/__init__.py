@@ -18,7 +18,8 @@ from .saver import VARIABLE_OPS, Stored, flatten, leave_saver, saver_names, stor
 
 # What a GraphDef holds besides its constants' values is allowed this much, in all and for each node.
 SPARE_BYTES, NODE_BYTES = 64 * 2**20, 1024
-_TOO_LARGE = "would take the graph past protobuf's 2 GB limit"
+LARGE_BYTES = 64 * 2**20
+_TOO_LARGE = "would help take the graph past protobuf's 2 GB limit"
 
 
 def freeze(graph: Graph, context: Context) -> None:
@@ -57,14 +58,15 @@ def _freeze(graph: Graph, context: Context) -> list[Flow]:
 
 
 def _keep_within_limit(module: Module, flows: list[Flow], stored: dict[Node, Stored], kept: Collection[Node]) -> None:
-    """The smallest go first, so that the largest stay."""
+    """If not all fit, the large ones stay: TensorFlow needs many times a constant's size to load it. Then the rest."""
     graphs = module.graphs()
     constants = (node.attrs.tensor("value") for graph in graphs for node in graph.find("Const")) if flows else ()
     room = wire.MESSAGE_LIMIT - SPARE_BYTES - NODE_BYTES * sum(map(len, graphs)) - sum(map(_bytes, constants))
     sizes = [sum(_bytes(stored[node].tensor) for node in flow.variables if node in kept) for flow in flows]
+    too_many = sum(sizes) > room
     for size, flow in sorted(zip(sizes, flows, strict=True), key=lambda pair: pair[0]):
         room -= size
-        if size and room < 0:
+        if size and (room < 0 or (too_many and size > LARGE_BYTES)):
             flow.obstacle = _TOO_LARGE
 
 

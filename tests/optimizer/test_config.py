@@ -109,7 +109,7 @@ def test_a_pass_that_we_lack_is_reported(config):
 
 
 def test_an_unknown_pass_named_directly_is_an_error():
-    with pytest.raises(regraft.Error, match="no pass 'constfld'. Did you mean 'constfold'"):
+    with pytest.raises(regraft.Error, match=r"no pass 'constfld'\. Did you mean 'constfold'"):
         result(Config(disable="constfld"))
 
 

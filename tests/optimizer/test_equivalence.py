@@ -41,7 +41,7 @@ def test_one_wrong_rewrite_among_hundreds_is_named_with_its_node():
 def test_the_users_inputs_and_tolerances_are_used():
     module = parse("x = Placeholder() : f32[2]\ny = Abs(x)")
     assert regraft.optimize(module, verify={"x": [1, 2]}, plugins=[WRONG]).report["verified"]["largest_error"] == 0
-    with pytest.raises(VerificationError, match="'y:0' differs in 1 of 2 values, by up to 0.02"):
+    with pytest.raises(VerificationError, match=r"'y:0' differs in 1 of 2 values, by up to 0\.02"):
         regraft.optimize(module, verify={"x": [1, -0.01]}, plugins=[WRONG])
     assert (
         regraft.optimize(module, verify={"x": [1, -0.01]}, atol=0.03, plugins=[WRONG]).report["verified"]["runs"] == 1

@@ -93,7 +93,7 @@ def test_the_pass_is_named_and_undone_and_the_rest_still_runs(mistake, phrase):
 
 
 def test_a_fault_of_the_models_own_is_not_blamed_on_a_pass():
-    with pytest.raises(regraft.Error, match="^Mul 'y' is invalid: its input 'k' is int32, not float32"):
+    with pytest.raises(regraft.Error, match=r"^Mul 'y' is invalid: its input 'k' is int32, not float32"):
         regraft.optimize(parse("x = Placeholder() : f32[2]\nk = Const(2)\ny = Mul(x, k)"))
 
 
@@ -111,7 +111,8 @@ def test_order_comes_from_before_and_after_and_final_passes_run_once_at_the_end(
 
 
 def test_a_pass_works_inside_functions():
-    source = "def f(a: f32, _noinline=true) {\ns = Sin(a)\nreturn s\n}\nx = Placeholder() : f32[]\ny = PartitionedCall(x, f=@f)"
+    source = "def f(a: f32, _noinline=true) {\ns = Sin(a)\nreturn s\n}\n"
+    source += "x = Placeholder() : f32[]\ny = PartitionedCall(x, f=@f)"
     cosine = Pass.from_rules("cosine", [rule("Sin")(lambda node, new: new.op("Cos", *node.inputs))])
     assert "s = Cos(a)" in render(regraft.optimize(parse(source), plugins=[cosine]).module)
 

@@ -60,6 +60,13 @@ def test_lookalikes(a, b):
     assert count_after(a, b) == 2
 
 
+def test_a_loops_limit_is_shared_with_nothing():
+    functions = "def go(i: i32, n: i32, k: i32) {\nreturn false\n}\n"
+    functions += "def step(i: i32, n: i32, k: i32) {\nreturn i, n, k\n}\n"
+    module = parse(functions + "y = StatelessWhile(0, 5, 5, cond=@go, body=@step)")
+    assert len(set(regraft.optimize(module, config=regraft.Config(only=PASS)).module.graph["y"].inputs)) == 3
+
+
 def test_unknown_ops_are_never_twins():
     assert_rewrites(PASS, HEAD + "a = Mystery(x)\nb = Mystery(x)\ny = NoOp(^a, ^b)\nreturn ^y")
 

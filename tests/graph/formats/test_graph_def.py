@@ -55,10 +55,13 @@ def test_text_graphs_round_trip(path):
 
 def test_unknown_ops_attributes_and_fields_survive(tmp_path):
     original = proto("""
-        node { name: "a" op: "Mystery" attr { key: "k" value { s: "\\377" } } experimental_debug_info { original_node_names: "z" } }
+        node { name: "a" op: "Mystery" attr { key: "k" value { s: "\\377" } } }
+        node { name: "traced" op: "NoOp" experimental_debug_info { original_node_names: "z" } }
         node { name: "b" op: "Mystery" input: "a:3" input: "^a" input: "^a" device: "/gpu:1" }
         library {
-            function { signature { name: "generic" input_arg { name: "x" type_attr: "T" } attr { name: "T" type: "type" } } }
+            function { signature {
+                name: "generic" input_arg { name: "x" type_attr: "T" } attr { name: "T" type: "type" }
+            } }
             gradient { function_name: "generic" gradient_func: "other" }
         }
         versions { producer: 27 bad_consumers: 3 }
