@@ -104,7 +104,9 @@ def undone(scope: Scope) -> None:
     large = scope.constant(2.0**23 * 1.5, x.dtype)
     coarse = Facts(x.facts.bound + 1, 0, 0.0, x.facts.finite, signed=False)
     raised = scope.node("AddV2", x, large)
-    scope.add(Operand(scope.node("Sub", raised, large), x.dtype, x.shape, coarse))
+    lowered = scope.node("Sub", raised, large)
+    scope.draft.vital.add(lowered)
+    scope.add(Operand(lowered, x.dtype, x.shape, coarse))
 
 
 def quotient(scope: Scope) -> None:

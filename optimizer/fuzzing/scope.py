@@ -45,7 +45,7 @@ class Draft:
     final: list[Operand] = field(factory=list[Operand])  # reads of the variables
     draws: bool = False  # whether a random op keeps state
     facts: dict[str, Facts] = field(factory=dict[str, Facts])
-    vital: set[str] = field(factory=set[str])  # nodes that make a loop end or put effects in order
+    vital: set[str] = field(factory=set[str])  # nodes that end a loop, order effects or keep values small
     serials: itertools.count[int] = field(factory=itertools.count)
 
     def name(self, stem: str) -> str:
