@@ -44,7 +44,7 @@ def is_volatile(value: Value) -> bool:
         if node.op in MERGES or node.op == "IdentityN" or node.row.effects is Effects.CALLS:
             shared = [source for source in node.inputs if source.dtype == value.dtype]
         else:
-            shared = [] if node.row.aliases is None else node.inputs[node.row.aliases : node.row.aliases + 1]
+            shared = list(() if node.row.aliases is None else node.inputs[node.row.aliases : node.row.aliases + 1])
         pending += [source for source in shared if source not in seen]
         seen.update(shared)
     return False

@@ -101,7 +101,7 @@ class Config:
     enable: tuple[str, ...] = field(default=(), converter=as_names)
     disable: tuple[str, ...] = field(default=(), converter=as_names)
     aggressive: tuple[str, ...] = field(default=(), converter=as_names)
-    options: Mapping[str, Mapping[str, Any]] = field(default=(), converter=_parameters)
+    options: Mapping[str, Mapping[str, Any]] = field(factory=dict[str, Any], converter=_parameters)
 
     disable_meta_optimizer: bool = False
     disable_model_pruning: bool = False
@@ -119,7 +119,7 @@ class Config:
     meta_optimizer_timeout_ms: int = 0
     fail_on_optimizer_errors: bool = False
     optimizers: tuple[str, ...] = field(default=(), converter=as_names)
-    custom_optimizers: Mapping[str, Mapping[str, Any]] = field(default=(), converter=_parameters)
+    custom_optimizers: Mapping[str, Mapping[str, Any]] = field(factory=dict[str, Any], converter=_parameters)
     use_plugin_optimizers: Toggle = field(default=Toggle.DEFAULT, converter=_toggle)
     experimental_disable_compressed_tensor_optimization: bool = False
     experimental_disable_folding_quantization_emulation: bool = False

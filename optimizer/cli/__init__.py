@@ -49,7 +49,6 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
     try:
         return regraft.main(arguments, "regraft", standalone_mode=False) or 0
     except click.ClickException as error:
-        error.message = printable(error.message)
         error.show()
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)

@@ -51,7 +51,7 @@ def observe(module: Module, trial: Trial) -> Observed | Error:
         feeds = {name: array for name, array in trial.feeds.items() if name.rpartition(":")[0] in module.graph}
         for target in trial.targets:
             executor.run([], feeds, targets=[target])
-        outputs = executor.run(list(trial.fetches), feeds) if trial.fetches else []
+        outputs: Sequence[Array] = executor.run(trial.fetches, feeds) if trial.fetches else ()
     except Error as error:
         return error
     seen = {f"the output {name!r}": array for name, array in zip(trial.fetches, outputs, strict=True)}

@@ -8,13 +8,21 @@ from . import costs
 from .costs import CostModel
 from .meter import Measurement
 
+FORMAT_VERSION = 1
+
 
 def statistics(measurement: Measurement, models: dict[str, CostModel]) -> dict[str, Any]:
     devices = {
         name: {"peak_bytes": u.peak_bytes, "persistent_bytes": u.persistent_bytes, "scratch_bytes": u.scratch_bytes}
         for name, u in measurement.devices.items()
     }
-    return {"microseconds": measurement.microseconds, "devices": devices, "nodes": costs.as_json(models)}
+    nodes = costs.as_json(models)
+    return {
+        "format_version": FORMAT_VERSION,
+        "microseconds": measurement.microseconds,
+        "devices": devices,
+        "nodes": nodes,
+    }
 
 
 def chrome_trace(measurement: Measurement) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     ends = {item if isinstance(item, Node) else item.node for item in (*wanted, *targets, *fed)}
     for old, new in request.renames.items():
         before, after = rename(module, old, new, None if request.keep_all else ends)
-        wanted = [after if item is before else item for item in wanted]
+        wanted = [after if after and item is before else item for item in wanted]
     module.journal.pass_name = ""
     return evolve(
         request,

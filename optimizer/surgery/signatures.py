@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from ...graph import Module, Node, Value, endpoints, schema
+from ...graph.formats.messages import copied
 from ...graph.order import reachable
 
 
 def edit_signatures(module: Module, edit: Callable[[schema.Message], object]) -> None:
     """`edit` changes a copy of each signature in place."""
-    copies = {
-        key: type(old).FromString(old.SerializeToString()) for key, old in endpoints.public_signatures(module).items()
-    }
+    copies = {key: copied(old) for key, old in endpoints.public_signatures(module).items()}
     for signature in copies.values():
         edit(signature)
     if any(copies[key] != module.signatures[key] for key in copies):

@@ -37,7 +37,7 @@ def why_it_stays(node: Node) -> str | None:
     if node.op not in RELAYS:
         return None
     consumers = node.consumers()
-    if reason := node.inputs and _why_identity_stays(node, consumers):
+    if node.inputs and (reason := _why_identity_stays(node, consumers)):
         return reason
     if not _pays(node, consumers):
         return "bypassing it would add more edges than it removes"
