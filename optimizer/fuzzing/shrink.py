@@ -79,13 +79,17 @@ def _steps(trial: Trial, case: Case) -> Iterator[Step]:
             if not body.name and node.inputs:
                 for value in node.outputs:
                     yield from (partial(_cut, trial, case, value, fed=fed) for fed in (True, False) if value.readers)
-            if node.pure or node.callees() or node.op in ("CheckNumerics", "Merge"):
+            if node.pure or node.callees() or node.op == "CheckNumerics" or _ends_cond(node):
                 for value in node.outputs:
                     for source in node.inputs if value.readers else ():
                         if source.dtype == value.dtype:
                             yield partial(_bypassed, case, value, source)
             if node.op != "Enter":
                 yield from (partial(_not_waiting, case, node, source) for source in node.controls)
+
+
+def _ends_cond(node: Node) -> bool:
+    return node.op == "Merge" and all(value.op != "NextIteration" for value in node.inputs)
 
 
 def _outside_loops(graph: Graph, name: str) -> bool:

@@ -25,8 +25,9 @@ def remove_dead_branches(graph: Graph) -> None:
     borders = [reader for value in untaken for reader in value.readers]
     borders += [consumer for node in dead.nodes for consumer in node.consumers()]
     merges = [node for node in dict.fromkeys(borders) if node.op in MERGES and node not in dead.nodes]
-    effects, barriers = EffectsBehind(graph, dead.nodes), Barriers(graph)
-    narrowings = {merge: waits for merge in merges if (waits := _waits_to_narrow(merge, dead, effects)) is not None}
+    effects = EffectsBehind(graph, dead.nodes), EffectsBehind(graph, dead.nodes, dead.has)
+    barriers = Barriers(graph)
+    narrowings = {merge: waits for merge in merges if (waits := _waits_to_narrow(merge, dead, *effects)) is not None}
     live = [switch for switch in taken if switch not in dead.nodes]
     needless = {node for node in live if barriers.of_value(node.inputs[1]) <= barriers.of_value(node.inputs[0])}
 
@@ -54,7 +55,7 @@ def unwrap_merges(graph: Graph) -> None:
             graph.journal.commit("merge_of_one", merge)
 
 
-def _waits_to_narrow(merge: Node, dead: Dead, effects: EffectsBehind) -> list[Wait] | None:
+def _waits_to_narrow(merge: Node, dead: Dead, before: EffectsBehind, after: EffectsBehind) -> list[Wait] | None:
     """The effects that only its dead inputs keep running. None if it cannot do without those inputs."""
     live = [value for value in merge.inputs if not dead.has(value)]
     if len(live) == len(merge.inputs) or merge.fed or any(value.node.op in NEXT_ITERATIONS for value in merge.inputs):
@@ -64,7 +65,7 @@ def _waits_to_narrow(merge: Node, dead: Dead, effects: EffectsBehind) -> list[Wa
     if position.fetched and renumbered and (len(live) > 1 or merge.controls or merge.op != "Merge"):
         return None
     frames = merge.graph.frames
-    lost = effects.listed(effects.of_values(merge.inputs) & ~effects.of_values(live))
+    lost = before.listed(before.of_values(merge.inputs) & ~after.of_values(live))
     # Nothing outside a loop can wait for what is in it, and in one an effect may belong to the iteration before.
     in_loop = any(frames.of_outputs(item if isinstance(item, Node) else item.node) for item in (merge, *lost))
     return None if lost and (in_loop or position.fetched) else lost

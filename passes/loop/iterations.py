@@ -40,11 +40,13 @@ def _can_dissolve(loop: Loop) -> bool:
     if any(consumer not in loop.body and consumer not in carriers for n in loop.body for consumer in n.consumers()):
         return False
     # An effect that only the body leads to must still run.
-    effects, tested = EffectsBehind(loop.condition.graph, loop.body), loop.behind_condition()
+    graph, tested = loop.condition.graph, loop.behind_condition()
+    before = EffectsBehind(graph, loop.body)
+    after = EffectsBehind(graph, loop.body, lambda value: value.node in loop.body)
     shared = [enter.outputs[0] for enter in loop.enters if enter in tested]
     shared += [variable.enter.outputs[0] for variable in loop.variables if variable.merge in tested]
     return all(
-        not effects.of_node(node) & ~effects.of_values([*shared, variable.enter.outputs[0]])
+        not before.of_node(node) & ~after.of_values([*shared, variable.enter.outputs[0]])
         for variable in loop.variables
         for node in variable.exits
     )

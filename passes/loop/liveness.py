@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from itertools import filterfalse
 
 from ...graph import Effects, Graph, Node, Value
 from ...graph.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES
@@ -44,7 +45,9 @@ class EffectsBehind:
     Asking for a value runs all that leads to it, even by way of a dead branch. So cutting a branch off can lose one.
     """
 
-    def __init__(self, graph: Graph, dead: Collection[Node] = ()) -> None:
+    def __init__(self, graph: Graph, dead: Collection[Node], cut: Callable[[Value], bool] | None = None) -> None:
+        """With `cut`, as it will be once nothing reads those values. The bits mean the same either way."""
+        self._cut = cut
         impure = [node for op, nodes in graph.by_op.items() if not graph.module.row(op).pure for node in nodes]
         lasting = [node for node in impure if node.effects & _LASTING and node not in dead]
         # A fed value stands for itself: what is behind it runs only when it is not fed after all.
@@ -72,7 +75,8 @@ class EffectsBehind:
     def _spread(self, order: list[Node]) -> bool:
         changed = False
         for node in order:
-            bits = self.of_values(node.inputs) | (1 << self._places[node] if node in self._places else 0)
+            inputs = filterfalse(self._cut, node.inputs) if self._cut else node.inputs
+            bits = self.of_values(inputs) | (1 << self._places[node] if node in self._places else 0)
             for source in node.controls:
                 bits |= self.of_node(source)
             if bits != self.of_node(node):

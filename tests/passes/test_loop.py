@@ -181,6 +181,18 @@ def test_a_predicate_may_enter_a_loop_as_a_constant():
     assert len(graph.find("Switch")) == 2
 
 
+def test_a_check_in_a_loop_is_not_kept_running_by_the_dead_branch_of_the_iteration_before():
+    extra = """
+        q = Const(true, ^v_body)
+        fails = Const(false, ^v_body)
+        check = Assert(fails, v_body)
+        checked = Identity(v_body, ^check)
+        s = Switch(checked, q)
+        t = Switch(v_body, q)
+    """
+    assert optimized(counting(extra=extra, variable="Merge(s, t:1)"), only=("pruning", "loop")).has("Assert")
+
+
 def test_a_loop_that_never_goes_round_goes():
     assert not optimized(counting(limit="0")).has("Enter", "Merge", "Switch", "Exit", "Neg")
     assert optimized(counting(limit="1")).has("LoopCond")
