@@ -67,7 +67,7 @@ class Attrs(Mapping[str, Any]):
             stored = self.defaults[name]
         if not isinstance(stored, bytes):
             return stored.array()
-        value = _decode_small(stored) if len(stored) <= 256 else decode(stored)
+        value = _decode_small(stored) if len(stored) <= wire.LARGE_BYTES else decode(stored)
         return list(cast(list[Any], value)) if type(value) is list else value
 
     def __contains__(self, name: object) -> bool:

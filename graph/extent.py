@@ -33,14 +33,19 @@ class OpenFile:
 
     def read(self, start: int, size: int) -> bytes:
         parts: list[bytes] = []
-        with self._lock:
-            self._file.seek(start)
-            while size and (part := self._file.read(size)):
-                parts.append(part)
-                size -= len(part)
+        while size and (part := self._read_at(start, size)):
+            parts.append(part)
+            start, size = start + len(part), size - len(part)
         if size or self._current_stamp() != self._stamp:
             raise FormatError(f"{self.path} changed after it was loaded. Load it again.")
         return b"".join(parts)
+
+    def _read_at(self, start: int, size: int) -> bytes:
+        if hasattr(os, "pread"):  # it moves no file position, which a forked process would share
+            return os.pread(self._file.fileno(), size, start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(size)
 
     def _current_stamp(self) -> tuple[int, int]:
         status = os.fstat(self._file.fileno())

@@ -118,7 +118,7 @@ class Module:
         """The functions that a graph's nodes mention."""
         if not self.functions:
             return []
-        nodes = (node for op, nodes in graph.by_op.items() if not self.row(op).pure for node in nodes)
+        nodes = (node for op, nodes in graph.by_op.items() if self.row(op).may_call for node in nodes)
         return [name for name in dict.fromkeys(n for node in nodes for n in node.callees()) if name in self.functions]
 
     def called(self, names: Iterable[str] | None = None) -> list[Function]:

@@ -96,8 +96,10 @@ class Node:
 
     def callees(self) -> list[str]:
         """The names of the functions that it mentions."""
+        if not self.row.may_call:
+            return []
         direct = [self.op] if self.op in self.graph.module.functions else []
-        return direct if self.row.pure else direct + [ref.name for ref in self.attrs.functions()]
+        return direct + [ref.name for ref in self.attrs.functions()]
 
     def __repr__(self) -> str:
         return f"{self.op} {self.name!r}"
@@ -177,7 +179,7 @@ class Value:
     @property
     def is_reference(self) -> bool:
         signature = self.node.row.signature
-        if signature is None or not any(argument.is_reference for argument in signature.outputs):
+        if signature is None or not signature.gives_references:
             return False
         return signature.output_arguments(self.node.attrs)[self.index].is_reference
 

@@ -55,9 +55,12 @@ class Op:
     outputs: int = 1  # for an op that TensorFlow has no signature for
     signature: Signature | None = field(default=None, repr=False)  # the registry fills it in
     pure: bool = field(init=False)
+    may_call: bool = field(init=False)  # whether its nodes can name functions
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "pure", self.effects is Effects.NONE)
+        takes_functions = self.signature is None or any("func" in kind for kind in self.signature.kinds.values())
+        object.__setattr__(self, "may_call", self.effects is Effects.CALLS or (takes_functions and not self.pure))
 
     @property
     def known(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from attrs import frozen
 
@@ -35,8 +35,9 @@ class Argument:
         name = self.number_attr or self.type_list_attr
         if not name:
             return 1
-        value: Any = attrs.get(name)
-        length = len(attrs[name]) if self.type_list_attr and isinstance(value, list) else attrs.get(name)
+        length: Any = attrs.get(name)
+        if self.type_list_attr and type(length) is list:
+            length = len(cast(list[Any], length))
         if not isinstance(length, int) or not 0 <= length <= MAX_LIST_LENGTH:
             raise GraphError(f"its attribute {name!r} is {'invalid' if name in attrs else 'missing'}")
         return length
@@ -56,6 +57,7 @@ class Signature:
     defaults: Mapping[str, Stored]
     has_input_lists: bool
     has_output_lists: bool
+    gives_references: bool
     op_def: schema.Message
 
     @staticmethod
@@ -71,7 +73,9 @@ class Signature:
             if attr.HasField("default_value")
         }
         lists = (any(argument.is_list for argument in arguments) for arguments in (inputs, outputs))
-        return Signature(inputs, outputs, kinds, defaults, next(lists), next(lists), op_def)
+        return Signature(
+            inputs, outputs, kinds, defaults, next(lists), next(lists), any(a.is_reference for a in outputs), op_def
+        )
 
     def input_count(self, attrs: Attrs) -> int:
         return sum(a.length(attrs) for a in self.inputs) if self.has_input_lists else len(self.inputs)

@@ -33,7 +33,8 @@ def is_volatile(value: Value) -> bool:
 
     When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
     """
-    if not value.node.graph.has(*REFERENCE_VARIABLES):
+    row = value.node.row
+    if (row.pure and row.aliases is None) or not value.node.graph.has(*REFERENCE_VARIABLES):
         return False
     pending, seen = [value], {value}
     while pending:

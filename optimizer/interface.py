@@ -87,13 +87,12 @@ def hold(module: Module, interface: Interface) -> None:
             node.outputs[0].fed = True
 
 
-def settle(module: Module, interface: Interface, form: Form | None = None) -> list[str]:
+def settle(module: Module, interface: Interface, form: Form | None = None) -> None:
     """Fit what the model says of itself to the interface and to the form it will be written in, then `hold` it.
 
-    This comes after freezing and before the passes, and raises if that form would lose something. The result is
-    sentences for the user. With no form, all that the model came with is kept.
+    This comes after freezing and before the passes, and raises if that form would lose something. With no form,
+    all that the model came with is kept.
     """
-    notes = _narrow_signatures(module, interface)
     module.set("inputs", interface.feeds or ())
     module.set("outputs", () if interface.guessed else interface.fetches)
     module.set("targets", () if interface.guessed else interface.targets)
@@ -112,7 +111,6 @@ def settle(module: Module, interface: Interface, form: Form | None = None) -> li
         _keep(module.graph, collection_defs.named_in(module, *collection_defs.VARIABLES, collection_defs.TABLES))
     if form:
         losses.check_size(module)
-    return notes
 
 
 def release(graph: Graph) -> None:
@@ -144,7 +142,7 @@ def _keep(graph: Graph, names: Iterable[str]) -> None:
         graph.preserve(graph[node_name], () if port is None else [port])
 
 
-def _narrow_signatures(module: Module, interface: Interface) -> list[str]:
+def narrow_signatures(module: Module, interface: Interface) -> list[str]:
     """An output that is not preserved may keep its name and yet change its value, so no signature may offer it."""
     graph = module.graph
     wanted = {*map(graph.value, interface.fetches), *(graph[name] for name in interface.targets)}
@@ -164,6 +162,7 @@ def _narrow_signatures(module: Module, interface: Interface) -> list[str]:
             for output in unwanted:
                 del signatures[key].outputs[output]
     module.set("signatures", signatures)
+    module.journal.commit("interface")
     return [f"No output of these signatures was fetched, so they were left out: {listing(lost)}."] if lost else []
 
 

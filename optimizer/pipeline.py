@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import asdict, evolve
@@ -15,7 +15,7 @@ from ..graph.order import reachable
 from ..graph.tidy import tidy
 from .config import Config, ConfigError, as_names
 from .hooks import Target
-from .interface import Interface, hold, release, resolve, settle
+from .interface import Interface, hold, narrow_signatures, release, resolve, settle
 from .manager import PassManager
 from .plugins import Catalog, installed
 from .request import Request, Shapes, as_shapes
@@ -72,7 +72,11 @@ def optimize(
 class Job:
     """One request, carried out on the module itself. Each step may be taken alone, as `explain` does."""
 
-    def __init__(self, module: Module, request: Request, catalog: Catalog) -> None:
+    def __init__(
+        self, module: Module, request: Request, catalog: Catalog, watch: Callable[[Interface], object] = lambda _: None
+    ) -> None:
+        """`watch` is called just before the passes and just after them."""
+        self._watch = watch
         self._began = time.perf_counter()
         self.module, self.request, self.catalog = module, request, catalog
         self.before = Census.of(module)
@@ -143,23 +147,15 @@ class Job:
 
     def _run_passes(self, interface: Interface) -> None:
         module, manager, form = self.module, self.manager, self.request.form
-        before = self._peak(interface)
+        self._watch(interface)
+        manager.notes += narrow_signatures(module, interface)
         manager.run_early("freeze")
         if form is Form.GRAPH_DEF and module.checkpoint:
             manager.run_rounds()  # what is left to restore may yet freeze, or turn out to be unneeded
-        manager.notes += settle(module, interface, form)
+        settle(module, interface, form)
         manager.run()
         tidy(module)
-        if before and (after := self._peak(interface)):
-            assumed = {"exact": before[1] and after[1], "assuming": after[2] or before[2]}
-            self.details["peak_bytes"] = {"before": before[0], "after": after[0], **assumed}
-
-    def _peak(self, interface: Interface) -> tuple[int, bool, str] | None:
-        if not self.request.estimate_peak:
-            return None
-        from .memory.summary import peak_for_summary
-
-        return peak_for_summary(self.module, interface)
+        self._watch(interface)
 
     def _run_checked(self, interface: Interface) -> None:
         module, request = self.module, self.request

@@ -39,7 +39,6 @@ class Request:
     runtime: str | None = None
     config: Config = field(factory=Config)
     form: Form | None = None  # in which the result will be written, if that is known
-    estimate_peak: bool = False
     verify: bool = False
     inputs: Mapping[str, Any] | None = None  # to verify with
     rtol: float | None = None

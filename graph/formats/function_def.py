@@ -161,7 +161,7 @@ def _resolve(graph: Graph, name: str) -> Value:
         return node.outputs[0]
     start = 0
     for argument in node.row.signature.outputs if node.row.signature and rest else ():
-        length = argument.length(node.attrs)
+        length = argument.length(node.attrs) if argument.is_list else 1
         if argument.name == rest[0]:
             position = rest[1] if len(rest) == 2 else "0" if length == 1 else ""
             if position.isdecimal() and int(position) < length:

@@ -14,6 +14,7 @@ from ...graph import Error, Module
 from ...graph.formats import Form, atomic, check_output
 from ..errors import VerificationError
 from ..files import save
+from ..memory.summary import Peaks
 from ..pipeline import Job
 from ..plugins import installed
 from ..request import Request
@@ -47,8 +48,9 @@ def command(
     check_output(module, output)
     _check_outputs([path for path in (output, report_file, html_file) if path], module, request)
     original = module.copy() if html_file else None
+    peaks = Peaks(module)
     try:
-        result = Job(module, evolve(request, form=Form.of_output(output), estimate_peak=True), installed()).run()
+        result = Job(module, evolve(request, form=Form.of_output(output)), installed(), peaks.start).run()
     except VerificationError as error:
         terminal.complain(f"{error} Nothing was written.")
         return DIFFERENT
@@ -59,6 +61,9 @@ def command(
     with byte_progress(f"Writing {output}") as progress:
         result.notes += save(module, output, progress=progress)
     result.seconds = {"load": loading, **result.seconds, "save": time.perf_counter() - began}
+    began = time.perf_counter()
+    result.details |= peaks.report()
+    result.seconds["optimize"] += time.perf_counter() - began
     result.details["bytes"] = {"before": sum(map(_bytes_of, module.files)), "after": _bytes_written(output)}
     if report_file:
         atomic.write_file(report_file, [json.dumps(result.report, indent=1).encode(), b"\n"])

@@ -2,21 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from ...graph import Effects, Error, Graph, Module
+from ...graph import Error, Module, Node
 from ...graph.node import ENTERS
+from ...graph.order import reachable
+from ..background import in_background
 from ..interface import Interface
-from .exact import estimate_exact
-from .walk import UNKNOWN_SIZE
 
 MAX_NODES = 5_000  # with every call written out
 _LOOPS = (*ENTERS, "While", "StatelessWhile")
 
 
+class Peaks:
+    """Two estimates cost more than all the passes, so they are made beside the passes and the writing."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._pending: list[Callable[[], Any]] = []
+
+    def start(self, interface: Interface) -> None:
+        """Call it before the passes and after them."""
+        if _is_quick(self._module, interface):
+            self._pending.append(in_background(lambda: peak_for_summary(self._module, interface)))
+
+    def report(self) -> dict[str, Any]:
+        match [collect() for collect in self._pending]:
+            case [[before, was_exact, assumed], [after, is_exact, assuming]]:
+                pair = {"before": before, "after": after}
+                return {"peak_bytes": {**pair, "exact": was_exact and is_exact, "assuming": assuming or assumed}}
+            case _:
+                return {}
+
+
 def peak_for_summary(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
     """The peak, whether it is exact, and if not a few words on what was assumed. Unknown dimensions count as 1."""
-    if not (interface.fetches or interface.targets) or not _is_quick(module):
+    from .exact import estimate_exact
+    from .walk import UNKNOWN_SIZE
+
+    if not (interface.fetches or interface.targets) or not _is_quick(module, interface):
         return None
     fetches = [f"{value.node.name}:{value.index}" for value in map(module.graph.value, interface.fetches)]
     try:
@@ -32,17 +58,23 @@ def peak_for_summary(module: Module, interface: Interface) -> tuple[int, bool, s
     return found.peak_bytes, found.exact, ", ".join(words)
 
 
-def _is_quick(module: Module) -> bool:
+def _is_quick(module: Module, interface: Interface) -> bool:
     """A loop costs as much as its iterations do."""
-    if len(module.graph) > MAX_NODES or any(graph.has(*_LOOPS) for graph in module.graphs()):
+    graph = module.graph
+    if len(graph) > 10 * MAX_NODES:
         return False
-    sizes: dict[str, int] = {}
-    for function in reversed(module.called()):
-        sizes[function.name] = MAX_NODES if function.body is None else _size(function.body, sizes)
-    return _size(module.graph, sizes) <= MAX_NODES
+    needed = reachable(
+        [*(graph.value(name).node for name in interface.fetches), *map(graph.__getitem__, interface.targets)]
+    )
+    sizes: dict[str, float] = {}
+    for function in reversed(module.called(name for node in needed for name in node.callees())):
+        sizes[function.name] = math.inf if function.body is None else _size(function.body, sizes)
+    return _size(needed, sizes) <= MAX_NODES
 
 
-def _size(graph: Graph, functions: Mapping[str, int]) -> int:
+def _size(nodes: Iterable[Node], functions: Mapping[str, float]) -> float:
     """A function that has no size yet is recursive."""
-    calls = (node for node in graph if node.row.effects is Effects.CALLS)
-    return len(graph) + sum(functions.get(name, MAX_NODES) for node in calls for name in node.callees())
+    size = 0.0
+    for node in nodes:
+        size += math.inf if node.op in _LOOPS else 1 + sum(functions.get(name, math.inf) for name in node.callees())
+    return size

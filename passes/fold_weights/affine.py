@@ -55,6 +55,8 @@ class Affine:
             return None
         if self.offset.size == 1 and 0 < largest(self.offset) * OFFSET_RATIO < carried_size:
             return None
+        if carried_size and largest(self.offset) > OFFSET_RATIO * max(1.0, carried_size):
+            return None  # a later offset this large rounds on purpose, and must see the earlier one first
         return Affine(scale, offset, first.axis if self.axis is None else self.axis)
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from ...graph import Graph, Node
 from ...graph.analysis.barriers import NONE, Barriers
-from ...graph.node import MERGES
+from ...graph.node import MERGES, SWITCHES
 
 
 def drop_needless_controls(graph: Graph) -> None:
     if not any(node.controls for node in graph.nodes.values()):
         return
-    barriers = Barriers(graph)
+    barriers, branched = Barriers(graph), graph.has(*SWITCHES)
     # Consumers first: what only they waited for is then gone before it is looked at.
     for node in reversed(graph.order()):
         if node.alive and node.controls:
-            lifted = node.op == "Const" and _readers_wait_anyway(node, barriers)
+            lifted = node.op == "Const" and branched and _readers_wait_anyway(node, barriers)
             needed = () if lifted else _needed(node, barriers)
             if needless := [source for source in node.controls if source not in needed]:
                 for source in needless:
@@ -29,6 +29,8 @@ def drop_needless_controls(graph: Graph) -> None:
 
 def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
     """The control inputs that it takes to wait for as much as the node does now."""
+    if not any(map(barriers.of_node, node.controls)):
+        return {}
     # A Merge does not wait for all its data inputs.
     inputs = () if node.op in MERGES else node.inputs
     covered = barriers.implied(barrier for value in inputs for barrier in barriers.of_value(value))

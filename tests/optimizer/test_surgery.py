@@ -142,3 +142,15 @@ def test_signatures_follow(saved_model, tmp_path):
 def test_a_contradiction_inside_a_function_is_found(saved_model, tmp_path):
     assert_refused(command("optimize", saved_model, "--feed", "x=1x2x4", "-o", tmp_path / "out"), "Reshape")
     assert not (tmp_path / "out").exists()
+
+
+def test_freezing_for_one_of_two_signatures(tmp_path):
+    model = tf.Module()
+    model.gain = tf.Variable(3.0)
+    spec = [tf.TensorSpec([], name="x")]
+    scale = tf.function(lambda x: {"scaled": x * model.gain}, input_signature=spec)
+    shift = tf.function(lambda x: {"shifted": x + model.gain}, input_signature=spec)
+    tf.saved_model.save(model, str(tmp_path / "model"), {"scale": scale, "shift": shift})
+    frozen = regraft.optimize(regraft.load(tmp_path / "model"), "scaled", freeze=True).module
+    assert [key for key in frozen.signatures if not key.startswith("__")] == ["scale"]
+    assert regraft.Executor(frozen).run("scaled", {"x": 2}) == 6

@@ -11,7 +11,7 @@ from regraft.graph.formats import Form
 from regraft.graph.order import reachable
 from regraft.graph.tensor import ArrayTensor, DerivedTensor
 from regraft.graph.tidy import tidy
-from regraft.optimizer.interface import resolve, settle
+from regraft.optimizer.interface import narrow_signatures, resolve, settle
 from support import saved_models
 from support.graphs import parse, run_tensorflow
 from support.saved_models import WORDS, X, contents, run_meta, run_signature, v1
@@ -39,7 +39,9 @@ def edit(folder, change):
 
 
 def pruned(module, fetches=(), targets=(), form=None):
-    settle(module, resolve(module, fetches, targets), form)
+    interface = resolve(module, fetches, targets)
+    narrow_signatures(module, interface)
+    settle(module, interface, form)
     needed = reachable(node for node in module.graph if node.preserved)
     for node in module.graph:
         if node not in needed:

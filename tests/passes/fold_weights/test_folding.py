@@ -105,6 +105,11 @@ def test_a_normalized_input_goes_into_an_unpadded_layer(layer):
     assert ops(fold(source)) == [layer.partition("(")[0], "BiasAdd"]
 
 
+def test_an_offset_that_rounds_does_not_swallow_the_bias_before_it():
+    layer = "x = Placeholder() : f32[2,2]\nm = MatMul(x, [[1.0,0.5],[0.25,2.0]])\nb = BiasAdd(m, [0.5,1.0])\n"
+    assert_rewrites("fold_weights", layer + "r = AddV2(b, 12582912.0)\ny = Sub(r, 12582912.0)\nreturn y")
+
+
 def test_three_dimensions():
     source = f"""
         x = Placeholder() : f32[1,3,3,3,2]
