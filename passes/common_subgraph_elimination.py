@@ -23,13 +23,15 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     seen: dict[Hashable, list[Node]] = {}
     attr_keys: dict[int, Hashable] = {}
     wary = any(nodes and ("Inplace" in op or op.endswith("While")) for op, nodes in graph.by_op.items())
+    owners = _branch_owners(graph)
     for node in graph.order():
         if not _is_mergeable(node) or (wary and _must_be_its_own(node)):
             continue
         attrs = attr_keys.get(id(node.attrs))
         if attrs is None:
             attrs = attr_keys[id(node.attrs)] = _attrs_key(node, context.memo)
-        alike = seen.setdefault((node.op, node.device, attrs, _inputs_key(node), frozenset(node.controls)), [])
+        key = node.op, node.device, attrs, _inputs_key(node), frozenset(node.controls), owners.get(node)
+        alike = seen.setdefault(key, [])
         twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
         if twin is None or (twin.preserved and node.preserved):
             alike.append(node)
@@ -38,6 +40,20 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
             _merge(twin, node)
         else:
             _merge(node, twin)
+
+
+def _branch_owners(graph: Graph) -> dict[Node, Node]:
+    """A Merge for each node of a conditional. tf2onnx moves the node into that Merge's If, so no other may share it."""
+    owners: dict[Node, Node] = {}
+    for merge in graph.find("Merge"):
+        is_loop = any(value.node.op == "NextIteration" for value in merge.inputs)
+        pending = [] if is_loop else [value.node for value in merge.inputs]
+        while pending:
+            node = pending.pop()
+            if node not in owners:
+                owners[node] = merge
+                pending += [] if node.op in ("Switch", "Merge") else [value.node for value in node.inputs]
+    return owners
 
 
 def _is_mergeable(node: Node) -> bool:
