@@ -6,7 +6,6 @@ It is not an upper bound. It lets constants, variables and fetches die early, an
 from __future__ import annotations
 
 import heapq
-import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,7 +21,7 @@ from ..config import as_names
 from ..runtime.devices import Device, Devices
 from ..runtime.errors import RunError
 from ..runtime.sharing import VARIABLE_OPS
-from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime
+from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, alive_at, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query, with_ones
 
 NOT_A_BOUND = (
@@ -200,13 +199,9 @@ def _lifetimes(order: list[_Task]) -> dict[Device, list[Lifetime]]:
 
 
 def _device_estimate(timeline: list[Lifetime], steps: int, persistent: int, fetched: int) -> DeviceEstimate:
-    changes = [0] * (steps + 1)
-    for lifetime in timeline:
-        changes[lifetime.birth] += lifetime.bytes
-        changes[lifetime.death + 1] -= lifetime.bytes
-    by_step = list(itertools.accumulate(changes[:steps]))
+    by_step = bytes_by_step(timeline, steps)
     step = by_step.index(max(by_step))
-    live = sorted((item for item in timeline if item.birth <= step <= item.death), key=lambda item: -item.bytes)
+    live = alive_at(timeline, step)
     return ClassicDeviceEstimate(by_step[step], persistent, step, live, timeline, by_step, None, fetched)
 
 

@@ -1,6 +1,8 @@
-"""What the exact estimator finds."""
+"""What an estimator finds."""
 
 from __future__ import annotations
+
+import itertools
 
 from attrs import define, frozen
 
@@ -31,6 +33,20 @@ class DeviceEstimate:
     timeline: list[Lifetime]  # in order of birth
     bytes_by_step: list[int]
     file_order_peak_bytes: int | None  # if the nodes ran in the file's order; None if that was not asked for
+
+
+def bytes_by_step(timeline: list[Lifetime], steps: int) -> list[int]:
+    changes = [0] * (steps + 1)
+    for lifetime in timeline:
+        changes[lifetime.birth] += lifetime.bytes
+        changes[lifetime.death + 1] -= lifetime.bytes
+    return list(itertools.accumulate(changes[:steps]))
+
+
+def alive_at(timeline: list[Lifetime], step: int) -> list[Lifetime]:
+    """Largest first."""
+    live = (lifetime for lifetime in timeline if lifetime.birth <= step <= lifetime.death)
+    return sorted(live, key=lambda lifetime: -lifetime.bytes)
 
 
 @frozen

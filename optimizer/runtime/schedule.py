@@ -73,6 +73,10 @@ class Schedule:
                 self.types.of_node(node)
         self.blocks = {frame: self._ordered(list(own), lean) for frame, own in tasks.items()}
 
+    def problem(self, tasks: list[Task]) -> Problem:
+        """The tasks of one frame, numbered as given, with only the graph's own edges between them."""
+        return self._problem(tasks, self._numbered_sources(tasks))
+
     def _forward_sources(self, node: Node) -> list[Node]:
         sources = self.selection.sources(node)
         return [source for source in sources if source.op not in NEXT_ITERATIONS] if node.op in MERGES else sources
@@ -125,9 +129,12 @@ class Schedule:
         here = (source for source in sources if source.op not in ENTERS and source.op not in NEXT_ITERATIONS)
         return [self.frames[source] if source.op in EXITS else source for source in here]
 
-    def _ordered(self, tasks: list[Task], lean: bool) -> list[Task]:
+    def _numbered_sources(self, tasks: list[Task]) -> list[list[int]]:
         numbers = {task: number for number, task in enumerate(tasks)}
-        sources = [[numbers[source] for source in self._sources(task)] for task in tasks]
+        return [[numbers[source] for source in self._sources(task)] for task in tasks]
+
+    def _ordered(self, tasks: list[Task], lean: bool) -> list[Task]:
+        sources = self._numbered_sources(tasks)
         races.settle(sources, {at: self._touched[task] for at, task in enumerate(tasks) if task in self._touched})
         order = by_priority(sources)
         if len(order) < len(tasks):
