@@ -1,9 +1,13 @@
 """OpenCV, TFLite and ONNX Runtime, each run on a model file as the docs' recipes say."""
 
+import contextlib
+
 import numpy as np
 import tensorflow as tf
 
 import regraft
+
+v1 = tf.compat.v1
 
 
 def run_opencv(path, images):
@@ -16,7 +20,7 @@ def run_opencv(path, images):
 
 
 def run_tflite(path, feeds, fetch):
-    converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph(str(path), [*feeds], [fetch])
+    converter = v1.lite.TFLiteConverter.from_frozen_graph(str(path), [*feeds], [fetch])
     lite = tf.lite.Interpreter(model_content=converter.convert())
     lite.allocate_tensors()
     for detail in lite.get_input_details():
@@ -29,7 +33,7 @@ def run_onnx(path, feeds, fetch):
     import onnxruntime
     import tf2onnx
 
-    graph_def = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+    graph_def = v1.GraphDef.FromString(path.read_bytes())
     feeds = {f"{name}:0": array for name, array in feeds.items()}
     model, _ = tf2onnx.convert.from_graph_def(graph_def, input_names=[*feeds], output_names=[f"{fetch}:0"], opset=17)
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)[0]
@@ -45,3 +49,20 @@ def prepared(module, runtime, folder, **options):
 
 def sample(shape):
     return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+
+@contextlib.contextmanager
+def old_control_flow():
+    had_v2 = v1.control_flow_v2_enabled()
+    v1.disable_control_flow_v2()
+    try:
+        yield
+    finally:
+        if had_v2:
+            v1.enable_control_flow_v2()
+
+
+def built(function, shape):
+    with tf.Graph().as_default() as graph:
+        tf.identity(function(v1.placeholder(tf.float32, shape, "x")), "y")
+    return regraft.load(graph.as_graph_def())

@@ -1,7 +1,10 @@
+import pytest
+import tensorflow as tf
+
 import regraft
 from regraft.passes.runtimes import onnx
 from regraft.testing import parse
-from support.clients import prepared, run_onnx, sample
+from support.clients import built, old_control_flow, prepared, run_onnx, sample
 from support.graphs import assert_close, run_tensorflow
 
 X = sample((2, 3))
@@ -56,3 +59,24 @@ def test_the_list_of_ops_is_that_of_tf2onnx():
     handled = {op for op in handler.tf_op.create_mapping(17, None) if registry[op].known}
     assert handled <= onnx.OPS
     assert set(onnx._HANDLED.split()) <= set(handler.tf_op.create_mapping(18, None))
+
+
+def in_a_row(x):
+    positive = tf.reduce_sum(x) > 0
+    y = tf.cond(positive, lambda: x * 2 + 1, lambda: x - 1)
+    return tf.cond(positive, lambda: y * 2 + x, lambda: tf.ones_like(y))
+
+
+def nested(x):
+    def inner():
+        return tf.cond(tf.reduce_sum(-x) > 0, lambda: x + 1, lambda: x * 2)
+
+    return tf.cond(tf.reduce_sum(x) > 0, inner, lambda: x + 1)
+
+
+@pytest.mark.parametrize("conditionals", [in_a_row, nested])
+def test_branches_share_no_node_after_the_default_passes(conditionals, tmp_path):
+    with old_control_flow():
+        module = built(conditionals, X.shape)
+    path, _ = prepared(module, None, tmp_path)
+    assert_close([run_onnx(path, {"x": X}, "y")], run_tensorflow(module, ["y"], {"x": X}))

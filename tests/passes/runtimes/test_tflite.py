@@ -6,28 +6,10 @@ import tensorflow as tf
 import regraft
 from regraft.passes.runtimes.element_shapes import declare_element_shape
 from regraft.testing import assert_rewrites, parse
-from support.clients import prepared, run_tflite, sample
+from support.clients import built, old_control_flow, prepared, run_tflite, sample
 from support.graphs import assert_close, run_tensorflow
 
-v1 = tf.compat.v1
 X = sample((5, 2, 3))
-
-
-@contextlib.contextmanager
-def old_control_flow():
-    had_v2 = v1.control_flow_v2_enabled()
-    v1.disable_control_flow_v2()
-    try:
-        yield
-    finally:
-        if had_v2:
-            v1.enable_control_flow_v2()
-
-
-def built(function, shape=X.shape):
-    with tf.Graph().as_default() as graph:
-        tf.identity(function(v1.placeholder(tf.float32, shape, "x")), "y")
-    return regraft.load(graph.as_graph_def())
 
 
 def recurrent(x):
@@ -66,7 +48,7 @@ def test_a_list_of_unknown_batch_is_listed(tmp_path):
 
 
 def test_gelu_still_converts_after_the_default_passes(tmp_path):
-    assert_tflite_agrees(built(lambda x: tf.nn.gelu(x @ sample((3, 3))) @ sample((3, 3))), None, tmp_path)
+    assert_tflite_agrees(built(lambda x: tf.nn.gelu(x @ sample((3, 3))) @ sample((3, 3)), X.shape), None, tmp_path)
 
 
 def test_ops_that_tflite_lacks_are_rewritten(tmp_path):
@@ -76,7 +58,7 @@ def test_ops_that_tflite_lacks_are_rewritten(tmp_path):
         x = tf.nn.max_pool2d(x, 2, 1, [[0, 0], [1, 0], [0, 1], [0, 0]])
         return tf.raw_ops.MaxPoolV2(input=x, ksize=[1, 2, 2, 1], strides=[1, 1, 1, 1], padding="SAME")
 
-    assert_tflite_agrees(built(model), "tflite", tmp_path)
+    assert_tflite_agrees(built(model, X.shape), "tflite", tmp_path)
 
 
 def test_what_is_left_is_listed(tmp_path):
