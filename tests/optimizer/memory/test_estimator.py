@@ -10,6 +10,9 @@ from support.graphs import parse
 
 # A row takes 16 bytes fed and 32 computed, and the weights take 128.
 DENSE = "x = Placeholder() : f32[?,4]\nw = Const(random:f32[4,8])\nh = MatMul(x, w)\ny = Relu(h)"
+LONG_CHAIN = "\n".join(
+    ["n0 = Placeholder() : f32[3]", *(f"n{n + 1} = Neg(n{n})" for n in range(MAX_NODES)), f"y = Neg(n{MAX_NODES})"]
+)
 
 
 def budget_of(source, budget, **options):
@@ -134,7 +137,7 @@ def test_a_linear_need_takes_four_tries_however_large_the_batch():
         ("x = Placeholder() : f32[?,?]\ny = Neg(x)", (8, False, "unknown sizes as 1")),
         ("x = Placeholder() : bool[9]\ny = Where(x)", None),
         ("x = Placeholder() : f32[3]\ny = Reshape(x, [2])", None),
-        ("y = Placeholder() : f32[3]\n" + "\n".join(f"n{n} = Neg(y)" for n in range(MAX_NODES)), None),
+        (LONG_CHAIN, None),
     ],
     ids=["static", "batch", "sizes", "data", "invalid", "large"],
 )
