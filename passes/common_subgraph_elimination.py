@@ -42,18 +42,27 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
             _merge(node, twin)
 
 
-def _branch_owners(graph: Graph) -> dict[Node, Node]:
-    """A Merge for each node of a conditional. tf2onnx moves the node into that Merge's If, so no other may share it."""
-    owners: dict[Node, Node] = {}
-    for merge in graph.find("Merge"):
-        is_loop = any(value.node.op == "NextIteration" for value in merge.inputs)
-        pending = [] if is_loop else [value.node for value in merge.inputs]
-        while pending:
-            node = pending.pop()
-            if node not in owners:
-                owners[node] = merge
-                pending += [] if node.op in ("Switch", "Merge") else [value.node for value in node.inputs]
+def _branch_owners(graph: Graph) -> dict[Node, Hashable]:
+    """The branch of each node in a conditional. tf2onnx moves the node into that branch, so no other may share it."""
+    owners: dict[Node, Hashable] = {}
+    for merge in [node for node in graph.find("Merge") if not _closes_loop(node)]:
+        for side, result in enumerate(merge.inputs):
+            # The depth counts the inner conditionals, whose predicates and operands are of this branch again.
+            pending, seen = [(result.node, 0)], set[Node]()
+            while pending:
+                node, depth = pending.pop()
+                if node in seen or _closes_loop(node) or (depth == 0 and node in owners):
+                    continue
+                seen.add(node)
+                if depth == 0:
+                    owners[node] = merge if node.op == "Switch" else (merge, side)
+                depth += (node.op == "Merge") - (node.op == "Switch")
+                pending += [(value.node, depth) for value in node.inputs if depth >= 0]
     return owners
+
+
+def _closes_loop(node: Node) -> bool:
+    return node.op == "Merge" and any(value.node.op == "NextIteration" for value in node.inputs)
 
 
 def _is_mergeable(node: Node) -> bool:
