@@ -23,7 +23,10 @@ fuzz: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m compileall -q *.py graph optimizer passes
-	for script in tests/benchmarks/*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+	$(BIN)/python tests/benchmarks/beside_tensorflow.py
+	$(BIN)/python tests/benchmarks/many_consts.py
+	$(BIN)/pytest -q -s tests/benchmarks/test_*.py
+	$(BIN)/python tests/benchmarks/large_saved_model.py
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group test --group lint \

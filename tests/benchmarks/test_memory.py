@@ -1,4 +1,4 @@
-"""The memory estimator, the executor's order and the memory pass: `pytest -s tests/benchmarks/memory.py`.
+"""The memory estimator, the executor's order and the memory pass: `pytest -s tests/benchmarks/test_memory.py`.
 
 REGRAFT_BERT names a frozen BERT-base GraphDef. Without one, the command's own cost is not measured.
 """
