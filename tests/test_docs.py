@@ -51,7 +51,7 @@ def without_times(text):
 
 def run_transcript(text):
     """`$ regraft ...` and what it prints. A line of three dots stands for any lines."""
-    for line, shown in re.findall(r"^\$ regraft (.*)\n((?:[^$].*\n|\n)*)", text, re.MULTILINE):
+    for line, shown in re.findall(r"^\$ regraft (.*)\n((?:(?!\$).*\n)*)", text, re.MULTILINE):
         outcome = command(*shlex.split(line))
         assert outcome.status == 0, outcome
         for part in shown.split("...\n"):
@@ -85,7 +85,7 @@ def test_the_text_forms_example_parses():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-from ...graph import Effects, Graph, Node, TensorType, Value, dtypes
+from ...graph import Effects, Node, TensorType, Value, dtypes
 from ...graph.frames import Frame
 from ...graph.inference import Types
 from ...graph.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
@@ -19,22 +19,6 @@ from .sharing import PERSISTENT_OPS, Sharing
 
 Task: TypeAlias = Node | Frame  # a whole loop is one task of the frame around it
 GUESSED_DIM = 16  # for ordering alone: a size that is not known is more likely large than 1
-
-
-def memory_order(
-    graph: Graph, fed: Mapping[Value, TensorType], fetches: Iterable[Value], targets: Iterable[Node] = ()
-) -> list[Node]:
-    """The needed nodes in the executor's order. An Enter/Exit loop's stand together, in one iteration's order."""
-    schedule = Schedule(Selection.of(graph, fed, fetches, targets), fed)
-    order: list[Node] = []
-    pending: list[Task] = [()]
-    while pending:
-        task = pending.pop()
-        if isinstance(task, Node):
-            order.append(task)
-        else:
-            pending += reversed(schedule.blocks[task])
-    return order
 
 
 class Schedule:

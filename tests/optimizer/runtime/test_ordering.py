@@ -7,7 +7,8 @@ import pytest
 
 from regraft import Executor, TensorType
 from regraft.optimizer.runtime.ordering import Problem, lean_order, peak
-from regraft.optimizer.runtime.schedule import memory_order
+from regraft.optimizer.runtime.schedule import Schedule
+from regraft.optimizer.runtime.selection import Selection
 from support.graphs import assert_close, parse, run_tensorflow
 
 
@@ -69,7 +70,8 @@ def test_wide_branches_are_finished_one_at_a_time():
     lines = [f"big{n} = Tile(x, [1000])" for n in range(200)] + [f"sum{n} = Sum(big{n}, 0)" for n in range(200)]
     total = f"y = AddN({', '.join(f'sum{n}' for n in range(200))})"
     graph = parse("\n".join(["x = Placeholder() : f32[?]", *lines, total])).graph
-    order = memory_order(graph, {graph.value("x"): TensorType(np.dtype(np.float32), (4,))}, [graph.value("y")])
+    fed = {graph.value("x"): TensorType(np.dtype(np.float32), (4,))}
+    order = Schedule(Selection.of(graph, fed, [graph.value("y")], ()), fed).blocks[()]
     assert [node.op for node in order if node.op != "Const"] == ["Tile", "Sum"] * 200 + ["AddN"]
 
 

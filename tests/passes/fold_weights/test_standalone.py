@@ -15,7 +15,7 @@ CASES = [
         "y = FusedBatchNorm(x, [4.0], [1.0], [1.0], [3.0], epsilon=1.0, is_training=false)",
         "m = Mul(x, 2.0); y = AddV2(m, -1.0)",
     ),
-    Case(shorten, IMAGE, f"y = {NORM}", "m = Mul(x, [2.0,2.0]); y = AddV2(m, [-1.0,-3.0])"),
+    Case(shorten, IMAGE, f"y = {NORM}", "m = Mul(x, [2.0,2.0]); y = BiasAdd(m, [-1.0,-3.0])"),
     Case(
         shorten,
         IMAGE,
