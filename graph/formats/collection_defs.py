@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from .. import schema, wire
 from ..graph import Graph, split_name
 from ..module import Module
+from ..node import Node
+from ..order import reachable
 from .messages import copied, parsed, serialized
-from .savers import VARIABLE_OPS
+from .savers import ASSIGNS, VARIABLE_OPS
 
 TABLES = "table_initializer"
 LOCAL_VARIABLES = "local_variables"
@@ -57,9 +59,14 @@ def named_in(module: Module, *keys: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
-    """The collections without the entries that name deleted nodes, and the keys of those that lost any."""
+def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema.Message], list[str]]:
+    """The collections without the entries that name deleted nodes, and the keys of those that lost any.
+
+    With `rebind`, a variable that the saver restores keeps its entries even if its initializer or snapshot has gone.
+    """
     graph = module.graph
+    restore_op = split_name(module.saver.restore_op)[0] if rebind and module.saver else ""
+    restoring = reachable([graph[restore_op]]) if restore_op in graph else ()
     kept: dict[str, schema.Message] = {}
     shortened: list[str] = []
     for key, original in module.packaging.collections.items():
@@ -70,7 +77,8 @@ def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
             left = [name for name in entries if has(graph, name)]
         elif kind == "bytes_list" and key in _KINDS:
             entries = collection.bytes_list.value
-            left = [entry for entry in entries if _is_whole(graph, entry, key)]
+            rebound = [_rebound(graph, entry, restoring) for entry in entries] if key in VARIABLES else entries
+            left = [entry for entry in rebound if _is_whole(graph, entry, key)]
             left = [_mended_variable(graph, entry) for entry in left] if key in VARIABLES else left
         else:
             kept[key] = collection
@@ -90,6 +98,22 @@ def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
         return True
     variable = graph.nodes.get(split_name(parsed("VariableDef", entry).variable_name)[0])
     return variable is not None and variable.op in VARIABLE_OPS  # a frozen one leaves a constant of its name
+
+
+def _rebound(graph: Graph, entry: bytes, restoring: Container[Node]) -> bytes:
+    """The saver's assignment stands in for the initializer, and any plain read for the snapshot."""
+    variable = parsed("VariableDef", entry)
+    node = graph.nodes.get(split_name(variable.variable_name)[0])
+    if node is None or node.op not in VARIABLE_OPS or _is_whole(graph, entry, VARIABLES[0]):
+        return entry
+    readers = list(node.outputs[0].readers)
+    assigns = [reader for reader in readers if reader.op in ASSIGNS and reader in restoring]
+    reads = [reader for reader in readers if reader.op == "ReadVariableOp" and not reader.controls]
+    snapshots = reads if node.op == "VarHandleOp" else [node]
+    if assigns and snapshots:
+        variable.initializer_name, variable.snapshot_name = assigns[0].name, f"{snapshots[0].name}:0"
+        variable.ClearField("initial_value_name")
+    return serialized(variable)
 
 
 def _mended_variable(graph: Graph, entry: bytes) -> bytes:

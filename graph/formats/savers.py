@@ -19,7 +19,7 @@ from .messages import serialized
 
 OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
-_ASSIGNS = ("Assign", "AssignVariableOp")
+ASSIGNS = ("Assign", "AssignVariableOp")
 
 
 def restored_keys(module: Module) -> list[str]:
@@ -94,7 +94,7 @@ def _strings(values: Sequence[Value]) -> list[str]:
 def _assigned_shape(value: Value) -> dims.Shape | None:
     """The declared shape of the variable that a restored value goes straight into."""
     for reader in [*value.readers, *(x for r in value.readers if r.op == "Identity" for x in r.consumers())]:
-        if reader.op in _ASSIGNS and reader.inputs and (variable := _variable_behind(reader.inputs[0].node)):
+        if reader.op in ASSIGNS and reader.inputs and (variable := _variable_behind(reader.inputs[0].node)):
             shape = variable.attrs.get("shape")
             is_unknown = variable.op == "Variable" and shape == ()  # the first op had no way to say so
             unchecked = reader.op == "Assign" and not reader.attrs["validate_shape"]

@@ -65,7 +65,7 @@ def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece
     signatures = signature_defs.surviving(module)
     if gone := [key for key in module.signatures if key not in signatures]:
         notes.append(f"Signatures whose tensors are gone were left out: {listing(gone)}.")
-    collections, shortened = collection_defs.surviving(module)
+    collections, shortened = collection_defs.surviving(module, rebind=form is Form.META_GRAPH)
     collections.pop(ASSET_COLLECTION, None)  # written afresh
     tags = module.packaging.tags
     if form is Form.SAVED_MODEL:

@@ -118,6 +118,17 @@ def test_a_meta_graph_still_restores_and_trains(meta, tmp_path, options):
         assert len(v1.get_collection("while_context")) == 1
 
 
+def test_variables_that_freezing_leaves_keep_their_collection_entries(meta, tmp_path):
+    frozen = regraft.optimize(regraft.load(meta), ["y"], targets=["train"], freeze=True).module
+    regraft.save(frozen, tmp_path / "out.meta")
+    assert run_meta(tmp_path / "out.meta", "y:0", steps=2) == run_meta(meta, "y:0", steps=2)
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.train.import_meta_graph(str(tmp_path / "out.meta"))
+        v1.train.Saver().restore(session, str(tmp_path / "out"))
+        assert [variable.name for variable in v1.trainable_variables()] == ["w:0", "b:0"]
+        assert [value.shape for value in session.run(v1.global_variables())] == [(2, 2), (2,)]
+
+
 def test_a_saver_of_the_first_ops_reads_the_new_checkpoint(tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         x, w = v1.placeholder(tf.float32, name="x"), v1.Variable(0.0, name="w", use_resource=False)
