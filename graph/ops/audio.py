@@ -11,8 +11,8 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .fourier import transform_flops
+from .operands import checked, kernel_shape, known_count, ranked
 from .pointwise import stored
-from .shape_checks import checked, kernel_shape, known_count, ranked
 
 CHUNK_HEADER = struct.Struct("<4sI")
 WAV_FORMAT = struct.Struct("<HHIIHH")

@@ -11,7 +11,7 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .borders import grown, interior, margin_types, margins, padded, shrunk
-from .index_operands import numbers, require_min_rank, require_rank, vector
+from .operands import numbers, require_min_rank, require_rank, vector
 
 
 def _divided(dim: Dim, block: Dim) -> Dim:

@@ -10,7 +10,7 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import elements_or_unknown, numbers, require_rank, require_sizes, shape_or_unknown
+from .operands import elements_or_unknown, numbers, require_rank, require_sizes, shape_or_unknown
 from .state import zeros
 
 

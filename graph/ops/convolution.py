@@ -17,8 +17,8 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import correlation, windows
+from .operands import checked, kernel_shape, known_count, listed_sizes, numbers, ranked
 from .pointwise import stored, widened
-from .shape_checks import checked, kernel_shape, known_count, listed_sizes, numbers, ranked
 from .windows import Slide
 
 

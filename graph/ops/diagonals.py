@@ -15,7 +15,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import element, numbers, require_min_rank, scalar, single, vector
+from .operands import element, numbers, require_min_rank, scalar, single, vector
 from .state import zeros
 
 Band: TypeAlias = tuple[int, int]

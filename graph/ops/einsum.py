@@ -12,8 +12,8 @@ from ..dtypes import Array
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .operands import checked, known_count, numbers
 from .pointwise import stored, widened
-from .shape_checks import checked, known_count, numbers
 
 ELLIPSIS = "."  # one character, so that it is a label like the others
 _TERM = r"[a-zA-Z]*(?:\.\.\.[a-zA-Z]*)?"

@@ -11,7 +11,7 @@ from ..dtypes import Array
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import require_min_rank, require_rank, scalar
+from .operands import require_min_rank, require_rank, scalar
 from .quantization import along, per_element, symmetric_scales
 from .quantized_codes import ZERO, Range, round_half_away
 

@@ -8,7 +8,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import (
+from .operands import (
     axis_in,
     can_follow,
     element,

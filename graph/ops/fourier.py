@@ -11,8 +11,8 @@ from ..dtypes import Array, DType
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .operands import kernel_shape, known_count, listed_sizes
 from .pointwise import stored
-from .shape_checks import kernel_shape, known_count, listed_sizes
 
 
 def transform_flops(points: int) -> int:

@@ -8,9 +8,9 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import windows
+from .operands import kernel_shape, known_count, listed_sizes, ranked
 from .pointwise import per_input_element, stored, widened
 from .resizing import rounded_up_at_half
-from .shape_checks import kernel_shape, known_count, listed_sizes, ranked
 from .windows import Slide
 
 
@@ -117,7 +117,7 @@ def hsv_to_rgb(images: Array) -> Array:
 
 
 def contrast_type(images: TensorType, factor: TensorType) -> TensorType:
-    ranked(factor.shape, 0, "contrast_factor")
+    ranked(factor.shape, 0, "the amount")
     if images.shape is not None and len(images.shape) < 3:
         raise ShapeError(f"the images must have rank 3 or more, but have the shape {dims.describe(images.shape)}")
     return images.plain()
@@ -130,10 +130,47 @@ def adjust_contrast(images: Array, factor: Array) -> Array:
     return stored((wide - mean) * factor + mean, images.dtype)
 
 
+def adjust_hue(images: Array, delta: Array) -> Array:
+    kernel_shape(contrast_type, images, delta)
+    least = widened(images).min(-1, keepdims=True)  # taken out, since a negative value has no saturation
+    hsv = rgb_to_hsv(widened(images) - least)
+    hsv[..., 0] = (hsv[..., 0] + delta) % 1
+    return stored(hsv_to_rgb(hsv) + least, images.dtype)
+
+
+def adjust_saturation(images: Array, scale: Array) -> Array:
+    kernel_shape(contrast_type, images, scale)
+    hsv = rgb_to_hsv(widened(images))
+    hsv[..., 1] = (hsv[..., 1] * scale).clip(0, 1)
+    return stored(hsv_to_rgb(hsv), images.dtype)
+
+
+def dilation_type(
+    images: TensorType, filters: TensorType, *, strides: list[int], rates: list[int], padding: str
+) -> TensorType:
+    batch, *space, channels = ranked(images.shape, 4, "the images")
+    *taps, depth = ranked(filters.shape, 3, "the filter")
+    places = map(Slide.output, _patch_moves([1] * 4, strides, rates, padding), space, taps)
+    return TensorType(images.dtype, (batch, *places, dims.merge(channels, depth)))
+
+
+def dilate(images: Array, filters: Array, *, strides: list[int], rates: list[int], padding: str) -> Array:
+    """Greyscale dilation: the largest sum of a pixel and the filter's value over it."""
+    shape = kernel_shape(dilation_type, images, filters, strides=strides, rates=rates, padding=padding)
+    moves, taps = _patch_moves([1] * 4, strides, rates, padding), filters.shape[:2]
+    inside = windows.patches(np.ones((1, *images.shape[1:3], 1), bool), moves, taps)
+    sums = windows.patches(images, moves, taps) + filters
+    lowest = np.iinfo(images.dtype).min if images.dtype.kind in "iu" else np.finfo(images.dtype).min
+    return stored(sums.max((3, 4), where=inside, initial=lowest).reshape(shape), images.dtype)
+
+
 OPS = [
     Op("CropAndResize", Effects.NONE, infer=crops_type, kernel=crop_and_resize, flops=crop_flops),
     Op("ExtractImagePatches", Effects.NONE, infer=patches_type, kernel=extract_patches),
     Op("RGBToHSV", Effects.NONE, infer=colours_type, kernel=rgb_to_hsv, flops=per_input_element(4)),
     Op("HSVToRGB", Effects.NONE, infer=colours_type, kernel=hsv_to_rgb, flops=per_input_element(9)),
     Op("AdjustContrastv2", Effects.NONE, infer=contrast_type, kernel=adjust_contrast, flops=per_input_element(4)),
+    Op("AdjustHue", Effects.NONE, infer=contrast_type, kernel=adjust_hue, flops=per_input_element(13)),
+    Op("AdjustSaturation", Effects.NONE, infer=contrast_type, kernel=adjust_saturation, flops=per_input_element(13)),
+    Op("Dilation2D", Effects.NONE, infer=dilation_type, kernel=dilate),
 ]

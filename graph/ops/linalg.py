@@ -11,8 +11,8 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .matmul import adjoint_of, matrix_parts
+from .operands import kernel_shape, known_count
 from .pointwise import per_input_element, stored, widened
-from .shape_checks import kernel_shape, known_count
 
 
 def _square(x: TensorType) -> tuple[Shape | None, Dim]:

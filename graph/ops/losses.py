@@ -7,7 +7,7 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import shape_of_rank
+from .operands import ranked
 from .pointwise import broadcast_type, per_element, per_input_element, row, scratch, stored, widened
 
 
@@ -39,7 +39,7 @@ def log_softmax(logits: Array, *, out: Array | None = None) -> Array:
 
 
 def cross_entropy_types(logits: TensorType, labels: TensorType) -> list[TensorType]:
-    shape = shape_of_rank(broadcast_type(logits, labels), 2)
+    shape = ranked(broadcast_type(logits, labels).shape, 2)
     return [TensorType(logits.dtype, shape[:1]), TensorType(logits.dtype, shape)]
 
 
@@ -55,8 +55,8 @@ def cross_entropy(logits: Array, labels: Array) -> list[Array]:
 
 
 def sparse_cross_entropy_types(logits: TensorType, labels: TensorType) -> list[TensorType]:
-    batch, classes = shape_of_rank(logits, 2)
-    batch = dims.merge(batch, shape_of_rank(labels, 1)[0])
+    batch, classes = ranked(logits.shape, 2)
+    batch = dims.merge(batch, ranked(labels.shape, 1)[0])
     return [TensorType(logits.dtype, (batch,)), TensorType(logits.dtype, (batch, classes))]
 
 

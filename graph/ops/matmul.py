@@ -10,8 +10,8 @@ from ..dtypes import Array, DType
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .operands import checked, known_count, ranked
 from .pointwise import stored, widened
-from .shape_checks import checked, known_count, ranked
 
 
 def matrix_parts(shape: Shape | None, transposed: bool = False) -> tuple[Shape | None, Dim, Dim]:
@@ -101,9 +101,20 @@ def equal_batches(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
     return batch_matmul(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
+def hinted_matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
+    """SparseMatMul's operands are dense, with a hint that they hold many zeros."""
+    return matmul(
+        a.astype(np.float32, copy=False),
+        b.astype(np.float32, copy=False),
+        transpose_a=transpose_a,
+        transpose_b=transpose_b,
+    )
+
+
 OPS = [
     Op("MatMul", Effects.NONE, infer=matmul_type, kernel=matmul, flops=matmul_flops),
     Op("BatchMatMul", Effects.NONE, infer=equal_batches_type, kernel=equal_batches, flops=batch_matmul_flops),
     Op("BatchMatMulV2", Effects.NONE, infer=batch_matmul_type, kernel=batch_matmul, flops=batch_matmul_flops),
     Op("BatchMatMulV3", Effects.NONE, infer=batch_matmul_type, kernel=batch_matmul, flops=batch_matmul_flops),
+    Op("SparseMatMul", Effects.NONE, infer=matmul_type, kernel=hinted_matmul, flops=matmul_flops),
 ]

@@ -11,9 +11,9 @@ from ..dtypes import Array
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .operands import checked, known_count, ranked
 from .pointwise import per_input_element, stored, widened
 from .pooling import Pool
-from .shape_checks import checked, known_count, ranked
 from .windows import Slide, is_channels_first
 
 

@@ -1,33 +1,106 @@
-"""Reading and checking the operands that steer an op: axes, counts and indices."""
+"""What the ops share: checking operands, reading axes and sizes out of them, and following small integer tensors.
 
-from .. import dims
+A check that a kernel shares with its shape rule takes a Shape, and raises ShapeError for both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import ParamSpec, TypeVar, cast
+
+import numpy as np
+
+from .. import dims, dtypes
 from ..dims import Dim, Shape
 from ..dtypes import Array
 from ..errors import KernelError, ShapeError
-from ..tensor_type import TensorType
+from ..tensor_type import MAX_ELEMENTS, TensorType
 
 MAX_INSPECTED = 4096  # the most elements that a shape rule decodes
+_MAX_FOLLOWED_RANK = 8
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
-def small_constant(x: TensorType) -> Array | None:
-    size = dims.known(x.size)
-    return None if size is None or size > MAX_INSPECTED else x.constant
+def checked(rule: Callable[Arguments, Result], *inputs: Arguments.args, **options: Arguments.kwargs) -> Result:
+    """Apply a rule from inside a kernel, where a contradiction is the kernel's failure."""
+    try:
+        return rule(*inputs, **options)
+    except ShapeError as error:
+        raise KernelError(str(error)) from None
 
 
-def shape_of_rank(x: TensorType, rank: int) -> Shape:
-    if x.rank not in (None, rank):
-        raise ShapeError(f"{x!r} must have rank {rank}")
-    return x.shape or (None,) * rank
+def kernel_shape(rule: Callable[..., TensorType], *inputs: Array, **attributes: object) -> tuple[int, ...]:
+    """The shape of a kernel's result, by its op's shape rule."""
+    return numbers(checked(rule, *map(TensorType.of_array, inputs), **attributes).shape)
 
 
-def single_element(x: TensorType) -> Dim:
-    elements = x.elements
+def require_rank(shape: Shape | None, what: str, *ranks: int) -> None:
+    if shape is not None and len(shape) not in ranks:
+        raise ShapeError(f"{what} must have rank {' or '.join(map(str, ranks))}, not the shape {dims.describe(shape)}")
+
+
+def require_min_rank(shape: Shape | None, what: str, rank: int) -> None:
+    if shape is not None and len(shape) < rank:
+        raise ShapeError(f"{what} must have rank {rank} or more, not the shape {dims.describe(shape)}")
+
+
+def require_length(values: Sequence[Dim], what: str, length: int) -> None:
+    if len(values) != length:
+        raise ShapeError(f"{what} must have {length} elements, not {len(values)}")
+
+
+def require_sizes(values: Sequence[Dim], what: str = "a dimension") -> None:
+    for value in values:
+        if isinstance(value, int) and value < 0:
+            raise ShapeError(f"{what} cannot be negative, but is {value}")
+
+
+def require_indices(indices: Array, limit: int, what: str = "an index") -> None:
+    if indices.size and (indices.min() < 0 or indices.max() >= limit):
+        wrong = indices[(indices < 0) | (indices >= limit)]
+        raise KernelError(f"{what} must be in [0, {limit}), and {wrong[0]} is not")
+
+
+def ranked(shape: Shape | None, rank: int, what: str = "an input") -> Shape:
+    require_rank(shape, what, rank)
+    return shape or (None,) * rank
+
+
+def axis_in(axis: int, rank: int) -> int:
+    """The axis counted from the front."""
+    if not -rank <= axis < rank:
+        raise ShapeError(f"the axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def scalar(operand: Array, what: str, *, or_vector: bool = False) -> int:
+    """Some ops take a vector of one element for a scalar, as old graphs have them."""
+    require_rank(operand.shape, what, *((0, 1) if or_vector else (0,)))
+    return single(operand, what)
+
+
+def single(operand: Array, what: str) -> int:
+    if operand.size != 1:
+        raise KernelError(f"{what} must be one number, not {operand.size}")
+    return operand.item()
+
+
+def vector(operand: Array, what: str, *, or_scalar: bool = False) -> tuple[int, ...]:
+    require_rank(operand.shape, what, *((0, 1) if or_scalar else (1,)))
+    return tuple(operand.reshape(-1).tolist())
+
+
+def element(operand: TensorType) -> Dim:
+    """The value of an integer tensor of one element."""
+    elements = operand.elements
     return elements[0] if elements is not None and len(elements) == 1 else None
 
 
 def stated_size(x: TensorType) -> Dim:
     """The value of an operand that gives a dimension."""
-    size = single_element(x)
+    size = element(x)
     if isinstance(size, int) and size < 0:
         raise ShapeError(f"a size cannot be {size}")
     return size
@@ -39,19 +112,94 @@ def size_operand(x: Array, name: str) -> int:
     return int(x)
 
 
-def axis_within(axis: int, rank: int) -> int:
-    """Counted from the front."""
-    if not -rank <= axis < rank:
-        raise ShapeError(f"a tensor of rank {rank} has no axis {axis}")
-    return axis % rank
+def listed_sizes(sizes: TensorType, count: int, what: str) -> Shape:
+    """The elements of a vector of `count` sizes."""
+    if not dims.compatible(sizes.shape, (count,)):
+        raise ShapeError(f"{what} must be a vector of {count} numbers, but has the shape {dims.describe(sizes.shape)}")
+    elements = sizes.elements or (None,) * count
+    if any(isinstance(size, int) and size < 0 for size in elements):
+        raise ShapeError(f"{what} must not be negative, but is {dims.describe(elements)}")
+    return elements
 
 
-def require_rank(x: Array, rank: int, name: str) -> None:
-    if x.ndim != rank:
-        raise KernelError(f"{name} must have rank {rank}, not {x.ndim}")
+def known_axis(operand: TensorType, rank: int) -> int | None:
+    axis = element(operand)
+    if isinstance(axis, int):
+        return axis_in(axis, rank)
+    return 0 if rank == 1 else None
 
 
-def require_below(indices: Array, limit: int, name: str) -> None:
-    outside = indices[(indices < 0) | (indices >= limit)]
-    if outside.size:
-        raise KernelError(f"{name} must be in [0, {limit}), and {outside[0]} is not")
+def elements_or_unknown(operand: TensorType, count: int, what: str) -> tuple[Dim, ...]:
+    """The elements of an operand that must have `count` of them."""
+    elements = operand.elements
+    if elements is None:
+        return (None,) * count
+    require_length(elements, what, count)
+    return elements
+
+
+def shape_from(operand: TensorType) -> Shape | None:
+    """The shape that a tensor's values spell."""
+    shape = operand.elements
+    require_sizes(shape or ())
+    return shape
+
+
+def shape_or_unknown(shape: Shape | None, rank: int | None) -> Shape | None:
+    return (None,) * rank if shape is None and rank is not None else shape
+
+
+def spliced(shape: Shape, axis: int, *replacement: Dim) -> Shape:
+    """With any number of dimensions in place of the one at `axis`."""
+    return (*shape[:axis], *replacement, *shape[axis + 1 :])
+
+
+def numbers(shape: Shape | None) -> tuple[int, ...]:
+    """A shape that was worked out from real tensors, and so is known."""
+    sizes = dims.static(shape)
+    assert sizes is not None
+    return sizes
+
+
+def known_count(shape: Iterable[Dim] | None) -> int:
+    """The product of some dimensions, for a count of operations: 0 if it is not known."""
+    return 0 if shape is None else dims.known(dims.product(shape)) or 0
+
+
+def can_follow(tensor: TensorType) -> bool:
+    """Whether it is an integer tensor small enough to spell out."""
+    if tensor.dtype is None or tensor.dtype not in (dtypes.INT32, dtypes.INT64):
+        return False
+    shape = tensor.static_shape
+    if shape is None or len(shape) > _MAX_FOLLOWED_RANK:
+        return False
+    return max((*shape, cast(int, tensor.size))) <= MAX_ELEMENTS
+
+
+def followed(result: TensorType, move: Callable[[Array], Array], source: TensorType) -> TensorType:
+    """`result` with its elements, for an op that only moves those of `source` about.
+
+    `move` gets the source as an object array of Dims, so an op's own kernel will do.
+    """
+    return followed_from_all(result, lambda cells: move(cells[0]), [source])
+
+
+def followed_from_all(
+    result: TensorType, move: Callable[[list[Array]], Array], sources: Sequence[TensorType]
+) -> TensorType:
+    if all(source.tensor is None and source.partial is None for source in sources):
+        return result
+    if result.shape is None or not all(map(can_follow, (result, *sources))):
+        return result
+    cells = [np.array(source.elements, object).reshape(source.static_shape) for source in sources]
+    try:
+        moved = move(cells)
+    except KernelError:  # an index out of range is an error of the run, and the node may never run
+        return result
+    return TensorType.of_elements(result.dtype, result.shape, moved.reshape(-1).tolist())
+
+
+def small_constant(operand: TensorType, limit: int = MAX_INSPECTED) -> Array | None:
+    """The values, if they are known and cheap to decode."""
+    shape = operand.static_shape
+    return operand.constant if shape is not None and max((*shape, cast(int, operand.size))) <= limit else None

@@ -20,28 +20,33 @@ from .strings import raw, row_splits, sparse_indices
 _LISTS = {dtypes.FLOAT32: "float_list", dtypes.INT64: "int64_list", dtypes.STRING: "bytes_list"}
 
 
-class _Examples:
+def decoded(serialized: Array, kind: str) -> list[schema.Message]:
+    try:
+        return [schema.message(kind).FromString(item) for item in serialized.flat]
+    except DecodeError:
+        raise KernelError(f"an input is not a serialized {kind}") from None
+
+
+def feature_values(feature: schema.Message, name: str, dtype: DType) -> list[Any] | None:
+    kind = feature.WhichOneof("kind")
+    if kind not in (None, _LISTS[dtype]):
+        raise KernelError(f"the feature {name!r} is a {kind}, not a {_LISTS[dtype]}")
+    return None if kind is None else list(getattr(feature, kind).value)
+
+
+class Examples:
     """A batch of examples, or a single one, whose tensors then have no batch axis."""
 
     def __init__(self, serialized: Array) -> None:
         if serialized.ndim > 1:
             raise KernelError(f"the examples must be a scalar or a vector, not {dims.describe(serialized.shape)}")
         self.batched = serialized.ndim == 1
-        try:
-            self.features = [schema.message("Example").FromString(item).features.feature for item in serialized.flat]
-        except DecodeError:
-            raise KernelError("an input is not a serialized Example") from None
+        self.features = [message.features.feature for message in decoded(serialized, "Example")]
 
     def column(self, key: bytes, dtype: DType) -> list[list[Any] | None]:
         """Each example's values, or None where it lacks the feature."""
         name = key.decode(errors="replace")
-        rows: list[list[Any] | None] = []
-        for features in self.features:
-            kind = features[name].WhichOneof("kind") if name in features else None
-            if kind not in (None, _LISTS[dtype]):
-                raise KernelError(f"the feature {name!r} is a {kind}, not a {_LISTS[dtype]}")
-            rows.append(None if kind is None else list(getattr(features[name], kind).value))
-        return rows
+        return [feature_values(found[name], name, dtype) if name in found else None for found in self.features]
 
     def ragged(self, key: bytes, dtype: DType, split_type: DType) -> tuple[Array, Array]:
         rows = [row or [] for row in self.column(key, dtype)]
@@ -102,7 +107,7 @@ def _padded(key: bytes, rows: list[list[Any] | None], padding: Array, step: tupl
     return np.array(padded, padding.dtype).reshape(len(rows), longest // stride, *step)
 
 
-def _types(batch: Shape | None, sparse_count: int, dense_shapes: list[Shape | None]) -> list[TensorType]:
+def parsed_types(batch: Shape | None, sparse_count: int, dense_shapes: list[Shape | None]) -> list[TensorType]:
     rank = None if batch is None else len(batch) + 1
     sparse = [shape for shape in ((None, rank), (None,), (rank,)) for _ in range(sparse_count)]
     dense = [None if batch is None or shape is None else batch + shape for shape in dense_shapes]
@@ -115,7 +120,7 @@ def _check_names(names: Array, serialized: Array) -> None:
 
 
 def parse_types(serialized: TensorType, *_: object, Nsparse: int, dense_shapes: list[Shape | None]) -> list[TensorType]:
-    return _types((serialized.size,), Nsparse, dense_shapes)
+    return parsed_types((serialized.size,), Nsparse, dense_shapes)
 
 
 def parse(
@@ -131,7 +136,7 @@ def parse(
     vector(serialized, "the examples")
     _check_names(names, serialized)
     sparse, dense = ([scalar(key, "a key") for key in keys] for keys in (sparse_keys, dense_keys))
-    return _Examples(serialized).tensors(sparse, sparse_types, dense, defaults, dense_shapes)
+    return Examples(serialized).tensors(sparse, sparse_types, dense, defaults, dense_shapes)
 
 
 def parse_v2_types(
@@ -143,7 +148,7 @@ def parse_v2_types(
 ) -> list[TensorType]:
     splits = 0 if serialized.rank == 0 else dims.total([serialized.size, 1])
     ragged = [TensorType(None, (size,)) for size in (None, splits) for _ in ragged_value_types]
-    return [*_types(serialized.shape, num_sparse, dense_shapes), *ragged]
+    return [*parsed_types(serialized.shape, num_sparse, dense_shapes), *ragged]
 
 
 def parse_v2(
@@ -162,14 +167,14 @@ def parse_v2(
     _check_names(names, serialized)
     if ragged_keys.size != len(ragged_value_types):
         raise KernelError("there must be one key for each ragged feature")
-    examples = _Examples(serialized)
+    examples = Examples(serialized)
     ragged = map(examples.ragged, ragged_keys.flat, ragged_value_types, ragged_split_types)
     others = examples.tensors([*sparse_keys.flat], sparse_types, [*dense_keys.flat], defaults, dense_shapes)
     return [*others, *chain.from_iterable(zip(*ragged, strict=True))]
 
 
 def parse_single_types(*_: object, num_sparse: int, dense_shapes: list[Shape | None]) -> list[TensorType]:
-    return _types((), num_sparse, dense_shapes)
+    return parsed_types((), num_sparse, dense_shapes)
 
 
 def parse_single(
@@ -183,7 +188,7 @@ def parse_single(
 ) -> list[Array]:
     scalar(serialized, "the example")
     sparse, dense = ([raw(key) for key in keys] for keys in (sparse_keys, dense_keys))
-    return _Examples(serialized).tensors(sparse, sparse_types, dense, defaults, dense_shapes)
+    return Examples(serialized).tensors(sparse, sparse_types, dense, defaults, dense_shapes)
 
 
 OPS = [

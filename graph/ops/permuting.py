@@ -10,7 +10,7 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import (
+from .operands import (
     axis_in,
     elements_or_unknown,
     followed,

@@ -16,8 +16,8 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import windows
+from .operands import checked, known_count, listed_sizes, ranked
 from .pointwise import stored, widened
-from .shape_checks import checked, known_count, listed_sizes, ranked
 from .windows import Slide
 
 TIE_TOLERANCE = 1e-5  # how near to the maximum MaxPool3DGrad takes an element to be one

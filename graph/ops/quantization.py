@@ -9,7 +9,7 @@ from ..dtypes import FLOAT32, Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import axis_in, single
+from .operands import axis_in, single
 from .quantized_codes import ZERO, Range, as_codes, codes_of, limits, ranged, round_half_away
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from .. import dtypes
 from ..dtypes import FLOAT32, Array, DType
 from ..tensor_type import TensorType
-from .index_operands import require_rank
+from .operands import require_rank
 
 ZERO = np.float32(0)
 _LARGEST_INT32_FLOAT = np.float32(2**31 - 128)

@@ -14,7 +14,7 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import convolution, joining, matmul, pooling, shapes
-from .index_operands import numbers, require_min_rank, require_rank, scalar, single
+from .operands import numbers, require_min_rank, require_rank, scalar, single
 from .quantization import per_element, recoded_types
 from .quantized_codes import ZERO, Range, as_codes, codes_of, limits, ranged
 

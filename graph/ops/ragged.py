@@ -10,12 +10,12 @@ from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import require_below, require_rank, single_element, small_constant
+from .operands import element, require_indices, require_rank, small_constant
 from .pointwise import stored
 
 
 def _row_lengths(splits: Array) -> Array:
-    require_rank(splits, 1, "the row splits")
+    require_rank(splits.shape, "the row splits", 1)
     lengths = np.diff(splits)
     if not splits.size or splits[0] != 0 or (lengths < 0).any():
         raise KernelError("the row splits must start at 0 and never fall")
@@ -112,7 +112,7 @@ def gather(nested_splits: list[Array], values: Array, indices: Array, *, Tsplits
     ]
     chosen = indices.ravel()
     for splits in nested_splits:
-        require_below(chosen, splits.size - 1, "the indices")
+        require_indices(chosen, splits.size - 1, "the indices")
         lengths = _row_lengths(splits)[chosen]
         results.append(_splits(lengths, Tsplits))
         rows, columns = _rows_and_columns(lengths)
@@ -124,7 +124,7 @@ def _placed(kind: str, partition: Array) -> tuple[Array, Array]:
     """The row and the column of each value that a partition divides."""
     if kind == "ROW_SPLITS":
         return _rows_and_columns(_row_lengths(partition))
-    require_rank(partition, 1, "the row ids")
+    require_rank(partition.shape, "the row ids", 1)
     run_starts = np.flatnonzero(np.diff(partition, prepend=-1))
     return partition, _rows_and_columns(np.diff(run_starts, append=partition.size))[1]
 
@@ -158,7 +158,7 @@ def to_tensor_type(
         return TensorType(values.dtype)
     first = partitions[0]
     length = dims.known(first.size)
-    natural: list[Dim] = [single_element(first) if len(kinds) < len(partitions) else length - 1 if length else None]
+    natural: list[Dim] = [element(first) if len(kinds) < len(partitions) else length - 1 if length else None]
     for kind, partition in zip(kinds, map(small_constant, partitions[-len(kinds) :]), strict=True):
         natural.append(None if partition is None else _widest_row(kind, partition))
     if stated is None:
@@ -193,7 +193,7 @@ def to_tensor(
     inside = cells < sizes[0]
     for level, width in zip(levels, sizes[1:], strict=False):
         rows, columns = _placed(*level)
-        require_below(rows, len(cells), "the row partition")
+        require_indices(rows, len(cells), "the row partition")
         cells, inside = cells[rows] * width + columns, inside[rows] & (columns < width)
     if len(cells) > len(values):
         raise KernelError(f"the row partitions need {len(cells)} values, and there are {len(values)}")

@@ -12,9 +12,10 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import philox
-from .index_operands import element, shape_from
+from .operands import element, shape_from
 from .philox import BLOCKS_PER_OUTPUT, Philox
 from .state import State, scalar, scalar_type, vector
+from .variables import variable_in
 
 Distribution: TypeAlias = Callable[[Philox, int, DType], Array]
 
@@ -169,6 +170,24 @@ def key_counter_algorithm(seed: Array) -> list[Array]:
     return [*key_counter(seed), algorithm()]
 
 
+def generator_state_type(*_: TensorType) -> TensorType:
+    return TensorType(dtypes.INT64, (3,))
+
+
+def read_and_skip(resource: Array, algorithm: Array, delta: Array) -> Array:
+    """A tf.random.Generator keeps its counter and key in a variable."""
+    variable = variable_in(resource)
+    before = variable.read()
+    if before.dtype != dtypes.INT64 or before.ndim != 1 or before.size < 3:
+        raise KernelError("a generator's state must be a vector of at least three int64")
+    words = before.view(np.uint64).copy()
+    generator = _from_key(words[2:3], words[:2], algorithm)
+    generator.reserve(scalar(delta, "delta") * BLOCKS_PER_OUTPUT)
+    words[1], words[0] = divmod(generator.counter, 2**64)
+    variable.write(words.view(np.int64))
+    return before[:3].copy()
+
+
 OPS = [
     *_forms(philox.uniform, "RandomUniform", "StatelessRandomUniform"),
     *_forms(philox.normal, "RandomStandardNormal", "StatelessRandomNormal"),
@@ -186,4 +205,5 @@ OPS = [
     Op(
         "StatelessRandomGetKeyCounterAlg", Effects.NONE, infer=key_counter_algorithm_types, kernel=key_counter_algorithm
     ),
+    Op("RngReadAndSkip", Effects.WRITES, infer=generator_state_type, kernel=read_and_skip),
 ]

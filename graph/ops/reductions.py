@@ -13,7 +13,7 @@ from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import size_arithmetic
 from .binary import divide
-from .operands import axis_within, require_rank, single_element
+from .operands import axis_in, element, require_rank
 from .pointwise import Kernel, per_input_element, plain_numbers, stored, unchanged_type, widened
 
 Axes = tuple[int, ...]
@@ -28,7 +28,7 @@ def finite_range(dtype: DType) -> tuple[Any, Any]:
 
 
 def _distinct_axes(axes: Iterable[int], rank: int) -> Axes:
-    found = tuple([axis_within(axis, rank) for axis in axes])
+    found = tuple([axis_in(axis, rank) for axis in axes])
     if len(set(found)) < len(found):
         raise ShapeError(f"the axes {list(found)} hold a duplicate")
     return found
@@ -108,12 +108,12 @@ def _reduction_row(name: str, reduce: Kernel, infer: Callable[..., TensorType] =
 def position_type(x: TensorType, axis: TensorType) -> TensorType:
     if x.shape == ():
         raise ShapeError("a scalar has no axis to search along")
-    return reduced_type(x, TensorType.of_elements(dtypes.INT64, (), [single_element(axis)]), keep_dims=False)
+    return reduced_type(x, TensorType.of_elements(dtypes.INT64, (), [element(axis)]), keep_dims=False)
 
 
 def _searched_axis(x: Array, axis: Array) -> int:
-    require_rank(axis, 0, "the axis")
-    position = axis_within(int(axis), x.ndim)
+    require_rank(axis.shape, "the axis", 0)
+    position = axis_in(int(axis), x.ndim)
     if not x.shape[position]:
         raise KernelError(f"axis {position} of the shape {dims.describe(x.shape)} is empty")
     return position
@@ -134,8 +134,8 @@ def arg_min(x: Array, axis: Array, *, output_type: DType) -> Array:
 
 def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
-        require_rank(axis, 0, "the axis")
-        position = axis_within(int(axis), x.ndim)
+        require_rank(axis.shape, "the axis", 0)
+        position = axis_in(int(axis), x.ndim)
         wide = widened(x)
         result = np.empty(x.shape, wide.dtype)
         source, target = (np.moveaxis(array, position, 0)[:: -1 if reverse else 1] for array in (wide, result))

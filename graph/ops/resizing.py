@@ -11,8 +11,8 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .operands import kernel_shape, known_count, listed_sizes, ranked
 from .pointwise import per_input_element, stored, widened
-from .shape_checks import kernel_shape, known_count, listed_sizes, ranked
 
 CUBIC_STEPS = 1024  # TensorFlow reads bicubic weights from a table with this many steps between two pixels
 

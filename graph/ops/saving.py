@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Protocol
 
 import numpy as np
 
@@ -11,20 +10,11 @@ from .. import dtypes
 from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
-from ..tensor import Tensor
 from ..tensor_type import TensorType
 from .basic import no_types
-from .state import check_dtype, scalar, scalar_type, vector
+from .state import State, check_dtype, scalar, scalar_type, vector
 
 _SLICE = re.compile(rb"((?:\d+ +)+)((?:-|\d+,\d+)(?::(?:-|\d+,\d+))*)")
-
-
-class State(Protocol):
-    """What a restore needs of the runtime."""
-
-    def read_checkpoint(self, key: str) -> Tensor:
-        """A tensor of the model's checkpoint. Any other key is refused."""
-        ...
 
 
 def parse_slice(text: bytes) -> tuple[tuple[int, ...], tuple[slice, ...]] | None:

@@ -11,7 +11,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import axis_within, require_rank, shape_of_rank, size_operand, small_constant, stated_size
+from .operands import axis_in, ranked, require_rank, size_operand, small_constant, stated_size
 from .pointwise import per_input_element, plain_numbers, stored, widened
 
 
@@ -48,7 +48,7 @@ def top_k_v2(x: Array, k: Array, *, index_type: DType) -> list[Array]:
 
 
 def in_top_k_type(predictions: TensorType, targets: TensorType, *_: TensorType) -> TensorType:
-    return TensorType(dtypes.BOOL, (dims.merge(shape_of_rank(predictions, 2)[0], shape_of_rank(targets, 1)[0]),))
+    return TensorType(dtypes.BOOL, (dims.merge(ranked(predictions.shape, 2)[0], ranked(targets.shape, 1)[0]),))
 
 
 def in_top_k(predictions: Array, targets: Array, *, k: int) -> Array:
@@ -62,7 +62,7 @@ def in_top_k(predictions: Array, targets: Array, *, k: int) -> Array:
 
 
 def in_top_k_v2(predictions: Array, targets: Array, k: Array) -> Array:
-    require_rank(k, 0, "k")
+    require_rank(k.shape, "k", 0)
     return in_top_k(predictions, targets, k=int(k))
 
 
@@ -79,8 +79,8 @@ def nth_element(x: Array, n: Array, *, reverse: bool) -> Array:
 
 
 def bound_type(sorted_rows: TensorType, values: TensorType) -> TensorType:
-    rows, count = shape_of_rank(values, 2)
-    return TensorType(None, (dims.merge(rows, shape_of_rank(sorted_rows, 2)[0]), count))
+    rows, count = ranked(values.shape, 2)
+    return TensorType(None, (dims.merge(rows, ranked(sorted_rows.shape, 2)[0]), count))
 
 
 def _bound_row(name: str, side: Literal["left", "right"]) -> Op:
@@ -108,7 +108,7 @@ def _first_appearances(x: Array, axis: int) -> tuple[Array, Array]:
 
 def _unique_axis(rank: int, axis: Array | None) -> int:
     if axis is not None and axis.shape == (1,):
-        return axis_within(axis.item(), rank)
+        return axis_in(axis.item(), rank)
     if rank != 1 or (axis is not None and axis.shape != (0,)):
         raise ShapeError("the input must be a vector, or the axis a vector of one element")
     return 0
@@ -116,7 +116,7 @@ def _unique_axis(rank: int, axis: Array | None) -> int:
 
 def _unique_row(name: str, outputs: int) -> Op:
     def infer(x: TensorType, axis: TensorType | None = None) -> list[TensorType]:
-        shape = shape_of_rank(x, 1) if axis is None else x.shape
+        shape = ranked(x.shape, 1) if axis is None else x.shape
         stated = None if axis is None else small_constant(axis)
         if shape is None or (axis is not None and stated is None):
             return [TensorType.of_rank(x.dtype, x.rank), *[TensorType.of_rank(None, 1)] * (outputs - 1)]
@@ -137,7 +137,7 @@ def _unique_row(name: str, outputs: int) -> Op:
 
 
 def list_diff_types(x: TensorType, y: TensorType) -> list[TensorType]:
-    [length], [removed] = shape_of_rank(x, 1), shape_of_rank(y, 1)
+    [length], [removed] = ranked(x.shape, 1), ranked(y.shape, 1)
     if length != 0 and removed != 0:
         values, others = small_constant(x), small_constant(y)
         length = None if values is None or others is None else len(list_diff(values, others, out_idx=dtypes.INT64)[0])
@@ -145,8 +145,8 @@ def list_diff_types(x: TensorType, y: TensorType) -> list[TensorType]:
 
 
 def list_diff(x: Array, y: Array, *, out_idx: DType) -> list[Array]:
-    require_rank(x, 1, "x")
-    require_rank(y, 1, "y")
+    require_rank(x.shape, "x", 1)
+    require_rank(y.shape, "y", 1)
     removed = set(widened(y).tolist())
     kept = np.flatnonzero([item not in removed for item in widened(x).tolist()])
     return [x[kept], kept.astype(out_idx)]

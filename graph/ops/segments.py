@@ -1,19 +1,22 @@
 """Reductions over segments of the first axis, and counts in bins."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import dims
 from ..dims import Dim
-from ..dtypes import Array
+from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .binary import divide
-from .operands import require_below, require_rank, shape_of_rank, size_operand, small_constant, stated_size
+from .operands import kernel_shape, ranked, require_indices, require_rank, size_operand, small_constant, stated_size
 from .pointwise import Kernel, element_count, per_input_element, stored, widened
 from .reductions import finite_range
+from .sparse import require_sparse
+from .strings import raw
 
 
 def _reduce_runs(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: Any) -> Array:
@@ -56,7 +59,7 @@ def _implied_count(ids: TensorType) -> Dim:
 
 
 def segment_type(data: TensorType, ids: TensorType) -> TensorType:
-    [length] = shape_of_rank(ids, 1)
+    [length] = ranked(ids.shape, 1)
     if data.shape:
         dims.merge(data.shape[0], length)
     return _with_rows(data, _implied_count(ids))
@@ -87,7 +90,7 @@ def _unsorted_row(name: str, ufunc: np.ufunc) -> Op:
         if (ids < 0).any():
             rows, ids = rows[ids >= 0], ids[ids >= 0]
         if rows.size:
-            require_below(ids, count, "the segment ids")
+            require_indices(ids, count, "the segment ids")
         if ufunc.identity is not None:
             return stored(_reduce_unsorted(ufunc, rows, ids, count, ufunc.identity), data.dtype)
         start = finite_range(data.dtype)[ufunc is np.minimum]
@@ -99,8 +102,12 @@ def _unsorted_row(name: str, ufunc: np.ufunc) -> Op:
 def sparse_segment_type(
     data: TensorType, indices: TensorType, ids: TensorType, count: TensorType | None = None
 ) -> TensorType:
-    dims.merge_shapes(shape_of_rank(indices, 1), shape_of_rank(ids, 1))
+    dims.merge_shapes(ranked(indices.shape, 1), ranked(ids.shape, 1))
     return _with_rows(data, _implied_count(ids) if count is None else stated_size(count))
+
+
+def used_rows_types(gradients: TensorType, *_: TensorType) -> list[TensorType]:
+    return [_with_rows(gradients, None), TensorType(None, (None,))]
 
 
 def sparse_segment_flops(data: TensorType, indices: TensorType, *_: TensorType) -> int:
@@ -111,12 +118,12 @@ def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
     """`divisor` makes, of a segment's size, what its sum is divided by."""
 
     def forward(data: Array, indices: Array, ids: Array, num_segments: Array | None = None) -> Array:
-        require_rank(indices, 1, "the indices")
-        require_below(indices, len(data), "the indices")
+        require_rank(indices.shape, "the indices", 1)
+        require_indices(indices, len(data), "the indices")
         count = _sorted_segment_count(indices, ids)
         if num_segments is not None:
             count = size_operand(num_segments, "the number of segments")
-            require_below(ids, count, "the segment ids")
+            require_indices(ids, count, "the segment ids")
         sums = _reduce_runs(np.add, widened(data[indices]), ids, count, 0)
         return stored(sums / divisor(_segment_sizes(ids, count, sums)) if divisor else sums, data.dtype)
 
@@ -126,17 +133,29 @@ def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
         count = size_operand(rows, "the number of rows")
         if not count:
             return np.zeros((0, *gradients.shape[1:]), gradients.dtype)
-        require_below(indices, count, "the indices")
-        require_below(ids, len(gradients), "the segment ids")
+        require_indices(indices, count, "the indices")
+        require_indices(ids, len(gradients), "the segment ids")
         shares = widened(gradients)
         if divisor:
             shares = shares / divisor(_segment_sizes(ids, len(shares), shares))
         return stored(_reduce_unsorted(np.add, shares[ids], indices, count, 0), gradients.dtype)
 
-    kernels: dict[str, Kernel] = {"": forward, "WithNumSegments": forward, "Grad": backward}
+    def backward_to_used_rows(gradients: Array, indices: Array, ids: Array, rows: Array) -> list[Array]:
+        if not size_operand(rows, "the number of rows"):
+            indices, ids = indices[:0], ids[:0]
+        require_indices(indices, int(rows), "the indices")
+        used, places = np.unique(indices, return_inverse=True)
+        return [backward(gradients, places, ids, np.array(len(used))), used]
+
+    forms: list[tuple[str, Callable[..., Any], Callable[..., Any]]] = [
+        ("", sparse_segment_type, forward),
+        ("WithNumSegments", sparse_segment_type, forward),
+        ("Grad", sparse_segment_type, backward),
+        ("GradV2", used_rows_types, backward_to_used_rows),
+    ]
     return [
-        Op(name + suffix, Effects.NONE, infer=sparse_segment_type, kernel=kernel, flops=sparse_segment_flops)
-        for suffix, kernel in kernels.items()
+        Op(name + suffix, Effects.NONE, infer=infer, kernel=kernel, flops=sparse_segment_flops)
+        for suffix, infer, kernel in forms
     ]
 
 
@@ -172,7 +191,7 @@ def dense_bincount_type(values: TensorType, size: TensorType, weights: TensorTyp
 def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
     if values.ndim < 2:
         return _binned(values, 0, 1, size, weights, binary_output)[0]
-    require_rank(values, 2, "the input")
+    require_rank(values.shape, "the input", 2)
     return _binned(values, np.arange(len(values))[:, None], len(values), size, weights, binary_output)
 
 
@@ -186,6 +205,50 @@ def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *
         raise KernelError("the splits must run from 0 to the number of values")
     rows = np.repeat(np.arange(splits.size - 1), np.diff(splits))
     return _binned(values.ravel(), rows, splits.size - 1, size, weights.ravel(), binary_output)
+
+
+def sparse_bincount_type(
+    _indices: TensorType, _values: TensorType, shape: TensorType, size: TensorType, weights: TensorType
+) -> TensorType:
+    sizes = shape.elements
+    return TensorType(weights.dtype, None if sizes is None else (*sizes[:-1][:1], stated_size(size)))
+
+
+def sparse_bincount(
+    indices: Array, values: Array, shape: Array, size: Array, weights: Array, *, binary_output: bool
+) -> Array:
+    require_sparse(indices, values, shape)
+    if shape.size == 1:
+        return _binned(values, 0, 1, size, weights, binary_output)[0]
+    require_indices(indices[:, 0], shape[0], "a row")
+    return _binned(values, indices[:, 0], int(shape[0]), size, weights, binary_output)
+
+
+def histogram_type(_values: TensorType, _bounds: TensorType, bins: TensorType) -> TensorType:
+    return TensorType(None, (stated_size(bins),))
+
+
+def histogram(values: Array, bounds: Array, count: Array, *, dtype: DType) -> Array:
+    """Values beyond the bounds go into the first and last bins."""
+    bins = size_operand(count, "the number of bins")
+    if bounds.shape != (2,) or not bounds[0] < bounds[1] or not bins or np.isnan(values).any():
+        raise KernelError("it needs two rising bounds, at least one bin, and no NaN")
+    low, high = bounds.astype(np.float64)
+    places = (np.maximum(values, bounds[0]).astype(np.float64) - low) / (high / bins - low / bins)
+    return np.bincount(np.minimum(places, bins - 1).astype(np.intp).ravel(), minlength=bins).astype(dtype)
+
+
+def segment_join(texts: Array, ids: Array, num_segments: Array, *, separator: str) -> Array:
+    shape = kernel_shape(unsorted_segment_type, texts, ids, num_segments)
+    require_indices(ids, shape[0], "the segment ids")
+    rows = texts.reshape(ids.size, *shape[1:])
+    joined = np.full(shape, b"", object)
+    between = np.array(raw(separator), object)
+    for position, segment in enumerate(ids.reshape(-1).tolist()):
+        target = joined[segment : segment + 1]
+        target[target.astype(bool)] += between
+        target += rows[position : position + 1]
+    return joined
 
 
 OPS = [
@@ -204,4 +267,7 @@ OPS = [
     Op("Bincount", Effects.NONE, infer=bincount_type, kernel=bincount, flops=per_input_element(1)),
     Op("DenseBincount", Effects.NONE, infer=dense_bincount_type, kernel=dense_bincount, flops=per_input_element(1)),
     Op("RaggedBincount", Effects.NONE, infer=ragged_bincount_type, kernel=ragged_bincount),
+    Op("SparseBincount", Effects.NONE, infer=sparse_bincount_type, kernel=sparse_bincount),
+    Op("HistogramFixedWidth", Effects.NONE, infer=histogram_type, kernel=histogram, flops=per_input_element(3)),
+    Op("UnsortedSegmentJoin", Effects.NONE, infer=unsorted_segment_type, kernel=segment_join),
 ]

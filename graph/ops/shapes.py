@@ -10,7 +10,7 @@ from ..dtypes import INT32, Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .index_operands import axis_in, element, followed, numbers, require_indices, require_sizes, single, vector
+from .operands import axis_in, element, followed, numbers, require_indices, require_sizes, single, vector
 
 
 def _vector_type(dtype: DType | None, elements: Shape | None) -> TensorType:

@@ -10,23 +10,23 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import axis_within, require_below, require_rank, shape_of_rank, small_constant
+from .operands import axis_in, ranked, require_indices, require_rank, small_constant
 from .pointwise import element_count, stored, widened
 
 
 def _count_and_rank(indices: TensorType, values: TensorType, shape: TensorType) -> tuple[Dim, Dim]:
-    count, rank = shape_of_rank(indices, 2)
-    return dims.merge(count, shape_of_rank(values, 1)[0]), dims.merge(rank, shape_of_rank(shape, 1)[0])
+    count, rank = ranked(indices.shape, 2)
+    return dims.merge(count, ranked(values.shape, 1)[0]), dims.merge(rank, ranked(shape.shape, 1)[0])
 
 
-def _require_sparse(indices: Array, values: Array, shape: Array) -> None:
+def require_sparse(indices: Array, values: Array, shape: Array) -> None:
     if values.ndim != 1 or shape.ndim != 1 or indices.shape != (values.size, shape.size):
         raise KernelError("the indices must have a row for each value and a column for each dimension")
     if not shape.size or (shape < 0).any():
         raise KernelError(f"{shape.tolist()} is not the shape of a sparse tensor")
 
 
-def _require_inside(indices: Array, shape: Array) -> None:
+def require_inside(indices: Array, shape: Array) -> None:
     outside = indices[((indices < 0) | (indices >= shape)).any(1)]
     if len(outside):
         raise KernelError(f"the index {outside[0].tolist()} is outside the shape {shape.tolist()}")
@@ -48,12 +48,12 @@ def to_dense_type(_indices: TensorType, shape: TensorType, values: TensorType, _
 
 
 def to_dense(indices: Array, shape: Array, values: Array, default: Array, *, validate_indices: bool) -> Array:
-    require_rank(shape, 1, "the dense shape")
-    require_rank(default, 0, "the default value")
+    require_rank(shape.shape, "the dense shape", 1)
+    require_rank(default.shape, "the default value", 0)
     indices = indices.reshape(-1, 1) if indices.ndim < 2 else indices
     values = values if values.ndim else np.broadcast_to(values, len(indices))
-    _require_sparse(indices, values, shape)
-    _require_inside(indices, shape)
+    require_sparse(indices, values, shape)
+    require_inside(indices, shape)
     cells = indices @ _strides(shape.tolist())
     if validate_indices and (cells[1:] <= cells[:-1]).any():
         raise KernelError("the indices must be in row-major order, and none may repeat")
@@ -79,9 +79,9 @@ def fill_empty_rows_types(
 
 
 def fill_empty_rows(indices: Array, values: Array, shape: Array, default: Array) -> list[Array]:
-    _require_sparse(indices, values, shape)
-    require_rank(default, 0, "the default value")
-    require_below(indices[:, 0], shape[0], "the row indices")
+    require_sparse(indices, values, shape)
+    require_rank(default.shape, "the default value", 0)
+    require_indices(indices[:, 0], shape[0], "the row indices")
     empty = np.bincount(indices[:, 0], minlength=shape[0]) == 0
     added = np.zeros((np.count_nonzero(empty), shape.size), np.int64)
     added[:, 0] = np.flatnonzero(empty)
@@ -91,9 +91,21 @@ def fill_empty_rows(indices: Array, values: Array, shape: Array, default: Array)
     return [all_indices[order], all_values[order], empty, np.argsort(order)[: len(values)]]
 
 
+def fill_gradient_types(places: TensorType, _gradient: TensorType) -> list[TensorType]:
+    return [TensorType(None, ranked(places.shape, 1)), TensorType(None, ())]
+
+
+def fill_gradient(places: Array, gradient: Array) -> list[Array]:
+    """Of the values, and of the default."""
+    require_rank(places.shape, "the reverse index map", 1)
+    require_rank(gradient.shape, "the gradient", 1)
+    require_indices(places, len(gradient))
+    return [gradient[places], np.delete(gradient, places).sum(dtype=gradient.dtype)]
+
+
 def reshape_types(indices: TensorType, shape: TensorType, new_shape: TensorType) -> list[TensorType]:
-    [rank], sizes = shape_of_rank(new_shape, 1), new_shape.elements
-    new_indices = TensorType(dtypes.INT64, (shape_of_rank(indices, 2)[0], rank))
+    [rank], sizes = ranked(new_shape.shape, 1), new_shape.elements
+    new_indices = TensorType(dtypes.INT64, (ranked(indices.shape, 2)[0], rank))
     if sizes is None:
         return [new_indices, TensorType(dtypes.INT64, (rank,))]
     whole = dims.product(_stated_shape(shape) or (None,))
@@ -124,7 +136,7 @@ def reorder_types(indices: TensorType, values: TensorType, shape: TensorType) ->
 
 
 def reorder(indices: Array, values: Array, shape: Array) -> list[Array]:
-    _require_sparse(indices, values, shape)
+    require_sparse(indices, values, shape)
     order = np.lexsort(indices.T[::-1])
     return [indices[order], values[order]]
 
@@ -145,11 +157,11 @@ def concat_types(indices: list[TensorType], values: list[TensorType], shapes: li
 
 
 def concat(indices: list[Array], values: list[Array], shapes: list[Array], *, concat_dim: int) -> list[Array]:
-    axis = axis_within(concat_dim, shapes[0].size)
+    axis = axis_in(concat_dim, shapes[0].size)
     offset = np.zeros_like(shapes[0])
     shifted: list[Array] = []
     for part_indices, part_values, part_shape in zip(indices, values, shapes, strict=True):
-        _require_sparse(part_indices, part_values, part_shape)
+        require_sparse(part_indices, part_values, part_shape)
         if not np.array_equal(np.delete(part_shape, axis), np.delete(shapes[0], axis)):
             raise KernelError(f"the shapes {shapes[0].tolist()} and {part_shape.tolist()} differ off axis {axis}")
         shifted.append(part_indices + offset)
@@ -164,14 +176,14 @@ def matmul_type(
 ) -> TensorType:
     dims.merge(_count_and_rank(indices, values, shape)[1], 2)
     rows, inner = (_stated_shape(shape) or (None, None))[:: -1 if adjoint_a else 1]
-    b_inner, columns = shape_of_rank(b, 2)[:: -1 if adjoint_b else 1]
+    b_inner, columns = ranked(b.shape, 2)[:: -1 if adjoint_b else 1]
     dims.merge(inner, b_inner)
     return TensorType(b.dtype, (rows, columns))
 
 
 def matmul(indices: Array, values: Array, shape: Array, b: Array, *, adjoint_a: bool, adjoint_b: bool) -> Array:
-    _require_sparse(indices, values, shape)
-    require_rank(b, 2, "the dense matrix")
+    require_sparse(indices, values, shape)
+    require_rank(b.shape, "the dense matrix", 2)
     factors, dense = widened(values), widened(b).conj().T if adjoint_b else widened(b)
     if adjoint_a:
         indices, factors, shape = indices[:, ::-1], factors.conj(), shape[::-1]
@@ -179,7 +191,7 @@ def matmul(indices: Array, values: Array, shape: Array, b: Array, *, adjoint_a: 
         raise KernelError(f"matrices of shapes {shape.tolist()} and {list(dense.shape)} cannot be multiplied")
     result = np.zeros((shape[0], dense.shape[1]), dense.dtype)
     if result.size and dense.size:
-        _require_inside(indices, shape)
+        require_inside(indices, shape)
         np.add.at(result, indices[:, 0], factors[:, None] * dense[indices[:, 1]])
     return stored(result, b.dtype)
 
@@ -187,7 +199,7 @@ def matmul(indices: Array, values: Array, shape: Array, b: Array, *, adjoint_a: 
 def matmul_flops(
     _indices: TensorType, values: TensorType, _shape: TensorType, b: TensorType, *, adjoint_b: bool
 ) -> int:
-    return 2 * element_count(values) * (dims.known(shape_of_rank(b, 2)[0 if adjoint_b else 1]) or 0)
+    return 2 * element_count(values) * (dims.known(ranked(b.shape, 2)[0 if adjoint_b else 1]) or 0)
 
 
 OPS = [
@@ -197,4 +209,5 @@ OPS = [
     Op("SparseReorder", Effects.NONE, infer=reorder_types, kernel=reorder),
     Op("SparseConcat", Effects.NONE, infer=concat_types, kernel=concat),
     Op("SparseTensorDenseMatMul", Effects.NONE, infer=matmul_type, kernel=matmul, flops=matmul_flops),
+    Op("SparseFillEmptyRowsGrad", Effects.NONE, infer=fill_gradient_types, kernel=fill_gradient),
 ]

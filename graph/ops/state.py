@@ -17,6 +17,7 @@ from .. import dims, dtypes
 from ..dims import Shape
 from ..dtypes import Array, DType
 from ..errors import KernelError
+from ..tensor import Tensor
 from ..tensor_type import TensorType
 
 T = TypeVar("T")
@@ -38,6 +39,10 @@ class State(Protocol):
 
     def read_asset(self, path: bytes) -> bytes:
         """The contents of one of the model's assets. Any other path is refused."""
+        ...
+
+    def read_checkpoint(self, key: str) -> Tensor:
+        """A tensor of the model's checkpoint. Any other key is refused."""
         ...
 
 

@@ -202,6 +202,29 @@ def unicode_encode(values: Array, splits: Array, *, errors: str, output_encoding
     return strings("".join(map(character, row)).encode(codec) for row in ragged_rows(values, splits))
 
 
+def unicode_transcode(
+    x: Array,
+    *,
+    input_encoding: str,
+    output_encoding: str,
+    errors: str,
+    replacement_char: int,
+    replace_control_characters: bool,
+) -> Array:
+    splits, codes = unicode_decode(
+        x,
+        input_encoding=input_encoding,
+        errors=errors,
+        replacement_char=replacement_char,
+        replace_control_characters=replace_control_characters,
+        Tsplits=dtypes.INT64,
+    )
+    texts = unicode_encode(
+        codes, splits, errors=errors, output_encoding=output_encoding, replacement_char=replacement_char
+    )
+    return texts.reshape(x.shape)
+
+
 OPS = [
     Op("AsString", Effects.NONE, infer=mapped_type, kernel=as_string),
     Op("StringToNumber", Effects.NONE, infer=mapped_type, kernel=to_number),
@@ -212,4 +235,5 @@ OPS = [
     Op("UnicodeDecode", Effects.NONE, infer=unicode_decode_types, kernel=unicode_decode),
     Op("UnicodeDecodeWithOffsets", Effects.NONE, infer=unicode_offset_types, kernel=unicode_decode_with_offsets),
     Op("UnicodeEncode", Effects.NONE, infer=unicode_encode_type, kernel=unicode_encode),
+    Op("UnicodeTranscode", Effects.NONE, infer=mapped_type, kernel=unicode_transcode),
 ]

@@ -12,7 +12,7 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .shape_checks import checked, known_count, ranked
+from .operands import checked, known_count, numbers, ranked, stated_size
 
 OVERLAP_FLOPS = 12
 
@@ -126,10 +126,50 @@ def flops(_boxes: TensorType, scores: TensorType, limit: TensorType, *_: TensorT
     return OVERLAP_FLOPS * count * min(count, known_count(limit.elements) or count)
 
 
+def combined_types(
+    boxes: TensorType, scores: TensorType, per_class: TensorType, total: TensorType, *_: TensorType, pad_per_class: bool
+) -> list[TensorType]:
+    batch, count, kinds, corners = ranked(boxes.shape, 4, "the boxes")
+    scored_batch, scored, classes = ranked(scores.shape, 3, "the scores")
+    dims.merge(corners, 4)
+    dims.merge(count, scored)
+    if isinstance(kinds, int) and kinds != 1:
+        classes = dims.merge(kinds, classes)
+    batch, size = dims.merge(batch, scored_batch), stated_size(total)
+    if pad_per_class:
+        room = dims.product([stated_size(per_class), classes])
+        size = min(size, room) if isinstance(size, int) and isinstance(room, int) else None
+    return [TensorType(None, shape) for shape in ((batch, size, 4), (batch, size), (batch, size), (batch,))]
+
+
+def combined(*inputs: Array, pad_per_class: bool, clip_boxes: bool) -> list[Array]:
+    """Suppression within each class of each image, and then the best of all classes."""
+    types = checked(combined_types, *map(TensorType.of_array, inputs), pad_per_class=pad_per_class)
+    boxes, scores, per_class, total, *thresholds = inputs
+    if per_class <= 0 or total <= 0:
+        raise KernelError("max_output_size_per_class and max_total_size must be positive")
+    boxes = np.broadcast_to(boxes, (*scores.shape, 4))
+    kept_boxes, kept_scores, kept_classes = (np.zeros(numbers(found.shape), np.float32) for found in types[:3])
+    valid = np.zeros(len(boxes), np.int32)
+    for image in range(len(boxes)):
+        found = [
+            (index, kind)
+            for kind in range(scores.shape[2])
+            for index in suppress(boxes[image, :, kind], scores[image, :, kind], per_class, *thresholds).tolist()
+        ]
+        indices, kinds = np.array(found, np.intp).reshape(-1, 2).T
+        best = np.argsort(-scores[image, indices, kinds], kind="stable")[: kept_scores.shape[1]]
+        chosen, valid[image] = (image, indices[best], kinds[best]), len(best)
+        for output, values in ((kept_boxes, boxes[chosen]), (kept_scores, scores[chosen]), (kept_classes, kinds[best])):
+            output[image, : len(best)] = values
+    return [kept_boxes.clip(0, 1) if clip_boxes else kept_boxes, kept_scores, kept_classes, valid]
+
+
 OPS = [
     Op("NonMaxSuppression", Effects.NONE, infer=indices_type, kernel=suppress_v1, flops=flops),
     Op("NonMaxSuppressionV2", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops),
     Op("NonMaxSuppressionV3", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops),
     Op("NonMaxSuppressionV4", Effects.NONE, infer=v4_types, kernel=suppress_v4, flops=flops),
     Op("NonMaxSuppressionV5", Effects.NONE, infer=v5_types, kernel=suppress_v5, flops=flops),
+    Op("CombinedNonMaxSuppression", Effects.NONE, infer=combined_types, kernel=combined),
 ]

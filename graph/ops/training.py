@@ -115,6 +115,22 @@ def ftrl(var: Array, accum: Array, linear: Array, *inputs: Array, multiply_linea
     return ftrl_v2(var, accum, linear, *inputs, multiply_linear_by_lr=multiply_linear_by_lr)
 
 
+def _shrunk(var: Array, rate: Array, l1: Array, l2: Array) -> Array:
+    return np.sign(var) * np.maximum(np.abs(var) - rate * np.maximum(l1, 0), 0) / (1 + l2 * rate)
+
+
+def proximal_descent(var: Array, lr: Array, l1: Array, l2: Array, grad: Array) -> Updated:
+    return (_shrunk(var - grad * lr, lr, l1, l2),)
+
+
+def proximal_adagrad(var: Array, accum: Array, lr: Array, l1: Array, l2: Array, grad: Array) -> Updated:
+    if not (lr > 0 and l1 >= 0 and l2 >= 0):
+        raise KernelError("ProximalAdagrad needs a positive rate and no negative regularization")
+    accum = accum + grad * grad
+    rate = lr / np.sqrt(accum)
+    return _shrunk(var - grad * rate, rate, l1, l2), accum
+
+
 def distinct_rounds(rows: Array) -> Iterator[Array]:
     """Positions in `rows`, in groups without a repeated row, so that repeats take effect one after another."""
     remaining = np.arange(len(rows))
@@ -210,5 +226,7 @@ OPTIMIZERS = [
     Optimizer("CenteredRMSProp", centered_rms_prop, variables=4, gradient=4, flops=16),
     Optimizer("Ftrl", ftrl, variables=3, gradient=0, flops=17),
     Optimizer("FtrlV2", ftrl_v2, variables=3, gradient=0, flops=19),
+    Optimizer("ProximalGradientDescent", proximal_descent, variables=1, gradient=3, flops=8),
+    Optimizer("ProximalAdagrad", proximal_adagrad, variables=2, gradient=3, flops=15),
 ]
 OPS = [row for optimizer in OPTIMIZERS for row in optimizer.rows()]

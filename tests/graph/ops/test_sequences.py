@@ -16,11 +16,10 @@ from regraft.graph.errors import Error
 from regraft.graph.ops import builtin_registry
 from regraft.graph.ops.state import Variable
 from regraft.graph.tensor_type import TensorType
-from support.op_cases import Draw, random, tables, tensor_arrays, tensor_lists, training, variable_slices, variables
+from support.op_cases import Draw, all_sequences
 
 DRAWS = int(os.environ.get("REGRAFT_SEQUENCES", "3"))
-MODULES = [random, tables, tensor_arrays, tensor_lists, training, variable_slices, variables]
-SCENARIOS = {name: scenario for module in MODULES for name, scenario in module.SCENARIOS.items()}
+SCENARIOS = all_sequences()
 TOLERANCES = {"float16": 1e-2, "bfloat16": 6e-2, "float32": 2e-5, "float64": 1e-9}
 
 
@@ -34,6 +33,7 @@ class Program:
 
     def __init__(self, folder):
         self.steps, self.runs, self.folder = [], 1, folder
+        self.producer = None  # an older GraphDef version, for ops that are retired
         self.unordered = set()  # steps whose rows may come in any order
 
     def call(self, op, *inputs, **attrs):
@@ -78,7 +78,8 @@ def is_compared(row, attrs, port):
     """Handles are opaque, flows hold nothing, and a variable that is only named may have no value yet."""
     argument = row.signature.output_arguments(attrs)[port]
     names_state = argument.is_reference and not row.signature.inputs
-    return not (dtypes.is_handle(row.signature.output_dtypes(attrs)[port]) or names_state or "flow" in argument.name)
+    is_handle = dtypes.is_handle(row.signature.output_dtypes(attrs)[port]) or argument.name.endswith("handle")
+    return not (is_handle or names_state or "flow" in argument.name)
 
 
 def blurred(draw, array):
@@ -121,6 +122,8 @@ def run_tensorflow(program, lengths):
     """The same, running as many steps in each run as `lengths` says. Inputs are fed, so that kernels do the checks."""
     feeds, operations, fetches, previous = {}, [], [], []
     with tf.Graph().as_default() as graph:
+        if program.producer:
+            tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": program.producer}))
         for step, (row, inputs, attrs) in enumerate(program.steps[: max(lengths)]):
             tensors = []
             for item in inputs:

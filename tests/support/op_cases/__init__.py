@@ -80,3 +80,8 @@ def all_cases():
 
 def all_scenarios():
     return {name for module in _modules() for name in getattr(module, "SCENARIOS", ())}
+
+
+def all_sequences():
+    tables = [getattr(module, "SCENARIOS", ()) for module in _modules()]
+    return {name: scenario for table in tables if isinstance(table, dict) for name, scenario in table.items()}

@@ -17,8 +17,13 @@ def fingerprint(draw):
     return {"data": data, "method": np.array(b"farmhash64" if draw.flag(0.9) else b"md5", object)}
 
 
+def keyed(draw):
+    return bucketed("input")(draw) | {"key": [draw.integer(-9, 2**62), draw.integer(0, 9)]}
+
+
 CASES = {
     "StringToHashBucket": bucketed("string_tensor"),
     "StringToHashBucketFast": bucketed("input"),
     "Fingerprint": fingerprint,
+    "StringToHashBucketStrong": keyed,
 }

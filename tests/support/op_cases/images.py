@@ -36,10 +36,29 @@ def contrast(draw):
     return {"images": draw.array(np.float32, draw.shape(2, 5)), "contrast_factor": factor}
 
 
+def adjusted(name, least):
+    def case(draw):
+        draw.tolerance = 1e-4
+        images = draw.rng.random((*draw.shape(2, 3), 3), np.float32) * draw.choice([1, 255])
+        return {"images": images, name: np.float32(draw.rng.uniform(least, least + 2))}
+
+    return case
+
+
+def dilation(draw):
+    dtype, shape = draw.choice([np.float32, np.float64, np.int32]), (2, draw.integer(5, 8), draw.integer(5, 8), 2)
+    attrs = {name: [1, draw.integer(1, 2), draw.integer(1, 2), 1] for name in ("strides", "rates")}
+    filters = draw.array(dtype, (draw.integer(1, 3), draw.integer(1, 3), 2))
+    return {"input": draw.array(dtype, shape), "filter": filters, "padding": draw.choice(["SAME", "VALID"]), **attrs}
+
+
 CASES = {
     "CropAndResize": crop_and_resize,
     "ExtractImagePatches": patches,
     "RGBToHSV": colours,
     "HSVToRGB": colours,
     "AdjustContrastv2": contrast,
+    "AdjustHue": adjusted("delta", -1),
+    "AdjustSaturation": adjusted("scale", 0),
+    "Dilation2D": dilation,
 }

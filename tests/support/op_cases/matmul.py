@@ -39,9 +39,15 @@ def mixed_batch_matmul(draw):
     return {**batch_matmul(True, narrow)(draw), "Tout": np.dtype(np.int32)}
 
 
+def hinted_matmul(draw):
+    a, b, attrs = operands(draw, [(), ()], ["transpose_a", "transpose_b"], [np.float32, np.float32])
+    return {"a": a, "b": b, **attrs, "a_is_sparse": draw.flag(), "b_is_sparse": draw.flag()}
+
+
 CASES = {
     "MatMul": matmul,
     "BatchMatMul": batch_matmul(False),
     "BatchMatMulV2": batch_matmul(True),
     "BatchMatMulV3": mixed_batch_matmul,
+    "SparseMatMul": hinted_matmul,
 }

@@ -1,6 +1,7 @@
 import numpy as np
 
 from . import ANY, FLOATS, INDICES
+from .variables import new_variable, read
 
 
 def own_seeds(draw):
@@ -54,6 +55,13 @@ def three_runs(op, arguments):
     return scenario
 
 
+def generator(program, draw):
+    state = new_variable(program, True, draw.array(np.int64, (3,), special=True))
+    for _ in range(2):
+        program.call("RngReadAndSkip", state, np.int32(1), np.uint64(draw.integer(0, 2**40)))
+    read(program, state, np.int64)
+
+
 STATEFUL = {
     **dict.fromkeys(["RandomUniform", "RandomStandardNormal", "TruncatedNormal"], typed(FLOATS)),
     "RandomUniformInt": bounded,
@@ -74,4 +82,4 @@ CASES = {
     **dict.fromkeys(["StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg"], seed),
     "StatelessRandomGetAlg": lambda draw: {},
 }
-SCENARIOS = {op: three_runs(op, arguments) for op, arguments in STATEFUL.items()}
+SCENARIOS = {op: three_runs(op, arguments) for op, arguments in STATEFUL.items()} | {"RngReadAndSkip": generator}

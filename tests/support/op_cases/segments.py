@@ -2,6 +2,7 @@ import numpy as np
 
 from . import FLOATS, INDICES, NUMBERS, REALS
 from .pointwise import tensor
+from .sparse import sparse
 
 WEIGHTS = [np.float32, np.float64, *INDICES]
 
@@ -77,7 +78,39 @@ def ragged_bincount(draw):
     return {"splits": splits, "values": values, **rest, "binary_output": draw.flag()}
 
 
+def used_rows_grad(draw):
+    arguments = sparse_segment_grad(draw)
+    draw.shape_depends_on_data = True
+    return {"dense_output_dim0": arguments.pop("output_dim0"), **arguments}
+
+
 SPARSE = ["SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"]
+
+
+def sparse_bincount(draw):
+    indices, _, shape = sparse(draw, np.int32, draw.shape(1, 2, empty=False))
+    values, rest = binned(draw, draw.choice(INDICES), (len(indices),))
+    return {"indices": indices, "values": np.abs(values), "dense_shape": shape, **rest, "binary_output": draw.flag()}
+
+
+def histogram(draw):
+    dtype = draw.choice([np.float32, np.float64, np.int32])
+    bounds = np.array([draw.integer(-4, 0), draw.integer(0, 5)], dtype)
+    return {"values": draw.array(dtype), "value_range": bounds, "nbins": np.int32(draw.integer(0, 7))}
+
+
+def segment_join(draw):
+    shape = draw.shape(1, 3, empty=False)
+    ids = draw.rng.integers(0, 3, shape[: draw.integer(1, len(shape))])
+    count = np.int32(draw.choice([2, 3, 4, 4]))
+    return {
+        "inputs": draw.array(object, shape),
+        "segment_ids": ids,
+        "num_segments": count,
+        "separator": "-" * draw.flag(),
+    }
+
+
 CASES = {
     **dict.fromkeys(["SegmentSum", "SegmentMean", "SegmentProd"], segment(NUMBERS)),
     **dict.fromkeys(["SegmentMax", "SegmentMin"], segment(REALS)),
@@ -89,4 +122,8 @@ CASES = {
     "Bincount": bincount,
     "DenseBincount": dense_bincount,
     "RaggedBincount": ragged_bincount,
+    "SparseBincount": sparse_bincount,
+    "HistogramFixedWidth": histogram,
+    "UnsortedSegmentJoin": segment_join,
+    **{f"{name}GradV2": used_rows_grad for name in SPARSE},
 }

@@ -75,6 +75,12 @@ def matmul(draw):
     }
 
 
+def fill_gradient(draw):
+    gradient = draw.array(np.float32, (draw.integer(0, 6),))
+    places = draw.rng.permutation(len(gradient) + draw.flag(0.1))[draw.integer(0, 2) :]
+    return {"reverse_index_map": places, "grad_values": gradient}
+
+
 CASES = {
     "SparseToDense": to_dense,
     "SparseFillEmptyRows": fill_empty_rows,
@@ -82,4 +88,5 @@ CASES = {
     "SparseReorder": reorder,
     "SparseConcat": concat,
     "SparseTensorDenseMatMul": matmul,
+    "SparseFillEmptyRowsGrad": fill_gradient,
 }

@@ -68,6 +68,11 @@ def unicode_encode(draw):
     }
 
 
+def unicode_transcode(draw):
+    arguments = {name: value for name, value in unicode_decode(draw).items() if name != "Tsplits"}
+    return arguments | {"output_encoding": draw.choice(["UTF-8", "UTF-16-BE", "UTF-32-BE"])}
+
+
 CASES = {
     "AsString": as_string,
     "StringToNumber": to_number,
@@ -77,4 +82,5 @@ CASES = {
     "DecodePaddedRaw": decode_padded,
     **dict.fromkeys(["UnicodeDecode", "UnicodeDecodeWithOffsets"], unicode_decode),
     "UnicodeEncode": unicode_encode,
+    "UnicodeTranscode": unicode_transcode,
 }

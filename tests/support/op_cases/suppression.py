@@ -27,4 +27,22 @@ def suppression(version):
     return case
 
 
-CASES = {"NonMaxSuppression": suppression(1), **{f"NonMaxSuppressionV{n}": suppression(n) for n in range(2, 6)}}
+def combined(draw):
+    batch, count, classes = draw.integer(1, 2), draw.choice([1, 5, 20]), draw.integer(1, 3)
+    return {
+        "boxes": draw.rng.uniform(-0.2, 1.2, (batch, count, draw.choice([1, classes]), 4)).astype(np.float32),
+        "scores": draw.rng.uniform(-1, 2, (batch, count, classes)).astype(np.float32),  # TensorFlow loses lower ones
+        "max_output_size_per_class": np.int32(draw.integer(0, 8)),
+        "max_total_size": np.int32(draw.choice([2, 10, 30])),
+        "iou_threshold": np.float32(draw.choice([0, 0.25, 1])),
+        "score_threshold": np.float32(draw.choice([-np.inf, 0, 1])),
+        "pad_per_class": draw.flag(),
+        "clip_boxes": draw.flag(),
+    }
+
+
+CASES = {
+    "CombinedNonMaxSuppression": combined,
+    "NonMaxSuppression": suppression(1),
+    **{f"NonMaxSuppressionV{n}": suppression(n) for n in range(2, 6)},
+}
