@@ -178,15 +178,16 @@ def loss(
     require_indices(labels, scores.shape[2] - 1, "a label")
     losses, gradient = np.zeros(len(examples), scores.dtype), np.zeros(scores.shape, scores.dtype)
     for row, example in enumerate(examples):
-        wanted = _merged(labels[indices[:, 0] == row].tolist(), preprocess_collapse_repeated)
+        given = labels[indices[:, 0] == row].tolist()
+        wanted = _merged(given, preprocess_collapse_repeated)
         if not wanted:
             raise KernelError(f"example {row} has no labels")
-        if len(example) >= len(wanted):
+        if len(example) >= len(given):
             losses[row], gradient[: len(example), row] = _example_loss(
                 example.astype(float), wanted, ctc_merge_repeated
             )
         elif not ignore_longer_outputs_than_inputs:
-            raise KernelError(f"{len(wanted)} labels do not fit in {len(example)} time steps")
+            raise KernelError(f"{len(given)} labels do not fit in {len(example)} time steps")
     return [losses, gradient]
 
 

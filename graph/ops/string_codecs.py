@@ -211,6 +211,8 @@ def unicode_transcode(
     replacement_char: int,
     replace_control_characters: bool,
 ) -> Array:
+    if errors == "strict" and replace_control_characters and any(min(text, default=0x20) < 0x20 for text in x.flat):
+        raise KernelError("a string holds a control character")
     splits, codes = unicode_decode(
         x,
         input_encoding=input_encoding,
