@@ -206,4 +206,6 @@ OPS = [
         "StatelessRandomGetKeyCounterAlg", Effects.NONE, infer=key_counter_algorithm_types, kernel=key_counter_algorithm
     ),
     Op("RngReadAndSkip", Effects.WRITES, infer=generator_state_type, kernel=read_and_skip),
+    # TensorFlow does not mark these as stateful, though each draws its own regions.
+    *(Op(name, Effects.RANDOM) for name in ("FractionalAvgPool", "FractionalMaxPool")),
 ]

@@ -1,11 +1,13 @@
-"""Ops that TensorFlow does not run eagerly: one that it rewrites in a graph, and one that it has retired."""
+"""Ops that the table cannot hold: one that TensorFlow rewrites in a graph, a retired one, and two without kernels."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import regraft
 from regraft.graph.ops import builtin_registry
 from regraft.graph.tensor_type import TensorType
+from support.graphs import parse
 from support.op_cases import Draw
 
 
@@ -31,3 +33,10 @@ def test_accumulate_n_agrees_with_tensorflow(dtype, shape, count):
 def test_top_k_agrees_with_its_successor(k):
     x = Draw(k).array(np.int32, (3, 12))
     assert_gives("TopK", [x], {"k": k}, [output.numpy() for output in tf.raw_ops.TopKV2(input=x, k=k)])
+
+
+@pytest.mark.parametrize("op", ["FractionalAvgPool", "FractionalMaxPool"])
+def test_two_random_poolings_stay_two(op):
+    pool = f"{op}(x, pooling_ratio=[1.0,1.5,1.5,1.0])"
+    module = parse(f"x = Placeholder() : f32[1,9,9,1]\na = {pool}\nb = {pool}\ny = Sub(a, b)\nreturn y")
+    assert len(regraft.optimize(module, ["y"]).module.graph.find(op)) == 2
