@@ -15,7 +15,7 @@ from . import dtypes
 from .errors import GraphError
 from .node import DO_NOT_REMOVE, FRAME_OPS, MERGES, SWITCHES, Node, Value
 from .order import reachable
-from .waits import anchor, is_transparent, is_volatile, needs_anchor
+from .waits import anchor, is_overwritten, is_transparent, is_volatile, needs_anchor
 
 Wait: TypeAlias = Node | Value
 LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
@@ -42,7 +42,7 @@ class _Replacement:
 
 def replace(node: Node, values: Sequence[Value | None]) -> bool:
     graph = node.graph
-    if not node.alive or node.fed or node.op in _IRREPLACEABLE:
+    if not node.alive or node.fed or node.op in _IRREPLACEABLE or is_overwritten(node):
         return False
     pairs = [(old, new) for old, new in zip(node.outputs, values, strict=False) if new is not None]
     _check(node, values, pairs)

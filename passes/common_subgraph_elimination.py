@@ -10,6 +10,7 @@ from typing import Any
 from ..graph import Graph, Node, dtypes
 from ..graph.attributes import Attrs
 from ..graph.tensor import DerivedTensor, Tensor, is_splat
+from ..graph.waits import is_overwritten
 from ..graph.wire import LARGE_BYTES
 from ..optimizer.hooks import Context, Pass
 
@@ -72,12 +73,8 @@ def _is_mergeable(node: Node) -> bool:
 
 def _must_be_its_own(node: Node) -> bool:
     """An Inplace op writes to its input, and tf2onnx changes the type of a While's constant limit where it stands."""
-    for value in node.outputs:
-        for reader in value.readers:
-            is_limit = node.op == "Const" and reader.op.endswith("While") and reader.inputs[1:2] == (value,)
-            if is_limit or "Inplace" in reader.op:
-                return True
-    return False
+    readers = node.outputs[0].readers if node.op == "Const" else ()
+    return is_overwritten(node) or any(r.op.endswith("While") and r.inputs[1:2] == node.outputs for r in readers)
 
 
 def _inputs_key(node: Node) -> Hashable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 
@@ -14,7 +15,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 def decoded(data: bytes, errors: str = "strict") -> str:
     # JSON's rule for telling UTF-8 from UTF-16, with or without a byte-order mark, fits any text that starts in ASCII.
-    return data.decode(json.detect_encoding(data), errors)
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
 def is_text(head: bytes) -> bool:

@@ -8,6 +8,7 @@ from ...graph import Node, TensorType, Value, dims, dtypes
 from ...graph.dtypes import Array
 from ...graph.node import ENTERS
 from ...graph.tensor import ArrayTensor, DerivedTensor, Tensor
+from ...graph.waits import is_overwritten
 from ...graph.wire import MESSAGE_LIMIT
 from ...optimizer.config import Config
 from .unspecified import is_unspecified
@@ -57,6 +58,8 @@ def _check_allowed(node: Node, config: Config) -> None:
     op = node.op
     if node.fed or not node.row.pure:
         raise Unfoldable("it may be fed" if node.fed else "it has effects")
+    if is_overwritten(node):
+        raise Unfoldable("an Inplace op writes to its result")
     if node.row.kernel is None:
         raise Unfoldable(f"regraft has no kernel for {op}")
     if len(node.outputs) != 1 and (node.preserved or not node.is_read):

@@ -4,7 +4,7 @@ from ...graph import Node
 from ...graph.tensor import ArrayTensor
 from .install import install
 
-SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "BroadcastGradientArgs"})
 
 
 def fold_shape(node: Node) -> None:

@@ -50,13 +50,13 @@ def test_every_field_parses_and_none_is_refused(field):
 
 
 @pytest.mark.parametrize("outer", [False, True])
-@pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "utf-16", "crlf", "binary", "message"])
+@pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "utf-16", "crlf", "cr", "binary", "message"])
 def test_every_form_gives_the_same_config(tmp_path, outer, form):
     text = f"allow_soft_placement: true graph_options {{ rewrite_options {{ {REWRITER} }} }}" if outer else REWRITER
     source = message = text_format.Parse(text, tf.compat.v1.ConfigProto() if outer else RewriterConfig())
     if form != "message":
         source = tmp_path / "my configuración.TXT"
-        saved = text.replace("\n", "\r\n").encode() if form == "crlf" else None
+        saved = text.replace("\n", {"crlf": "\r\n", "cr": "\r"}[form]).encode() if form.startswith("cr") else None
         source.write_bytes(message.SerializeToString() if form == "binary" else saved or text.encode(form))
     expected = {"min_graph_nodes": -1, "custom_optimizers": {"mine": {"depth": 3}}}
     assert Config.read(source) == Config(constant_folding=False, arithmetic_optimization="aggressive", **expected)

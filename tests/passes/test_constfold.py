@@ -167,3 +167,20 @@ def test_a_constant_that_enters_a_loop_folds_there():
     module = folded(source).module
     assert module.graph.value("limit").constant == 9
     assert run_tensorflow(module, ["y"], {"x": 1}) == [np.float32(10)]
+
+
+def test_broadcast_axes_that_follow_from_symbolic_shapes():
+    head = "x = Placeholder() : f32[?,4]\ns = Shape(x)\n"
+    assert_rewrites(
+        "constfold",
+        head + "a = BroadcastGradientArgs(s, s)\ny = Sum(x, a)\nreturn y",
+        head + "a = Const([]:i32[0], ^s)\ny = Sum(x, a)\nreturn y",
+    )
+
+
+@pytest.mark.parametrize("copy", ["Mul(x, 1.0)", "Neg([[1.0],[2.0]])", "DeepCopy(x)"])
+def test_what_an_inplace_op_writes_to_stays_a_fresh_copy(copy):
+    source = f"x = Placeholder() : f32[2,1]\na = {copy}\nb = {copy}\nw = InplaceAdd(a, [0], [[5.0]])\n"
+    source += "later = Abs(b, ^w)\nseen = Abs(x, ^w)\ny = Pack(w, later, seen)"
+    optimized, feeds = regraft.optimize(parse(source), "y").module, {"x": [[1.0], [2.0]]}
+    assert_close(run_tensorflow(optimized, ["y"], feeds, steps=2), run_tensorflow(parse(source), ["y"], feeds, steps=2))
