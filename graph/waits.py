@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from .node import MERGES, PLACEHOLDERS, SWITCHES, Node, Value
 from .op import Effects
-from .order import reachable
 
 REFERENCE_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
-INPLACE_OPS = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
 IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
 
 
@@ -67,25 +65,6 @@ def is_overwritten(node: Node) -> bool:
                 seen.add(reader)
                 pending += reader.outputs
     return False
-
-
-def is_overwritten(node: Node) -> bool:
-    """Whether an Inplace op may write to one of its outputs, which must then be a buffer of its own on every run."""
-    if not node.graph.has(*INPLACE_OPS):
-        return False
-
-    def sharers(source: Node) -> list[Node]:
-        readers = (reader for value in source.outputs for reader in value.readers)
-        return [reader for reader in readers if _shares_buffer(reader, source)]
-
-    return any(sharer.op in INPLACE_OPS for sharer in reachable(sharers(node), sharers))
-
-
-def _shares_buffer(reader: Node, source: Node) -> bool:
-    position = 0 if reader.op in INPLACE_OPS else reader.row.aliases
-    if position is not None:
-        return any(value.node is source for value in reader.inputs[position : position + 1])
-    return reader.op == "IdentityN" or reader.row.effects in (Effects.CONTROL, Effects.CALLS)
 
 
 def is_transparent(node: Node) -> bool:

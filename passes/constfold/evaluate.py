@@ -8,10 +8,10 @@ from ...graph import Node, TensorType, Value, dims, dtypes
 from ...graph.dtypes import Array
 from ...graph.node import ENTERS
 from ...graph.tensor import ArrayTensor, DerivedTensor, Tensor
+from ...graph.unspecified import is_unspecified
 from ...graph.waits import is_overwritten
 from ...graph.wire import MESSAGE_LIMIT
 from ...optimizer.config import Config
-from .unspecified import is_unspecified
 
 SIZE_CAP = 100 * 1024  # a result of this many bytes must be paid for by the inputs that it frees
 MAX_EXPANDED = 64 << 20  # bytes of compact constants that are spelled out in order to compute with them
