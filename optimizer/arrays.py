@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tokenize import TokenError
+from typing import BinaryIO
 
 import numpy as np
 
@@ -33,22 +35,36 @@ def write_arrays(path: Path, arrays: Mapping[str, Array], inputs: Iterable[Path]
     """Whole or not at all, and never over one of `inputs`."""
     refuse_overwrite(path, inputs)
     storable = {name: _storable(name, array) for name, array in arrays.items()}
-    # Not numpy.savez, which takes the keys as keywords: a tensor may be named `file`.
-    with new_file(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in storable.items():
+    with new_file(path) as file:
+        if path.is_char_device():  # it claims to seek and does not, which misleads zipfile
+            with io.BytesIO() as buffer:
+                _write_archive(buffer, storable)
+                file.write(buffer.getvalue())
+        else:
+            _write_archive(file, storable)
+
+
+def _write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
+    """Not with numpy.savez, which takes the keys as keywords: a tensor may be named `file`."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
+    key = name.removesuffix(".npy")
     try:
         with archive.open(name) as member:
             array: Array = np.lib.format.read_array(member, allow_pickle=False)
     except (ValueError, SyntaxError, TokenError, MemoryError) as error:
         pickled = "allow_pickle" in str(error)
         fault = "holds pickled objects, which are never loaded. Store strings as bytes" if pickled else "is no array"
-        raise FormatError(f"{name.removesuffix('.npy')!r} in {path} {fault}.") from None
-    return dtypes.as_array(array)
+        raise FormatError(f"{key!r} in {path} {fault}.") from None
+    try:
+        return dtypes.as_array(array)
+    except UnicodeError:
+        raise FormatError(f"{key!r} in {path} holds text that has no UTF-8 form. Store strings as bytes.") from None
 
 
 def _storable(name: str, array: Array) -> Array:

@@ -14,13 +14,13 @@ from typing import NamedTuple
 from attrs import Factory, define, frozen
 
 from ...graph import Module, Node, TensorType, Value
+from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.inference import Types
 from ...graph.node import MERGES, NEXT_ITERATIONS
 from ...graph.order import forward_sources, reachable, topological
 from ..config import as_names
 from ..runtime.devices import Device, Devices
 from ..runtime.errors import RunError
-from ..runtime.sharing import VARIABLE_OPS
 from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, alive_at, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query, with_ones
 

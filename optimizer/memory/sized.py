@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from attrs import Factory, define
 
 from ...graph import Node, TensorType, dims, dtypes
+from ...graph.dims import Shape
+from ...graph.formats.savers import VARIABLE_OPS
 from ..runtime.devices import Device
-from ..runtime.sharing import VARIABLE_OPS
 from .estimate import Lifetime
 
 ASSUMED_STRING_BYTES = 16
@@ -37,9 +38,15 @@ class Buffer:
 class Container:
     """A TensorArray, a stack, a list or an Optional."""
 
-    element: TensorType | None = None
+    shape: Shape | None = None  # of its elements, as declared
     length: int = 0
-    items: list[Sized] = Factory(lambda: [])
+    items: dict[int, Sized] = Factory(lambda: {})  # the elements that are set
+    latest: tuple[int, ...] | None = None  # the shape of the last one put in
+    whole: Sized | None = None  # holds the bytes of rows that are not among `items`
+    # Of a TensorArray alone:
+    clears: bool = False  # whether reading an element lets go of it
+    shapes: dict[int, tuple[int, ...]] = Factory(lambda: {})  # these outlast the elements
+    gradients: dict[str, Container] = Factory(lambda: {})
 
 
 @define(eq=False)
@@ -67,9 +74,15 @@ def is_settled(found: TensorType) -> bool:
     return found.dtype is not None and (found.static_shape is not None or dtypes.is_handle(found.dtype))
 
 
-def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType]) -> TensorType:
-    """A static type for an output whose size depends on data: about as many elements as the largest input has."""
-    largest = max(inputs, key=lambda item: dims.known(item.size) or 0, default=TensorType(dtypes.FLOAT32, ()))
+def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType], fed_rows: int = 0) -> TensorType:
+    """A static type for an output whose size depends on data: about as many elements as the largest input has.
+
+    An input of the output's own type and rank says more than a larger one. Segments mostly stand for the examples
+    of a batch, so there are no more of them than `fed_rows`.
+    """
+    alike = [item for item in inputs if (item.dtype, item.rank) == (found.dtype, found.rank) and item.tensor is None]
+    candidates = [item for item in alike if item.partial is None] or inputs
+    largest = max(candidates, key=lambda item: dims.known(item.size) or 0, default=TensorType(dtypes.FLOAT32, ()))
     dtype, count = largest.dtype if found.dtype is None else found.dtype, dims.known(largest.size) or 1
     if found.shape is None and node.op in VARIABLE_OPS and node.attrs["shape"] != ():
         found = TensorType(dtype, node.attrs["shape"])
@@ -77,5 +90,7 @@ def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType]) -> Tens
         return TensorType(dtype, largest.static_shape or ())
     known = [dim if isinstance(dim, int) else 1 for dim in found.shape]
     if unknown := [axis for axis, dim in enumerate(found.shape) if not isinstance(dim, int)]:
-        known[unknown[0]] = count if node.op == "Where" else max(1, count // max(1, math.prod(known)))
+        size = count if node.op == "Where" else max(1, count // max(1, math.prod(known)))
+        is_segments = fed_rows and "Segment" in node.op and "Grad" not in node.op
+        known[unknown[0]] = min(size, fed_rows) if is_segments else size
     return TensorType(dtype, tuple(known))

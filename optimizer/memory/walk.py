@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Effects, Graph, Node, TensorType, Value, dtypes
+from ...graph import Effects, Graph, Node, TensorType, Value, dims, dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import ShapeError
+from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.inference import Types, evaluated
 from ...graph.node import SWITCHES
 from ..runtime.devices import Device
@@ -19,14 +20,15 @@ from ..runtime.interpreter import Interpreter, Work, branch_taken, go_round
 from ..runtime.kernels import DEAD, is_true, merge
 from ..runtime.plan import Kind, Loop, Plan, Step
 from ..runtime.planner import Planner, branch_names
-from ..runtime.sharing import PERSISTENT_OPS, VARIABLE_OPS, aliased_input
+from ..runtime.sharing import PERSISTENT_OPS, aliased_input
 from ..runtime.store import Store
 from . import containers
 from .estimate import Lifetime
-from .sized import ASSUMED_STRING_BYTES, Buffer, Clock, Container, Sized, guessed, is_settled, type_bytes
+from .sized import ASSUMED_STRING_BYTES, Buffer, Clock, Sized, guessed, is_settled, type_bytes
 
 ASSUMED_ITERATIONS = 2  # the second holds what the first left, as every later one does
 MAX_REPEATED_STEPS = 30_000  # of all loops and recursions together, so that their lengths do not decide the cost
+MAX_PUSHING_STEPS = 150_000  # the same where loops fill stacks, as for gradients, and so need more with each iteration
 MAX_STEPS = 2_000_000  # calls that fan out can ask for exponential work
 
 UNKNOWN_SIZE = "Where a size depends on data or on an op without a shape rule, it is that of the largest input."
@@ -34,7 +36,7 @@ UNKNOWN_TEXT = f"Each string holds {ASSUMED_STRING_BYTES} bytes."
 UNKNOWN_BRANCH = "Where data decides which branch runs, all of them are counted."
 UNKNOWN_LENGTH = f"A loop whose length depends on data goes round {ASSUMED_ITERATIONS} times."
 CUT_SHORT = "A long loop or a deep recursion needs no more later on than it did at first."
-CONTAINER = "A TensorArray, stack or list keeps all that is put into it until it is popped or dropped."
+UNKNOWN_ELEMENTS = "Where the elements of a TensorArray, stack or list cannot be followed, they are all alike."
 
 
 class Walk(Interpreter):
@@ -46,11 +48,13 @@ class Walk(Interpreter):
         self.flops = Counter[str]()
         self.assumptions: dict[str, dict[str, None]] = {}
         self._fed = fed
+        self._fed_rows = max((dims.known(found.shape[0]) or 0 for found in fed.values() if found.shape), default=0)
         self._clock = Clock()
         self._declared: dict[Graph, Types] = {planner.module.graph: Types(planner.module.graph, fed)}
         self._iterations_done: list[int] = []  # of each Enter/Exit loop that is under way
         self._calls_under_way = Counter[Node]()
         self._repeated_steps = 0
+        self._most_repeated = MAX_REPEATED_STEPS
         self._seen: set[Step] = set()
 
     def through(self, plan: Plan) -> None:
@@ -96,17 +100,16 @@ class Walk(Interpreter):
 
     def _kernel(self, step: Step, inputs: list[Sized], scope: str) -> list[Sized]:
         node, operands = step.node, [value.type for value in inputs]
-        container = self._filled(step, inputs, scope) if containers.uses_container(node) else None
-        outputs: list[Sized] = []
-        for value, found in zip(node.outputs, self._output_types(node, operands, scope), strict=True):
+        types, outputs = self._output_types(node, operands, scope), list[Sized]()
+        of_container = self._container_outputs(step, inputs, scope)
+        for value, found in zip(node.outputs, types, strict=True):
             position = 0 if node.op == "DestroyTemporaryVariable" else aliased_input(node, value.index)
             source = inputs[position] if position is not None and position < len(inputs) else None
-            if dtypes.is_handle(found.dtype) and node.op not in VARIABLE_OPS:
-                outputs.append(Sized(found, None, container or (inputs[0].container if inputs else None)))
-            elif container and (item := containers.taken(node, container, value.index)):
-                outputs.append(item)
+            if value.index in of_container:
+                outputs.append(of_container[value.index])
+            elif dtypes.is_handle(found.dtype) and node.op not in VARIABLE_OPS:
+                outputs.append(Sized(found, None, source.container if source else None))
             else:
-                found = containers.read_type(node, container, found) if container else found
                 found = self._settled(node, found, operands, scope)
                 outputs.append(Sized(found, source.buffer) if source else self._own(step, value, found, inputs, scope))
         if node.row.flops:
@@ -116,6 +119,8 @@ class Walk(Interpreter):
     def _output_types(self, node: Node, inputs: list[TensorType], scope: str) -> Sequence[TensorType]:
         if node.op == "FakeParam":
             return [TensorType(node.attrs["dtype"], (0,))]
+        if node.op == "VariableShape" and (held := inputs[0].content) and held.static_shape is not None:
+            return [TensorType.of_array(np.array(held.static_shape, node.outputs[0].dtype))]
         try:
             if not inputs:
                 if node.graph not in self._declared:
@@ -141,7 +146,7 @@ class Walk(Interpreter):
         if is_settled(found):
             return found
         self.assume(UNKNOWN_SIZE, scope + node.name)
-        return guessed(node, found, inputs)
+        return guessed(node, found, inputs, self._fed_rows)
 
     def _own(self, step: Step, value: Value, found: TensorType, inputs: list[Sized], scope: str) -> Sized:
         """An output that is no alias of an input."""
@@ -180,13 +185,22 @@ class Walk(Interpreter):
             self.assume(UNKNOWN_TEXT, node_name)
         return device.charge(type_bytes(found))
 
-    def _filled(self, step: Step, inputs: list[Sized], scope: str) -> Container:
-        node, container = step.node, containers.container_of(step.node, inputs)
-        if not inputs or container is not inputs[0].container:
-            self.assume(CONTAINER, scope + node.name)
-        copied = containers.copied_input(node, inputs)
-        containers.put(node, container, inputs, copied and self._new(step.device, node.outputs[0], scope, copied.type))
-        return container
+    def _container_outputs(self, step: Step, inputs: list[Sized], scope: str) -> containers.Outputs:
+        node, rule = step.node, containers.rule_for(step.node, inputs)
+        if rule is None:
+            return {}
+        if node.op in containers.PUSHES:
+            self._most_repeated = MAX_PUSHING_STEPS
+        access = containers.Access(
+            node, inputs, lambda port, found: self._new(step.device, node.outputs[port], scope, found)
+        )
+        try:
+            outputs = rule(access)
+        except (LookupError, TypeError, ValueError, OverflowError):  # inputs that the kernel would refuse
+            outputs, access.guessed = {}, True
+        if access.guessed:
+            self.assume(UNKNOWN_ELEMENTS, scope + node.name)
+        return outputs
 
     def _switch(self, step: Step, scope: str, data: Sized, predicate: Sized) -> list[Any]:
         known = None if predicate.shape else _scalar(predicate)
@@ -200,7 +214,7 @@ class Walk(Interpreter):
         if known is None:
             self.assume(UNKNOWN_LENGTH, scope + step.node.name)
             return iteration < ASSUMED_ITERATIONS
-        if is_true(known) and iteration >= ASSUMED_ITERATIONS and self._repeated_steps > MAX_REPEATED_STEPS:
+        if is_true(known) and iteration >= ASSUMED_ITERATIONS and self._repeated_steps > self._most_repeated:
             self.assume(CUT_SHORT, scope + step.node.name)
             return False
         self._repeated_steps += 1  # a While whose functions have no nodes must end too
@@ -209,7 +223,7 @@ class Walk(Interpreter):
     def _iterations(self, plan: Plan, loop: Loop, slots: list[Any], scope: str) -> Work:
         """A loop ends at its LoopCond. One that has none, or ignores it, is cut off here."""
         for iteration in itertools.count():
-            spent = iteration > ASSUMED_ITERATIONS and self._repeated_steps > MAX_REPEATED_STEPS
+            spent = iteration > ASSUMED_ITERATIONS and self._repeated_steps > self._most_repeated
             self._iterations_done.append(iteration)
             yield from self._block(plan, loop.steps, slots, scope)
             self._iterations_done.pop()
@@ -234,7 +248,7 @@ class Walk(Interpreter):
 
     def _call(self, step: Step, arguments: list[Any], scope: str) -> Work:
         node = step.node
-        endless = UNKNOWN_BRANCH in self.assumptions or self._repeated_steps > MAX_REPEATED_STEPS
+        endless = UNKNOWN_BRANCH in self.assumptions or self._repeated_steps > self._most_repeated
         if (self._calls_under_way[node] and endless) or len(self.steps) > MAX_STEPS:
             self.assume(CUT_SHORT, scope + node.name)
             types = [value.type for value in arguments]

@@ -12,6 +12,7 @@ from ...graph.errors import listing
 from .allocators import Allocator, GpuAllocator, cpu_allocator, rounded_for_gpu
 from .errors import RunError
 
+MAX_DEVICES = 1024  # of one kind
 _NAME = re.compile(r"(?:^|/)(?:device:)?(?!job:|replica:|task:)([A-Za-z_]+)(?::(\d{1,9}|\*))?(?=/|$)")
 
 
@@ -46,6 +47,8 @@ class Devices:
     ) -> None:
         """Without `names`, there are as many of each kind as `counts` says, or else one CPU."""
         counts = {"CPU": 1, **(counts or {})}
+        if max(counts.values()) > MAX_DEVICES:
+            raise RunError(f"device_count asks for {max(counts.values()):,} devices. Give at most {MAX_DEVICES:,}.")
         counted = (f"/device:{kind}:{number}" for kind in ("CPU", "GPU") for number in range(counts.get(kind, 0)))
         self.all = [_device(name) for name in dict.fromkeys(names or counted)]
         if not self.all:

@@ -102,7 +102,7 @@ class Interpreter:
             if step.overwritable:
                 returned = kernel(*inputs, out=_reused(step, inputs))
             elif step.stateful:
-                returned = kernel(*inputs, state=NodeState(self._store, scope, step.node.name))
+                returned = kernel(*inputs, state=NodeState(self._store, scope, step.node))
             else:
                 returned = kernel(*inputs)
             return [returned] if type(returned) is np.ndarray else as_outputs(returned)

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from ...graph import Node, Value, dtypes
 from ...graph.dtypes import Array
+from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.ops.state import Holder, Variable, unbox
 from .allocators import Allocator, TrackingAllocator, microseconds
 from .costs import Costs, NodeCost, OutputCost
@@ -16,7 +17,7 @@ from .devices import Device, Devices
 from .kernels import DEAD
 from .ledger import Entry, Ledger, Usage, owner, tensor_bytes
 from .plan import Kind, Step
-from .sharing import PERSISTENT_OPS, VARIABLE_OPS
+from .sharing import PERSISTENT_OPS
 
 PYTHON_NOISE = 8192  # less scratch than this is Python's own objects, not arrays
 # These put arrays of their own making into a container, where no output shows them.
@@ -57,6 +58,7 @@ class Meter:
         self._began = microseconds()
         self._sees_scratch = not tracemalloc.is_tracing()  # someone else's trace is not ours to reset
         self._traced_bytes = 0
+        self._live_before = 0  # on the device of the step that started last
 
     def __enter__(self) -> Self:
         if self._sees_scratch:
@@ -78,6 +80,7 @@ class Meter:
         if self._sees_scratch:
             tracemalloc.reset_peak()
             self._traced_bytes = tracemalloc.get_traced_memory()[0]
+        self._live_before = self._usage[step.device].live_bytes
         self._starts.append(microseconds())
 
     def finished(self, step: Step, scope: str, inputs: list[Any], outputs: list[Any]) -> None:
@@ -89,6 +92,10 @@ class Meter:
         entries = [self._charge(step, outputs, port, allocator) for port in range(len(outputs))]
         if step.node.op in FILLING_OPS:
             self._charge_contents([*inputs, *outputs], allocator, usage)
+        elif step.node.op == "TensorArrayWriteV3":  # a gradient keeps a sum, not what it was given
+            self._ledger.enter(unbox(inputs[0]).values[inputs[1].item()], allocator, usage)
+        if step.kind is Kind.KERNEL:  # what it took out of a container was still there as it made its outputs
+            usage.peak_bytes = max(usage.peak_bytes, self._live_before + allocator.sizes().total)
         name, op = scope + step.node.name, step.node.op
         if step.kind is Kind.TRANSFER:
             name, op = scope + step.node.outputs[step.port].name, "Transfer"

@@ -12,12 +12,13 @@ from .ordering import by_priority
 from .sharing import Sharing
 
 _WORLD = "world"  # what a writer without a handle writes to: the terminal, say
+_GENERATORS = "generators"  # those in functions, which their callers share
 Accesses = dict[Hashable, bool]  # for each piece of state, whether it is written
 
 
 def accesses(node: Node, sharing: Sharing) -> Accesses:
     """A value that shares a reference variable's buffer shows later writes, so using it is a read too."""
-    writes = not node.row.pure and bool(node.effects & (Effects.WRITES | Effects.UNKNOWN))
+    writes = _writes(node)
     found: Accesses = {}
     for value in node.inputs:
         origin = sharing.origin(value)
@@ -26,13 +27,20 @@ def accesses(node: Node, sharing: Sharing) -> Accesses:
             found[_identity(origin)] = written or found.get(_identity(origin), False)
     if writes and not any(found.values()):
         found[_WORLD] = True
+    if _calls_for_draws(node):
+        found[_GENERATORS] = True
     return found
+
+
+def may_race(node: Node) -> bool:
+    """Whether its place in the order may change what another node gives."""
+    return _writes(node) or _calls_for_draws(node)
 
 
 def settle(sources: list[list[int]], touched: Mapping[int, Accesses]) -> None:
     """Add to each task's `sources` whatever must go before it for the sake of the state that both touch."""
-    writers = {task for task, own in touched.items() if any(own.values())}
-    if not writers:
+    writers = {task for task, own in touched.items() if any(own[state] for state in own if state != _GENERATORS)}
+    if not any(any(own.values()) for own in touched.values()):
         return
     last_write: dict[Hashable, int] = {}
     reads: dict[Hashable, list[int]] = {}
@@ -46,6 +54,14 @@ def settle(sources: list[list[int]], touched: Mapping[int, Accesses]) -> None:
                 last_write[state] = task
             else:
                 reads.setdefault(state, []).append(task)
+
+
+def _writes(node: Node) -> bool:
+    return not node.row.pure and bool(node.effects & (Effects.WRITES | Effects.UNKNOWN))
+
+
+def _calls_for_draws(node: Node) -> bool:
+    return node.row.effects is Effects.CALLS and Effects.RANDOM in node.effects
 
 
 def _identity(origin: Value) -> Hashable:

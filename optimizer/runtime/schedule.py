@@ -94,7 +94,7 @@ class Schedule:
 
     def _state_accesses(self) -> dict[Task, races.Accesses]:
         touched: dict[Task, races.Accesses] = {}
-        if all(node.row.pure or not node.effects & (Effects.WRITES | Effects.UNKNOWN) for node in self.frames):
+        if not any(map(races.may_race, self.frames)):
             return touched
         for node, frame in self.frames.items():
             if own := races.accesses(node, self.sharing):

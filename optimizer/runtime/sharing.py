@@ -10,7 +10,6 @@ from .selection import Selection
 
 _HARMLESS = (Effects.NONE, Effects.RAISES, Effects.RANDOM)  # such a kernel keeps no array that it is given or gives
 PERSISTENT_OPS = frozenset({"Const", "ReadVariableOp"})  # their output is a buffer that outlives the run
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 
 
 def aliased_input(node: Node, port: int) -> int | None:

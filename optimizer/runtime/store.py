@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +20,8 @@ from .ledger import owner
 
 K = TypeVar("K")
 T = TypeVar("T")
+# For comparing two runs, an op without a seed is given this one. Each call then draws as an inlined copy would.
+STAND_IN_SEED = 1
 
 
 class Store:
@@ -28,15 +30,15 @@ class Store:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._shared: dict[tuple[str, str], Any] = {}
-        self._private: dict[str, Any] = {}
+        self._private: dict[Hashable, Any] = {}
         self._constants: dict[tuple[str, str, Tensor], Array] = {}
         self.lock = threading.RLock()
 
     def shared(self, container: str, name: str, create: Callable[[], T]) -> T:
         return self._made_once(self._shared, (container, name), create)
 
-    def private(self, owner: str, create: Callable[[], T]) -> T:
-        return self._made_once(self._private, owner, create)
+    def private(self, key: Hashable, create: Callable[[], T]) -> T:
+        return self._made_once(self._private, key, create)
 
     def constant(self, node: Node) -> Array:
         """A Const's value, spelled out once, read-only, in a buffer of its own."""
@@ -71,17 +73,24 @@ class Store:
 
 @frozen
 class NodeState:
-    """The store as one node sees it. `scope` names the calls that led to it: each has its own random generators."""
+    """The store as one node sees it. `scope` names the calls that led to it."""
 
     _store: Store
     _scope: str
-    node_name: str
+    _node: Node
+
+    @property
+    def node_name(self) -> str:
+        return self._node.name
 
     def shared(self, container: str, name: str, create: Callable[[], T]) -> T:
         return self._store.shared(container, name, create)
 
     def private(self, create: Callable[[], T]) -> T:
-        return self._store.private(self._scope + self.node_name, create)
+        """All the calls of a function share its nodes' state, as in TensorFlow."""
+        node = self._node
+        is_stand_in = node.attrs.get("seed") == STAND_IN_SEED and node.attrs.get("seed2") == 0
+        return self._store.private(self._scope + node.name if is_stand_in else (node.graph.name, node.name), create)
 
     def read_asset(self, path: bytes) -> bytes:
         asset = self._store.module.assets.get(os.fsdecode(path))

@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from ...graph import Graph, Module, Node, wire
 from ...graph.errors import listing
+from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.order import reachable
 from ...graph.tensor import Tensor
 from ...optimizer.hooks import Context, Pass
@@ -14,7 +15,7 @@ from ..function.library import Library
 from ..pruning import pruning
 from .flows import Flow, Flows
 from .rewrite import make_constant
-from .saver import VARIABLE_OPS, Stored, flatten, leave_saver, saver_names, stored_values
+from .saver import Stored, flatten, leave_saver, saver_names, stored_values
 
 # What a GraphDef holds besides its constants' values is allowed this much, in all and for each node.
 SPARE_BYTES, NODE_BYTES = 64 * 2**20, 1024

@@ -10,11 +10,12 @@ from operator import attrgetter
 from attrs import Factory, define
 
 from ...graph import Function, Module, Node, Value, dtypes
+from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.function import has_lasting_effects
 from ...graph.node import FRAME_OPS, MERGES
 from ..function.library import Library
 from ..function.sites import Site
-from .saver import VARIABLE_OPS, Stored
+from .saver import Stored
 
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 QUERIES = ("VarIsInitializedOp", "IsVariableInitialized", "VariableShape", "DisableCopyOnRead")

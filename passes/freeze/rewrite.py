@@ -10,12 +10,13 @@ import numpy as np
 from ...graph import Function, Node, TensorType, Value, edits, schema
 from ...graph.attributes import Attrs, encode
 from ...graph.builder import constant_attrs
+from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.inference import either
 from ...graph.signature import Argument
 from ...graph.waits import anchor
 from ..function.sites import with_values
 from .flows import QUERIES, READS, Flow
-from .saver import VARIABLE_OPS, Stored
+from .saver import Stored
 
 _OF_A_HANDLE = ("_handle_dtypes", "_handle_shapes", "_resource_arg_unique_id", "_gradient_op_type")
 Retyped = Mapping[Value, TensorType]

@@ -11,6 +11,7 @@ from attrs import frozen
 from ...graph import Error, Graph, Module, Node, Value, dtypes
 from ...graph.analysis.barriers import Barriers
 from ...graph.builder import constant_attrs
+from ...graph.formats.savers import ASSIGNS, VARIABLE_OPS
 from ...graph.formats.slices import SlicedTensor
 from ...graph.function import change_preserved
 from ...graph.graph import split_name
@@ -19,9 +20,6 @@ from ...graph.order import reachable, topological
 from ...graph.tensor import DerivedTensor, Tensor
 from ..function.inline import inline_calls
 from ..function.library import RESTORES, SAVES, Library
-
-VARIABLE_OPS = ("VarHandleOp", "VariableV2", "Variable")
-_ASSIGNS = ("Assign", "AssignVariableOp")
 
 
 @frozen
@@ -51,7 +49,7 @@ def stored_values(module: Module, kept: Collection[Node]) -> dict[Node, Stored]:
     found: dict[Node, Stored] = {}
     entries: dict[Node, list[tuple[str, bytes]]] = {}
     for assign in _restoring(module):
-        if assign.op not in _ASSIGNS or assign in kept or assign.is_read:
+        if assign.op not in ASSIGNS or assign in kept or assign.is_read:
             continue
         variable, value = (_origin(source, ("Identity",)) for source in assign.inputs)
         if variable.op in VARIABLE_OPS and value.op in RESTORES:

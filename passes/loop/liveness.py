@@ -6,11 +6,9 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import filterfalse
 
 from ...graph import Effects, Graph, Node, Value
+from ...graph.function import has_lasting_effects
 from ...graph.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES
 from ...graph.order import reachable, topological
-
-# These must happen even when nothing uses what they give.
-_LASTING = Effects.WRITES | Effects.RAISES | Effects.UNKNOWN
 
 
 class Dead:
@@ -49,7 +47,7 @@ class EffectsBehind:
         """With `cut`, as it will be once nothing reads those values. The bits mean the same either way."""
         self._cut = cut
         impure = [node for op, nodes in graph.by_op.items() if not graph.module.row(op).pure for node in nodes]
-        lasting = [node for node in impure if node.effects & _LASTING and node not in dead]
+        lasting = [node for node in impure if has_lasting_effects(node) and node not in dead]
         # A fed value stands for itself: what is behind it runs only when it is not fed after all.
         fed = [value for name in graph.preserved for value in graph[name].outputs if value.fed]
         self._items: list[Node | Value] = [*lasting, *fed]

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -36,6 +37,10 @@ def test_steps_follow_init_and_outputs_keep_their_names(run, options):
     assert got == {"y:0": [-3, -6], "file": [3, 6], "words": [b"a", b"bc"], "half": [1, 2]}
 
 
+def test_the_output_can_be_thrown_away(run):
+    assert run(f"--fetch words -o {os.devnull}") == 0
+
+
 def test_watches_statistics_and_the_trace(run, tmp_path, capsys):
     assert run("--inputs in.npz --init init --fetch y --steps 2 --watch file --stats s.json --trace t.json") == 0
     assert capsys.readouterr().out.splitlines()[:2] == ["file:0 = float32[2] 1.0 2.0", "file:0 = float32[2] 2.0 4.0"]
@@ -55,6 +60,7 @@ def test_watches_statistics_and_the_trace(run, tmp_path, capsys):
         ("--inputs missing.npz", "Cannot read missing.npz"),
         ("--inputs model.pb", "not an .npz file"),
         ("--inputs pickled.npz", "'x' in pickled.npz holds pickled objects"),
+        ("--inputs text.npz", "'x' in text.npz holds text that has no UTF-8 form"),
         ("--inputs in.npz --fetch words --stats in.npz", "would change the input"),
         ("--fetch words --trace model.pb", "would change the input"),
         ("--fetch words --stats out.npz", "Two outputs"),
@@ -63,6 +69,7 @@ def test_watches_statistics_and_the_trace(run, tmp_path, capsys):
 )
 def test_bad_input_is_told_and_nothing_is_written(run, tmp_path, capsys, options, complaint):
     np.savez("pickled.npz", x=np.array([{}], object))
+    np.savez("text.npz", x=np.array(["\ud800"]))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert run(f"{options} -o out.npz") == FAILED
     assert complaint in capsys.readouterr().err

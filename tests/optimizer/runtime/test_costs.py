@@ -51,6 +51,15 @@ def test_the_cost_graph(placement, devices, models):
     assert all(0 <= node.compute_cost <= wall for node in nodes.values())
 
 
+def test_a_config_that_only_asks_for_a_cost_model_measures_the_optimized_graph():
+    executor = Executor(product(), Config(build_cost_model=1), CPUS)
+    assert executor.run("y:0", targets="y_neg").tolist() == [[5], [-1]]
+    assert [list(model) for model in executor.cost_models.values()] == [["y"], ["y_neg"]]
+    y, y_neg = (cost.outputs[0] for cost in costs(executor).values())
+    assert (y.size, y.shape, y_neg.size, y_neg.shape) == (8, (2, 1), 8, (2, 1))
+    assert 0 < y.allocation_id < y_neg.allocation_id
+
+
 def test_ids_are_distinct_though_the_allocator_was_in_use_before():
     allocators.reset_cpu_allocator()
     allocators.cpu_allocator().allocate(64, 100)

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from regraft import Config, Error, Executor
+from regraft import Config, Error, Executor, optimize
 from regraft.graph.extent import Extent
 from regraft.optimizer.runtime.store import NodeState, Store
 from regraft.testing import render
@@ -177,10 +177,41 @@ def test_only_assets_can_be_read(tmp_path):
     module, secret = parse(SMALL), tmp_path / "secret"
     secret.write_text("hidden")
     module.assets = {"words.txt": Extent.of(b"a\nb")}
-    state = NodeState(Store(module), "", "reader")
+    state = NodeState(Store(module), "", module.graph["a"])
     assert state.read_asset(b"words.txt") == b"a\nb"
     with pytest.raises(Error, match="not one of the model's assets"):
         state.read_asset(bytes(secret))
+
+
+DRAW = """
+    def draw(k: f32) {
+        r = RandomUniform([2], dtype=f32, seed=7, seed2=2)
+        return r
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "draw(1.0{})",
+        "StatefulPartitionedCall(1.0{}, f=@draw, Tout=[f32])",
+        "If(true, 1.0{}, then_branch=@draw, else_branch=@draw, Tout=[f32])",
+    ],
+)
+def test_the_callers_of_a_function_share_its_generator(call):
+    module = parse(f"{DRAW}\na = {call.format('')}\nb = {call.format(', ^a')}")
+    assert_close(Executor(module).run(["a", "b"]), run_tensorflow(module, ["a", "b"]))
+
+
+def test_calls_without_a_seed_can_be_verified_against_their_inlined_copies():
+    source = DRAW.replace(", seed=7, seed2=2", "") + "a = draw(1.0)\nb = draw(2.0)"
+    assert not optimize(parse(source), ["a", "b"], verify=True).module.functions
+
+
+def test_a_count_of_devices_has_a_limit():
+    with pytest.raises(Error, match="2,000,000,000 devices"):
+        Executor(parse(SMALL), Config(device_count={"CPU": 2 * 10**9}))
 
 
 def test_a_seeded_generator_goes_on_from_run_to_run():
