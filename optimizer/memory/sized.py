@@ -77,8 +77,7 @@ def is_settled(found: TensorType) -> bool:
 def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType], fed_rows: int = 0) -> TensorType:
     """A static type for an output whose size depends on data: about as many elements as the largest input has.
 
-    An input of the output's own type and rank says more than a larger one. Segments mostly stand for the examples
-    of a batch, so there are no more of them than `fed_rows`.
+    An input of the output's own type and rank says more than a larger one. `fed_rows` is the longest feed's.
     """
     alike = [item for item in inputs if (item.dtype, item.rank) == (found.dtype, found.rank) and item.tensor is None]
     candidates = [item for item in alike if item.partial is None] or inputs
@@ -91,6 +90,14 @@ def guessed(node: Node, found: TensorType, inputs: Sequence[TensorType], fed_row
     known = [dim if isinstance(dim, int) else 1 for dim in found.shape]
     if unknown := [axis for axis, dim in enumerate(found.shape) if not isinstance(dim, int)]:
         size = count if node.op == "Where" else max(1, count // max(1, math.prod(known)))
-        is_segments = fed_rows and "Segment" in node.op and "Grad" not in node.op
-        known[unknown[0]] = min(size, fed_rows) if is_segments else size
+        known[unknown[0]] = min([size, *_limits(node, inputs, fed_rows)])
     return TensorType(dtype, tuple(known))
+
+
+def _limits(node: Node, inputs: Sequence[TensorType], fed_rows: int) -> list[int]:
+    """On the rows of an op that thins its input out. Later layers multiply any excess."""
+    if node.op.startswith("NonMaxSuppression") and len(inputs) > 2:
+        asked = [size for size in inputs[2].elements or () if isinstance(size, int) and size >= 0]
+        return [*(inputs[0].static_shape or ())[:1], *asked]
+    # Segments mostly stand for the examples of a batch.
+    return [fed_rows] if fed_rows and "Segment" in node.op and "Grad" not in node.op else []
