@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .errors import FormatError
+from .errors import GraphError
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
@@ -86,7 +86,7 @@ def from_number(number: int) -> DType | None:
 def to_number(dtype: DType) -> int:
     number = _NATIVE_NUMBERS.get(dtype) or _EXTENDED_NUMBERS.get(dtype.name)
     if number is None:
-        raise FormatError(f"TensorFlow has no element type {dtype}")
+        raise GraphError(f"TensorFlow has no element type {dtype}")
     return number
 
 

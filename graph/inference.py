@@ -18,6 +18,7 @@ from .node import EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, Node, Value
 from .op import Effects
 from .order import reachable, topological
 from .tensor_type import MAX_ELEMENTS, TensorType
+from .unspecified import is_unspecified
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -273,6 +274,8 @@ def evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> 
         return found
     arrays = [array for item in inputs if (array := item.constant) is not None]
     try:
+        if is_unspecified(node, arrays):
+            return found
         outputs = node.row.compute(arrays, node.attrs)
     except Exception:  # then it fails at run time too, if it runs
         return found

@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 
 from . import edits, schema, wire
 from .attributes import Attrs
+from .errors import GraphError
 from .extent import Extent
 from .function import Function
 from .graph import Graph, output
@@ -201,7 +202,11 @@ def _copy_graph(graph: Graph, into: Graph) -> Graph:
         row = into.module.row(node.op)
         attrs = node.attrs if node.attrs.defaults == row.defaults else Attrs(node.attrs.stored, row.defaults)
         twins[node] = twin = into.make(node.name, row, attrs, node.device, node.extra)
-        output(twin, max(len(node.outputs) - 1, 0))
+        last = max(len(node.outputs) - 1, 0)
+        if output(twin, last) is None and node.outputs and node.outputs[last].readers:
+            raise GraphError(
+                f"Output {last} of {node!r} is read, but its op has fewer. Give the Op outputs={last + 1}."
+            )
     for node, twin in twins.items():
         twin.inputs = tuple([twins[value.node].outputs[value.index] for value in node.inputs])
         twin.controls = {twins[source]: count for source, count in node.controls.items()} or twin.controls

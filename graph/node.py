@@ -149,11 +149,12 @@ class Value:
 
     @property
     def dtype(self) -> DType | None:
-        """None only where an op is unknown."""
+        """Of an op without a signature, its shape rule or its readers tell. None if neither does."""
         node = self.node
         if signature := node.row.signature:
             return signature.output_dtypes(node.attrs)[self.index]
-        return self.type.dtype
+        dtype = self.type.dtype
+        return self._dtype_as_read() if dtype is None else dtype
 
     @property
     def type(self) -> TensorType:
@@ -182,6 +183,13 @@ class Value:
         if signature is None or not signature.gives_references:
             return False
         return signature.output_arguments(self.node.attrs)[self.index].is_reference
+
+    def _dtype_as_read(self) -> DType | None:
+        for reader, position in self._uses():
+            taken = reader.row.signature.input_dtypes(reader.attrs) if reader.row.signature else []
+            if position < len(taken) and taken[position] is not None:
+                return taken[position]
+        return None
 
     def _uses(self) -> Iterator[Use]:
         for reader, count in self.readers.items():

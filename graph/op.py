@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -60,7 +61,7 @@ class Op:
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "pure", self.effects is Effects.NONE)
         takes_functions = self.signature is None or any("func" in kind for kind in self.signature.kinds.values())
-        object.__setattr__(self, "may_call", self.effects is Effects.CALLS or (takes_functions and not self.pure))
+        object.__setattr__(self, "may_call", self.effects is Effects.CALLS or takes_functions)
 
     @property
     def known(self) -> bool:
@@ -85,9 +86,11 @@ class Op:
     def bind(self, function: Callable[..., Any], attrs: Attrs, **extra: Any) -> Callable[..., Any]:
         """One of this row's functions for a node with these attributes. It then takes the node's inputs, flat."""
         named = keywords(function)
-        options = {name: attrs[name] for name in named if name in attrs}
-        options.update((name, value) for name, value in extra.items() if name in named)
         signature = self.signature
+        others = _other_parameters(function, len(signature.inputs) if signature else 0)
+        wanted = [name for name in attrs if not name.startswith("_")] if others is None else (*others, *named)
+        options = {name: attrs[name] for name in wanted if name in attrs}
+        options.update((name, value) for name, value in extra.items() if name in named)
         if signature and signature.has_input_lists:
             return lambda *inputs, **more: function(*signature.grouped(inputs, attrs), **options, **more)
         return (lambda *inputs, **more: function(*inputs, **options, **more)) if options else function
@@ -121,15 +124,27 @@ def results(returned: Any) -> list[Array]:
 @cache
 def keywords(function: Callable[..., Any]) -> tuple[str, ...]:
     """The names of a function's keyword-only parameters."""
-    if code := getattr(function, "__code__", None):  # many times quicker than `inspect`
-        return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    import inspect
+    return tuple(parameter.name for parameter in _parameters(function) if parameter.kind is parameter.KEYWORD_ONLY)
 
+
+@cache
+def _other_parameters(function: Callable[..., Any], inputs: int) -> tuple[str, ...] | None:
+    """The names that follow so many inputs and can be given by keyword too. None if it takes any keyword."""
+    parameters = _parameters(function)
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return None
+    return tuple(item.name for item in parameters[inputs:] if item.kind is item.POSITIONAL_OR_KEYWORD)
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> tuple[inspect.Parameter, ...]:
+    # NumPy's own functions take keywords, such as `dtype` and `out`, that do not mean what an op's do.
+    if isinstance(function, np.ufunc):
+        return ()
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return tuple(inspect.signature(function).parameters.values())
     except ValueError:
         return ()
-    return tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY)
 
 
 def _retyped(found: TensorType, dtype: Any) -> TensorType:

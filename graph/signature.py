@@ -77,9 +77,6 @@ class Signature:
             inputs, outputs, kinds, defaults, next(lists), next(lists), any(a.is_reference for a in outputs), op_def
         )
 
-    def input_count(self, attrs: Attrs) -> int:
-        return sum(a.length(attrs) for a in self.inputs) if self.has_input_lists else len(self.inputs)
-
     def output_count(self, attrs: Attrs) -> int:
         return sum(a.length(attrs) for a in self.outputs) if self.has_output_lists else len(self.outputs)
 

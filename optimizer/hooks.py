@@ -79,7 +79,8 @@ class Pass:
 
     def run(self, graph: Graph, context: Context) -> None:
         function: Any = self.function
-        wants_context = len(inspect.signature(function).parameters) > 1
+        parameters = inspect.signature(function).parameters.values()
+        wants_context = sum(item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD) for item in parameters) > 1
         function(graph, *([context] if wants_context else []))
 
 

@@ -46,7 +46,7 @@ def resolve(
         fed = [*(fed or ()), *(module.graph.value(name) for s in signatures for name in _names(s.inputs))]
     guessed = not wanted
     if guessed:
-        wanted = [item for node in free_ends(module) for item in (node.outputs or [node])]
+        wanted = guess_ends(module)
     return Interface(
         tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Value))),
         tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Node))),
@@ -54,6 +54,19 @@ def resolve(
         keep_all,
         guessed and not keep_all,
     )
+
+
+def guess_ends(module: Module) -> list[Value | Node]:
+    """The graph's ends. Those that are no result, being inside a loop or a conditional's unused pivot, are targets."""
+
+    def is_result(node: Node) -> bool:
+        match node.outputs:
+            case [Value("Identity", [Value("Switch", [data, predicate])])] if data is predicate:
+                return False
+            case _:
+                return bool(node.outputs) and not module.graph.frames.of_outputs(node)
+
+    return [item for node in free_ends(module) for item in (node.outputs if is_result(node) else [node])]
 
 
 def marked(graph: Graph) -> Interface:
@@ -71,7 +84,7 @@ def hold(module: Module, interface: Interface) -> None:
     release(graph)
     for name in interface.fetches:
         value = graph.value(name)
-        if not interface.guessed and graph.frames.of_outputs(value.node):
+        if graph.frames.of_outputs(value.node):
             raise GraphError(f"{name!r} is inside a loop, so it cannot be fetched. Fetch the loop's Exit instead.")
         graph.preserve(value.node, [value.index])
     for name in interface.targets:

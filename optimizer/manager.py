@@ -6,7 +6,7 @@ import time
 
 from attrs import define
 
-from ..graph import Module, Node
+from ..graph import Graph, Module, Node
 from ..graph.errors import FormatError, listing
 from ..graph.verify import verify, verify_nodes
 from .config import Config
@@ -123,11 +123,12 @@ class PassManager:
         module, context = self.module, self.contexts[item]
         module.journal.pass_name = item.name
         module.forget_effects()
-        item.run(module.graph, context)
-        module.journal.commit()
-        for graph in module.graphs()[1:]:
-            item.run(graph, context)
-            module.journal.commit()
+        _run_on(module.graph, item, context)
+        graphs = module.graphs()
+        spared = set[str]() if item.final else _differentiated(graphs)
+        for graph in graphs[1:]:
+            if graph.name not in spared:
+                _run_on(graph, item, context)
         for graph in module.graphs():
             graph.unplaced.clear()
             graph.frames.clear()
@@ -164,3 +165,19 @@ class PassManager:
         if self.config.fail_on_optimizer_errors:
             raise PluginError(sentence) from cause
         self.faults.append(sentence)
+
+
+def _run_on(graph: Graph, item: Pass, context: Context) -> None:
+    """Nodes that were built and never used go again, and are no change."""
+    journal, start = graph.journal, graph.journal.position
+    item.run(graph, context)
+    if graph.unplaced and graph.unplaced.issuperset(journal.touched(start)):
+        journal.rollback(start)
+    graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
+    journal.commit()
+
+
+def _differentiated(graphs: list[Graph]) -> set[str]:
+    """The functions whose gradients are taken at run time. A rewrite keeps values, and need not keep gradients."""
+    names = [name for graph in graphs for node in graph.find("SymbolicGradient") for name in node.callees()]
+    return {function.name for function in graphs[0].module.called(names)}

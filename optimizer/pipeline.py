@@ -9,8 +9,9 @@ from typing import Any
 from attrs import asdict, evolve
 
 from ..graph import Module, Node, endpoints
-from ..graph.errors import listing, suggestion
+from ..graph.errors import GraphError, listing, suggestion
 from ..graph.formats import Form
+from ..graph.node import PLACEHOLDERS
 from ..graph.order import reachable
 from ..graph.tidy import tidy
 from .config import Config, ConfigError, as_names
@@ -58,7 +59,7 @@ def optimize(
         freeze=freeze,
         runtime=runtime,
         config=config or Config(),
-        verify=verify is not False,
+        verify=isinstance(verify, Mapping) or bool(verify),
         inputs=verify if isinstance(verify, Mapping) else None,
         rtol=rtol,
         atol=atol,
@@ -111,7 +112,7 @@ class Job:
         if request.pins or request.cuts or request.renames:
             from .surgery import operate
 
-            request = operate(module, request, notes)
+            request = self.request = operate(module, request, notes)
         feeds = None if request.feeds is None else list(request.feeds)
         interface = resolve(module, request.fetches, request.targets, feeds, request.keep_all)
         if interface.guessed:
@@ -148,6 +149,7 @@ class Job:
     def _run_passes(self, interface: Interface) -> None:
         module, manager, form = self.module, self.manager, self.request.form
         self._watch(interface)
+        inputs = [node.name for node in module.graph.find(*sorted(PLACEHOLDERS)) if interface.feeds is None]
         manager.notes += narrow_signatures(module, interface)
         manager.run_early("freeze")
         if form is Form.GRAPH_DEF and module.checkpoint:
@@ -155,6 +157,10 @@ class Job:
         settle(module, interface, form)
         manager.run()
         tidy(module)
+        if gone := [name for name in inputs if name not in module.graph]:
+            manager.notes.append(
+                f"These inputs are not needed, and are gone unless --feed names them: {listing(gone)}."
+            )
         self._watch(interface)
 
     def _run_checked(self, interface: Interface) -> None:
@@ -164,6 +170,9 @@ class Job:
             return
         from . import equivalence
 
+        for name in request.inputs or ():
+            if not (value := endpoints.find_input(module, name)).fed and value.op not in PLACEHOLDERS:
+                raise GraphError(f"The inputs to verify with hold {name!r}, which is no feed. Add --feed for it.")
         start, trials = module.journal.position, equivalence.plan_trials(module, interface, request.inputs)
         self._run_passes(interface)
         lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)

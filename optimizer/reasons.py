@@ -61,7 +61,7 @@ class Reasons:
         if node.graph.name and node.preserved:
             role = {"_Arg": "an argument", "_Retval": "a result"}.get(node.op, "a control output")
             yield f"It is preserved as {role} of its function."
-        if DO_NOT_REMOVE in node.attrs.stored:
+        if DO_NOT_REMOVE in node.attrs.stored and not node.graph.name:
             yield f"It is preserved by its attribute {DO_NOT_REMOVE}."
         if self._keep_all and not node.graph.name:
             yield "It is preserved by --keep-all."

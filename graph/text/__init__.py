@@ -1,4 +1,4 @@
-"""The text form that tests and diffs use: one line per node. docs/text-form.md describes it."""
+"""The text form that tests and diffs use: one line per node. docs/plugins.md describes it."""
 
 from .parser import parse
 from .printer import render, render_node

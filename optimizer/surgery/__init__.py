@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
 from ...graph import Module, Node, Value, endpoints
 from ...graph.errors import GraphError
-from ...graph.formats.savers import free_ends
+from ...graph.formats import Form
 from ...graph.order import forward_sources, reachable
+from ..interface import guess_ends
 from ..request import Request
 from .inputs import cut, pin
-from .renaming import rename
+from .renaming import is_key, rename_key, rename_tensor
+from .signatures import offered
 
 
 def operate(module: Module, request: Request, notes: list[str]) -> Request:
@@ -29,32 +31,63 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     cuts = [(endpoints.find_input(module, name), shape) for name, shape in request.cuts.items()]
     if not (wanted or targets or endpoints.public_signatures(module)):
         # Found now, since what fed a cut is about to look like an end.
-        wanted = [item for node in free_ends(module) for item in (node.outputs or [node])]
+        wanted = guess_ends(module)
         if not request.keep_all:
             notes.append(endpoints.ends_note([item.name for item in wanted]))
     elif cuts:
         _check_nothing_is_stranded([*(i if isinstance(i, Node) else i.node for i in wanted), *targets], cuts)
+    changed = [value for value, _ in (*pins, *cuts)]
+    _check_ports_keep_their_names(
+        changed, [*(wanted or offered(module, "outputs")), *(value for value in fed if value not in changed)]
+    )
 
-    for value, constant in pins:
-        pin(value, constant)
-    made = {cut(value, notes): shape for value, shape in cuts}
+    for value, given in pins:
+        constant = pin(value, given)
+        wanted = [constant if item is value else item for item in wanted]
+    made = {name: cut(value, notes) for name, (value, _) in zip(request.cuts, cuts, strict=True)}
     if request.feeds is not None:
-        fed = {value: shape for value, shape in fed.items() if value not in dict(cuts) or value in made}
-        fed |= {value: None for value in made if value not in fed}
-    ends = {item if isinstance(item, Node) else item.node for item in (*wanted, *targets, *fed)}
+        placeholders = dict(zip((value for value, _ in cuts), made.values(), strict=True))
+        fed = dict.fromkeys(made.values()) | {placeholders.get(value, value): shape for value, shape in fed.items()}
     for old, new in request.renames.items():
-        before, after = rename(module, old, new, None if request.keep_all else ends)
-        wanted = [after if after and item is before else item for item in wanted]
+        is_input = is_key(module, old, "inputs")
+        # A GraphDef has no signatures, so there the tensor behind a key takes the name.
+        if (is_input or is_key(module, old, "outputs")) and request.form is not Form.GRAPH_DEF:
+            rename_key(module, old, new)
+            continue
+        before = endpoints.find_input(module, old) if is_input else endpoints.find_output(module, old)
+        after = rename_tensor(before, old, new, None if request.keep_all else {*wanted, *targets, *fed})
+        wanted = [after if item is before else item for item in wanted]
+        if isinstance(after, Value):
+            fed = {after if value is before else value: shape for value, shape in fed.items()}
     module.journal.pass_name = ""
+
+    new_names = {**request.renames, **{name: _name(value) for name, value in made.items()}}
+    inputs = {
+        new_names.get(key, key): array for key, array in (request.inputs or {}).items() if key not in request.pins
+    }
     return evolve(
         request,
-        fetches=tuple(
-            f"^{item.name}" if isinstance(item, Node) else f"{item.node.name}:{item.index}" for item in wanted
-        ),
-        targets=tuple(f"^{node.name}" for node in targets),
-        cuts={f"{value.node.name}:0": shape for value, shape in made.items()},
-        feeds=None if request.feeds is None else {f"{v.node.name}:{v.index}": shape for v, shape in fed.items()},
+        fetches=tuple(map(_name, wanted)),
+        targets=tuple(map(_name, targets)),
+        cuts={_name(made[name]): shape for name, shape in request.cuts.items()},
+        feeds=None if request.feeds is None else {_name(value): shape for value, shape in fed.items()},
+        inputs=None if request.inputs is None else inputs,
     )
+
+
+def _name(item: Value | Node) -> str:
+    """In full, so that it is not taken for a signature's key."""
+    return f"^{item.name}" if isinstance(item, Node) else f"{item.node.name}:{item.index}"
+
+
+def _check_ports_keep_their_names(changed: Sequence[Value], named: Iterable[Value | Node]) -> None:
+    """A node of its own stands in for one port of several. For port 0, it takes the name that the others go by."""
+    for item in named:
+        for value in changed:
+            if isinstance(item, Value) and item.index and item.node is value.node and value.index in (0, item.index):
+                raise GraphError(
+                    f"Setting or cutting {value.name!r} would lose the name {item.name!r}, which must stay."
+                )
 
 
 def _check_each_is_named_once(module: Module, request: Request) -> None:

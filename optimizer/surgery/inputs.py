@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 import numpy as np
 
-from ...graph import Value, attributes, dims, dtypes, endpoints, schema
+from ...graph import Node, Value, attributes, dims, dtypes, endpoints, schema
 from ...graph.attributes import Attrs
 from ...graph.builder import constant_attrs
 from ...graph.dtypes import Array, DType
 from ...graph.errors import GraphError
-from ...graph.order import reachable
+from ...graph.node import ENTERS, EXITS, MERGES, SWITCHES
+from ...graph.order import forward_sources, reachable
+from ...graph.waits import anchor
 from .signatures import edit_signatures, keys_of, needed_by
 
 
-def pin(value: Value, given: Any) -> None:
+def pin(value: Value, given: Any) -> Value:
     """Make the tensor a constant. A str is read as it would be typed: `false`, `0.5`, `[1, 2]`, or a string's text."""
     module = value.node.graph.module
 
@@ -27,8 +30,12 @@ def pin(value: Value, given: Any) -> None:
 
     array = _converted(value, given, _dtype(value, "set"))
     edit_signatures(module, withdraw)
-    _supplant(value, "Const", constant_attrs(value.node, array))
-    module.journal.commit("set", value.node)
+    branch = _branch_of(value.node)
+    constant = _supplant(value, "Const", constant_attrs(value.node, array))
+    if branch:  # or else it would be live whichever branch is taken
+        module.graph.add_control(constant.node, anchor(branch))
+    module.journal.commit("set", constant.node)
+    return constant
 
 
 def cut(value: Value, notes: list[str]) -> Value:
@@ -53,6 +60,22 @@ def cut(value: Value, notes: list[str]) -> Value:
     edit_signatures(module, offer)
     module.journal.commit("cut", placeholder.node)
     return placeholder
+
+
+def _branch_of(start: Node) -> Value | None:
+    """A Switch output of the conditional that the node is in. The depth counts those, and loops, that end before it."""
+    pending, seen = [(start, 0)], {start}
+    while pending:
+        node, depth = pending.pop()
+        depth += node.op in MERGES or node.op in EXITS
+        ports = [value for value in node.inputs if value.node.op in SWITCHES]
+        if ports and not depth:
+            return ports[0]
+        for source in forward_sources(node):
+            if source not in seen:
+                seen.add(source)
+                pending.append((source, depth - (source.op in SWITCHES or source.op in ENTERS)))
+    return None
 
 
 def _dtype(value: Value, verb: str) -> DType:
@@ -87,17 +110,25 @@ def _converted(value: Value, given: Any, dtype: DType) -> Array:
     typed = given
     try:
         if isinstance(given, str) and dtype != dtypes.STRING:
-            given = json.loads(
-                given.lower().replace("nan", "NaN").replace("infinity", "inf").replace("inf", "Infinity")
-            )
-        array = dtypes.as_array(given, dtype)
-        exact = dtypes.is_float(dtype) or dtype.hasobject or np.array_equal(array, given)
+            given = json.loads(re.sub(r"[^\s,\[\]]+", _as_json, given))
+        with np.errstate(over="raise"):
+            array = dtypes.as_array(given, dtype)
+        if dtype == dtypes.STRING:
+            exact = all(isinstance(item, bytes) for item in array.flat)
+        else:
+            exact = dtypes.is_float(dtype) or np.array_equal(array, given)
         if array.dtype != dtype or not exact:
             raise ValueError(given)
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, ArithmeticError, RecursionError):
         raise GraphError(f"{wanted}, and cannot be set to {typed!r}.") from None
     if not array.ndim and (whole := dims.static(value.shape)):
         return np.broadcast_to(array, whole)
     if not dims.compatible(array.shape, value.shape):
         raise GraphError(f"{wanted}, and cannot be set to a value of shape {dims.describe(array.shape)}.")
     return array
+
+
+def _as_json(word: re.Match[str]) -> str:
+    """JSON lacks `True`, `.5`, `1.`, `+1`, `inf` and `nan`."""
+    text = word[0].lower()
+    return text if text in ("true", "false") else json.dumps(int(text) if text.lstrip("+-").isdigit() else float(text))

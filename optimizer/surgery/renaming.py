@@ -8,28 +8,37 @@ from collections.abc import Container
 from ...graph import Effects, Graph, Module, Node, Value, endpoints, schema
 from ...graph.errors import GraphError
 from ...graph.graph import split_name
-from .signatures import dense_infos, edit_signatures
+from .signatures import all_infos, edit_signatures, offered
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")  # TensorFlow's rule
+_SPARSE_PARTS = ("indices_tensor_name", "values_tensor_name", "dense_shape_tensor_name")
 
 
-def rename(
-    module: Module, old: str, new: str, ends: Container[Node] | None
-) -> tuple[Value | Node | None, Value | Node | None]:
-    """Rename a signature's key, or else a node. Returns the output that was meant, and what now stands for it."""
-    sides = [
-        side for s in endpoints.public_signatures(module).values() for side in (s.inputs, s.outputs) if old in side
-    ]
-    if sides:
-        if not new or any(new in side for side in sides):
-            raise GraphError(f"{old!r} cannot be renamed {new!r}: its signature has a key of that name.")
-        edit_signatures(module, lambda signature: _rename_key(signature, old, new))
-        module.journal.commit("rename")
-        return None, None
-    graph, new = module.graph, new.removesuffix(":0")
-    found = endpoints.find_output(module, old)
+def is_key(module: Module, name: str, side: endpoints.Side) -> bool:
+    return any(name in getattr(signature, side) for signature in endpoints.public_signatures(module).values())
+
+
+def rename_key(module: Module, old: str, new: str) -> None:
+    signatures = endpoints.public_signatures(module).values()
+    if not new or any(old in side and new in side for s in signatures for side in (s.inputs, s.outputs)):
+        raise GraphError(f"{old!r} cannot be renamed {new!r}: its signature has a key of that name.")
+
+    def edit(signature: schema.Message) -> None:
+        for infos in (signature.inputs, signature.outputs, signature.defaults):
+            if old in infos:
+                infos[new].CopyFrom(infos[old])
+                del infos[old]
+
+    edit_signatures(module, edit)
+    module.journal.commit("rename")
+
+
+def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value | Node] | None) -> Value | Node:
+    """`old` is what the user called it, and `ends` is what will be preserved. Returns what now stands for it."""
     node = found if isinstance(found, Node) else found.node
-    if not (ends is None or node in ends or node.row.effects is Effects.INPUT or _is_signed(module, node)):
+    graph, module, new = node.graph, node.graph.module, new.removesuffix(":0")
+    lasts = ends is None or found in ends or (len(node.outputs) == 1 and (node in ends or _is_input(node)))
+    if not (lasts or found in offered(module, "inputs") or found in offered(module, "outputs")):
         raise GraphError(f"{old!r} is neither an input nor an output, so its name would not last. Add --fetch for it.")
     if new in graph and graph[new] is not node:
         raise GraphError(f"{old!r} cannot be renamed {new!r}: that is the name of {graph[new]!r}.")
@@ -38,32 +47,28 @@ def rename(
     if any(split_name(name)[0] == node.name for step in module.startup for name in (*step.targets, *step.feeds)):
         raise GraphError(f"{old!r} cannot be renamed: the model's saver or initializer goes by that name.")
     if isinstance(found, Value) and len(node.outputs) > 1:
-        # One port cannot have a name of its own, so an Identity of it does.
-        result = graph.add(new, "Identity", [found], device=node.device).outputs[0]
-        renamed = {f"{node.name}:{found.index}": f"{new}:0"}
+        # One port cannot have a name of its own, so an Identity of it does. That is what is read, since it may be fed.
+        uses, result = found.uses, graph.add(new, "Identity", [found], device=node.device).outputs[0]
+        for reader, position in uses:
+            graph.set_input(reader, position, result)
+        renamed = dict.fromkeys([found.name, f"{node.name}:{found.index}"], f"{new}:0")
     else:
         result, renamed = found, {node.name: new, f"{node.name}:0": f"{new}:0"}
         _rename_node(graph, node, new)
 
     def follow(signature: schema.Message) -> None:
-        for info in dense_infos(signature):
-            info.name = renamed.get(info.name, info.name)
+        for info in all_infos(signature):
+            for holder, field in [(info, "name"), *((info.coo_sparse, part) for part in _SPARSE_PARTS)]:
+                if getattr(holder, field) in renamed:
+                    setattr(holder, field, renamed[getattr(holder, field)])
 
     edit_signatures(module, follow)
     module.journal.commit("rename", node)
-    return found, result
+    return result
 
 
-def _is_signed(module: Module, node: Node) -> bool:
-    signatures = endpoints.public_signatures(module).values()
-    return any(split_name(info.name)[0] == node.name for signature in signatures for info in dense_infos(signature))
-
-
-def _rename_key(signature: schema.Message, old: str, new: str) -> None:
-    for infos in (signature.inputs, signature.outputs, signature.defaults):
-        if old in infos:
-            infos[new].CopyFrom(infos[old])
-            del infos[old]
+def _is_input(node: Node) -> bool:
+    return node.row.effects is Effects.INPUT
 
 
 def _rename_node(graph: Graph, node: Node, new: str) -> None:

@@ -14,7 +14,7 @@ from ...graph.node import PLACEHOLDERS
 from ...graph.order import reachable, topological
 from ..request import Shapes
 from ..spelling import ShapeSpec
-from .signatures import dense_infos, edit_signatures
+from .signatures import all_infos, edit_signatures
 
 _HINTS = ("_output_shapes", "_input_shapes", "_user_specified_shape")
 
@@ -52,6 +52,13 @@ def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
         else:
             graph.types.declare(change.value, TensorType(change.value.dtype, change.after))
     changes = [change for change in changes if change.before != change.after]
+    for change in changes:
+        node = change.value.node
+        if node.op == "PlaceholderWithDefault" and not dims.compatible(node.inputs[0].shape, change.after):
+            raise ShapeError(
+                f"{node!r} cannot have the shape {dims.describe(change.after)}: its default has "
+                f"{dims.describe(node.inputs[0].shape)}. Use --cut to drop the default."
+            )
     if not all(change.narrows for change in changes):
         _drop_shape_hints(module)
     module.journal.commit("feed")
@@ -109,7 +116,7 @@ def restate_signatures(module: Module, changes: list[NewShape]) -> None:
     narrowed = all(change.narrows for change in changes)
 
     def restate(signature: schema.Message) -> None:
-        for info in dense_infos(signature):
+        for info in all_infos(signature):
             found = (
                 endpoints.by_tensor_name(module.graph, info.name) if info.name.split(":")[0] in module.graph else None
             )

@@ -1,7 +1,7 @@
 """What follows from symbolic shapes, and from knowing what a control edge really waits for."""
 
 from ...graph import Graph
-from ...optimizer.hooks import Pass
+from ...optimizer.hooks import Context, Pass
 from ...optimizer.rules import apply_rules
 from . import idle, reshapes, sizes
 from .edges import drop_needless_controls
@@ -10,11 +10,12 @@ from .origins import take_sizes_from_their_origin
 RULES = [*sizes.RULES, *idle.RULES, *reshapes.RULES]
 
 
-def shape(graph: Graph) -> None:
+def shape(graph: Graph, context: Context) -> None:
     """Collapse shape arithmetic, and drop ops and control edges that do nothing."""
     drop_needless_controls(graph)
     start = graph.journal.position
-    apply_rules(graph, RULES)
+    keeps_fills = context.config.experimental_disable_compressed_tensor_optimization
+    apply_rules(graph, [item for item in RULES if not (keeps_fills and item is sizes.filled_like_a_known_shape)])
     take_sizes_from_their_origin(graph)
     if graph.journal.position > start:
         drop_needless_controls(graph)

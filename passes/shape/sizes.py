@@ -10,35 +10,9 @@ from ...graph.wire import MESSAGE_LIMIT
 from ...optimizer.rules import rule
 
 SEARCH_LIMIT = 24
-SIZE_OPS = (
-    *(
-        "StridedSlice",
-        "Slice",
-        "Gather",
-        "GatherV2",
-        "Pack",
-        "ConcatV2",
-        "Reshape",
-        "Squeeze",
-        "ExpandDims",
-        "ReverseV2",
-    ),
-    *(
-        "Prod",
-        "Cast",
-        "Mul",
-        "Add",
-        "AddV2",
-        "Sub",
-        "FloorDiv",
-        "FloorMod",
-        "Maximum",
-        "Minimum",
-        "Range",
-        "Fill",
-        "Size",
-    ),
-)
+_MOVING = ("StridedSlice", "Slice", "Gather", "GatherV2", "Pack", "ConcatV2", "Reshape", "Squeeze", "ExpandDims")
+_COMPUTING = ("Prod", "Cast", "Mul", "Add", "AddV2", "Sub", "FloorDiv", "FloorMod", "Maximum", "Minimum")
+SIZE_OPS = (*_MOVING, *_COMPUTING, "ReverseV2", "Range", "Fill", "Size")
 
 
 def holds_sizes(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """A stranger's mistakes stay small."""
 
+import functools
 import json
 import sys
 import textwrap
@@ -173,3 +174,61 @@ def test_an_installed_pass_runs_with_its_options_and_is_named(site, tmp_path):
     assert_refused(
         regraft_process(*command, "--config", tmp_path / "strict.pbtxt", environment=site), "misspelled-package"
     )
+
+
+def test_nodes_built_for_a_replacement_that_is_refused_are_no_change():
+    def cos_for_sin(graph):
+        for node in graph.find("Sin"):
+            graph.replace(node, Builder(node).op("Cos", *node.inputs))
+
+    result = regraft.optimize(parse(GRAPH), "y", feeds=["x", "a"], plugins=[Pass(cos_for_sin)])
+    assert not result.warnings
+    assert [record.changes for record in result.passes if record.name == "cos_for_sin"] == [0]
+
+
+def test_a_pass_may_have_keywords_of_its_own():
+    def bypass(graph, op):
+        for node in graph.find(op):
+            graph.replace(node, node.inputs[0])
+
+    result = optimize(Pass(functools.partial(bypass, op="Sin"), name="bypass"))
+    assert not result.warnings
+    assert not result.module.graph.find("Sin")
+
+
+def test_a_type_that_tensorflow_lacks_is_the_fault_of_the_pass():
+    def casts_to_dates(graph):
+        Builder(graph["a"]).op("Cast", graph.value("x"), DstT="datetime64[s]")
+
+    [warning] = optimize(Pass(casts_to_dates)).warnings
+    assert "casts_to_dates" in warning
+
+
+def wrapped(function):
+    return functools.wraps(function)(lambda *inputs, **attrs: function(*inputs, **attrs))
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda x, factor=1.0: x * factor,
+        lambda x, factor: x * factor,
+        lambda x, **attrs: x * attrs.get("factor", 1.0),
+        wrapped(lambda x, *, factor=1.0: x * factor),
+    ],
+)
+def test_a_kernel_gets_the_attributes_however_it_names_them(kernel):
+    row = regraft.Op("Scale", regraft.Effects.NONE, kernel=kernel)
+    result = regraft.optimize(parse("y = Scale([1.0], factor=3.0)"), plugins=[row])
+    assert result.module.graph.value("y").constant.tolist() == [3]
+
+
+def test_the_function_that_a_pure_custom_op_names_is_kept():
+    source = "def f(a: f32) {\nreturn a\n}\nx = Placeholder() : f32[]\ny = Apply(x, f=@f)"
+    assert "f" in regraft.optimize(parse(source), plugins=[regraft.Op("Apply", regraft.Effects.NONE)]).module.functions
+
+
+def test_a_custom_op_with_too_few_outputs_is_named():
+    module = parse("p = Pair()\ny = Neg(p:1, T=f32)")
+    with pytest.raises(regraft.Error, match=r"Pair 'p' .* outputs=2"):
+        regraft.optimize(module, plugins=[regraft.Op("Pair", regraft.Effects.NONE)])

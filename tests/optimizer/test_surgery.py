@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 import regraft
+from regraft.graph import schema
 from regraft.testing import render
 from support.commands import assert_refused
 from support.commands import regraft as command
@@ -43,6 +44,7 @@ def test_setting_a_flag_removes_the_training_branch():
         ("i64[?]", "[1, 2]", [1, 2]),
         ("string[]", "Añb=c", "Añb=c".encode()),
         ("f32[]", "-inf", -np.inf),
+        ("f32[4]", "[.5, 1., +2, 1E1]", [0.5, 1, 2, 10]),
     ],
 )
 def test_values_as_they_are_typed(declared, typed, expected):
@@ -108,6 +110,14 @@ def test_a_fixed_shape_lets_more_fold():
         (CHAIN, {"pin": {"raw": "[1, 2]"}}, "a value of shape"),
         (CHAIN, {"pin": {"raw": 1}, "feeds": ["raw"]}, "both set and fed"),
         (PAIR + "\nparts_1 = NoOp()", {"cut": ["parts:1"]}, "'parts_1', but that name is taken"),
+        (PAIR, {"pin": {"parts": 1}, "fetches": ["parts:1"]}, "would lose the name 'parts:1'"),
+        (PAIR, {"pin": {"parts:1": 1}, "fetches": ["parts:1"]}, "would lose the name 'parts:1'"),
+        (PAIR, {"cut": ["parts"], "feeds": ["parts:1"]}, "would lose the name 'parts:1'"),
+        (PAIR, {"rename": {"parts": "head"}, "fetches": ["parts:1"]}, "neither an input nor an output"),
+        (PAIR, {"pin": {"z": "1e99"}}, "cannot be set"),
+        ("y = Placeholder() : string[]", {"pin": {"y": 5}}, "cannot be set"),
+        ("y = PlaceholderWithDefault([1,2]) : i32[2]", {"feeds": {"y": [3]}}, r"its default has \[2\]"),
+        (PAIR, {"verify": {"parts": [1, 2]}}, "'parts', which is no feed"),
     ],
 )
 def test_what_cannot_be_done_names_the_node(source, request_, complaint):
@@ -154,3 +164,56 @@ def test_freezing_for_one_of_two_signatures(tmp_path):
     frozen = regraft.optimize(regraft.load(tmp_path / "model"), "scaled", freeze=True).module
     assert [key for key in frozen.signatures if not key.startswith("__")] == ["scale"]
     assert regraft.Executor(frozen).run("scaled", {"x": 2}) == 6
+
+
+def test_without_signatures_to_hold_a_key_its_tensor_is_renamed(saved_model, tmp_path):
+    outcome = command("optimize", saved_model, "--rename", "y=logits", "--rename", "x=image", "-o", tmp_path / "out.pb")
+    assert outcome.status == 0, outcome
+    feeds = {"image": np.ones((1, 2, 3)), "serving_default_gain": 2}
+    assert run_tensorflow(regraft.load(tmp_path / "out.pb"), ["logits"], feeds)[0].tolist() == [[60, 72]]
+
+
+def test_a_sparse_input_follows_the_renaming_of_its_parts():
+    module = parse("i = Placeholder() : i64[?,1]\nv = Placeholder() : f32[?]\nn = Const([4]:i64)\ny = Neg(v)")
+    signature = schema.message("SignatureDef")()
+    signature.outputs["out"].name = "y:0"
+    sparse = signature.inputs["in"].coo_sparse
+    sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name = "i:0", "v:0", "n:0"
+    module.signatures = {"serving_default": signature}
+    renamed = regraft.optimize(module, rename={"v": "values"}).module
+    assert renamed.signatures["serving_default"].inputs["in"].coo_sparse.values_tensor_name == "values:0"
+
+
+def test_a_fed_port_is_fed_under_its_new_name():
+    module = optimized(PAIR, feeds=["z", "parts:1"], rename={"parts:1": "tail"})
+    assert run_tensorflow(module, ["y"], {"z": [1, 2, 3, 4], "tail": [1, 1]})[0].tolist() == [0, 1]
+
+
+def test_a_port_that_is_set_and_fetched_has_the_value():
+    assert run_tensorflow(optimized(PAIR, "parts", pin={"parts": 7}), ["parts"])[0].tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("pinned", ["one", "inner", "result"])
+def test_what_is_set_inside_a_branch_stays_there(pinned):
+    source = """
+        x = Placeholder() : f32[]
+        p = Placeholder() : bool[]
+        q = Placeholder() : bool[]
+        s = Switch(x, p)
+        pivot = Identity(s:1)
+        one = Const(1.0, ^pivot)
+        t = Switch(one, q)
+        inner = Merge(t, t:1)
+        result = Abs(inner)
+        y = Merge(result, s)
+    """
+    module = optimized(source, pin={pinned: "5"}, feeds=["x", "p", "q"])
+    assert [run_tensorflow(module, ["y"], {"x": 2, "p": p, "q": True})[0] for p in (False, True)] == [2, 5]
+
+
+def test_inputs_to_verify_with_go_by_the_names_that_the_user_gave():
+    inputs = {"x": np.ones(2, np.float32), "training": True}
+    result = regraft.optimize(parse(DROPOUT), "y", pin={"training": False}, rename={"x": "image"}, verify=inputs)
+    assert result.report["verified"]["runs"] == 1
+    result = regraft.optimize(parse(PAIR), "y", cut=["parts:1"], verify={"z": [1, 2, 3, 4], "parts:1": [1, 1]})
+    assert result.report["verified"]["runs"] == 1
