@@ -115,13 +115,13 @@ class ArrayTensor(Tensor):
         return self._array
 
 
-class DerivedTensor(Tensor):
-    """Weights computed from others each time they are needed, which is usually once, as they are written."""
+class DescribedTensor(Tensor):
+    """One whose type and shape were stated apart from its values."""
 
-    __slots__ = ("_compute", "_dtype", "_shape")
+    __slots__ = ("_dtype", "_shape")
 
-    def __init__(self, dtype: DType, shape: tuple[int, ...], compute: Callable[[], Array]) -> None:
-        self._dtype, self._shape, self._compute = dtype, shape, compute
+    def __init__(self, dtype: DType, shape: tuple[int, ...]) -> None:
+        self._dtype, self._shape = dtype, shape
 
     @property
     def dtype(self) -> DType:
@@ -130,6 +130,16 @@ class DerivedTensor(Tensor):
     @property
     def shape(self) -> tuple[int, ...]:
         return self._shape
+
+
+class DerivedTensor(DescribedTensor):
+    """Weights computed from others each time they are needed, which is usually once, as they are written."""
+
+    __slots__ = ("_compute",)
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...], compute: Callable[[], Array]) -> None:
+        super().__init__(dtype, shape)
+        self._compute = compute
 
     def array(self) -> Array:
         return _read_only(np.asarray(self._compute(), self._dtype).reshape(self._shape))

@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 
 from .. import attributes, dtypes, schema, wire
-from ..dtypes import Array, DType
+from ..dtypes import Array
 from ..errors import FormatError
 from ..extent import Extent
-from ..tensor import Tensor
+from ..tensor import DescribedTensor, Tensor
 from .messages import parsed, serialized
 from .slices import SlicedTensor, region_of, region_proto, slice_key, stored_type
 from .table import Table, checksum, masked, write_table
@@ -25,28 +25,20 @@ def shard_suffix(shard: int, count: int) -> str:
     return f".data-{shard:05}-of-{count:05}"
 
 
-class BundledTensor(Tensor):
+class BundledTensor(DescribedTensor):
     """A tensor in a shard. Its checksum is verified whenever its bytes are read."""
 
-    __slots__ = ("_dtype", "_file", "_key", "_shape", "crc", "data")
+    __slots__ = ("_file", "_key", "crc", "data")
 
     def __init__(self, key: str, entry: schema.Message, shard: Extent, file: str) -> None:
         self._key, self._file = key, file
-        self._dtype, self._shape = stored_type(key, entry.dtype, entry.shape)
+        super().__init__(*stored_type(key, entry.dtype, entry.shape))
         if not 0 <= entry.offset <= entry.offset + entry.size <= len(shard):
             raise FormatError(f"{key!r} lies past the end of {file}, which may have been cut short")
         self.data, self.crc = shard.part(entry.offset, entry.size), int(entry.crc32c)
         fits = entry.size >= self.size if self._dtype.hasobject else entry.size == self.nbytes
         if not fits:
             raise FormatError(f"{key!r} has the shape {list(self._shape)}, but holds {entry.size} bytes")
-
-    @property
-    def dtype(self) -> DType:
-        return self._dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
 
     def array(self) -> Array:
         if dtypes.is_handle(self.dtype):

@@ -12,29 +12,22 @@ import numpy as np
 from .. import dtypes, schema
 from ..dtypes import Array, DType
 from ..errors import FormatError
-from ..tensor import Tensor
+from ..tensor import DescribedTensor, Tensor
 
 Region: TypeAlias = tuple[tuple[int, int], ...]  # a start and a length on each axis
 WHOLE = -1  # as a length
 _MAX_RANK = 64  # NumPy's
 
 
-class SlicedTensor(Tensor):
-    __slots__ = ("_dtype", "_shape", "key", "parts")
+class SlicedTensor(DescribedTensor):
+    __slots__ = ("key", "parts")
 
     def __init__(self, key: str, dtype: DType, shape: tuple[int, ...], parts: Sequence[tuple[Region, Tensor]]) -> None:
-        self.key, self._dtype, self._shape, self.parts = key, dtype, shape, sorted(parts, key=lambda part: part[0])
+        super().__init__(dtype, shape)
+        self.key, self.parts = key, sorted(parts, key=lambda part: part[0])
         fitting = all((part.dtype, part.shape) == (dtype, region_shape(key, region, shape)) for region, part in parts)
         if not fitting or sum(part.size for _, part in parts) != self.size:
             raise FormatError(f"the slices of {key!r} do not make up its shape {list(shape)}")
-
-    @property
-    def dtype(self) -> DType:
-        return self._dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
 
     def array(self) -> Array:
         if len(self.parts) == 1:
