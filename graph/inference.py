@@ -14,7 +14,7 @@ from attrs import define, evolve, field
 from . import dims, dtypes
 from .dims import Dim, Symbol
 from .errors import ShapeError
-from .node import EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, Node, Value
+from .node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHILES, Node, Value
 from .op import Effects
 from .order import reachable, topological
 from .tensor_type import MAX_ELEMENTS, TensorType
@@ -196,7 +196,7 @@ class Types:
 
     def _of_call(self, node: Node, inputs: list[TensorType]) -> list[TensorType]:
         attrs = node.attrs
-        if node.op in ("While", "StatelessWhile"):
+        if node.op in WHILES:
             state = [TensorType(item.dtype, item.shape, content=item.content) for item in inputs]
             while True:
                 after = self._of_function(attrs["body"].name, state)
@@ -204,7 +204,7 @@ class Types:
                 if widened == state:
                     return state
                 state = widened
-        if node.op in ("If", "StatelessIf", "Case", "StatelessCase"):
+        if node.op in BRANCHINGS:
             branches = attrs.get("branches") or [attrs["then_branch"], attrs["else_branch"]]
             results = [self._of_function(branch.name, inputs[1:]) for branch in branches]
             return [either(options) for options in zip(*results, strict=True)]

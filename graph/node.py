@@ -21,12 +21,17 @@ if TYPE_CHECKING:
 # Edges map a node to how often it occurs. All nodes without any share this one.
 NO_EDGES: Mapping[Node, int] = MappingProxyType({})
 
-SWITCHES = frozenset({"Switch", "RefSwitch", "_SwitchN"})
+TWO_WAY = frozenset({"Switch", "RefSwitch"})
+SWITCHES = TWO_WAY | {"_SwitchN"}
 MERGES = frozenset({"Merge", "RefMerge", "_XlaMerge"})
 ENTERS = frozenset({"Enter", "RefEnter"})
 EXITS = frozenset({"Exit", "RefExit"})
 NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
 FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS
+IFS = frozenset({"If", "StatelessIf"})
+CASES = frozenset({"Case", "StatelessCase"})
+WHILES = frozenset({"While", "StatelessWhile"})
+BRANCHINGS = IFS | CASES
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 
 # These attributes say where and how a node runs, whatever its op, so its replacement inherits them.

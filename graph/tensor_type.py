@@ -85,5 +85,10 @@ class TensorType:
         """A tensor like this one, with other values."""
         return self if self.tensor is None and self.partial is None else TensorType(self.dtype, self.shape)
 
+    def outline(self) -> TensorType:
+        """Without values, or the identities of unknown sizes."""
+        shape = None if self.shape is None else tuple(map(dims.known, self.shape))
+        return TensorType(self.dtype, shape, content=self.content and self.content.outline())
+
     def __repr__(self) -> str:
         return dtypes.name(self.dtype) + dims.describe(self.shape)

@@ -94,10 +94,10 @@ def test_the_list_of_ops_is_current():
 
 
 def keys(document, prefix=""):
-    """The paths in a report, but for those that name an op, a device or a tensor."""
+    """The paths in a report, but for those that name an op, a device, a signature or a tensor."""
     if isinstance(document, list):
         return {path for item in document for path in keys(item, prefix)}
-    named = prefix.endswith((".ops", ".devices", ".flops", ".feeds"))
+    named = prefix.endswith((".ops", ".devices", ".flops", ".feeds", ".signatures", ".inputs", ".outputs"))
     items = document.items() if isinstance(document, dict) else ()
     return {prefix} | {path for key, item in items for path in keys(item, f"{prefix}.{'*' if named else key}")}
 

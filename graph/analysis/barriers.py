@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TypeAlias
 
 from ..graph import Graph
-from ..node import ENTERS, Node, Value
+from ..node import ENTERS, TWO_WAY, Node, Value
 from ..op import Effects
 from ..order import topological
 from ..waits import is_transparent
@@ -19,7 +19,6 @@ from ..waits import is_transparent
 BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()
 MAX_BARRIERS = 16  # past this a node stands for itself, which keeps the analysis linear
-_SWITCHES = ("Switch", "RefSwitch")
 
 
 class Barriers:
@@ -45,7 +44,7 @@ class Barriers:
         if value.fed or (node.callees() and not node.pure) or node.op == "_SwitchN":
             # Reading it is not the same as waiting for its producer, nor as reading a sibling.
             return found and frozenset([value, *self._frame(node)])
-        return found | {(node.inputs[1], value.index)} if node.op in _SWITCHES else found
+        return found | {(node.inputs[1], value.index)} if node.op in TWO_WAY else found
 
     def forget(self, node: Node) -> None:
         """After it has stopped waiting for something that all its consumers wait for anyway."""
@@ -89,7 +88,7 @@ class Barriers:
 def _sees_through(node: Node) -> bool:
     if node.op in ENTERS:
         return node.attrs["is_constant"]  # any other is there in the first iteration alone
-    return is_transparent(node) or node.op in (*_SWITCHES, "LoopCond", "PlaceholderWithDefault")
+    return is_transparent(node) or node.op in (*TWO_WAY, "LoopCond", "PlaceholderWithDefault")
 
 
 def _waits_for_all(node: Node) -> bool:

@@ -15,6 +15,7 @@ from ...graph.node import PLACEHOLDERS
 from ...graph.order import reachable
 from ..interface import Interface
 from ..runtime.executor import Executor
+from ..runtime.store import STAND_IN_SEED
 from .compare import Observed, is_finite
 from .samples import STYLES, sample, shape_choices
 
@@ -146,7 +147,7 @@ def _repeatable(module: Module) -> Module:
         return module
     twin = module.copy()
     for node in unseeded(twin):
-        node.graph.update(node, attrs=node.attrs.updated(node.row.attrs({"seed": 1}).stored))
+        node.graph.update(node, attrs=node.attrs.updated(node.row.attrs({"seed": STAND_IN_SEED}).stored))
     return twin
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ...graph import Error, Module, Node
-from ...graph.node import ENTERS
+from ...graph.node import ENTERS, WHILES
 from ...graph.order import reachable
 from ..background import in_background
 from ..interface import Interface
 
 MAX_NODES = 5_000  # with every call written out
-_LOOPS = (*ENTERS, "While", "StatelessWhile")
+_LOOPS = ENTERS | WHILES
 
 
 class Peaks:

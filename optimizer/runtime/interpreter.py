@@ -11,11 +11,11 @@ import numpy as np
 from ...graph import dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import Error, KernelError
-from ...graph.node import ENTERS
+from ...graph.node import BRANCHINGS, ENTERS, WHILES
 from .errors import RunError
 from .kernels import DEAD, Kernel, as_outputs, bind, dereferenced, is_true, takes_state
 from .plan import DISCARD, Kind, Loop, Plan, Step
-from .planner import BRANCHINGS, WHILES, Planner, branch_names, called_name
+from .planner import Planner, branch_names, called_name
 from .store import NodeState, Store
 
 MAX_CALL_DEPTH = 2_000

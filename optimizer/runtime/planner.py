@@ -5,17 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Sequence
 
-from ...graph import Effects, Module, Node, TensorType, Value, dims, dtypes
+from ...graph import Effects, Module, Node, TensorType, Value, dtypes
 from ...graph.frames import Frame
-from ...graph.node import EXITS, MERGES, NEXT_ITERATIONS
+from ...graph.node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, WHILES
 from .devices import Device, Devices
 from .errors import RunError
 from .plan import DISCARD, Kind, Loop, Plan, Step
 from .schedule import Schedule
 from .selection import Selection, checked_callees
-
-WHILES = ("While", "StatelessWhile")
-BRANCHINGS = ("If", "StatelessIf", "Case", "StatelessCase")
 
 
 class Planner:
@@ -28,7 +25,7 @@ class Planner:
 
     def plan(self, selection: Selection, fed: Sequence[TensorType], device: Device | None = None) -> Plan:
         """`fed` has a type for each of the selection's fed values. `device` is that of the call, for a function."""
-        types = dict(zip(selection.fed, map(_outline, fed), strict=True))
+        types = dict(zip(selection.fed, map(TensorType.outline, fed), strict=True))
         schedule = Schedule(selection, types, lean=self._lean, charge=(device or self.devices.default).charge)
         return _Draft(schedule, self.devices, device).finished()
 
@@ -134,7 +131,7 @@ class _Draft:
         if step.kind is Kind.CALL:
             checked_callees(node)
             passed = node.outputs if node.op in WHILES else node.inputs[1:] if node.op in BRANCHINGS else node.inputs
-            step.argument_types = tuple([_outline(self._schedule.types.of(value)) for value in passed])
+            step.argument_types = tuple([self._schedule.types.of(value).outline() for value in passed])
         return step
 
     def _device(self, node: Node) -> Device:
@@ -171,9 +168,3 @@ def _mark_last_uses(steps: Sequence[Step | Loop], kept: set[int]) -> None:
         read = (*step.inputs, *step.waits) if isinstance(step, Step) else step.inputs
         step.frees = tuple([slot for slot in dict.fromkeys(read) if slot not in kept])
         kept.update(read)
-
-
-def _outline(found: TensorType) -> TensorType:
-    """Without values or the identities of unknown sizes."""
-    shape = None if found.shape is None else tuple(map(dims.known, found.shape))
-    return TensorType(found.dtype, shape, content=found.content and _outline(found.content))

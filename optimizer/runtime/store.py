@@ -21,7 +21,7 @@ from .ledger import owner
 K = TypeVar("K")
 T = TypeVar("T")
 # For comparing two runs, an op without a seed is given this one. Each call then draws as an inlined copy would.
-STAND_IN_SEED = 1
+STAND_IN_SEED = 0x5EED_5EED_5EED_5EED
 
 
 class Store:

@@ -12,15 +12,14 @@ from attrs import Factory, define
 from ...graph import Function, Module, Node, Value, dtypes
 from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.function import has_lasting_effects
-from ...graph.node import FRAME_OPS, MERGES
+from ...graph.node import FRAME_OPS, MERGES, TWO_WAY
 from ..function.library import Library
 from ..function.sites import Site
 from .saver import Stored
 
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 QUERIES = ("VarIsInitializedOp", "IsVariableInitialized", "VariableShape", "DisableCopyOnRead")
-_SWITCHES = ("Switch", "RefSwitch")
-_RELAYS = FRAME_OPS | MERGES | {"Identity", "RefIdentity", *_SWITCHES}
+_RELAYS = FRAME_OPS | MERGES | {"Identity", "RefIdentity", *TWO_WAY}
 
 
 @define
@@ -84,7 +83,7 @@ class Flows:
             if reader.op in READS and reader.attrs["dtype"] == variable.attrs["dtype"]:
                 continue
             if reader.op in _RELAYS:
-                yield from reader.outputs[: 2 if reader.op in _SWITCHES else 1]
+                yield from reader.outputs[: 2 if reader.op in TWO_WAY else 1]
             elif reader.op == "IdentityN":
                 yield reader.outputs[position]
             elif reader.op == "_Retval":

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from ...graph import Function, Node, Value, dtypes
 from ...graph.analysis.barriers import Barriers
 from ...graph.function import has_lasting_effects
+from ...graph.node import CASES, IFS
 from ...graph.order import reachable
 from ...graph.waits import is_volatile
 from .library import Library, has_branches, is_marked, is_saver, is_weight
 from .narrowing import effects_of, narrow, owned
-from .sites import CASES, IFS, Site, body_of
+from .sites import Site, body_of
 
 
 def trim(site: Site, library: Library, barriers: Barriers) -> None:

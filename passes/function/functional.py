@@ -5,10 +5,11 @@ from __future__ import annotations
 from ...graph import Function, Graph, TensorType, dtypes
 from ...graph.analysis.barriers import Barriers
 from ...graph.inference import Types
+from ...graph.node import CASES, IFS, WHILES
 from .arguments import trim
 from .inline import inline_calls
 from .library import Library
-from .sites import CASES, IFS, WHILES, Site, body_of, callers_in, keep_waits, narrowed_attrs
+from .sites import Site, body_of, callers_in, keep_waits, narrowed_attrs
 
 _OF_THE_CHOICE = ("Tcond", "then_branch", "else_branch", "branches", "output_shapes", "_lower_using_switch_merge")
 

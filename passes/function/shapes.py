@@ -5,7 +5,7 @@ Each is a fact about the values that reach the function. Rewrites keep values, a
 
 from __future__ import annotations
 
-from ...graph import Function, Graph, TensorType, Value, dims, dtypes
+from ...graph import Function, Graph, TensorType, Value, dtypes
 from ...graph.inference import either
 from .library import Library, is_saver
 from .sites import Site, body_of
@@ -22,7 +22,7 @@ def declare_shapes(function: Function, library: Library, *, announce: bool) -> N
             continue
         # A While's output has the type that its variable has in every iteration.
         given = [site.node.outputs[index] if site.is_loop else site.arguments[index] for site in sites]
-        agreed = either([_static(item.type) for item in given])
+        agreed = either([item.type.outline() for item in given])
         if agreed != body.types.given.get(value, TensorType(value.dtype)):
             if announce:
                 body.journal.apply(_declaration, body, value, agreed)
@@ -42,11 +42,6 @@ def _all_sites(function: Function, library: Library) -> list[Site]:
             return []
     sites = [site for node in callers if not node.fed and (site := Site.of(node))]
     return sites if len(sites) == len(callers) else []
-
-
-def _static(found: TensorType) -> TensorType:
-    shape = None if found.shape is None else tuple(map(dims.known, found.shape))
-    return TensorType(found.dtype, shape, content=found.content and _static(found.content))
 
 
 def _declaration(body: Graph, value: Value, declared: TensorType) -> TensorType:

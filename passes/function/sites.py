@@ -10,13 +10,11 @@ from attrs import evolve, frozen
 from ...graph import Effects, Function, Graph, Node, Value
 from ...graph.analysis.barriers import NONE, Barriers
 from ...graph.attributes import Attrs, FunctionRef
+from ...graph.node import CASES, IFS, WHILES
 from ...graph.order import topological
 from ...graph.waits import anchor
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
-IFS = ("If", "StatelessIf")
-CASES = ("Case", "StatelessCase")
-WHILES = ("While", "StatelessWhile")
 
 # Attributes with an entry for each output, and those that list positions of inputs or of outputs.
 _PER_OUTPUT = ("Tout", "output_shapes", "_output_shapes")

@@ -1,11 +1,11 @@
 """Control flow whose course is known beforehand."""
 
 from ...graph import Graph
+from ...graph.node import TWO_WAY
 from ...optimizer.hooks import Pass
 from ..function.functional import simplify_functional
 from .branches import remove_dead_branches, unwrap_merges
 from .iterations import simplify_loops
-from .predicates import TWO_WAY
 
 
 def loop(graph: Graph) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from ...graph import Graph, Node, Value
-from ...graph.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
+from ...graph.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, TWO_WAY
 from ...graph.order import topological
 from ...graph.waits import is_volatile
 
-TWO_WAY = ("Switch", "RefSwitch")
 MAX_FACTS = 32  # per node, which keeps the analysis linear
 Fact: TypeAlias = tuple[Value, bool]  # a predicate, and what it is
 Facts: TypeAlias = frozenset[Fact]

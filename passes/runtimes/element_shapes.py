@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...graph import Builder, Node, TensorType, Value, dims
 from ...graph.inference import Types
+from ...graph.node import WHILES
 from ...optimizer.rules import rule
 from .operands import integers, vector
 
@@ -13,7 +14,6 @@ Shape = tuple[int, ...]
 FORWARDING = frozenset({"Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration"})
 _WRITERS = {"TensorListSetItem": 2, "TensorListPushBack": 1}  # the position of the element
 _READERS = {"TensorListGetItem": 2, "TensorListGather": 2, "TensorListStack": 1}  # that of the element shape
-_WHILES = ("While", "StatelessWhile")
 
 
 def forwarded(node: Node) -> tuple[Value, ...]:
@@ -91,7 +91,7 @@ class _Walk:
             seen.add((value, types))
             self.lost |= value.fed or (value.fetched and not value.node.graph.name)
             for reader, position in value.uses:
-                if reader.op not in _WHILES:
+                if reader.op not in WHILES:
                     self._visit(reader, position, types, variable)
                 elif (reader, position) in entered:  # by way of a shared or recursive function
                     self.lost = True
