@@ -22,7 +22,7 @@ _LOCATION = "loc:@"
 def diff(before: Module, after: Module) -> Diff:
     """Nodes and functions are matched by name, and those left over by structure."""
     after = after.copy() if after is before else after  # a node belongs to one side
-    if before.graph.has(*OLD_RESTORES) != after.graph.has(*OLD_RESTORES):
+    if before.checkpoint and after.checkpoint and before.graph.has(*OLD_RESTORES) != after.graph.has(*OLD_RESTORES):
         # Writing brings a saver up to date with its checkpoint, which is no more a difference than the new format is.
         before, after = with_current_restores(before), with_current_restores(after)
     comparison = _Comparison(before, after)

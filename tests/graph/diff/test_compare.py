@@ -3,12 +3,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import regraft
 from regraft.graph import schema
 from regraft.graph.diff import diff
 from regraft.graph.tensor import ArrayTensor
 from regraft.testing import parse
+from support.graphs import v1
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
 DEMO = FIXTURES / "demo" / "shapes.pb"
@@ -178,3 +180,23 @@ def test_signatures_are_compared():
     [remark] = diff(signed("y"), signed("x")).remarks
     assert (remark.kind, remark.name) == ("signature", "serve")
     assert "the output 'out' was 'y'" in remark.detail
+
+
+def test_a_version_1_checkpoint_does_not_differ_from_its_copy_in_version_2(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        tf.negative(v1.Variable([1.0, 2.0], name="v", use_resource=False), name="y")
+        session.run(v1.global_variables_initializer())
+        saver = v1.train.Saver(write_version=v1.train.SaverDef.V1)
+        saver.save(session, str(tmp_path / "old"))
+        meta = saver.export_meta_graph()
+    [restore] = [node for node in meta.graph_def.node if node.op == "RestoreV2"]
+    restore.op = "RestoreSlice"
+    restore.attr["dt"].type = restore.attr["dtypes"].list.type[0]
+    del restore.attr["dtypes"]
+    for node in meta.graph_def.node:
+        if node.name in restore.input[1:]:
+            del node.attr["value"].tensor.tensor_shape.dim[:]
+    old = regraft.load(meta, checkpoint=tmp_path / "old")
+    regraft.save(old, tmp_path / "new.meta")
+    assert not regraft.diff(old, regraft.load(tmp_path / "new.meta"))
+    assert regraft.diff(old, regraft.optimize(old, "y", freeze=True).module).nodes_before == len(old.graph)
