@@ -28,6 +28,8 @@ def read_model(
 ) -> Module:
     name = "The model" if isinstance(source, bytes) else str(source)
     try:
+        if isinstance(source, Path) and source.is_fifo():  # a pipe cannot be read again later
+            source = source.read_bytes()
         path = None if isinstance(source, bytes) else _model_file(source)
         data = Extent.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
         name = str(path or name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -63,6 +64,8 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 def main() -> NoReturn:
     # A graph is millions of long-lived objects: collecting them, during the work or at exit, takes half the time.
     gc.disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may have letters that the terminal's encoding lacks
     status = invoke()
     try:
         sys.stdout.flush()

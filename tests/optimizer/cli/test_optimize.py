@@ -194,3 +194,10 @@ def test_a_kill_while_writing_leaves_the_earlier_output_or_the_whole_new_one(out
     process.kill()
     process.wait()
     assert out.read_bytes() == EARLIER or not regraft.diff(regraft.load(model), regraft.load(out))
+
+
+def test_a_model_from_a_pipe_and_a_terminal_without_its_letters(tmp_path):
+    command = ["optimize", "/dev/stdin", "-o", tmp_path / "模型.pb"]
+    status, out, _ = regraft_process(*command, input=demo_text(), environment={"PYTHONIOENCODING": "cp1252"})
+    assert (status, r"\u6a21\u578b.pb" in out) == (0, True)
+    assert len(regraft.load(tmp_path / "模型.pb").graph) <= 26
