@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import click
 
@@ -64,8 +64,8 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 def main() -> NoReturn:
     # A graph is millions of long-lived objects: collecting them, during the work or at exit, takes half the time.
     gc.disable()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may have letters that the terminal's encoding lacks
+    # A name may have letters that the terminal's encoding lacks.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     status = invoke()
     try:
         sys.stdout.flush()
