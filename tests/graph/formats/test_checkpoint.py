@@ -188,7 +188,7 @@ def mutated(data, edits):
     return data
 
 
-@settings(max_examples=600, deadline=None, database=None)
+@settings(max_examples=600, deadline=None, derandomize=True)
 @given(st.sampled_from([1, 2]), st.sampled_from(["file", "block", "packed", "row"]), st.integers(0, 9), EDITS)
 def test_any_mutation_gives_tensors_or_an_error(small_files, version, level, row, edits):
     data, rows = small_files[version - 1], list(table.Table(Extent.of(small_files[version - 1])).items())
