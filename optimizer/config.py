@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import enum
-import re
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from attrs import field, fields_dict, frozen
-from google.protobuf.message import DecodeError
+from attrs import field, frozen
 
-from ..graph import attributes, schema
-from ..graph.errors import Error, FormatError
-from ..graph.formats import proto_text
+from .config_files import read_settings
+from .errors import ConfigError
 
 E = TypeVar("E", bound=enum.IntEnum)
-
-
-class ConfigError(Error):
-    """A configuration that cannot be read, or that names what does not exist."""
 
 
 class Toggle(enum.IntEnum):
@@ -152,71 +144,4 @@ class Config:
     @staticmethod
     def read(source: str | PathLike[str] | bytes | Any) -> Config:
         """From a RewriterConfig or a ConfigProto: a file's path, its text or binary bytes, or TensorFlow's message."""
-        name = "The configuration"
-        try:
-            if hasattr(source, "SerializeToString"):
-                proto = cast(Any, source)
-                return _from_message(schema.message(proto.DESCRIPTOR.name).FromString(proto.SerializeToString()))
-            if not isinstance(source, bytes):
-                name = str(source)
-                source = Path(source).read_bytes()
-            return _from_message(_from_text(source) if _is_text(source) else _from_binary(source))
-        except OSError as error:
-            raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None
-        except (FormatError, KeyError, UnicodeDecodeError) as error:
-            raise ConfigError(f"{name} is neither a RewriterConfig nor a ConfigProto: {error}.") from None
-
-
-def _is_text(data: bytes) -> bool:
-    """A binary configuration can be a mere two bytes, which may pass for a character."""
-    return proto_text.is_text(data) and bool(re.match(r"\s*(#|[A-Za-z]{2}|\Z)", proto_text.decoded(data, "replace")))
-
-
-def _from_text(data: bytes) -> schema.Message:
-    old_name = r"\b(memory_optimizer_target_node_name)_prefix\b"
-    text = re.sub(old_name, r"\1_scope", proto_text.decoded(data))
-    first_field = re.search(r"^\s*(\w+)", text, re.MULTILINE)
-    is_outer = first_field and first_field[1] in schema.message("ConfigProto").DESCRIPTOR.fields_by_name
-    return proto_text.parse(text, "ConfigProto" if is_outer else "RewriterConfig")
-
-
-def _from_binary(data: bytes) -> schema.Message:
-    """Binary does not name its type. The right one accounts for more of the bytes, and writes the same ones again."""
-    readings: list[schema.Message] = []
-    for name in ("RewriterConfig", "ConfigProto"):
-        try:
-            readings.append(schema.message(name).FromString(data))
-            readings[-1].DiscardUnknownFields()
-        except DecodeError:
-            continue
-    best = max(readings, key=lambda proto: (proto.ByteSize(), proto.SerializeToString() == data), default=None)
-    if best is None or best.ByteSize() < len(data) / 2:
-        raise FormatError("its bytes do not parse as either")
-    return best
-
-
-def _from_message(proto: schema.Message) -> Config:
-    settings: dict[str, Any] = {}
-    if proto.DESCRIPTOR.name == "ConfigProto":
-        options = proto.graph_options
-        settings = {
-            "build_cost_model": options.build_cost_model,
-            "build_cost_model_after": options.build_cost_model_after,
-            "allow_soft_placement": proto.allow_soft_placement,
-            "device_count": dict(proto.device_count),
-        }
-        proto = options.rewrite_options
-    elif proto.DESCRIPTOR.name != "RewriterConfig":
-        raise FormatError(f"it is a {proto.DESCRIPTOR.name}")
-    for descriptor, value in proto.ListFields():
-        if descriptor.name == "custom_optimizers":
-            settings[descriptor.name] = {custom.name: _parameter_map(custom) for custom in value}
-        elif descriptor.message_type:
-            settings[descriptor.name] = {inner.name: item for inner, item in value.ListFields()}
-        elif descriptor.name in fields_dict(Config):
-            settings[descriptor.name] = value
-    return Config(**settings)
-
-
-def _parameter_map(custom: schema.Message) -> dict[str, Any]:
-    return {key: attributes.decode(value.SerializeToString()) for key, value in sorted(custom.parameter_map.items())}
+        return Config(**read_settings(source))

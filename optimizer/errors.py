@@ -6,6 +6,14 @@ from ..graph.errors import Error
 from ..graph.journal import Rewrite
 
 
+class ConfigError(Error):
+    """A configuration that cannot be read, or that names what does not exist."""
+
+
+class PluginError(Error):
+    """A pass or a plugin failed, and the configuration asks for that to be an error."""
+
+
 class VerificationError(Error):
     """The optimized model computes something else. `rewrite` is the first one after which it does."""
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from ..graph import Module
 from ..graph.formats import Progress, read_model, write_model
+from .config import as_names
 from .plugins import installed
 
 
@@ -29,8 +30,8 @@ def load(
     return read_model(
         source if isinstance(source, bytes) else Path(source),
         installed().registry(),
-        [tag.strip() for words in _several(tags) for tag in words.split(",")],
-        _several(signature),
+        [tag.strip() for words in as_names(tags or ()) for tag in words.split(",")],
+        as_names(signature or ()),
         None if checkpoint is None else Path(checkpoint),
     )
 
@@ -41,7 +42,3 @@ def save(module: Module, path: str | PathLike[str], *, progress: Progress | None
     The result is sentences on what that form left out. `progress` is called with the bytes written and their total.
     """
     return write_model(module, Path(path), progress)
-
-
-def _several(words: str | Iterable[str] | None) -> list[str]:
-    return [words] if isinstance(words, str) else list(words or ())

@@ -9,10 +9,11 @@ from attrs import define
 from ..graph import Graph, Module, Node
 from ..graph.errors import FormatError, listing
 from ..graph.verify import verify, verify_nodes
-from .config import Config
+from .config import Config, Toggle
+from .errors import PluginError
 from .guard import Snapshot
 from .hooks import Context, Pass
-from .plugins import Catalog, PluginError, first_line
+from .plugins import Catalog, first_line
 from .schedule import schedule
 
 MAX_ROUNDS = 30
@@ -100,7 +101,7 @@ class PassManager:
             self._apply(item)
             if snapshot:
                 snapshot.check()
-            self._verify(start, whole=not trusted or self.config.inter_optimizer_verifier_config is not None)
+            self._verify(start, whole=not trusted or _verifies_each_pass(self.config))
         except FormatError as error:  # weights are read late, and a corrupt one is no fault of the pass that meets it
             raise FormatError(f"The model is damaged: {first_line(error)}.") from None
         except (Exception, SystemExit) as error:
@@ -165,6 +166,10 @@ class PassManager:
         if self.config.fail_on_optimizer_errors:
             raise PluginError(sentence) from cause
         self.faults.append(sentence)
+
+
+def _verifies_each_pass(config: Config) -> bool:
+    return (config.inter_optimizer_verifier_config or {}).get("structure_verifier") in (Toggle.ON, "ON")
 
 
 def _run_on(graph: Graph, item: Pass, context: Context) -> None:

@@ -14,7 +14,8 @@ from ..graph.formats import Form
 from ..graph.node import PLACEHOLDERS
 from ..graph.order import reachable
 from ..graph.tidy import tidy
-from .config import Config, ConfigError, as_names
+from .config import Config, as_names
+from .errors import ConfigError
 from .hooks import Target
 from .interface import Interface, hold, narrow_signatures, release, resolve, settle
 from .manager import PassManager

@@ -14,15 +14,12 @@ from ..graph import Error, Op
 from ..graph.op import Registry
 from ..graph.ops import builtin_registry
 from . import hooks
+from .errors import PluginError
 from .hooks import PROJECT, Pass, Target
 
 T = TypeVar("T", Pass, Op, Target)
 NO_AUTOLOAD = "REGRAFT_DISABLE_PLUGINS"  # set to anything: load no installed plugin but regraft's own
 DIRECT = "python"  # the origin of what is passed to `optimize` directly
-
-
-class PluginError(Error):
-    """A pass or a plugin failed, and the configuration asks for that to be an error."""
 
 
 @define
@@ -112,6 +109,8 @@ def _installed(own_only: bool) -> Catalog:
             try:
                 plugin = point.load()
             except (Exception, SystemExit) as error:
+                if origin == PROJECT:
+                    raise PluginError(f"regraft is not installed properly: {first_line(error)}.") from error
                 catalog.faults.append(
                     f"The plugin {point.name!r} from {origin} could not be imported: {first_line(error)}."
                 )

@@ -9,7 +9,8 @@ from typing import Any
 from attrs import define, field
 
 from ..graph.errors import listing, suggestion
-from .config import Config, ConfigError, MemoryOptimization, Toggle
+from .config import Config, MemoryOptimization, Toggle
+from .errors import ConfigError
 from .hooks import Pass
 from .plugins import Catalog
 

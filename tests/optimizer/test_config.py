@@ -50,7 +50,7 @@ def test_every_field_parses_and_none_is_refused(field):
 
 
 @pytest.mark.parametrize("outer", [False, True])
-@pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "utf-16", "crlf", "cr", "binary", "message"])
+@pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "crlf", "cr", "binary", "message"])
 def test_every_form_gives_the_same_config(tmp_path, outer, form):
     text = f"allow_soft_placement: true graph_options {{ rewrite_options {{ {REWRITER} }} }}" if outer else REWRITER
     source = message = text_format.Parse(text, tf.compat.v1.ConfigProto() if outer else RewriterConfig())
@@ -74,6 +74,10 @@ def test_the_old_name_of_the_scope_field():
         (b"\nconstant_foldin: OFF", "line 2 .*constant_foldin"),
         (b"constant_folding: NO", "line 1"),
         (b"\x00\x01\x02\xff", "neither"),
+        (b'{"constant_folding": false}', "line 1"),
+        (b"<!DOCTYPE html><html></html>", "line 1"),
+        (tf.compat.v1.GraphDef(), "it is a GraphDef"),
+        (b'custom_optimizers { name: "a" } custom_optimizers { name: "a" parameter_map { key: "k" } }', "'a' twice"),
     ],
 )
 def test_a_bad_config_is_named(source, complaint):
@@ -149,6 +153,14 @@ def test_plugins_are_switched_placed_and_given_options():
     assert seen[0] == ({"depth": 3}, False)
     result(Config(aggressive="mine", options={"mine": {"depth": "4"}}), plugins=off)
     assert seen[-1] == ({"depth": "4"}, True)
+
+
+@pytest.mark.parametrize(("setting", "whole"), [("ON", True), ("OFF", False), ("DEFAULT", False)])
+def test_the_verifier_between_passes_runs_only_when_it_is_on(monkeypatch, setting, whole):
+    verified = []
+    monkeypatch.setattr("regraft.optimizer.manager.verify", verified.append)
+    result(f"inter_optimizer_verifier_config {{ structure_verifier: {setting} }}")
+    assert bool(verified) is whole
 
 
 def test_the_timeout_stops_between_passes(monkeypatch):
