@@ -49,7 +49,7 @@ class Result:
     warnings: list[str]  # plugins and passes that failed
     seconds: dict[str, float]
     details: dict[str, Any] = field(factory=dict[str, Any])  # more of the report: bytes, peak memory, verification
-    original: Module | None = None  # unless it was optimized in place
+    original: Module | None = None  # for `html` and `explain`; the command keeps it only if they need it
 
     @property
     def report(self) -> dict[str, Any]:
@@ -77,11 +77,17 @@ class Result:
             **self.details,
         }
 
-    def _repr_html_(self) -> str | None:
-        from .views.page import notebook_frame
+    def html(self) -> str:
+        """The page that `--html` writes."""
         from .views.report import result_page
 
-        return None if self.original is None else notebook_frame(result_page(self.original, self))
+        assert self.original is not None
+        return result_page(self.original, self)
+
+    def _repr_html_(self) -> str:
+        from .views.page import notebook_frame
+
+        return notebook_frame(self.html())
 
     def __repr__(self) -> str:
         return f"<Result: {self.before.nodes} -> {self.after.nodes} nodes>"

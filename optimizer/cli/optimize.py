@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import glob
-import json
 import time
 from pathlib import Path
 
 import click
 from attrs import evolve
 
-from ...graph import Error, Module
 from ...graph.formats import Form, atomic, check_output
 from ..errors import VerificationError
 from ..files import save
@@ -23,6 +21,7 @@ from ..views.progress import byte_progress
 from . import DIFFERENT
 from .model_options import PATH, ModelSource, model_argument
 from .optimize_options import optimize_options
+from .outputs import check_outputs, write_json
 
 
 @click.command("optimize")
@@ -46,7 +45,7 @@ def command(
     module = model.load()
     loading = time.perf_counter() - began
     check_output(module, output)
-    _check_outputs([path for path in (output, report_file, html_file) if path], module, request)
+    check_outputs([report_file, html_file], [*module.files, *request.files], model=output)
     original = module.copy() if html_file else None
     peaks = Peaks(module)
     try:
@@ -66,25 +65,12 @@ def command(
     result.seconds["optimize"] += time.perf_counter() - began
     result.details["bytes"] = {"before": sum(map(_bytes_of, module.files)), "after": _bytes_written(output)}
     if report_file:
-        atomic.write_file(report_file, [json.dumps(result.report, indent=1).encode(), b"\n"])
-    if html_file and original:
-        from ..views.report import result_page
-
-        atomic.write_file(html_file, [result_page(original, result).encode()])
+        write_json(report_file, result.report, indent=1)
+    if html_file:
+        result.original = original
+        atomic.write_file(html_file, [result.html().encode()])
     summary.show(result, output)
     return 0
-
-
-def _check_outputs(paths: list[Path], module: Module, request: Request) -> None:
-    """Before the work, so that none is wasted and no output is written without the others."""
-    for index, path in enumerate(paths):
-        atomic.refuse_overwrite(path, [*module.files, *request.files])
-        if not path.resolve().parent.is_dir():
-            raise Error(f"Cannot write {path}: its folder does not exist.")
-        if index and path.is_dir():
-            raise Error(f"Cannot write {path}: it is a folder.")
-        if any(path.resolve() == other.resolve() for other in paths[:index]):
-            raise Error(f"{path} is named for two outputs. Give each its own.")
 
 
 def _bytes_written(output: Path) -> int:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -11,8 +9,6 @@ import numpy as np
 
 from ...graph import TensorType, dtypes, endpoints
 from ...graph.dtypes import Array
-from ...graph.errors import Error
-from ...graph.formats.atomic import refuse_overwrite, write_file
 from ..arrays import read_arrays, write_arrays
 from ..config import Config
 from ..runtime import reports
@@ -20,6 +16,7 @@ from ..runtime.executor import Executor, Outputs
 from ..runtime.watches import Uninitialized
 from ..views import terminal
 from .model_options import PATH, ModelSource, model_argument
+from .outputs import check_outputs, write_json
 
 SHOWN_VALUES = 6
 
@@ -57,7 +54,7 @@ def command(
 ) -> None:
     """Run a model on the inputs in an .npz file. Options that take a name may be repeated."""
     module = model.load()
-    _check_outputs(filter(None, (output, stats, trace)), [*module.files, *filter(None, (inputs, config))])
+    check_outputs([output, stats, trace], [*module.files, inputs, config])
     feeds = read_arrays(inputs) if inputs else {}
     names = list(fetches) if fetches or targets else endpoints.default_outputs(module)
     executor = Executor(module, Config.read(config) if config else Config() if optimize else None, devices)
@@ -78,27 +75,11 @@ def command(
     if output:
         write_arrays(output, arrays)
     if stats and outputs.measurement:
-        _write_json(stats, reports.statistics(outputs.measurement, executor.cost_models))
+        write_json(stats, reports.statistics(outputs.measurement, executor.cost_models))
     if trace and outputs.measurement:
-        _write_json(trace, reports.chrome_trace(outputs.measurement))
+        write_json(trace, reports.chrome_trace(outputs.measurement))
     if arrays:
         terminal.table(["Tensor", "Type", "Values"], ([n, _type(a), _values(a)] for n, a in arrays.items()))
-
-
-def _check_outputs(outputs: Iterable[Path], inputs: list[Path]) -> None:
-    """Before the run, which may be long."""
-    taken: set[Path] = set()
-    for path in outputs:
-        refuse_overwrite(path, inputs)
-        if not path.resolve().parent.is_dir() or path.is_dir():
-            raise Error(f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}.")
-        if path.resolve() in taken:
-            raise Error(f"Two outputs would be written to {path}. Give each a file of its own.")
-        taken.add(path.resolve())
-
-
-def _write_json(path: Path, document: object) -> None:
-    write_file(path, [json.dumps(document).encode(), b"\n"])
 
 
 def _described(value: Array | Uninitialized) -> str:

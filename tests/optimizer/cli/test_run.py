@@ -63,7 +63,7 @@ def test_watches_statistics_and_the_trace(run, tmp_path, capsys):
         ("--inputs text.npz", "'x' in text.npz holds text that has no UTF-8 form"),
         ("--inputs in.npz --fetch words --stats in.npz", "would change the input"),
         ("--fetch words --trace model.pb", "would change the input"),
-        ("--fetch words --stats out.npz", "Two outputs"),
+        ("--fetch words --stats out.npz", "named for two outputs"),
         ("--fetch words --stats nowhere/s.json", "folder does not exist"),
     ],
 )
