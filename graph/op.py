@@ -51,10 +51,10 @@ class Op:
     effects: Effects
     infer: Callable[..., TensorType | Sequence[TensorType]] | None = None
     kernel: Callable[..., Any] | None = None
-    aliases: int | None = None
-    flops: Callable[..., int] | None = None
-    outputs: int = 1  # for an op that TensorFlow has no signature for
-    signature: Signature | None = field(default=None, repr=False)  # the registry fills it in
+    aliases: int | None = field(default=None, kw_only=True)
+    flops: Callable[..., int] | None = field(default=None, kw_only=True)
+    outputs: int = field(default=1, kw_only=True)  # for an op that TensorFlow has no signature for
+    signature: Signature | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
     pure: bool = field(init=False)
     may_call: bool = field(init=False)  # whether its nodes can name functions
 
