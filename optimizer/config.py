@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypeVar, cast
 
-from attrs import field, frozen
+import numpy as np
+from attrs import field, fields, frozen
 
+from .arguments import as_names, expect
 from .config_files import read_settings
 from .errors import ConfigError
 
@@ -49,7 +51,7 @@ class LayoutConversion(enum.IntEnum):
 def _member(kind: type[E], on: E | None = None, off: E | None = None) -> Callable[[E | bool | int | str], E]:
     def convert(value: E | bool | int | str) -> E:
         try:
-            if isinstance(value, bool):
+            if isinstance(value, bool | np.bool_):
                 return kind(on if value else off)
             return kind[value.upper()] if isinstance(value, str) else kind(value)
         except (KeyError, ValueError):
@@ -72,10 +74,6 @@ def _iterations(value: Iterations | int | str) -> Iterations:
 
 def _layout(value: LayoutConversion | int | str) -> LayoutConversion:
     return _member(LayoutConversion)(value)
-
-
-def as_names(value: str | Iterable[str]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
 
 
 def _parameters(value: Mapping[str, Mapping[str, Any]] | Iterable[str]) -> Mapping[str, Mapping[str, Any]]:
@@ -141,7 +139,18 @@ class Config:
     allow_soft_placement: bool = True
     device_count: Mapping[str, int] = field(factory=dict[str, int])
 
+    def __attrs_post_init__(self) -> None:
+        for setting in fields(Config):
+            value = getattr(self, setting.name)
+            if type(setting.default) in (bool, int) and not isinstance(value, int | np.integer | np.bool_):
+                raise ConfigError(f"{setting.name} takes {setting.type} values, not {value!r}.")
+
     @staticmethod
     def read(source: str | PathLike[str] | bytes | Any) -> Config:
         """From a RewriterConfig or a ConfigProto: a file's path, its text or binary bytes, or TensorFlow's message."""
         return Config(**read_settings(source))
+
+
+def as_config(value: object) -> Config:
+    advice = "Config.read makes one from a file, or from one of TensorFlow's messages."
+    return Config() if value is None else expect(value, Config, advice)

@@ -6,6 +6,10 @@ from ..graph.errors import Error
 from ..graph.journal import Rewrite
 
 
+class ArgumentError(Error, TypeError):
+    """A public function was given the wrong kind of thing."""
+
+
 class ConfigError(Error):
     """A configuration that cannot be read, or that names what does not exist."""
 

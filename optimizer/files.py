@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
 from ..graph import Module
 from ..graph.formats import Progress, read_model, write_model
-from .config import as_names
+from .arguments import Names, as_module, as_names
+from .errors import ArgumentError
 from .plugins import installed
 
 
 def load(
     source: str | PathLike[str] | bytes | Any,
     *,
-    tags: str | Iterable[str] | None = None,
-    signature: str | Iterable[str] | None = None,
+    tags: Names | None = None,
+    signature: Names | None = None,
     checkpoint: str | PathLike[str] | None = None,
 ) -> Module:
     """Read a model from a path, from bytes, or from one of TensorFlow's protos. Weights stay in the file until needed.
@@ -27,11 +27,13 @@ def load(
     """
     if hasattr(source, "SerializeToString"):
         source = cast(Any, source).SerializeToString(deterministic=True)
+    if not isinstance(source, str | PathLike | bytes | bytearray | memoryview):
+        raise ArgumentError(f"A model is loaded from a path, bytes or a proto, not from a {type(source).__name__}.")
     return read_model(
-        source if isinstance(source, bytes) else Path(source),
+        Path(cast(str, source)) if isinstance(source, str | PathLike) else bytes(cast(bytes, source)),
         installed().registry(),
-        [tag.strip() for words in as_names(tags or ()) for tag in words.split(",")],
-        as_names(signature or ()),
+        [tag.strip() for words in as_names(tags) for tag in words.split(",")],
+        as_names(signature),
         None if checkpoint is None else Path(checkpoint),
     )
 
@@ -41,4 +43,4 @@ def save(module: Module, path: str | PathLike[str], *, progress: Progress | None
 
     The result is sentences on what that form left out. `progress` is called with the bytes written and their total.
     """
-    return write_model(module, Path(path), progress)
+    return write_model(as_module(module), Path(path), progress)

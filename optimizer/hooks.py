@@ -10,7 +10,8 @@ import pluggy
 from attrs import Factory, define, field, frozen
 
 from ..graph import Graph, Module, Node, Op
-from .config import Config, as_names
+from .arguments import as_names
+from .config import Config
 from .rules import Rule, apply_rules
 
 PROJECT = "regraft"  # also the entry-point group

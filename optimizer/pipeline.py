@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
 from typing import Any
 
 from attrs import asdict, evolve
@@ -14,24 +15,23 @@ from ..graph.formats import Form
 from ..graph.node import PLACEHOLDERS
 from ..graph.order import reachable
 from ..graph.tidy import tidy
-from .config import Config, as_names
-from .errors import ConfigError
+from .arguments import Names, NamesOrShapes, Shapes, as_module, as_names, as_shapes
+from .config import Config, as_config
+from .errors import ArgumentError, ConfigError
 from .hooks import Target
 from .interface import Interface, hold, narrow_signatures, release, resolve, settle
 from .manager import PassManager
 from .plugins import Catalog, installed
-from .request import Request, Shapes, as_shapes
+from .request import Request
 from .result import Census, Result
-
-NamesOrShapes = str | Sequence[str] | Mapping[str, Iterable[int | None] | None]
 
 
 def optimize(
     module: Module,
-    fetches: str | Sequence[str] | None = None,
+    fetches: Names | None = None,
     *,
     feeds: NamesOrShapes | None = None,
-    targets: str | Sequence[str] | None = None,
+    targets: Names | None = None,
     keep_all: bool = False,
     cut: NamesOrShapes = (),
     pin: Mapping[str, Any] | None = None,
@@ -49,9 +49,11 @@ def optimize(
     The keywords are the options of `regraft optimize`: `pin` is --set and `runtime` is --for. `feeds` and `cut` may map
     names to shapes. `verify` is True, or the inputs to verify with. `plugins` are passes, ops, or modules with hooks.
     """
+    if isinstance(verify, str | PathLike):
+        raise ArgumentError("verify is True, or maps names to arrays. For a file, give it numpy.load(path).")
     request = Request(
-        fetches=as_names(fetches or ()),
-        targets=as_names(targets or ()),
+        fetches=as_names(fetches),
+        targets=as_names(targets),
         feeds=None if feeds is None else as_shapes(feeds),
         keep_all=keep_all,
         cuts=as_shapes(cut),
@@ -59,13 +61,13 @@ def optimize(
         renames=rename or {},
         freeze=freeze,
         runtime=runtime,
-        config=config or Config(),
+        config=as_config(config),
         verify=isinstance(verify, Mapping) or bool(verify),
         inputs=verify if isinstance(verify, Mapping) else None,
         rtol=rtol,
         atol=atol,
     )
-    catalog = installed().extended(plugins)
+    module, catalog = as_module(module), installed().extended(plugins)
     result = Job(module.copy(catalog.registry(module.registry)), request, catalog).run()
     result.original = module
     return result

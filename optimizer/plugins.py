@@ -19,6 +19,7 @@ from .hooks import PROJECT, Pass, Target
 
 T = TypeVar("T", Pass, Op, Target)
 NO_AUTOLOAD = "REGRAFT_DISABLE_PLUGINS"  # set to anything: load no installed plugin but regraft's own
+_WRAP = "Pass(function) and Pass.from_rules(name, rules) make a Pass."
 DIRECT = "python"  # the origin of what is passed to `optimize` directly
 
 
@@ -50,7 +51,7 @@ class Catalog:
             if isinstance(plugin, Pass | Op | Target):
                 more._add(plugin, DIRECT)
             elif not more.register(plugin, getattr(plugin, "__name__", DIRECT)):
-                raise PluginError(f"{plugin!r} is not a Pass, an Op, or an object with a @hookimpl function.")
+                raise PluginError(f"{plugin!r} is not a Pass, an Op, or an object with a @hookimpl function. {_WRAP}")
         return more
 
     def register(self, plugin: object, origin: str) -> bool:

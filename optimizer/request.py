@@ -2,28 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from attrs import field, frozen
 
+from ..graph import Error
 from ..graph.formats import Form
-from .config import Config, as_names
+from .arguments import Shapes, as_shapes
+from .config import Config
 from .spelling import ShapeSpec
-
-Shapes = Mapping[str, ShapeSpec | None]
-
-
-def as_shapes(value: str | Iterable[str] | Mapping[str, Iterable[int | None] | None]) -> Shapes:
-    """Tensor names, each with a shape or without."""
-    if not isinstance(value, Mapping):
-        return dict.fromkeys(as_names(value))
-    shapes = cast(Mapping[str, Iterable[int | None] | None], value)
-    return {
-        name: None if shape is None else tuple(None if size is None or size < 0 else int(size) for size in shape)
-        for name, shape in shapes.items()
-    }
 
 
 @frozen(kw_only=True)
@@ -44,3 +33,8 @@ class Request:
     rtol: float | None = None
     atol: float | None = None
     files: tuple[Path, ...] = ()  # what it was read from, and so must not be written over
+
+    def __attrs_post_init__(self) -> None:
+        for name, tolerance in (("rtol", self.rtol), ("atol", self.atol)):
+            if tolerance is not None and not 0 <= tolerance < float("inf"):
+                raise Error(f"{name} must be a finite number that is not negative, not {tolerance}.")
