@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..graph import Module
-from ..graph import diff as graph_diff
-from .views.diff_text import diff_lines
+from ..graph.diff import Comparison, as_json, compare_modules
+from .arguments import as_module
+from .views.diff_text import diff_lines, summary
 
 
-class Diff(graph_diff.Diff):
-    """How two models differ: the nodes `added`, `removed`, `changed` and `renamed`, and `remarks` on all else.
+class Diff:
+    """How two models differ: the nodes `added`, `removed`, `changed` and `renamed`, and in `report` all else too.
 
     It is false if they do not differ.
     """
+
+    def __init__(self, found: Comparison) -> None:
+        self._found = found
+        self.added, self.removed, self.changed, self.renamed = found.added, found.removed, found.changed, found.renamed
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What `regraft diff --json` prints."""
+        return as_json(self._found)
 
     def html(self, title: str = "Two models compared") -> str:
         """The page that `regraft diff --html` writes."""
         from .views.report import diff_page
 
-        return diff_page(self, title)
+        return diff_page(self._found, title)
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
 
     def __str__(self) -> str:
-        return "\n".join(line.text for line in diff_lines(self))
+        return "\n".join(line.text for line in diff_lines(self._found))
+
+    def __repr__(self) -> str:
+        return f"<Diff: {summary(self._found)}>"
 
     def _repr_html_(self) -> str:
         from .views.page import notebook_frame
@@ -30,5 +48,4 @@ class Diff(graph_diff.Diff):
 
 def diff(before: Module, after: Module) -> Diff:
     """Compare two models. Order in the file and the spelling of constants, inputs and defaults are no difference."""
-    found = graph_diff.diff(before, after)
-    return Diff(found.graphs, found.remarks)
+    return Diff(compare_modules(as_module(before), as_module(after)))

@@ -9,7 +9,8 @@ from attrs import frozen
 from ..graph import Error, Graph, Module, Node, endpoints
 from ..graph.errors import GraphError, listing, suggestion
 from ..graph.graph import split_name
-from .config import Config
+from .arguments import expect
+from .config import Config, as_config
 from .history import History, Place, Step
 from .interface import hold, release
 from .manager import PassManager
@@ -24,12 +25,14 @@ MAX_STEPS = 20
 
 @frozen(repr=False)
 class Explanation:
+    """The story of one name. `str` tells it as `regraft explain` does."""
+
     before: Node | None
     after: Node | None  # under the same name
     steps: list[Step]
-    heir: Node | None  # if the name is gone, what stands in its place
-    outcome: Node | None  # if nothing does, what came of the rewrite that removed it
     reasons: list[str]  # why `after` stays
+    replacement: Node | None  # if the name is gone, what stands in its place
+    _outcome: Node | None  # if nothing does, what came of the rewrite that removed it
 
     def __str__(self) -> str:
         return "\n".join(map(printable, self._lines()))
@@ -43,16 +46,16 @@ class Explanation:
             yield "What happened:"
             if (skipped := len(self.steps) - MAX_STEPS) > 0:
                 yield f"  ... {skipped:,} earlier steps"
-            yield from (f"  {step.pass_name} ({step.rule}) {step.deed}." for step in self.steps[-MAX_STEPS:])
+            yield from (f"  {step.pass_name} ({step.rule}) {step.action}." for step in self.steps[-MAX_STEPS:])
         if self.after:
             if self.steps or not self.before:
                 yield from _shown("After", self.after)
             yield "Why it stays:"
             yield from (f"  {reason}" for reason in self.reasons)
-        elif self.heir:
-            yield from _shown("In its place", self.heir)
-        elif self.outcome:
-            yield from _shown("It has no replacement of its own; that rewrite led to", self.outcome)
+        elif self.replacement:
+            yield from _shown("In its place", self.replacement)
+        elif self._outcome:
+            yield from _shown("It has no replacement of its own; that rewrite led to", self._outcome)
         else:
             yield "Nothing stands in its place."
 
@@ -62,27 +65,28 @@ def explain(result: Result, node: str, *, config: Config | None = None, plugins:
 
     Give the `config` and `plugins` that `optimize` had, so that the same passes are asked why a node stays.
     """
-    return explain_with(PassManager(result.module, config or Config(), installed().extended(plugins)), result, node)
+    expect(result, Result, "regraft.optimize returns one.")
+    return explain_with(PassManager(result.module, as_config(config), installed().extended(plugins)), result, node)
 
 
 def explain_with(manager: PassManager, result: Result, name: str) -> Explanation:
     module, history = result.module, History(result.module)
     modules = [module] if result.original is None else [result.original, module]
     place = _locate(name, modules, history)
-    before, after = result.original and find(result.original, place), find(module, place)
+    before, after = result.original and _find(result.original, place), _find(module, place)
     heir = None if after else history.heir(place)
-    successor = heir and find(module, heir.place)
+    successor = heir and _find(module, heir.place)
     return Explanation(
         before=before,
         after=after,
         steps=history.steps(place),
-        heir=successor if heir and heir.direct else None,
+        replacement=successor if heir and heir.direct else None,
         outcome=successor if heir and not heir.direct else None,
         reasons=_why_it_stays(after, result, manager) if after else [],
     )
 
 
-def find(module: Module, place: Place) -> Node | None:
+def _find(module: Module, place: Place) -> Node | None:
     function = module.functions.get(place.function)
     graph = (function and function.body) if place.function else module.graph
     return None if graph is None else graph.nodes.get(place.name)
@@ -93,7 +97,7 @@ def _locate(name: str, modules: list[Module], history: History) -> Place:
     bare, _, function = name.rpartition("@")
     places = [Place("", name), Place("", split_name(name.removeprefix("^"))[0]), Place(function, bare)]
     for place in places:
-        if place.name and (any(find(module, place) for module in modules) or (not function and history.steps(place))):
+        if place.name and (any(_find(module, place) for module in modules) or (not function and history.steps(place))):
             return place
     signatures = endpoints.public_signatures(modules[0]).values()
     if any(name in signature.outputs for signature in signatures):

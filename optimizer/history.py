@@ -31,12 +31,11 @@ class Heir(NamedTuple):
 
 @frozen
 class Step:
-    """What one rewrite did to one name."""
+    """What one rewrite did to one name. `regraft.explain` hands these out, so every attribute is public."""
 
     pass_name: str
     rule: str
-    deed: str  # such as "removed it"
-    heir: Heir | None = None  # where the story goes on, if the name ends here
+    action: str  # such as "removed it"
 
 
 @define
@@ -54,6 +53,7 @@ class History:
 
     def __init__(self, module: Module) -> None:
         self._steps: dict[Place, list[Step]] = {}  # latest first; a function's own are under an empty name
+        self._last_heirs: dict[Place, Heir] = {}  # where each story goes on, from the latest step that says
         self._states: dict[Node, _State] = {}
         self._heirs: dict[Place, Heir | None] = {}  # of whatever has each name at the point that the walk has reached
         self._functions: Mapping[str, Function] = module.functions
@@ -67,7 +67,7 @@ class History:
 
     def heir(self, place: Place) -> Heir | None:
         """For a name that is gone."""
-        return next((step.heir for step in self._steps.get(place, []) if step.heir), None)
+        return self._last_heirs.get(place)
 
     def _state(self, node: Node) -> _State:
         state = self._states.get(node)
@@ -96,11 +96,11 @@ class History:
         for place, node in news.items():
             if place in made:
                 self._record(rewrite, place, self._birth(rewrite, node, after))
-            elif deed := self._change(olds[place], node, after, node in rewaited):
-                self._record(rewrite, place, deed)
+            elif action := self._change(olds[place], node, after, node in rewaited):
+                self._record(rewrite, place, action)
         self._record_inlining(rewrite, olds, list(made))
-        for place, (deed, heir) in endings.items():
-            self._record(rewrite, place, deed, heir)
+        for place, (action, heir) in endings.items():
+            self._record(rewrite, place, action, heir)
             self._heirs[place] = heir
 
     def _undo_edit(self, rewrite: Rewrite, edit: Edit) -> None:
@@ -180,8 +180,10 @@ class History:
                 if callee.body is not None and name in callee.body:
                     self._record(rewrite, Place(callee.name, name), f"copied it as {place.name!r}", self._heir(*place))
 
-    def _record(self, rewrite: Rewrite, place: Place, deed: str, heir: Heir | None = None) -> None:
-        self._steps.setdefault(place, []).append(Step(rewrite.pass_name or rewrite.rule, rewrite.rule, deed, heir))
+    def _record(self, rewrite: Rewrite, place: Place, action: str, heir: Heir | None = None) -> None:
+        self._steps.setdefault(place, []).append(Step(rewrite.pass_name or rewrite.rule, rewrite.rule, action))
+        if heir:
+            self._last_heirs.setdefault(place, heir)
 
 
 def _only_ones(nodes: Iterable[Node], states: Mapping[Node, _State]) -> dict[str, Node]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from ..graph import Module, Value, attributes, dtypes, endpoints, schema
+from ..graph.diff.remarks import OBJECT_GRAPH_KEY
 from ..graph.formats.messages import parsed
 from ..graph.formats.savers import VARIABLE_OPS, free_ends
 from ..graph.node import PLACEHOLDERS
 from .result import Census
 
-OVERVIEW_VERSION = 1
+FORMAT_VERSION = 1
 
 
 def overview(module: Module) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def overview(module: Module) -> dict[str, Any]:
     ends = [] if signatures else free_ends(module)
     loader_feeds = {name for step in module.startup for name in step.feeds}
     return {
-        "format_version": OVERVIEW_VERSION,
+        "format_version": FORMAT_VERSION,
         "form": "SavedModel" if packaging.is_saved_model else "MetaGraph" if packaging.is_meta_graph else "GraphDef",
         "tensorflow_version": parsed("MetaGraphDef.MetaInfoDef", packaging.info).tensorflow_version or None,
         "producer": module.producer,
@@ -34,7 +35,10 @@ def overview(module: Module) -> dict[str, Any]:
         "targets": [node.name for node in ends if not node.outputs],
         "init_op": module.init_op,
         "variables": _variables(module),
-        "assets": {name: len(data) for name, data in {**module.assets, **packaging.extra_assets}.items()},
+        "assets": [
+            {"name": name, "bytes": len(data)}
+            for name, data in (*module.assets.items(), *packaging.extra_assets.items())
+        ],
         "functions": [
             {
                 "name": name,
@@ -58,7 +62,8 @@ def _signature(signature: schema.Message) -> dict[str, Any]:
 
 def _tensor_info(info: schema.Message) -> dict[str, Any]:
     return {
-        "tensor": ", ".join(endpoints.tensor_names(info)),
+        "tensor": info.name or None,
+        "components": [] if info.name else endpoints.tensor_names(info),
         "dtype": dtypes.name(dtypes.from_number(info.dtype)),
         "shape": attributes.shape_from_proto(info.tensor_shape),
     }
@@ -79,6 +84,7 @@ def _variables(module: Module) -> list[dict[str, Any]]:
                 "bytes": None if t.dtype.hasobject else t.nbytes,
             }
             for key, t in sorted(module.checkpoint.items())
+            if key != OBJECT_GRAPH_KEY
         ]
     return [
         {"name": n.name, "dtype": dtypes.name(n.attrs.get("dtype")), "shape": n.attrs.get("shape"), "bytes": None}

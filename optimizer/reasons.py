@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..graph import Effects, Graph, Module, Node
+from ..graph.function import BOUNDARY_OPS
 from ..graph.graph import split_name
 from ..graph.node import DO_NOT_REMOVE
 from ..graph.order import reachable, topological
@@ -49,7 +50,7 @@ class Reasons:
         reasons = list(self._preservation(node))
         if not reasons and (needer := self._needers.get(node)):
             reasons.append(f"It is needed for {needer.name!r}.")
-        if node.op not in ("_Arg", "_Retval"):
+        if node.op not in BOUNDARY_OPS:
             reasons += [sentence for effect, sentence in _EFFECTS.items() if effect in node.effects]
         origin = self._origins.get(node, node)
         if origin is not node:

@@ -1,6 +1,7 @@
 """Matching two modules, and saying how they differ."""
 
-from .changes import Change, Diff, GraphPair, Remark
-from .compare import diff
+from .changes import Change, Comparison, GraphPair, Remark, subject
+from .compare import compare_modules
+from .report import as_json
 
-__all__ = ["Change", "Diff", "GraphPair", "Remark", "diff"]
+__all__ = ["Change", "Comparison", "GraphPair", "Remark", "as_json", "compare_modules", "subject"]

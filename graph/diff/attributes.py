@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .. import attributes
+from .. import attributes, schema
 from ..attributes import Attrs, FunctionRef, Stored
 from ..dtypes import Array
 from . import weights
@@ -65,8 +65,10 @@ def _callees(stored: bytes) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _anonymous(stored: bytes) -> Hashable:
-    value = attributes.decode(stored)
-    return tuple(map(_item, cast(list[Any], value))) if isinstance(value, list) else _item(value)
+    value, proto = attributes.decode(stored), schema.message("AttrValue").FromString(stored)
+    items = tuple(map(_item, cast(list[Any], value))) if isinstance(value, list) else _item(value)
+    # Decoding makes one type of a reference and what it refers to, and one of all the types that we do not know.
+    return items, proto.type, *proto.list.type
 
 
 def _item(item: Any) -> Hashable:

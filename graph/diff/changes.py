@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-from attrs import define, field, frozen
+from attrs import define, frozen
 
+from ..function import BOUNDARY_OPS
 from ..graph import Graph
 from ..node import Node
 
-FORMAT_VERSION = 1
-BOUNDARY_OPS = ("_Arg", "_Retval")  # a function's arguments and results, which a file does not hold as nodes
 Status: TypeAlias = Literal["added", "removed", "changed", "renamed"]
-Kind: TypeAlias = Literal["function", "signature", "variable", "asset"]
-KINDS: tuple[Kind, ...] = ("function", "signature", "variable", "asset")
+Kind: TypeAlias = Literal["function", "signature", "variable", "asset", "metadata"]
 
 
 @define(eq=False, repr=False)
 class Change:
-    """A node that differs. `node` is as it is afterwards, or as it last was."""
+    """A node that differs. `regraft.diff` hands these out, so every attribute is public."""
 
-    node: Node
     before: Node | None
     after: Node | None
     aspects: tuple[str, ...] = ()  # of "op", "inputs", "controls", "attributes" and "device"
@@ -31,12 +27,12 @@ class Change:
 
     @property
     def name(self) -> str:
-        return self.node.name
+        return subject(self).name
 
     @property
     def function(self) -> str:
         """Empty for the main graph."""
-        return self.node.graph.name
+        return subject(self).graph.name
 
     @property
     def status(self) -> Status:
@@ -46,17 +42,15 @@ class Change:
             return "removed"
         return "changed" if self.aspects else "renamed"
 
-    @property
-    def report(self) -> dict[str, Any]:
-        entry: dict[str, Any] = {"name": self.name, "op": self.node.op, "function": self.function or None}
-        if self.before and self.after:
-            entry.update(old_name=self.before.name, old_op=self.before.op)
-            entry.update(aspects=list(self.aspects), attributes=list(self.attributes))
-            entry.update(largest_difference=_json_number(self.largest_difference))
-        return entry
-
     def __repr__(self) -> str:
-        return f"<{self.status} {self.node!r}>"
+        return f"<{self.status} {subject(self)!r}>"
+
+
+def subject(change: Change) -> Node:
+    """The node as it is afterwards, or as it last was."""
+    node = change.after or change.before
+    assert node is not None
+    return node
 
 
 @frozen
@@ -68,11 +62,6 @@ class Remark:
     status: Status
     detail: str = ""
     largest_difference: float | None = None
-
-    @property
-    def report(self) -> dict[str, Any]:
-        largest = _json_number(self.largest_difference)
-        return {"name": self.name, "status": self.status, "detail": self.detail, "largest_difference": largest}
 
 
 @frozen(eq=False)
@@ -89,55 +78,30 @@ class GraphPair:
         return next(graph.name for graph in (self.after, self.before) if graph is not None)
 
 
-@define(eq=False, repr=False)
-class Diff:
+class Comparison:
     """How two modules differ; false if they do not. `nodes_before - len(removed) + len(added)` is `nodes_after`.
 
     A node may be both renamed and changed.
     """
 
-    graphs: list[GraphPair]
-    remarks: list[Remark]
-    nodes_before: int = field(init=False)
-    nodes_after: int = field(init=False)
-    added: list[Change] = field(init=False)
-    removed: list[Change] = field(init=False)
-    changed: list[Change] = field(init=False)
-    renamed: list[Change] = field(init=False)
-
-    def __attrs_post_init__(self) -> None:
-        self.nodes_before = sum(node_count(pair.before) for pair in self.graphs)
-        self.nodes_after = sum(node_count(pair.after) for pair in self.graphs)
-        changes = [change for pair in self.graphs for change in pair.changes]
-        self.added = [c for c in changes if c.before is None and c.node.op not in BOUNDARY_OPS]
-        self.removed = [c for c in changes if c.after is None and c.node.op not in BOUNDARY_OPS]
+    def __init__(self, graphs: list[GraphPair], remarks: list[Remark]) -> None:
+        self.graphs, self.remarks = graphs, remarks
+        self.nodes_before = sum(_node_count(pair.before) for pair in graphs)
+        self.nodes_after = sum(_node_count(pair.after) for pair in graphs)
+        changes = [change for pair in graphs for change in pair.changes]
+        self.added = [c for c in changes if c.before is None and subject(c).op not in BOUNDARY_OPS]
+        self.removed = [c for c in changes if c.after is None and subject(c).op not in BOUNDARY_OPS]
         self.changed = [c for c in changes if c.aspects]
         self.renamed = [c for c in changes if c.before and c.after and c.before.name != c.after.name]
 
-    def __bool__(self) -> bool:
-        return bool(self.added or self.removed or self.changed or self.renamed or self.remarks)
-
     @property
-    def report(self) -> dict[str, Any]:
-        """As `--json` prints it."""
-        nodes = {"added": self.added, "removed": self.removed, "changed": self.changed, "renamed": self.renamed}
-        return {
-            "format_version": FORMAT_VERSION,
-            "different": bool(self),
-            "nodes": {"before": self.nodes_before, "after": self.nodes_after},
-            **{status: [change.report for change in changes] for status, changes in nodes.items()},
-            **{f"{kind}s": [remark.report for remark in self.remarks if remark.kind == kind] for kind in KINDS},
-        }
+    def by_status(self) -> dict[Status, list[Change]]:
+        return {"removed": self.removed, "added": self.added, "changed": self.changed, "renamed": self.renamed}
 
-    def __repr__(self) -> str:
-        counts = f"{len(self.removed)} removed, {len(self.added)} added, {len(self.changed)} changed"
-        return f"<Diff: {counts}, {len(self.renamed)} renamed>"
+    def __bool__(self) -> bool:
+        return any(self.by_status.values()) or bool(self.remarks)
 
 
-def node_count(graph: Graph | None) -> int:
+def _node_count(graph: Graph | None) -> int:
+    """A file does not hold a function's arguments and results as nodes."""
     return 0 if graph is None else len(graph) - len(graph.find(*BOUNDARY_OPS))
-
-
-def _json_number(number: float | None) -> float | str | None:
-    """JSON has no infinity."""
-    return number if number is None or math.isfinite(number) else str(number)

@@ -13,30 +13,32 @@ from ..module import Module
 from ..node import Node
 from . import remarks
 from .attributes import COLOCATION, AttrChanges, changed_attrs
-from .changes import Change, Diff, GraphPair
+from .changes import Change, Comparison, GraphPair
 from .matching import match
+from .metadata import on_metadata
 
 _LOCATION = "loc:@"
 
 
-def diff(before: Module, after: Module) -> Diff:
+def compare_modules(before: Module, after: Module) -> Comparison:
     """Nodes and functions are matched by name, and those left over by structure."""
     after = after.copy() if after is before else after  # a node belongs to one side
     if before.checkpoint and after.checkpoint and before.graph.has(*OLD_RESTORES) != after.graph.has(*OLD_RESTORES):
         # Writing brings a saver up to date with its checkpoint, which is no more a difference than the new format is.
         before, after = with_current_restores(before), with_current_restores(after)
-    comparison = _Comparison(before, after)
-    graphs = comparison.graph_pairs()
+    comparer = _Comparer(before, after)
+    graphs = comparer.graph_pairs()
     found = [
-        *remarks.on_functions(before, after, comparison.renamed),
+        *remarks.on_functions(before, after, comparer.renamed),
         *remarks.on_signatures(before, after),
         *remarks.on_variables(before, after),
         *remarks.on_assets(before, after),
+        *on_metadata(before, after),
     ]
-    return Diff(graphs, found)
+    return Comparison(graphs, found)
 
 
-class _Comparison:
+class _Comparer:
     def __init__(self, before: Module, after: Module) -> None:
         self.before, self.after = before, after
         self.renamed: dict[str, str] = {}  # functions
@@ -45,7 +47,7 @@ class _Comparison:
         self._attr_changes: dict[tuple[int, int], AttrChanges] = {}
 
     def graph_pairs(self) -> list[GraphPair]:
-        """Of the functions that only one module has, those that nothing calls are not looked into."""
+        """A function that nothing calls counts only if both modules have it and it differs."""
         olds, news = self.before.functions, self.after.functions
         pending: list[tuple[Graph | None, Graph | None]] = [(self.before.graph, self.after.graph)]
         pending += [(olds[name].body, news[name].body) for name in sorted(olds.keys() & news.keys())]
@@ -55,13 +57,16 @@ class _Comparison:
             matched.append((old, new, twins))
             if old is not None and self._lost and self._gained:
                 pending += [(was.body, now.body) for was, now in self._renamed_callees(old, twins)]
-        matched += [(f.body, None, {}) for f in self.before.called() if f.name in self._lost]
-        matched += [(None, f.body, {}) for f in self.after.called() if f.name in self._gained]
-        return [
+        called_before, called_after = self.before.called(), self.after.called()
+        matched += [(f.body, None, {}) for f in called_before if f.name in self._lost]
+        matched += [(None, f.body, {}) for f in called_after if f.name in self._gained]
+        pairs = [
             GraphPair(old, new, twins, list(self._changes(old or (), new or (), twins)))
             for old, new, twins in matched
             if old is not None or new is not None
         ]
+        in_use = {"", *(function.name for function in called_before + called_after)}
+        return [pair for pair in pairs if pair.changes or pair.name in in_use]
 
     def _renamed_callees(self, graph: Graph, twins: Mapping[Node, Node]) -> Iterator[tuple[Function, Function]]:
         """Two functions are one if the same node calls them in the same role."""
@@ -81,10 +86,10 @@ class _Comparison:
         for old in olds:
             new = twins.get(old)
             if new is None:
-                yield Change(old, old, None)
+                yield Change(old, None)
             elif change := self._change(old, new, twins):
                 yield change
-        yield from (Change(new, None, new) for new in news if new not in twins)
+        yield from (Change(None, new) for new in news if new not in twins)
 
     def _change(self, old: Node, new: Node, twins: Mapping[Node, Node]) -> Change | None:
         aspects: list[str] = []
@@ -102,7 +107,7 @@ class _Comparison:
         if old.device != new.device:
             aspects.append("device")
         if aspects or (old.name != new.name and old.op != "_Retval"):
-            return Change(new, old, new, tuple(aspects), names, largest)
+            return Change(old, new, tuple(aspects), names, largest)
         return None
 
     def _changed_attrs(self, old: Node, new: Node) -> AttrChanges:

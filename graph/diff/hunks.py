@@ -8,16 +8,16 @@ from typing import TypeAlias
 
 from ..node import Node
 from ..order import reachable
-from .changes import Change, Diff, GraphPair
+from .changes import Change, Comparison, GraphPair, subject
 
 Hunk: TypeAlias = list[Change]
 MAX_READERS = 4  # a node with more would tie unrelated changes together
 
 
-def grouped_hunks(diff: Diff) -> list[list[Hunk]]:
+def grouped_hunks(found: Comparison) -> list[list[Hunk]]:
     """Hunks with the same changes to the same ops form a group. The groups with the most changes come first."""
     groups: dict[Hashable, list[Hunk]] = {}
-    for pair in diff.graphs:
+    for pair in found.graphs:
         for hunk in _hunks(pair):
             groups.setdefault(frozenset(Counter(map(_likeness, hunk)).items()), []).append(hunk)
     return sorted(groups.values(), key=lambda group: -len(group) * len(group[0]))
@@ -33,11 +33,11 @@ def _hunks(pair: GraphPair) -> Iterator[Hunk]:
     One that is only rewired ends its hunk, or a whole chain of layers would be one.
     """
     changes = {node: change for change in pair.changes for node in (change.before, change.after) if node}
-    links: dict[Node, list[Node]] = {change.node: [] for change in pair.changes}
+    links: dict[Node, list[Node]] = {subject(change): [] for change in pair.changes}
     for node, change in changes.items():
         for other in filter(None, map(changes.get, _joined(node, change))):
-            links[change.node].append(other.node)
-            links[other.node].append(change.node)
+            links[subject(change)].append(subject(other))
+            links[subject(other)].append(subject(change))
     seen: set[Node] = set()
     for start in links:
         if start not in seen:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeAlias
 
+from ..function import BOUNDARY_OPS
 from ..graph import Graph
 from ..node import Node
 from ..order import forward_sources, topological
 from .attributes import fingerprint
-from .changes import BOUNDARY_OPS
 
 Key: TypeAlias = Callable[[Node], Hashable]
 Links: TypeAlias = Callable[[Node], Iterable[tuple[Hashable, Node]]]  # a node's neighbours, each with its role

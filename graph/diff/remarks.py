@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping
 
 from .. import attributes, dims, dtypes, endpoints, schema
 from ..errors import listing
+from ..extent import Extent
 from ..function import Function
 from ..module import Module
+from ..tensor import EncodedTensor
 from . import weights
 from .attributes import changed_attrs
 from .changes import Kind, Remark
+from .metadata import same_form
 
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"  # a checkpoint's account of Python objects; no graph reads it
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # a checkpoint's account of Python objects; no graph reads it
 
 
 def on_functions(before: Module, after: Module, renamed: Mapping[str, str]) -> Iterator[Remark]:
@@ -27,9 +30,9 @@ def on_functions(before: Module, after: Module, renamed: Mapping[str, str]) -> I
 
 
 def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
-    """A GraphDef cannot hold signatures, so having none at all is no difference."""
+    """A GraphDef can hold none and a SavedModel is given one, so between two forms having none is no difference."""
     olds, news = endpoints.public_signatures(before), endpoints.public_signatures(after)
-    if not olds or not news:
+    if not (olds and news) and not same_form(before, after):
         return
     yield from _on_presence("signature", olds, news)
     for key in sorted(olds.keys() & news.keys()):
@@ -39,12 +42,13 @@ def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
             for part in {**was, **now}
             if was.get(part) != now.get(part)
         ]
+        details += _signature_fine_print(olds[key], news[key])
         if details:
             yield Remark("signature", key, "changed", "; ".join(details))
 
 
 def on_variables(before: Module, after: Module) -> Iterator[Remark]:
-    olds, news = ({k: v for k, v in module.checkpoint.items() if k != _OBJECT_GRAPH} for module in (before, after))
+    olds, news = ({k: v for k, v in module.checkpoint.items() if k != OBJECT_GRAPH_KEY} for module in (before, after))
     yield from _on_presence("variable", olds, news)
     for key in sorted(olds.keys() & news.keys()):
         old, new = olds[key], news[key]
@@ -54,9 +58,13 @@ def on_variables(before: Module, after: Module) -> Iterator[Remark]:
 
 
 def on_assets(before: Module, after: Module) -> Iterator[Remark]:
-    yield from _on_presence("asset", before.assets, after.assets)
-    for path in sorted(before.assets.keys() & after.assets.keys()):
-        old, new = before.assets[path], after.assets[path]
+    def files(module: Module) -> dict[str, Extent]:
+        return {**module.assets, **(module.packaging.extra_assets if same_form(before, after) else {})}
+
+    olds, news = files(before), files(after)
+    yield from _on_presence("asset", olds, news)
+    for path in sorted(olds.keys() & news.keys()):
+        old, new = olds[path], news[path]
         if len(old) != len(new) or any(a != b for a, b in zip(old.chunks(), new.chunks(), strict=True)):
             yield Remark("asset", path, "changed", "other contents")
 
@@ -69,6 +77,8 @@ def _on_presence(kind: Kind, olds: Mapping[str, object], news: Mapping[str, obje
 def _function_details(old: Function, new: Function, renamed: Mapping[str, str]) -> Iterator[str]:
     if names := changed_attrs(old.attrs, new.attrs, renamed).names:
         yield f"attributes {listing(names)}"
+    if old.op_def.is_stateful != new.op_def.is_stateful:
+        yield f"it is {'now' if new.op_def.is_stateful else 'no longer'} marked as stateful"
     gradient = old.module.gradients.get(old.name, "")
     if renamed.get(gradient, gradient) != new.module.gradients.get(new.name, ""):
         yield "its gradient"
@@ -105,3 +115,14 @@ def _signature_parts(signature: schema.Message) -> dict[str, str]:
             shape = dims.describe(attributes.shape_from_proto(info.tensor_shape))
             parts[f"the {side} {key!r}"] = f"{names} ({dtypes.name(dtypes.from_number(info.dtype))}{shape})"
     return parts
+
+
+def _signature_fine_print(old: schema.Message, new: schema.Message) -> Iterator[str]:
+    for key in sorted({*old.defaults, *new.defaults}):
+        tensors = [EncodedTensor(side.defaults[key].SerializeToString()) for side in (old, new) if key in side.defaults]
+        if len(tensors) == 1 or weights.gap(*tensors):
+            yield f"the default of {key!r}"
+    for side, olds, news in (("input", old.inputs, new.inputs), ("output", old.outputs, new.outputs)):
+        for key in sorted({*olds} & {*news}):
+            if olds[key].composite_tensor.type_spec != news[key].composite_tensor.type_spec:
+                yield f"the composite type of the {side} {key!r}"

@@ -19,7 +19,7 @@ _ROWS = 30
 
 @click.command("inspect")
 @model_argument
-@click.option("--all", "everything", is_flag=True, help=f"Show more than {_ROWS} rows of each table.")
+@click.option("--all", "everything", is_flag=True, help=f"Show every row of each table, not only {_ROWS}.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
 def command(model: ModelSource, everything: bool, as_json: bool) -> None:
     """Show MODEL's tags, signatures, variables, functions and ops."""
@@ -47,7 +47,7 @@ def _show_heading(facts: dict[str, Any]) -> None:
 def _show_interface(facts: dict[str, Any], limit: int | None) -> None:
     for key, signature in facts["signatures"].items():
         rows = [
-            [side.removesuffix("s"), name, _type(info), info["tensor"]]
+            [side.removesuffix("s"), name, _type(info), info["tensor"] or ", ".join(info["components"])]
             for side in ("inputs", "outputs")
             for name, info in signature[side].items()
         ]
@@ -64,7 +64,7 @@ def _show_contents(facts: dict[str, Any], limit: int | None) -> None:
     rows = [[v["name"], _type(v), "" if v["bytes"] is None else terminal.size(v["bytes"])] for v in variables]
     title = f"Variables: {len(rows):,}" + (f", holding {terminal.size(stored)}" if stored else "")
     _section(title, ["Name", "Type", "Size"], rows, limit, [2])
-    rows = [[name, terminal.size(size)] for name, size in facts["assets"].items()]
+    rows = [[asset["name"], terminal.size(asset["bytes"])] for asset in facts["assets"]]
     _section("Assets", ["File", "Size"], rows, limit, [1])
     rows = [[f["name"], f["arguments"], f["results"]] for f in facts["functions"] if f["called"]]
     title = f"Functions: {len(facts['functions']):,}, of which the graph calls {len(rows):,}"

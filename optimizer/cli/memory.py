@@ -7,13 +7,16 @@ from pathlib import Path
 import click
 
 from ...graph import Error
+from ...graph.formats import atomic
 from ..arrays import read_arrays
-from ..memory.estimator import METHODS, estimate_memory
+from ..memory.advice import advice
+from ..memory.estimator import METHODS, as_feeds, estimate
+from ..memory.report import as_json
 from ..spelling import ShapeSpec, parse_size, parse_tensor_shape
 from ..views import memory_text, terminal
-from ..views.page import write_page
 from . import DIFFERENT
 from .model_options import PATH, ModelSource, model_argument
+from .outputs import check_outputs
 
 
 @click.command("memory")
@@ -32,7 +35,7 @@ from .model_options import PATH, ModelSource, model_argument
     help="exact (the default) follows regraft's executor. classic follows Grappler, and is not an upper bound.",
 )
 @click.option("--budget", metavar="SIZE", help="Say whether it fits in, say, 512MiB, and the largest batch that does.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
+@click.option("--json", is_flag=True, help="Print JSON instead of tables.")
 @click.option("--html", type=PATH, metavar="FILE", help="Also write a page that plots memory over the run.")
 def command(
     model: ModelSource,
@@ -43,25 +46,26 @@ def command(
     devices: tuple[str, ...],
     method: str,
     budget: str | None,
-    as_json: bool,
+    json: bool,
     html: Path | None,
 ) -> int | None:
     """Say how much memory one run of MODEL needs, without running it. Exits with 1 if --budget is exceeded."""
     shapes, limit = _shapes(feeds), None if budget is None else parse_size(budget)
     module = model.load()
-    arrays = read_arrays(inputs) if inputs else {}
-    estimate = estimate_memory(
-        module, fetches, targets=targets, shapes=shapes, inputs=arrays, devices=devices, method=method, budget=limit
-    )
+    check_outputs([html], [*module.files, inputs])
+    given = as_feeds(shapes, read_arrays(inputs) if inputs else {})
+    found = estimate(module, fetches, given, targets=targets, devices=devices, method=method, budget=limit)
     if html:
-        write_page(html, estimate.html(str(model.path)), [*module.files, *([inputs] if inputs else [])])
-    if as_json:
-        for sentence in estimate.advice:
+        from ..views.memory_page import memory_page
+
+        atomic.write_file(html, [memory_page(found, str(model.path)).encode()])
+    if json:
+        for sentence in advice(found):
             terminal.warn(sentence)
-        terminal.show_json(estimate.report)
+        terminal.show_json(as_json(found))
     else:
-        memory_text.show(estimate)
-    return DIFFERENT if estimate.budget and not estimate.budget.fits else None
+        memory_text.show(found)
+    return DIFFERENT if found.budget and not found.budget.fits else None
 
 
 def _shapes(feeds: tuple[str, ...]) -> dict[str, ShapeSpec | None]:

@@ -48,7 +48,7 @@ def unary(scope: Scope) -> None:
     op = scope.random.choice(ops)
     x = apply(scope, op, x)
     if x.is_modest and scope.chance(0.5):
-        apply(scope, op if scope.chance(0.5) else scope.random.choice([*ops[:4]]), x)
+        apply(scope, op if scope.chance(0.5) else scope.random.choice(ops[:4]), x)
 
 
 def relay(scope: Scope) -> None:

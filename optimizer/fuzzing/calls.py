@@ -10,7 +10,7 @@ from attrs import evolve
 
 from .control import MAX_DEPTH, fill, initial_values, next_value, predicate, result_like, trip_count
 from .effects import carried, in_order
-from .operands import Facts, Operand, either
+from .operands import Facts, Operand, either, port_name
 from .scope import RUNS, Scope
 
 
@@ -57,7 +57,7 @@ def _has_effects(functions: Sequence[_Function]) -> bool:
 
 def _offer(scope: Scope, name: str, results: Sequence[Operand]) -> None:
     for port, x in enumerate(results):
-        scope.add(x.named(f"{name}:{port}" if port else name))
+        scope.add(x.named(port_name(name, port)))
 
 
 def call(scope: Scope) -> None:

@@ -9,7 +9,8 @@ from attrs import evolve, frozen
 
 from ...graph import Error
 from ...graph.errors import suggestion
-from ..config import Config, as_names
+from ..arguments import as_names
+from ..config import Config
 from ..hooks import Pass
 from ..plugins import Catalog, installed
 from ..rules import Rule
@@ -50,6 +51,8 @@ def fuzz(
     `passes` is one or a list of: rules, passes, their functions or names, ops, and plugin modules. They run together
     with the default passes, unless `alone`. Every graph holds one of `ops`. Graph number n has the seed `seed + n`.
     """
+    if graphs < 1:
+        raise Error(f"With graphs={graphs} nothing would be tried. Ask for at least one.")
     for failure in failures(passes, seeds=range(seed, seed + graphs), judge=judge, ops=ops, alone=alone):
         raise AssertionError(str(failure))
 

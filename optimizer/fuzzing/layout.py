@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .algebra import apply, cast, combine, reduction
-from .operands import NUMBERS, Facts, Operand, Shape, either, listed
+from .operands import NUMBERS, Facts, Operand, Shape, either, listed, port_name
 from .scope import Scope
 
 _ANY = (*NUMBERS, "bool")
@@ -183,7 +183,7 @@ def _split(scope: Scope, x: Operand, axis: int, sizes: list[int]) -> list[Operan
         asked = [-1, *sizes[1:]] if len(sizes) > 1 and scope.chance(0.3) else sizes
         name = scope.node("SplitV", x, scope.constant(asked), spelled, num_split=len(sizes))
     return [
-        scope.add(Operand(_port(name, port), x.dtype, _resized(x.shape, axis, size), x.facts))
+        scope.add(Operand(port_name(name, port), x.dtype, _resized(x.shape, axis, size), x.facts))
         for port, size in enumerate(sizes)
     ]
 
@@ -203,7 +203,7 @@ def packs(scope: Scope) -> None:
         elif 1 <= x.shape[axis := min(axis, x.rank - 1)] <= 4:
             name = scope.node("Unpack", x, num=x.shape[axis], axis=_spelled(scope, axis, x.rank))
             shape = x.shape[:axis] + x.shape[axis + 1 :]
-            rows = [scope.add(Operand(_port(name, port), x.dtype, shape, x.facts)) for port in range(x.shape[axis])]
+            rows = [scope.add(Operand(port_name(name, port), x.dtype, shape, x.facts)) for port in range(x.shape[axis])]
             parts = scope.one_of(rows, rows, rows[::-1], rows[:2])
             x = parts[0]
 
@@ -307,7 +307,7 @@ def measures(scope: Scope) -> None:
         case 3 | 4 if x.rank:
             whole = shape_of(scope, x)
             name = scope.node("Unpack", whole, num=x.rank)
-            sizes = [scope.add(Operand(_port(name, axis), "i32", (), whole.facts)) for axis in range(x.rank)]
+            sizes = [scope.add(Operand(port_name(name, axis), "i32", (), whole.facts)) for axis in range(x.rank)]
             order = scope.one_of(range(x.rank), range(x.rank), scope.random.sample(range(x.rank), x.rank))
             sizes = [sizes[axis] if scope.chance(0.7) else size_operand(scope, x.shape[axis]) for axis in order]
             packed = scope.op("Pack", *sizes, shape=[x.rank], facts=either(sizes))
@@ -325,10 +325,6 @@ def _spelled(scope: Scope, axis: int, rank: int) -> int:
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def _port(name: str, port: int) -> str:
-    return f"{name}:{port}" if port else name
 
 
 PATTERNS = {reshapes: 9, transposes: 6, concats: 3, splits: 2, packs: 3, slices: 3, spreads: 4, measures: 6}

@@ -125,6 +125,10 @@ class Operand:
         return evolve(self, name=name)
 
 
+def port_name(node: str, port: int) -> str:
+    return f"{node}:{port}" if port else node
+
+
 def either(operands: Iterable[Operand]) -> Facts:
     facts = Facts()
     for operand in operands:

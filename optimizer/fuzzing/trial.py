@@ -11,10 +11,11 @@ from attrs import frozen
 from ...graph import Error, Module, dtypes, text
 from ...graph.dtypes import Array
 from ...graph.graph import split_name
+from ..arguments import as_shapes
 from ..config import Config
 from ..pipeline import Job
 from ..plugins import Catalog
-from ..request import Request, as_shapes
+from ..request import Request
 from .case import Case
 from .judge import Judge
 from .operands import Facts, listed

@@ -1,4 +1,4 @@
-"""What to tell someone whose inputs' sizes are not all known."""
+"""What to tell someone whose estimate is not exact."""
 
 from __future__ import annotations
 
@@ -6,14 +6,26 @@ import shlex
 from collections.abc import Mapping
 
 from ..spelling import ShapeSpec
+from .estimate import Estimate
+from .query import UNKNOWN_FEED
+
+MEASURE = (
+    "Guesses about data can be many times too high or too low. "
+    "To measure a run on real inputs, use `regraft run MODEL --inputs IN.npz --stats FILE.json`."
+)
+
+
+def advice(estimate: Estimate) -> list[str]:
+    guessed = estimate.method == "exact" and any(item.text != UNKNOWN_FEED for item in estimate.assumptions)
+    return feed_advice(estimate.unsettled) + ([MEASURE] if guessed else [])
 
 
 def feed_advice(unsettled: Mapping[str, ShapeSpec | None]) -> list[str]:
     """For each input, what is unknown and the option that settles it."""
-    return [_advice(name, shape) for name, shape in unsettled.items()]
+    return [_feed_option(name, shape) for name, shape in unsettled.items()]
 
 
-def _advice(name: str, shape: ShapeSpec | None) -> str:
+def _feed_option(name: str, shape: ShapeSpec | None) -> str:
     if shape is None:
         return f"The rank of {name!r} is unknown: give --feed {shlex.quote(f'{name}=SHAPE')}, with [] for a scalar."
     axes = [str(axis) for axis, size in enumerate(shape) if size is None]

@@ -6,13 +6,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from attrs import frozen
-
 from ...graph import Error, Module, endpoints
 from ...graph.errors import ShapeError
 from ..runtime.feeds import declared_shape
 from .advice import feed_advice
-from .estimate import Estimate
+from .estimate import Budget, Estimate
 from .query import Feed
 
 MAX_BATCH = 2**40
@@ -21,23 +19,7 @@ FIXED = "No input has a free first dimension, so there is no batch size to choos
 PARTICULAR = "The graph does not take every batch size, so the largest was not looked for."
 
 
-@frozen
-class Budget:
-    """It is each device's own, and must hold constants and variables as well as the peak."""
-
-    bytes: int
-    needed_bytes: int  # on the device that needs most
-    batch: int | None  # of the estimate itself
-    largest_batch: int | None = None  # 0 if not even one fits; None if there is none to find
-    largest_batch_exact: bool = False
-    remark: str = ""  # why there is none to find
-
-    @property
-    def fits(self) -> bool:
-        return self.needed_bytes <= self.bytes
-
-
-def needed_bytes(estimate: Estimate) -> int:
+def _needed_bytes(estimate: Estimate) -> int:
     return max(device.peak_bytes + device.persistent_bytes for device in estimate.devices.values())
 
 
@@ -52,9 +34,9 @@ def check_budget(
     vague = {name: shape for name, shape in estimate.unsettled.items() if shape is None or None in shape[1:]}
     if vague:
         raise Error(f"A budget cannot be checked without the inputs' sizes. {' '.join(feed_advice(vague))}")
-    batched, needed = _batched_inputs(module, estimate), needed_bytes(estimate)
+    batched, needed = _batched_inputs(module, estimate), _needed_bytes(estimate)
     if not batched:
-        return Budget(budget, needed, None, remark=FIXED)
+        return Budget(budget, needed, None, [], note=FIXED)
     shapes, batch = estimate.feeds, estimate.feeds[batched[0]][0]
     # An input that was given keeps its values, which may settle sizes.
     others = {**shapes, **{name: feed for name, feed in feeds.items() if name not in estimate.unsettled}}
@@ -63,16 +45,16 @@ def check_budget(
     def need_at(size: int) -> int:
         found = estimate_for(others | {name: (size, *shapes[name][1:]) for name in batched})
         assumed[size] = {assumption.text for assumption in found.assumptions}
-        return needed_bytes(found)
+        return _needed_bytes(found)
 
     try:
         largest = largest_batch(need_at, budget)
     except ShapeError:
-        return Budget(budget, needed, batch, remark=PARTICULAR)
+        return Budget(budget, needed, batch, batched, note=PARTICULAR)
     # Once something is assumed, shapes that do not fit are guessed and not refused.
     if assumed.get(2, assumed[1]) != assumed[1]:
-        return Budget(budget, needed, batch, remark=PARTICULAR)
-    return Budget(budget, needed, batch, largest, not assumed[max(largest, 1)])
+        return Budget(budget, needed, batch, batched, note=PARTICULAR)
+    return Budget(budget, needed, batch, batched, largest, not assumed[max(largest, 1)])
 
 
 def largest_batch(need_at: Callable[[int], int], budget: int) -> int:

@@ -11,17 +11,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define
 
 from ...graph import Module, Node, TensorType, Value
 from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.inference import Types
 from ...graph.node import MERGES, NEXT_ITERATIONS
 from ...graph.order import forward_sources, reachable, topological
-from ..config import as_names
+from ..arguments import as_names
 from ..runtime.devices import Device, Devices
 from ..runtime.errors import RunError
-from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, alive_at, bytes_by_step
+from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query, with_ones
 
 NOT_A_BOUND = (
@@ -43,11 +43,6 @@ _DURATIONS = {
     **dict.fromkeys(("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "Reshape"), _TICK),
     **dict.fromkeys(("Shape", "ShapeN", "Size", "Rank", "Switch", "Merge", "Enter", "Exit", "NextIteration"), _TICK),
 }
-
-
-@frozen
-class ClassicDeviceEstimate(DeviceEstimate):
-    fetched_bytes: int  # which a run holds to its end, and this model does not
 
 
 @define(eq=False)
@@ -80,7 +75,7 @@ def estimate_classic(
     devices: str | Sequence[str] | None = None,
 ) -> Estimate:
     """A node that names none of the devices runs on a GPU if one is listed."""
-    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(as_names(devices or ()), soft=False)
+    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(as_names(devices), soft=False)
     types = Types(module.graph, query.known, strict=bool(feeds))
     cut = {value.node for value in query.known}
     roots = [*(value.node for value in query.fetches), *query.targets]
@@ -94,16 +89,18 @@ def estimate_classic(
     held = [(tasks[node].device, _persistent_bytes(node, types)) for node in nodes]
     fetched = [(tasks[value.node].device, _bytes(types.of(value))) for value in dict.fromkeys(query.fetches)]
     estimates = {
-        device.name: _device_estimate(
+        device.name: DeviceEstimate(
             lifetimes.get(device, []),
-            len(steps),
+            bytes_by_step(lifetimes.get(device, []), len(steps)),
             sum(size for home, size in held if home is device),
-            sum(size for home, size in fetched if home is device),
+            fetched_bytes=sum(size for home, size in fetched if home is device),
         )
         for device in available.all
     }
     flops = _flops([node for node in nodes if node not in cut], types)
-    return Estimate(estimates, steps, flops, _assumptions(query, nodes, types), query.shapes, query.unsettled)
+    return Estimate(
+        "classic", estimates, steps, flops, _assumptions(query, nodes, types), query.shapes, query.unsettled
+    )
 
 
 def _node_tasks(nodes: list[Node], types: Types, devices: Devices) -> dict[Node, _Task]:
@@ -188,7 +185,7 @@ def _lifetimes(order: list[_Task]) -> dict[Device, list[Lifetime]]:
     for task in order:
         for port, output in enumerate(task.outputs):
             name, size = f"{task.name}:{port}", _bytes(output)
-            found[task, port] = Lifetime(name, task.op, repr(output), size, task.start.step, task.finish.step)
+            found[task, port] = Lifetime(name, task.op, output, size, task.start.step, task.finish.step)
         for lifetime in (found[key] for key in task.reads if key in found):
             if task.finish.step >= lifetime.death:
                 lifetime.death, lifetime.last_reader = task.finish.step, task.name
@@ -196,13 +193,6 @@ def _lifetimes(order: list[_Task]) -> dict[Device, list[Lifetime]]:
     for (task, _), lifetime in found.items():
         by_device.setdefault(task.device, []).append(lifetime)
     return by_device
-
-
-def _device_estimate(timeline: list[Lifetime], steps: int, persistent: int, fetched: int) -> DeviceEstimate:
-    by_step = bytes_by_step(timeline, steps)
-    step = by_step.index(max(by_step))
-    live = alive_at(timeline, step)
-    return ClassicDeviceEstimate(by_step[step], persistent, step, live, timeline, by_step, None, fetched)
 
 
 def _bytes(found: TensorType) -> int:

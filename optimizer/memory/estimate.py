@@ -6,6 +6,9 @@ import itertools
 
 from attrs import define, frozen
 
+from ...graph import TensorType
+from ..spelling import ShapeSpec
+
 
 @define
 class Lifetime:
@@ -16,7 +19,7 @@ class Lifetime:
 
     tensor: str  # in a function, after the names of the calls that led there
     op: str
-    type: str  # such as float32[1,224,224,3]
+    type: TensorType
     bytes: int
     birth: int
     death: int = -1
@@ -26,13 +29,28 @@ class Lifetime:
 
 @frozen
 class DeviceEstimate:
-    peak_bytes: int  # the most that fed and computed tensors hold at once
-    persistent_bytes: int  # constants and variables
-    peak_step: int  # the first step to reach the peak
-    live: list[Lifetime]  # at that step, largest first
     timeline: list[Lifetime]  # in order of birth
     bytes_by_step: list[int]
-    file_order_peak_bytes: int | None  # if the nodes ran in the file's order; None if that was not asked for
+    persistent_bytes: int  # constants and variables
+    file_order_peak_bytes: int | None = None  # if the nodes ran in the file's order; only the exact method can tell
+    fetched_bytes: int | None = None  # which a run holds to its end, and the classic method does not
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most that fed and computed tensors hold at once."""
+        return max(self.bytes_by_step)
+
+    @property
+    def peak_step(self) -> int:
+        """The first to reach the peak."""
+        return self.bytes_by_step.index(self.peak_bytes)
+
+    @property
+    def live(self) -> list[Lifetime]:
+        """At the peak, largest first."""
+        step = self.peak_step
+        live = (lifetime for lifetime in self.timeline if lifetime.birth <= step <= lifetime.death)
+        return sorted(live, key=lambda lifetime: -lifetime.bytes)
 
 
 def bytes_by_step(timeline: list[Lifetime], steps: int) -> list[int]:
@@ -43,12 +61,6 @@ def bytes_by_step(timeline: list[Lifetime], steps: int) -> list[int]:
     return list(itertools.accumulate(changes[:steps]))
 
 
-def alive_at(timeline: list[Lifetime], step: int) -> list[Lifetime]:
-    """Largest first."""
-    live = (lifetime for lifetime in timeline if lifetime.birth <= step <= lifetime.death)
-    return sorted(live, key=lambda lifetime: -lifetime.bytes)
-
-
 @frozen
 class Assumption:
     text: str
@@ -56,13 +68,32 @@ class Assumption:
 
 
 @frozen
+class Budget:
+    """It is each device's own, and must hold constants and variables as well as the peak."""
+
+    bytes: int
+    needed_bytes: int  # on the device that needs most
+    batch: int | None  # of the estimate itself
+    batch_inputs: list[str]  # those whose first dimension it is
+    largest_batch: int | None = None  # 0 if not even one fits; None if there is none to find
+    largest_batch_exact: bool = False
+    note: str | None = None  # why there is none to find
+
+    @property
+    def fits(self) -> bool:
+        return self.needed_bytes <= self.bytes
+
+
+@frozen
 class Estimate:
+    method: str
     devices: dict[str, DeviceEstimate]
     steps: list[str]  # the node of each step; step 0 is the feeding, and has no name
     flops: dict[str, int]  # by op type, most first
     assumptions: list[Assumption]
     feeds: dict[str, tuple[int, ...]]  # the shape that each feed was taken to have
-    unsettled: dict[str, tuple[int | None, ...] | None]  # the feeds whose shapes were guessed, as far as they are known
+    unsettled: dict[str, ShapeSpec | None]  # the feeds whose shapes were guessed, as far as they are known
+    budget: Budget | None = None
 
     @property
     def exact(self) -> bool:

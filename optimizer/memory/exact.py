@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...graph import Module
-from ..config import as_names
+from ..arguments import as_names
 from ..runtime.devices import Devices
 from ..runtime.planner import Planner
 from ..runtime.selection import Selection
-from .estimate import Assumption, DeviceEstimate, Estimate, alive_at, bytes_by_step
+from .estimate import Assumption, DeviceEstimate, Estimate, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query
 from .walk import Walk
 
@@ -29,7 +29,7 @@ def estimate_exact(
     shape. An array's values may settle branches and sizes that its shape would not. `file_order` walks the graph a
     second time, for the peak of the file's own order.
     """
-    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(as_names(devices or ()))
+    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(as_names(devices))
     types, unsettled = query.types, query.unsettled
     selection = Selection.of(module.graph, types, query.fetches, query.targets)
 
@@ -43,6 +43,7 @@ def estimate_exact(
 
     walk, as_filed = walked(True), walked(False) if file_order else None
     return Estimate(
+        "exact",
         _device_estimates(walk, as_filed),
         walk.steps,
         {op: count for op, count in walk.flops.most_common() if count},
@@ -53,17 +54,12 @@ def estimate_exact(
 
 
 def _device_estimates(walk: Walk, as_filed: Walk | None) -> dict[str, DeviceEstimate]:
-    estimates: dict[str, DeviceEstimate] = {}
-    for device, timeline in walk.timelines.items():
-        by_step = bytes_by_step(timeline, len(walk.steps))
-        peak_step = by_step.index(max(by_step))
-        estimates[device.name] = DeviceEstimate(
-            by_step[peak_step],
-            sum(size for home, size in walk.persistent.values() if home is device),
-            peak_step,
-            alive_at(timeline, peak_step),
+    return {
+        device.name: DeviceEstimate(
             timeline,
-            by_step,
+            bytes_by_step(timeline, len(walk.steps)),
+            sum(size for home, size in walk.persistent.values() if home is device),
             max(bytes_by_step(as_filed.timelines[device], len(as_filed.steps))) if as_filed else None,
         )
-    return estimates
+        for device, timeline in walk.timelines.items()
+    }

@@ -12,7 +12,7 @@ from ...graph import Error, Module, Node, TensorType, Value, dims, endpoints
 from ...graph.dtypes import Array
 from ...graph.errors import ShapeError
 from ...graph.node import PLACEHOLDERS
-from ..config import as_names
+from ..arguments import as_names
 from ..runtime.feeds import as_feed, check_shape, declared_shape
 from ..runtime.selection import Selection
 from ..spelling import ShapeSpec

@@ -26,7 +26,7 @@ class Peaks:
     def start(self, interface: Interface) -> None:
         """Call it before the passes and after them."""
         if _is_quick(self._module, interface):
-            self._pending.append(in_background(lambda: peak_for_summary(self._module, interface)))
+            self._pending.append(in_background(lambda: _peak(self._module, interface)))
 
     def report(self) -> dict[str, Any]:
         match [collect() for collect in self._pending]:
@@ -37,12 +37,12 @@ class Peaks:
                 return {}
 
 
-def peak_for_summary(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
+def _peak(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
     """The peak, whether it is exact, and if not a few words on what was assumed. Unknown dimensions count as 1."""
     from .exact import estimate_exact
     from .walk import UNKNOWN_SIZE
 
-    if not (interface.fetches or interface.targets) or not _is_quick(module, interface):
+    if not (interface.fetches or interface.targets):
         return None
     fetches = [f"{value.node.name}:{value.index}" for value in map(module.graph.value, interface.fetches)]
     try:

@@ -176,7 +176,7 @@ class Walk(Interpreter):
         size = self._bytes(device, found, scope + value.node.name)
         if not size:
             return Sized(found)
-        lifetime = Lifetime(scope + value.name, value.node.op, repr(found), size, self._clock.step)
+        lifetime = Lifetime(scope + value.name, value.node.op, found, size, self._clock.step)
         self.timelines[device].append(lifetime)
         return Sized(found, Buffer(lifetime, device, self._clock))
 

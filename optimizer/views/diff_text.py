@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...graph import Node, dims
-from ...graph.diff import Change, Diff, Remark
+from ...graph.diff import Change, Comparison, Remark, subject
 from ...graph.diff.hunks import Hunk, grouped_hunks
 from ...graph.dtypes import DType
 from ...graph.order import forward_sources, topological
@@ -24,6 +24,7 @@ MAX_WIDTH = 400
 MAX_CONST_WIDTH = 48  # of its values
 MAX_OPS = 4  # in a hunk's title, for each status
 _NUMBERS = re.compile(r'(?<= = Const\()(\[[^ "]*\])(:\w+)?(?=[,)])')
+_NOTED_SHAPES = "_output_shapes"
 _PLUMBING = ("Const", "Identity", "NoOp")  # the first to be left out of a long hunk
 _SIGNS = {"removed": "-", "added": "+", "changed": "~", "renamed": "~"}
 
@@ -40,17 +41,17 @@ class Section:
     count: int
     title: str
     lines: list[Line]
-    first: Change
+    focus: Node  # where a drawing of it opens
 
 
-def diff_lines(diff: Diff, *, everything: bool = False) -> list[Line]:
+def diff_lines(found: Comparison, *, everything: bool = False) -> list[Line]:
     """With `everything`, nothing is grouped or cut short."""
-    if not diff:
+    if not found:
         return [Line("No difference.")]
-    lines = [Line(summary(diff), "title")]
-    if diff.remarks:
-        lines += [Line(""), *remark_lines(diff.remarks, everything=everything)]
-    shown, left_out = sections(diff, everything=everything)
+    lines = [Line(summary(found), "title")]
+    if found.remarks:
+        lines += [Line(""), *remark_lines(found.remarks, everything=everything)]
+    shown, left_out = sections(found, everything=everything)
     for section in shown:
         times = f"{section.count:,} times: " if section.count > 1 else ""
         lines += [Line(""), Line(times + section.title, "title"), *section.lines]
@@ -59,15 +60,14 @@ def diff_lines(diff: Diff, *, everything: bool = False) -> list[Line]:
     return lines
 
 
-def summary(diff: Diff) -> str:
-    lists = {"removed": diff.removed, "added": diff.added, "changed": diff.changed, "renamed": diff.renamed}
-    counts = ", ".join(f"{len(changes):,} {status}" for status, changes in lists.items())
-    return f"{diff.nodes_before:,} -> {diff.nodes_after:,} nodes: {counts}"
+def summary(found: Comparison) -> str:
+    counts = ", ".join(f"{len(changes):,} {status}" for status, changes in found.by_status.items())
+    return f"{found.nodes_before:,} -> {found.nodes_after:,} nodes: {counts}"
 
 
-def sections(diff: Diff, *, everything: bool = False) -> tuple[list[Section], int]:
+def sections(found: Comparison, *, everything: bool = False) -> tuple[list[Section], int]:
     """Those to show, and the number of hunks that they leave out."""
-    groups = grouped_hunks(diff)
+    groups = grouped_hunks(found)
     if everything:
         return [_section(hunk, 1, everything) for group in groups for hunk in group], 0
     shown = [_section(group[0], len(group), everything) for group in groups[:MAX_GROUPS]]
@@ -86,7 +86,7 @@ def remark_lines(remarks: list[Remark], *, everything: bool = False) -> list[Lin
             text = f"{kind} {name_word(remark.name)}" + (f": {details}" if details else "")
             lines.append(_line(status, text))
         if len(group) > len(shown):
-            lines.append(Line(f"  ... and {len(group) - len(shown):,} more {status} {kind}s", "muted"))
+            lines.append(Line(f"  ... and {len(group) - len(shown):,} more {status}", "muted"))
     return lines
 
 
@@ -99,7 +99,9 @@ def describe(change: Change) -> str:
 
 
 def node_line(node: Node, *, everything: bool = False) -> str:
-    """In the text form, cut short if it is long."""
+    """In the text form. Short of `everything`, it is cut if it is long, and lacks the shapes that its writer noted."""
+    if not everything and _NOTED_SHAPES in node.attrs.stored:
+        node = evolve(node, attrs=node.attrs.without(_NOTED_SHAPES))
     line = render_node(node, inline=False)
     tensor = node.attrs.tensor("value") if node.op == "Const" else None
     if tensor and not everything and (found := _NUMBERS.search(line)) and len(found[1]) > MAX_CONST_WIDTH:
@@ -117,16 +119,16 @@ def _section(hunk: Hunk, count: int, everything: bool) -> Section:
     if everything or len(ordered) <= MAX_LINES:
         lines = _hunk_lines(ordered, everything)
     else:
-        telling = sorted(ordered, key=lambda change: change.node.op not in _PLUMBING or bool(change.aspects))
+        telling = sorted(ordered, key=lambda change: subject(change).op not in _PLUMBING or bool(change.aspects))
         kept = set(telling[-MAX_LINES:])
         lines = [Line(f"  ... {len(ordered) - MAX_LINES:,} nodes not shown", "muted")]
         lines += _hunk_lines([change for change in ordered if change in kept], everything)
-    return Section(count, _title(hunk), lines, ordered[-1])
+    return Section(count, _title(hunk), lines, subject(ordered[-1]))
 
 
 def _in_order(hunk: Hunk) -> list[Change]:
     """What goes and then what comes, each sources first; then the nodes that were rewired to it."""
-    changes = {change.node: change for change in hunk}
+    changes = {subject(change): change for change in hunk}
 
     def sources(node: Node) -> list[Node]:
         return [source for source in forward_sources(node) if source in changes]
@@ -141,7 +143,7 @@ def _hunk_lines(changes: list[Change], everything: bool) -> list[Line]:
 
 def _change_lines(change: Change, everything: bool) -> Iterator[tuple[str, str]]:
     if change.before is None or change.after is None:
-        yield change.status, node_line(change.node, everything=everything)
+        yield change.status, node_line(subject(change), everything=everything)
     elif not change.aspects:
         yield "renamed", f"{name_word(change.before.name)} -> {name_word(change.name)}"
     else:
@@ -162,7 +164,7 @@ def _title(hunk: Hunk) -> str:
     ops = {status: Counter[str]() for status in _SIGNS}
     for change in hunk:
         was = f"{name_word(change.before.op)} -> " if change.before and "op" in change.aspects else ""
-        ops[change.status][was + name_word(change.node.op)] += 1
+        ops[change.status][was + name_word(subject(change).op)] += 1
     title = "; ".join(f"{status} {_commonest(counts)}" for status, counts in ops.items() if counts)
     return title + (f" (in {name_word(hunk[0].function)})" if hunk[0].function else "")
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ..memory.advice import advice
+from ..memory.estimate import DeviceEstimate, Estimate, Lifetime
 from . import memory_text
 from .page import render_page
 from .printable import printable
 
-if TYPE_CHECKING:
-    from ..memory.estimate import DeviceEstimate
-    from ..memory.result import MemoryEstimate
 
-
-def memory_page(estimate: MemoryEstimate, title: str) -> str:
+def memory_page(estimate: Estimate, title: str) -> str:
     budget = estimate.budget
     data = {
         "steps": [printable(name) for name in estimate.steps],
@@ -27,8 +25,9 @@ def memory_page(estimate: MemoryEstimate, title: str) -> str:
         estimate=estimate,
         file_order=busiest.file_order_peak_bytes,
         inputs=memory_text.inputs(estimate),
-        assumptions=memory_text.assumptions(estimate),
-        verdict=budget and memory_text.verdict(budget),
+        certainty=memory_text.certainty(estimate),
+        caveats=memory_text.assumptions(estimate) + advice(estimate),
+        verdict=budget and memory_text.verdict(budget, estimate.exact),
         count=memory_text.count,
         data=data,
     )
@@ -40,8 +39,10 @@ def _device_data(name: str, device: DeviceEstimate) -> dict[str, Any]:
         "weights": device.persistent_bytes,
         "peakStep": device.peak_step,
         "totals": device.bytes_by_step,
-        "tensors": [
-            [item.bytes, item.birth, item.death, *map(printable, (item.tensor, item.type, memory_text.reader(item)))]
-            for item in device.timeline
-        ],
+        "tensors": list(map(_tensor_data, device.timeline)),
     }
+
+
+def _tensor_data(item: Lifetime) -> list[Any]:
+    words = item.tensor, repr(item.type), memory_text.reader(item)
+    return [item.bytes, item.birth, item.death, *map(printable, words)]

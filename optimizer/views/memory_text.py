@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ...graph.errors import listing
-from ..memory.budget import MAX_BATCH, Budget
-from ..memory.classic import ClassicDeviceEstimate
+from ..memory.advice import advice
+from ..memory.budget import MAX_BATCH
+from ..memory.estimate import Budget, DeviceEstimate, Estimate, Lifetime
 from . import terminal
 from .terminal import size
-
-if TYPE_CHECKING:
-    from ..memory.estimate import DeviceEstimate, Lifetime
-    from ..memory.result import MemoryEstimate
 
 MAX_LIVE_ROWS = 10
 MAX_OP_ROWS = 8
 
 
-def show(estimate: MemoryEstimate) -> None:
+def show(estimate: Estimate) -> None:
     if estimate.feeds:
         terminal.say(f"Inputs: {inputs(estimate)}")
         terminal.say()
@@ -35,32 +30,40 @@ def show(estimate: MemoryEstimate) -> None:
         terminal.say("Not exact. It assumes:", fg="yellow")
         for sentence in assumptions(estimate):
             terminal.say(f"  {sentence}")
-    for sentence in estimate.advice:
+    for sentence in advice(estimate):
         terminal.say(sentence)
     if estimate.budget:
-        terminal.say(verdict(estimate.budget), fg="green" if estimate.budget.fits else "red")
+        terminal.say(verdict(estimate.budget, estimate.exact), fg="green" if estimate.budget.fits else "red")
 
 
-def headline(estimate: MemoryEstimate) -> str:
-    caveat = "" if estimate.exact else " (not an upper bound)" if estimate.method == "classic" else " (not exact)"
+def headline(estimate: Estimate) -> str:
+    caveat = "" if estimate.exact else f" ({certainty(estimate)})"
     return f"{size(estimate.peak_bytes)} at the peak{caveat}, and {size(estimate.persistent_bytes)} of weights"
 
 
-def inputs(estimate: MemoryEstimate) -> str:
+def certainty(estimate: Estimate) -> str:
+    if estimate.method == "classic":
+        return "not an upper bound"
+    return "exact" if estimate.exact else "not exact"
+
+
+def inputs(estimate: Estimate) -> str:
     return ", ".join(f"{name} [{','.join(map(str, shape))}]" for name, shape in estimate.feeds.items())
 
 
-def assumptions(estimate: MemoryEstimate) -> list[str]:
+def assumptions(estimate: Estimate) -> list[str]:
     return [f"{item.text} At {listing(item.nodes, 5)}." if item.nodes else item.text for item in estimate.assumptions]
 
 
-def verdict(budget: Budget) -> str:
+def verdict(budget: Budget, exact: bool) -> str:
     subject = "It" if budget.batch is None else f"A batch of {budget.batch:,}"
+    subject = subject if exact else f"By this estimate, {subject.lower()}"
     spare = size(abs(budget.bytes - budget.needed_bytes))
     outcome = f"fits in {size(budget.bytes)}, with {spare} to spare"
     if not budget.fits:
         outcome = f"does not fit in {size(budget.bytes)}: it needs {spare} more"
-    return f"{subject} {outcome}. {_largest_batch(budget)}"
+    batch = f" The batch is the first dimension of {listing(budget.batch_inputs, 3)}." if budget.batch_inputs else ""
+    return f"{subject} {outcome}. {_largest_batch(budget)}{batch}"
 
 
 def reader(lifetime: Lifetime) -> str:
@@ -77,7 +80,7 @@ def count(number: int) -> str:
 
 def _largest_batch(budget: Budget) -> str:
     if budget.largest_batch is None:
-        return budget.remark
+        return budget.note or ""
     if budget.largest_batch == 0:
         return "No batch fits."
     if budget.largest_batch == MAX_BATCH:
@@ -85,11 +88,11 @@ def _largest_batch(budget: Budget) -> str:
     return f"The largest batch that fits is {'' if budget.largest_batch_exact else 'about '}{budget.largest_batch:,}."
 
 
-def _show_devices(estimate: MemoryEstimate) -> None:
+def _show_devices(estimate: Estimate) -> None:
     beside = "Fetches" if estimate.method == "classic" else "Peak in the file's order"
     rows: list[list[str]] = []
     for name, device in estimate.devices.items():
-        other = device.fetched_bytes if isinstance(device, ClassicDeviceEstimate) else device.file_order_peak_bytes
+        other = device.fetched_bytes if estimate.method == "classic" else device.file_order_peak_bytes
         figures = device.persistent_bytes, device.peak_bytes, device.persistent_bytes + device.peak_bytes, other or 0
         rows.append([name, *map(size, figures)])
     terminal.table(["Device", "Weights", "Working peak", "Together", beside], rows, right=[1, 2, 3, 4])
@@ -98,13 +101,14 @@ def _show_devices(estimate: MemoryEstimate) -> None:
 def _show_live(device_name: str, device: DeviceEstimate, step: str) -> None:
     terminal.say()
     terminal.say(f"Alive at the peak{device_name and f' on {device_name}'}{step and f', while {step!r} runs'}:")
-    shown, rest = device.live[:MAX_LIVE_ROWS], device.live[MAX_LIVE_ROWS:]
-    rows = [(item.bytes, item.tensor, item.type, reader(item)) for item in shown]
+    live, peak = device.live, device.peak_bytes
+    shown, rest = live[:MAX_LIVE_ROWS], live[MAX_LIVE_ROWS:]
+    rows = [(item.bytes, item.tensor, repr(item.type), reader(item)) for item in shown]
     if rest:
         rows.append((sum(item.bytes for item in rest), f"{len(rest):,} more", "", ""))
     terminal.table(
         ["Size", "Share", "Tensor", "Type", "Last reader"],
-        [[size(held), f"{held / device.peak_bytes:.0%}", *words] for held, *words in rows],
+        [[size(held), f"{held / peak:.0%}", *words] for held, *words in rows],
         right=[0, 1],
     )
 

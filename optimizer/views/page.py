@@ -7,12 +7,10 @@ script is passed as `data`, and read there with `pageData()`.
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...graph.formats import atomic
 from . import terminal
 from .printable import printable
 
@@ -22,12 +20,6 @@ if TYPE_CHECKING:
 
 def render_page(template: str, **context: Any) -> str:
     return _environment().get_template(template).render({"data": None, **context})
-
-
-def write_page(path: Path, page: str, inputs: Iterable[Path] = ()) -> None:
-    """Whole or not at all, and never over one of the `inputs`."""
-    atomic.refuse_overwrite(path, inputs)
-    atomic.write_file(path, [page.encode()])
 
 
 def notebook_frame(page: str, height: int = 900) -> str:

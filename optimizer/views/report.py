@@ -6,8 +6,8 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...graph import Module
-from ...graph.diff import Diff, diff
-from ...graph.diff.changes import BOUNDARY_OPS
+from ...graph.diff import Comparison, compare_modules
+from ...graph.function import BOUNDARY_OPS
 from ..history import History
 from ..hooks import PROJECT
 from ..reasons import Reasons
@@ -35,14 +35,14 @@ class _OpRow(NamedTuple):
     after: int
 
 
-def diff_page(found: Diff, title: str) -> str:
+def diff_page(found: Comparison, title: str) -> str:
     return _page(found, None, title=title, result=None)
 
 
 def result_page(original: Module, result: Result) -> str:
     """`original` is the module as it was before it was optimized."""
     narrator = Narrator(History(result.module), Reasons(result.module, result.interface))
-    found = diff(original, result.module)
+    found = compare_modules(original, result.module)
     return _page(found, narrator, title=_title(original), result=result, passes=_pass_rows(result))
 
 
@@ -53,7 +53,7 @@ def _title(module: Module) -> str:
     return path.parent.name if path.stem == "saved_model" and path.suffix else path.name
 
 
-def _page(found: Diff, narrator: Narrator | None, **context: Any) -> str:
+def _page(found: Comparison, narrator: Narrator | None, **context: Any) -> str:
     data = PageData(found, narrator)
     sections, left_out = diff_text.sections(found)
     ops = _op_rows(found)
@@ -65,7 +65,7 @@ def _page(found: Diff, narrator: Narrator | None, **context: Any) -> str:
         more_ops=ops[MAX_OP_ROWS:],
         most_nodes=max((max(row.before, row.after) for row in ops), default=1),
         remarks=diff_text.remark_lines(found.remarks),
-        sections=[(section, data.numbers[section.first.node]) for section in sections],
+        sections=[(section, data.numbers[section.focus]) for section in sections],
         left_out=left_out,
         **context,
     )
@@ -85,7 +85,7 @@ def _pass_rows(result: Result) -> list[_PassRow]:
     return rows
 
 
-def _op_rows(found: Diff) -> list[_OpRow]:
+def _op_rows(found: Comparison) -> list[_OpRow]:
     """Those whose counts changed most come first."""
     before = Counter(node.op for pair in found.graphs for node in pair.before or ())
     after = Counter(node.op for pair in found.graphs for node in pair.after or ())

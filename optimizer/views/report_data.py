@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ...graph import Error, Node
-from ...graph.diff import Change, Diff, GraphPair
+from ...graph.diff import Change, Comparison, GraphPair
 from ..history import History, Place
 from ..reasons import Reasons
 from . import diff_text
@@ -24,14 +24,14 @@ class Narrator(NamedTuple):
 class PageData:
     """Nodes refer to each other by their order in it, and to text by its place in a table: most of it repeats."""
 
-    def __init__(self, diff: Diff, narrator: Narrator | None) -> None:
+    def __init__(self, found: Comparison, narrator: Narrator | None) -> None:
         self._narrator = narrator
         self._texts: dict[str, int] = {}
-        self._typed = diff.nodes_before + diff.nodes_after <= MAX_TYPED_NODES
-        nodes = (node for pair in diff.graphs for graph in (pair.before, pair.after) for node in graph or ())
+        self._typed = found.nodes_before + found.nodes_after <= MAX_TYPED_NODES
+        nodes = (node for pair in found.graphs for graph in (pair.before, pair.after) for node in graph or ())
         self.numbers = {node: number for number, node in enumerate(nodes)}
-        self._final = {Place.of(node): node for pair in diff.graphs for node in pair.after or ()}
-        graphs = [self._graph(pair) for pair in diff.graphs]
+        self._final = {Place.of(node): node for pair in found.graphs for node in pair.after or ()}
+        graphs = [self._graph(pair) for pair in found.graphs]
         self.document = {"graphs": graphs, "texts": list(map(printable, self._texts))}
 
     def _text(self, text: str) -> int:
@@ -78,7 +78,7 @@ class PageData:
         heir = None if stays or twin else history.heir(place)
         successor = heir and self._final.get(heir.place)
         return [
-            [[self._text(step.pass_name), self._text(step.rule), self._text(step.deed)] for step in steps],
+            [[self._text(step.pass_name), self._text(step.rule), self._text(step.action)] for step in steps],
             [self._text(reason) for reason in reasons.of(node)] if stays else [],
             self.numbers[successor] if successor else NONE,
             int(bool(heir and heir.direct)),

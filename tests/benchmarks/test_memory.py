@@ -15,6 +15,7 @@ import pytest
 
 import regraft
 from regraft.optimizer.memory.estimator import estimate_memory
+from regraft.optimizer.memory.exact import estimate_exact
 from support.graphs import assert_close, parse, run_tensorflow
 from support.memory_graphs import random_dag, tensorflow_peak, wide
 
@@ -65,7 +66,7 @@ def test_the_chosen_order_against_exhaustive_search():
     chosen, filed = [], []
     for seed in range(200):
         module = parse(random_dag(np.random.default_rng(seed), 8 + seed % 6))
-        [device], best = estimate_memory(module, "y").devices.values(), best_peak(module.graph)
+        [device], best = estimate_exact(module, "y").devices.values(), best_peak(module.graph)
         chosen.append(device.peak_bytes / best)
         filed.append(device.file_order_peak_bytes / best)
     for name, ratios in (("The chosen order", chosen), ("The file's order", filed)):
@@ -84,7 +85,7 @@ def cost(*arguments):
 @pytest.mark.skipif("REGRAFT_BERT" not in os.environ, reason="REGRAFT_BERT names no model")
 def test_the_command_is_small_and_no_slower_than_optimize(tmp_path):
     model = os.environ["REGRAFT_BERT"]
-    inputs = estimate_memory(regraft.load(model)).feeds
+    inputs = estimate_memory(regraft.load(model)).report["feeds"]
     feeds = [[f"--feed={name}={batch},128" for name in inputs] for batch in (1, 10**9)]
     optimize = cost("optimize", model, "-o", tmp_path / "out.pb")
     small, huge = (cost("memory", model, *own) for own in feeds)

@@ -50,20 +50,21 @@ def test_a_replacement_is_followed_through_later_rewrites():
 
     options = {"plugins": [regraft.Pass(backwards)], "config": regraft.Config(only=["backwards"])}
     found = explained("a = Snapshot(x)\nb = Snapshot(a)\ny = Relu(b)", "b", **options)
-    assert ([step.deed for step in found.steps], found.heir.name) == (["replaced it with 'a'"], "x")
+    assert ([step.action for step in found.steps], found.replacement.name) == (["replaced it with 'a'"], "x")
 
 
 def test_a_replacement_that_takes_the_name_continues_its_story():
     text = "s = Square(x)\ny = Relu(s)"
     found = explained(text, "s", **only(multiply))
-    assert [(step.rule, step.deed) for step in found.steps] == [("multiply", "turned it from Square into Mul")]
+    assert [(step.rule, step.action) for step in found.steps] == [("multiply", "turned it from Square into Mul")]
     assert (found.before.op, found.after.op) == ("Square", "Mul")
     assert explained(text, "y", **only(multiply)).steps == []
 
 
 def test_a_node_that_goes_with_another_points_to_the_outcome():
     found = explained("n = Neg(x)\ny = Abs(n)", "n", **only(drop_sign))
-    assert (found.steps[0].deed, found.heir, found.outcome.name) == ("removed it in rewriting 'y'", None, "y")
+    assert (found.steps[0].action, found.replacement) == ("removed it in rewriting 'y'", None)
+    assert str(found).endswith("that rewrite led to:\n  y = Abs(x)")
 
 
 def test_a_pruned_node_has_nothing_in_its_place():
@@ -73,7 +74,7 @@ def test_a_pruned_node_has_nothing_in_its_place():
 
 
 def test_a_renamed_output_is_followed():
-    assert explained("y = Relu(x)", "y", rename={"y": "scores"}).heir.name == "scores"
+    assert explained("y = Relu(x)", "y", rename={"y": "scores"}).replacement.name == "scores"
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,11 @@ def test_a_node_of_an_inlined_function_is_followed_into_its_caller():
     result = regraft.optimize(module, "y")
     for name in ("r", "r@f"):
         found = explain(result, name)
-        assert (found.before.graph.name, found.heir.op, found.heir.graph) == ("f", "Exp", result.module.graph)
+        assert (found.before.graph.name, found.replacement.op, found.replacement.graph) == (
+            "f",
+            "Exp",
+            result.module.graph,
+        )
 
 
 def test_an_unknown_name_gets_a_suggestion():

@@ -129,6 +129,11 @@ def test_an_op_that_cannot_be_made_is_an_error(op, sentence):
         fuzz(graphs=1, ops=op)
 
 
+def test_a_campaign_of_no_graphs_does_not_pass():
+    with pytest.raises(Error, match="nothing would be tried"):
+        fuzz(graphs=0)
+
+
 def test_a_seed_gives_one_case():
     first, second, other = (generate(seed, builtin_registry()) for seed in (7, 7, 8))
     assert first.render() + first.describe_runs() == second.render() + second.describe_runs()

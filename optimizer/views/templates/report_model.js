@@ -47,7 +47,7 @@ function readNode(row, graph, side, texts) {
     definition: texts[definition],
     type: texts[type],
     difference: texts[difference],
-    steps: steps.map(([pass, rule, deed]) => ({ pass: texts[pass], rule: texts[rule], deed: texts[deed] })),
+    steps: steps.map(([pass, rule, action]) => ({ pass: texts[pass], rule: texts[rule], action: texts[action] })),
     reasons: reasons.map((at) => texts[at]),
     consumers: [],
   };

@@ -44,8 +44,8 @@ function showWelcome(changes, visit) {
   ]);
 }
 
-function stepEntry({ pass, rule, deed }) {
-  const sentence = `${deed[0].toUpperCase()}${deed.slice(1)}.`;
+function stepEntry({ pass, rule, action }) {
+  const sentence = `${action[0].toUpperCase()}${action.slice(1)}.`;
   return element("li", {}, element("b", {}, pass), element("code", {}, rule), paragraph(breakable(sentence)));
 }
 

@@ -7,7 +7,8 @@ import tensorflow as tf
 
 import regraft
 from regraft.graph import schema
-from regraft.graph.diff import diff
+from regraft.graph.diff import as_json
+from regraft.graph.diff import compare_modules as diff
 from regraft.graph.tensor import ArrayTensor
 from regraft.testing import parse
 from support.graphs import v1
@@ -163,7 +164,7 @@ def test_stored_variables_are_compared():
     before, after = parse(X), parse(X)
     before.checkpoint = {"w": ArrayTensor(np.array([1.0, 2.0])), "old": ArrayTensor(np.array(1))}
     after.checkpoint = {"w": ArrayTensor(np.array([1.0, 2.25]))}
-    found = diff(before, after).report["variables"]
+    found = as_json(diff(before, after))["variables"]
     assert [(v["name"], v["status"], v["largest_difference"]) for v in found] == [
         ("old", "removed", None),
         ("w", "changed", 0.25),
@@ -198,5 +199,5 @@ def test_a_version_1_checkpoint_does_not_differ_from_its_copy_in_version_2(tmp_p
             del node.attr["value"].tensor.tensor_shape.dim[:]
     old = regraft.load(meta, checkpoint=tmp_path / "old")
     regraft.save(old, tmp_path / "new.meta")
-    assert not regraft.diff(old, regraft.load(tmp_path / "new.meta"))
-    assert regraft.diff(old, regraft.optimize(old, "y", freeze=True).module).nodes_before == len(old.graph)
+    assert not diff(old, regraft.load(tmp_path / "new.meta"))
+    assert diff(old, regraft.optimize(old, "y", freeze=True).module).nodes_before == len(old.graph)

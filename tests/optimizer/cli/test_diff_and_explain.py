@@ -86,3 +86,33 @@ def test_markup_and_escapes_stay_text(command, saved):
     output = CliRunner().invoke(cli.regraft, [command, *arguments], color=True).output
     assert r'%"[bold]\x1b[2J" = Neg(x, _note="\x1b]0;title\x07") on "\x1b[5m"' in output
     assert not any(code in output for code in ("\x1b[2J", "\x1b]", "\x1b[5m", "\x07"))
+
+
+def test_a_tag_applies_however_the_saved_model_is_named(saved, capsys):
+    folder, graph = saved("model", "y = Neg(x)"), saved("a.pb", "y = Neg(x)")
+    assert cli.invoke(["diff", f"{folder}/saved_model.pb", graph, "--tag", "serve"]) == 0
+    for first in (folder, f"{folder}/saved_model.pb", graph):
+        assert cli.invoke(["diff", first, graph, "--tag", "train"]) == 2
+        assert "no MetaGraph tagged 'train'" in capsys.readouterr().err
+
+
+def test_noted_shapes_are_shown_only_on_request(saved, capsys):
+    paths = [saved(name, f"y = Neg(x, _output_shapes=[shape[{size}]])") for name, size in (("a.pb", 2), ("b.pb", "?"))]
+    cli.invoke(["diff", *paths])
+    assert capsys.readouterr().out.endswith("~ y = Neg(x)  # _output_shapes\n")
+    cli.invoke(["diff", "--all", *paths])
+    assert capsys.readouterr().out.endswith("+ y = Neg(x, _output_shapes=[shape[?]])\n")
+
+
+def test_what_the_api_hands_out_shows_no_internals():
+    def public(item):
+        return {name for name in dir(item) if not name.startswith("_")}
+
+    model = parse(X + "i = Identity(x)\ny = Neg(i)")
+    result = regraft.optimize(model, "y")
+    found, story = diff(model, result.module), regraft.explain(result, "i")
+    assert public(found) == {"added", "removed", "changed", "renamed", "report", "html"}
+    differences = {"aspects", "attributes", "largest_difference"}
+    assert public(found.removed[0]) == {"name", "function", "status", "before", "after", *differences}
+    assert public(story) == {"before", "after", "replacement", "steps", "reasons"}
+    assert public(story.steps[0]) == {"pass_name", "rule", "action"}

@@ -18,12 +18,17 @@ def test_a_saved_model_shows_signatures_variables_and_assets(tmp_path, capsys):
     facts = json.loads(inspect(capsys, model, "--json"))
     assert (facts["form"], facts["tags"]) == ("SavedModel", ["serve"])
     assert list(facts["signatures"]) == ["count", "look_up", "serving_default"]
-    x = {"tensor": "serving_default_x:0", "dtype": "float32", "shape": [None, 2]}
+    x = {"tensor": "serving_default_x:0", "components": [], "dtype": "float32", "shape": [None, 2]}
     assert facts["signatures"]["serving_default"]["inputs"] == {"x": x}
     assert {"name": "w/.ATTRIBUTES/VARIABLE_VALUE", "dtype": "float32", "shape": [2, 2], "bytes": 16} in facts[
         "variables"
     ]
-    assert facts["assets"] == {"assets/vocabulary.txt": 11, "assets.extra/warmup/requests": 2}
+    assert facts["assets"] == [
+        {"name": "assets/vocabulary.txt", "bytes": 11},
+        {"name": "assets.extra/warmup/requests", "bytes": 2},
+    ]
+    assert not any("OBJECT_GRAPH" in variable["name"] for variable in facts["variables"])
+    assert list(facts["functions"][0]) == ["name", "arguments", "results", "called"]
     assert facts["ops"]["MatMul"] == 1
     text = inspect(capsys, model, "--signature", "look_up")
     assert ["input", "words", "string[?]", "look_up_words:0"] in [line.split() for line in text.splitlines()]

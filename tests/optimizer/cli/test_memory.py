@@ -35,6 +35,7 @@ def test_json(memory, model):
     assert (device["peak_bytes"], device["persistent_bytes"], device["file_order_peak_bytes"]) == (480, 128, 480)
     live = [(entry["tensor"], entry["bytes"], entry["last_reader"]) for entry in device["live"]]
     assert live == [("h:0", 320, "y"), ("x:0", 160, "h")]
+    assert (device["live"][0]["dtype"], device["live"][0]["shape"]) == ("float32", [10, 8])
 
 
 def test_inputs_give_the_same_as_their_shapes(memory, model, tmp_path):
@@ -71,6 +72,12 @@ def test_budget(memory, model, budget, status, words):
     assert words in out
     found, out, _ = memory(model, "--feed", "x=10,4", "--budget", budget, "--json")
     assert (found, json.loads(out)["budget"]["fits"]) == (status, not status)
+
+
+def test_a_verdict_says_what_it_took_for_the_batch_and_whether_it_is_sure(memory, model):
+    verdict = memory(model, "--budget", "1KiB")[1].splitlines()[-1]
+    assert verdict.startswith("By this estimate, a batch of 1 fits")
+    assert verdict.endswith("The batch is the first dimension of 'x'.")
 
 
 def test_classic_says_that_it_is_no_bound(memory):

@@ -8,7 +8,8 @@ from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.grappler import cluster, item
 
 import regraft
-from regraft.optimizer.memory.estimator import estimate_memory
+from regraft.optimizer.memory.advice import advice
+from regraft.optimizer.memory.classic import estimate_classic
 from support.graphs import graph_def, parse
 from support.memory_graphs import random_dag
 
@@ -17,7 +18,7 @@ SCENARIOS = json.loads((FOLDER / "expected.json").read_text())
 
 
 def classic(source, fetches="y", **options):
-    return estimate_memory(parse(source), fetches, method="classic", **options)
+    return estimate_classic(parse(source), fetches, **options)
 
 
 def live(device):
@@ -39,7 +40,7 @@ def span(estimate, tensor):
 def test_scenario(name):
     want = SCENARIOS[name]
     module = regraft.load(FOLDER / want["graph"])
-    found = estimate_memory(module, want["fetches"], devices=list(want["devices"]), method="classic")
+    found = estimate_classic(module, want["fetches"], devices=list(want["devices"]))
     assert list(found.devices) == list(want["devices"])
     for device_name, device in found.devices.items():
         peak = want["peak"].get(device_name, {"bytes": 0, "live": []})
@@ -48,14 +49,14 @@ def test_scenario(name):
 
 
 def test_the_sums_of_the_basic_scenario():
-    found = estimate_memory(regraft.load(FOLDER / "basic.pbtxt"), "y", method="classic")
+    found = estimate_classic(regraft.load(FOLDER / "basic.pbtxt"), "y")
     assert only(found).bytes_by_step[:6] == [48, 88, 120, 120, 120, 120]
     assert only(found).peak_step == 2
 
 
 def test_swapping_releases_a_tensor_a_step_sooner():
     before, after = (
-        estimate_memory(regraft.load(FOLDER / name), "y", devices=["/CPU:0", "/GPU:0"], method="classic")
+        estimate_classic(regraft.load(FOLDER / name), "y", devices=["/CPU:0", "/GPU:0"])
         for name in ("gpu_swapping_before.pbtxt", "gpu_swapping_after.pbtxt")
     )
     assert [found.devices["/GPU:0"].bytes_by_step[5] >> 20 for found in (before, after)] == [20, 16]
@@ -64,7 +65,7 @@ def test_swapping_releases_a_tensor_a_step_sooner():
 def test_an_unknown_dimension_counts_as_one_and_is_named():
     found = classic("x = Placeholder() : f32[?,1]\na = Square(x)\nb = Square(a)\ny = Square(b)")
     assert (found.peak_bytes, live(only(found))) == (12, {"x:0", "a:0", "b:0"})
-    assert "--feed x=N,1" in found.advice[0]
+    assert "--feed x=N,1" in advice(found)[0]
 
 
 def test_unknown_ranks_strings_and_unread_outputs():
@@ -84,7 +85,7 @@ def test_a_size_that_depends_on_data_is_blamed_where_it_first_appears():
 
 
 def test_a_fed_node_has_no_inputs():
-    found = classic("x = Placeholder() : f32[1000]\nm = Neg(x)\ny = Neg(m)", shapes={"m": [2]})
+    found = classic("x = Placeholder() : f32[1000]\nm = Neg(x)\ny = Neg(m)", feeds={"m": [2]})
     assert [(lifetime.tensor, lifetime.bytes) for lifetime in only(found).timeline] == [("m:0", 8), ("y:0", 8)]
 
 
@@ -137,12 +138,12 @@ def test_a_loop_is_gone_through_once():
 
 
 def test_it_says_that_it_is_no_bound_and_reports_what_it_lets_die():
-    found = classic("w = Const(random:f32[100])\na = Sum(w, [0])\ny = Neg(a)")
+    found = regraft.estimate_memory(parse("w = Const(random:f32[100])\na = Sum(w, [0])\ny = Neg(a)"), method="classic")
     assert not found.exact
     assert "not an upper bound" in str(found)
     assert "not an upper bound" in found.report["assumptions"][0]["text"]
     assert "not an upper bound" in found.html()
-    assert (found.persistent_bytes, only(found).fetched_bytes) == (404, 4)
+    assert (found.persistent_bytes, found.report["devices"]["/device:CPU:0"]["fetched_bytes"]) == (404, 4)
 
 
 def tensorflow_estimate(module):
@@ -161,5 +162,5 @@ def tensorflow_estimate(module):
 def test_it_agrees_with_tensorflow_on_one_device(seed):
     rng = np.random.default_rng(seed)
     module = parse(random_dag(rng, int(rng.integers(4, 25)), plumbing=True))
-    ours = only(estimate_memory(module, "y", method="classic"))
+    ours = only(estimate_classic(module, "y"))
     assert (ours.peak_bytes, live(ours)) == tensorflow_estimate(module)

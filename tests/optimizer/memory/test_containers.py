@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
 import regraft
+from regraft.optimizer.memory.exact import estimate_exact
 from support.graphs import parse
 
 v1 = tf.compat.v1
@@ -54,7 +55,7 @@ def test_the_estimate_is_what_a_run_measures(build):
     for fetch, device in (("y", "/CPU:0"), ("dx", "/CPU:0"), ("dx", "/GPU:0")):
         measured = regraft.Executor(module, devices=device).run([fetch], feeds, measure=True).measurement
         estimate = regraft.estimate_memory(module, fetch, shapes={"x": feeds["x"].shape}, devices=device)
-        assert estimate.assumptions == []
+        assert estimate.report["assumptions"] == []
         assert estimate.peak_bytes == measured.devices[device].peak_bytes
 
 
@@ -86,7 +87,7 @@ LIST = """
 
 def test_an_index_that_depends_on_data_is_blamed():
     estimate = regraft.estimate_memory(parse(LIST), "row", shapes={"x": (5, 10)})
-    assert [assumption.nodes for assumption in estimate.assumptions] == [["row"]]
+    assert [assumption["nodes"] for assumption in estimate.report["assumptions"]] == [["row"]]
 
 
 def test_a_billion_rows_are_not_followed_one_by_one():
@@ -102,5 +103,5 @@ def test_segments_are_taken_for_the_examples_of_the_batch():
         pooled = SegmentSum(embedded, ids)
         y = MatMul(pooled, 1.0:f32[2,500])
     """)
-    [device] = regraft.estimate_memory(module, "y").devices.values()
-    assert device.timeline[-1].type == "float32[3,500]"
+    [device] = estimate_exact(module, "y").devices.values()
+    assert device.timeline[-1].type.shape == (3, 500)

@@ -5,7 +5,7 @@ from regraft import Error
 from regraft.optimizer.interface import Interface
 from regraft.optimizer.memory.budget import FIXED, MAX_BATCH, PARTICULAR, largest_batch
 from regraft.optimizer.memory.estimator import estimate_memory
-from regraft.optimizer.memory.summary import MAX_NODES, peak_for_summary
+from regraft.optimizer.memory.summary import MAX_NODES, Peaks
 from support.graphs import parse
 
 # A row takes 16 bytes fed and 32 computed, and the weights take 128.
@@ -16,14 +16,27 @@ LONG_CHAIN = "\n".join(
 
 
 def budget_of(source, budget, **options):
-    return estimate_memory(parse(source), "y", budget=budget, **options).budget
+    return estimate_memory(parse(source), "y", budget=budget, **options)
 
 
 def test_weights_and_working_memory_are_apart():
     found = estimate_memory(parse(DENSE), shapes={"x": (10, 4)})
     assert (found.peak_bytes, found.persistent_bytes, found.exact) == (480, 128, True)
-    assert found.flops["MatMul"] == 2 * 10 * 4 * 8
+    assert found.report["flops"]["MatMul"] == 2 * 10 * 4 * 8
     assert str(found) == "480 B at the peak, and 128 B of weights"
+
+
+def test_only_the_headline_figures_are_public():
+    found = estimate_memory(parse(DENSE))
+    public = [name for name in dir(found) if not name.startswith("_")]
+    assert public == ["exact", "fits", "html", "largest_batch", "peak_bytes", "persistent_bytes", "report"]
+    assert (found.fits, found.largest_batch) == (None, None)
+
+
+def test_a_guess_about_data_comes_with_the_way_to_measure():
+    [advice] = estimate_memory(parse("x = Placeholder() : bool[9]\ny = Where(x)")).report["advice"]
+    assert "regraft run" in advice
+    assert "regraft run" not in " ".join(estimate_memory(parse(DENSE)).report["advice"])
 
 
 def test_a_batch_of_a_billion():
@@ -34,7 +47,7 @@ def test_small_inputs_settle_shapes():
     module = parse("n = Placeholder() : i32[2]\ny = Fill(n, 1.0)")
     found = estimate_memory(module, inputs={"n": [100, 5]})
     assert (found.peak_bytes, found.exact) == (2008, True)
-    assert [assumption.nodes for assumption in estimate_memory(module).assumptions] == [["y"]]
+    assert [assumption["nodes"] for assumption in estimate_memory(module).report["assumptions"]] == [["y"]]
 
 
 @pytest.mark.parametrize(
@@ -45,12 +58,13 @@ def test_small_inputs_settle_shapes():
         ({"shapes": {"h": (2, 4), "h:0": (2, 4)}, "method": "classic"}, "same tensor"),
         ({"shapes": {"w": (5, 8), "x": (2, 4)}}, "MatMul 'h'"),
         ({"shapes": {"w": (5, 8)}, "method": "classic"}, "MatMul 'h'"),
-        ({"shapes": {"x": 32}}, "The shape of 'x' is 32"),
+        ({"shapes": {"x": 32}}, "The shape of 'x' must be"),
         ({"shapes": {"x": (2.5, 4)}}, "The shape of 'x'"),
         ({"shapes": {"x": (2, 4)}, "inputs": {"x": np.zeros((2, 4))}}, "both a shape and a value"),
         ({"inputs": {"x": [[1], [1, 2]]}}, "differ in length"),
         ({"budget": "lots"}, "not a size"),
         ({"budget": -1}, "negative"),
+        ({"budget": float("inf")}, "infinite"),
     ],
 )
 def test_bad_requests(options, words):
@@ -61,7 +75,11 @@ def test_bad_requests(options, words):
 @pytest.mark.parametrize(("budget", "largest"), [(175, 0), (176, 1), (607, 9), (608, 10), (48 * 10**9 + 128, 10**9)])
 def test_the_largest_batch_is_right_to_the_byte(budget, largest):
     found = budget_of(DENSE, budget, shapes={"x": (10, 4)})
-    assert (found.largest_batch, found.largest_batch_exact, found.fits) == (largest, True, largest >= 10)
+    assert (found.largest_batch, found.report["budget"]["largest_batch_exact"], found.fits) == (
+        largest,
+        True,
+        largest >= 10,
+    )
 
 
 @pytest.mark.parametrize("options", [{"method": "classic"}, {"devices": "/GPU:0"}])
@@ -86,16 +104,16 @@ def test_inputs_that_share_the_batch_grow_together_and_the_others_stay():
 
 
 @pytest.mark.parametrize(
-    ("source", "remark"),
+    ("source", "note"),
     [
         ("x = Placeholder() : f32[2,4]\ny = Neg(x)", FIXED),
         ("x = Placeholder() : f32[?,4]\ny = Reshape(x, [4])", PARTICULAR),
         ("x = Placeholder() : f32[?,4]\ns = Placeholder() : string[]\ny = Reshape(x, [4], ^s)", PARTICULAR),
     ],
 )
-def test_no_batch_to_choose(source, remark):
+def test_no_batch_to_choose(source, note):
     found = budget_of(source, "1KiB")
-    assert (found.fits, found.largest_batch, found.remark) == (True, None, remark)
+    assert (found.fits, found.largest_batch, found.report["budget"]["note"]) == (True, None, note)
 
 
 def test_a_budget_is_not_checked_against_guessed_sizes():
@@ -142,4 +160,8 @@ def test_a_linear_need_takes_four_tries_however_large_the_batch():
     ids=["static", "batch", "sizes", "data", "invalid", "large"],
 )
 def test_the_peak_for_a_summary(source, want):
-    assert peak_for_summary(parse(source), Interface(("y",))) == want
+    peaks = Peaks(parse(source))
+    for _ in ("before", "after"):
+        peaks.start(Interface(("y",)))
+    found = peaks.report().get("peak_bytes")
+    assert (found and (found["after"], found["exact"], found["assuming"])) == want

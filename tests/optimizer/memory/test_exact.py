@@ -195,4 +195,4 @@ def test_shapes_that_contradict_the_graph_are_errors():
 def test_a_suppression_keeps_all_the_boxes_that_it_may(asked, kept):
     source = f"b = Placeholder() : f32[100,4]\ny = NonMaxSuppressionV2(b, 1.0:f32[100], {asked}, 0.5)"
     [device] = estimate_exact(parse(source), "y").devices.values()
-    assert device.timeline[-1].type == f"int32[{kept}]"
+    assert device.timeline[-1].type.shape == (kept,)

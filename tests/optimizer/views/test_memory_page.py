@@ -1,7 +1,6 @@
 import pytest
 
 from regraft.optimizer.memory.estimator import estimate_memory
-from support.browser import chromium, opened
 from support.graphs import parse
 
 CHAIN = """
@@ -12,20 +11,8 @@ CHAIN = """
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    def page_of(module, title="model", **options):
-        path = tmp_path / "memory.html"
-        path.write_text(estimate_memory(module, "y", **options).html(title), encoding="utf-8")
-        return opened(browser, path)
-
-    return page_of
+def page_of(module, title="model", **options):
+    return estimate_memory(module, "y", **options).html(title)
 
 
 def live(page):
@@ -33,40 +20,40 @@ def live(page):
 
 
 def test_it_opens_at_the_peak_and_shows_the_live_set_of_any_step(show):
-    with show(parse(CHAIN), budget="8KiB") as page:
-        assert live(page) == ["large", "x", "small"]
-        assert page.inner_text("#moment").endswith("the peak: small")
-        assert "does not fit" in page.inner_text("#verdict")
-        page.focus("#step")
-        page.keyboard.press("End")
-        assert live(page) == ["x", "y", "small"]
-        page.click("#plot", position={"x": 80, "y": 100})
-        assert (live(page), page.inner_text("#moment")) == (["x"], "1.0 KiB alive at step 0")
-        page.click("#to-peak")
-        assert live(page) == ["large", "x", "small"]
+    page = show(page_of(parse(CHAIN), budget="8KiB"))
+    assert live(page) == ["large", "x", "small"]
+    assert page.inner_text("#moment").endswith("the peak: small")
+    assert "does not fit" in page.inner_text("#verdict")
+    page.focus("#step")
+    page.keyboard.press("End")
+    assert live(page) == ["x", "y", "small"]
+    page.click("#plot", position={"x": 80, "y": 100})
+    assert (live(page), page.inner_text("#moment")) == (["x"], "1.0 KiB alive at step 0")
+    page.click("#to-peak")
+    assert live(page) == ["large", "x", "small"]
 
 
 def test_a_peak_narrower_than_a_pixel_is_drawn(show):
     lines = ["n0 = Placeholder() : f32[4]", *(f"n{n + 1} = Neg(n{n})" for n in range(3000))]
-    with show(parse("\n".join([*lines, "large = Tile(n3000, [1000])", "y = Sum(large, 0)"]))) as page:
-        top = page.evaluate("document.querySelector('.area').getBBox().y")
-        assert top == pytest.approx(float(page.get_attribute(".peak", "cy")), abs=0.5)
+    page = show(page_of(parse("\n".join([*lines, "large = Tile(n3000, [1000])", "y = Sum(large, 0)"]))))
+    top = page.evaluate("document.querySelector('.area').getBBox().y")
+    assert top == pytest.approx(float(page.get_attribute(".peak", "cy")), abs=0.5)
 
 
 def test_each_device_has_its_own_plot(show):
     module = parse('x = Placeholder() : f32[4] on "/cpu:0"\ny = Tile(x, [100]) on "/gpu:0"')
-    with show(module, devices=["/CPU:0", "/GPU:0"], method="classic") as page:
-        assert live(page)[:2] == ["y:0", "Recv_x_0_on_/GPU_0:0"]
-        assert "not an upper bound" in page.inner_text("#peak")
-        page.get_by_role("button", name="/CPU:0").click()
-        assert live(page) == ["x:0"]
+    page = show(page_of(module, devices=["/CPU:0", "/GPU:0"], method="classic"))
+    assert live(page)[:2] == ["y:0", "Recv_x_0_on_/GPU_0:0"]
+    assert "not an upper bound" in page.inner_text("#peak")
+    page.get_by_role("button", name="/CPU:0").click()
+    assert live(page) == ["x:0"]
 
 
 def test_a_models_text_stays_text(show):
     name = "</script><img src=x onerror=console.log(1)>"
     module = parse(CHAIN.replace("256", "?"))
     module.graph.update(module.graph["x"], name=name)
-    with show(module, name) as page:
-        assert name in live(page)
-        assert page.inner_text("h1") == name
-        assert page.locator("img").count() == 0
+    page = show(page_of(module, name))
+    assert name in live(page)
+    assert page.inner_text("h1") == name
+    assert page.locator("img").count() == 0

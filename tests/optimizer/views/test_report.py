@@ -1,34 +1,13 @@
 import itertools
-from contextlib import ExitStack
 from pathlib import Path
-
-import pytest
 
 import regraft
 from regraft.optimizer.comparison import diff
 from regraft.optimizer.views.report import result_page
 from regraft.testing import parse
-from support.browser import chromium, opened
 
 DEMO = Path(__file__).parents[3] / "fixtures" / "demo" / "shapes.pb"
 X = "x = Placeholder() : f32[2]\n"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    with ExitStack() as pages:
-
-        def show(html):
-            (tmp_path / "page.html").write_text(html, encoding="utf-8")
-            return pages.enter_context(opened(browser, tmp_path / "page.html"))
-
-        yield show
 
 
 def optimized_page(model, fetches=None):
