@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from . import schema
@@ -11,12 +12,14 @@ from .module import Module
 from .node import Node, Value
 
 DEFAULT_SIGNATURE = "serving_default"
+INIT_SIGNATURE = "__saved_model_init_op"
+_LOADER_SIGNATURES = (INIT_SIGNATURE, "__saved_model_train_op")
 Side = Literal["inputs", "outputs"]
 
 
 def public_signatures(module: Module) -> dict[str, schema.Message]:
     """Not those, such as `__saved_model_init_op`, that are for the loader."""
-    return {key: module.signatures[key] for key in sorted(module.signatures) if not key.startswith("__")}
+    return {key: module.signatures[key] for key in sorted(module.signatures) if key not in _LOADER_SIGNATURES}
 
 
 def tensor_names(info: schema.Message) -> list[str]:
@@ -29,6 +32,38 @@ def tensor_names(info: schema.Message) -> list[str]:
         names += [info.name, sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name]
         pending += reversed(info.composite_tensor.components)
     return [name for name in names if name]
+
+
+def all_infos(signature: schema.Message) -> Iterator[schema.Message]:
+    """Every TensorInfo, the parts of composite ones included."""
+    pending = [*signature.inputs.values(), *signature.outputs.values()]
+    while pending:
+        info = pending.pop()
+        pending += info.composite_tensor.components
+        yield info
+
+
+def names_in(signature: schema.Message, side: Side) -> list[str]:
+    infos = getattr(signature, side)
+    return [name for key in sorted(infos) for name in tensor_names(infos[key])]
+
+
+def offered_names(module: Module, side: Side) -> list[str]:
+    """The tensors that all the signatures take, or give."""
+    return [name for signature in public_signatures(module).values() for name in names_in(signature, side)]
+
+
+def exists(graph: Graph, name: str) -> bool:
+    """Whether the graph has this node or tensor."""
+    node_name, port = split_name(name)
+    node = graph.nodes.get(node_name)
+    return node is not None and (port is None or port < len(node.outputs) or not node.row.known)
+
+
+def keep(graph: Graph, names: Iterable[str]) -> None:
+    """Preserve them. A name with a port is a tensor's, and any other a node's."""
+    for node_name, port in map(split_name, names):
+        graph.preserve(graph[node_name], () if port is None else [port])
 
 
 def find_input(module: Module, name: str) -> Value:

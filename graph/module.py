@@ -35,9 +35,9 @@ class Saver:
     """The nodes that write and read a checkpoint."""
 
     filename: str  # the tensor that is fed the checkpoint's prefix
-    save_tensor: str
+    save_tensor: str  # the same as `filename` if the nodes that save have been stripped
     restore_op: str
-    settings: bytes = b""  # the SaverDef's other fields
+    saver_def: bytes  # as it is written
 
     @property
     def names(self) -> tuple[str, str, str]:
@@ -51,6 +51,7 @@ class Packaging:
     info: bytes = b""  # the MetaInfoDef, less its tags
     tags: tuple[str, ...] = ()
     collections: Mapping[str, schema.Message] = field(factory=dict[str, schema.Message])  # CollectionDefs by key
+    shortened: tuple[str, ...] = ()  # the keys of the collections that have lost entries
     unknown: tuple[wire.Piece, ...] = ()  # the MetaGraphDef's other fields
     had_object_graph: bool = False
     is_meta_graph: bool = False
@@ -92,10 +93,11 @@ class Module:
     def startup(self) -> tuple[StartupStep, ...]:
         """What a loader runs first: the saver's restore, if there is a checkpoint, then the init op."""
         steps: list[StartupStep] = []
+        assets = {name: path.encode() for name, path in self.asset_feeds.items()}
         if self.saver and self.checkpoint:
-            steps.append(StartupStep((self.saver.restore_op,), {self.saver.filename: CHECKPOINT_PREFIX}))
+            steps.append(StartupStep((self.saver.restore_op,), {self.saver.filename: CHECKPOINT_PREFIX, **assets}))
         if self.init_op:
-            steps.append(StartupStep((self.init_op,), {name: path.encode() for name, path in self.asset_feeds.items()}))
+            steps.append(StartupStep((self.init_op,), assets))
         return tuple(steps)
 
     def row(self, op: str) -> Op:
@@ -113,7 +115,10 @@ class Module:
     def copy_function(self, function: Function, name: str) -> Function:
         """Add a copy under an unused name like `name`."""
         names = (f"{name}_{count}" if count else name for count in itertools.count())
-        return self.add_function(_copied(function, self, next(name for name in names if name not in self.functions)))
+        twin = _without_body(function, self, next(name for name in names if name not in self.functions))
+        if function.body is not None:
+            _copy_body(function, twin)
+        return self.add_function(twin)
 
     def callees(self, graph: Graph) -> list[str]:
         """The functions that a graph's nodes mention."""
@@ -158,9 +163,7 @@ class Module:
         twin = Module(registry or self.registry)
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
-        twin.functions = {
-            name: _copied(function, twin, name, with_body=False) for name, function in self.functions.items()
-        }
+        twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
         for name, function in self.functions.items():
             _copy_body(function, twin.functions[name])
         _copy_graph(self.graph, twin.graph)
@@ -183,12 +186,8 @@ def _effects_of(functions: list[Function]) -> Effects:
     return effects & ~_INTERNAL_EFFECTS
 
 
-def _copied(function: Function, module: Module, name: str, *, with_body: bool = True) -> Function:
-    op_def = function.current_op_def()
-    twin = evolve(function, module=module, name=name, op_def=op_def)
-    if with_body and function.body is not None:
-        _copy_body(function, twin)
-    return twin
+def _without_body(function: Function, module: Module, name: str) -> Function:
+    return evolve(function, module=module, name=name, op_def=function.current_op_def())
 
 
 def _copy_body(function: Function, twin: Function) -> None:

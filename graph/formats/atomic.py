@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from collections.abc import Generator, Iterable, Mapping, Sequence
@@ -14,30 +15,61 @@ from ..errors import Error
 Chunks: TypeAlias = Iterable[bytes | memoryview]
 _WORKING_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE on Linux
 _SWAP = 2  # RENAME_SWAP on macOS
+_CAUSES = {
+    errno.ENOENT: "its folder does not exist",
+    errno.EBUSY: "it is a mount point, which cannot be replaced. Name something inside a mounted folder",
+    errno.EXDEV: "this file system cannot replace it. Delete it first, or choose another output",
+}
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # unlike Path.resolve, it does not raise on a loop of links
 
 
 def refuse_overwrite(path: Path, inputs: Iterable[Path]) -> None:
     """Raise if writing `path` would destroy an input or add to an input folder."""
-    target = path.resolve()
+    target = real(path)
     for source in inputs:
         same_file = path.exists() and source.exists() and path.samefile(source)
-        if same_file or target.is_relative_to(source.resolve()) or source.resolve().is_relative_to(target):
+        if same_file or target.is_relative_to(real(source)) or real(source).is_relative_to(target):
             raise Error(f"Writing {path} would change the input {source}. Choose another output.")
 
 
-def sibling(path: Path) -> Path:
-    """An unused, hidden name in the same folder, from which a rename is atomic."""
-    return path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.part")
+def check_writable(path: Path, inputs: Iterable[Path], *, folder: bool = False) -> None:
+    """Raise now what writing a file, or a folder, would raise after all the work."""
+    try:
+        refuse_overwrite(path, inputs)
+        target = real(path)
+        if target.is_symlink():
+            raise Error(f"Cannot write {path}: it is a loop of links.")
+        if not target.parent.is_dir():
+            raise Error(f"Cannot write {path}: its folder does not exist.")
+        if target.is_dir() and not folder:
+            raise Error(f"Cannot write {path}: it is a folder.")
+        if not _is_special(path) and not os.access(target.parent, os.W_OK):
+            raise Error(f"Cannot write {path}: the folder {target.parent} is read-only. Choose another output.")
+    except OSError as error:
+        raise _failure(path, error) from None
+
+
+def _is_special(path: Path) -> bool:
+    """Such as /dev/null, which a rename would replace."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _sibling(path: Path) -> Path:
+    """An unused, hidden name in the same folder, from which a rename is atomic. It fits in 255 bytes."""
+    return path.with_name(f".{path.name[:50]}.{os.urandom(6).hex()}.part")
 
 
 @contextmanager
 def new_file(path: Path) -> Generator[BinaryIO]:
     """A file that takes the name `path` only when the block ends without an error."""
-    target = path.resolve()  # through a link, not over it
+    target = real(path)  # through a link, not over it
     if target.is_dir():
         raise Error(f"Cannot write {path}: it is a folder.")
-    special = path.exists() and not path.is_file()  # such as /dev/null, which a rename would replace
-    scratch = path if special else sibling(target)
+    special = _is_special(path)
+    scratch = path if special else _sibling(target)
     try:
         with scratch.open("wb" if special else "xb") as file:
             yield file
@@ -57,8 +89,8 @@ def write_file(path: Path, chunks: Chunks) -> None:
 
 def write_folder(path: Path, files: Mapping[str, Chunks], subfolders: Iterable[Path] = ()) -> None:
     """Put a folder of these files, written in this order, in the place of whatever is at `path`."""
-    target = path.resolve()
-    scratch = sibling(target)
+    target = real(path)
+    scratch = _sibling(target)
     try:
         _fill(scratch, files, subfolders)
         if not target.exists():
@@ -75,12 +107,13 @@ def write_together(folder: Path, files: Mapping[str, Chunks]) -> None:
     """Write files, in this order, that make sense only together. Readers look for the last one first."""
     names = list(files)
     last = folder / names[-1]
-    scratch = sibling(last)
+    scratch = _sibling(last)
     try:
         scratch.mkdir()
         _fill(scratch / "new", files, ())
-        if len(names) > 1 and last.exists() and not _switch_by_link(folder, scratch, names):
-            last.unlink()  # better no output for an instant than old files with new ones
+        replaces = any((folder / name).exists() for name in names)
+        if len(names) > 1 and replaces and not _switch_by_link(folder, scratch, names):
+            last.unlink(missing_ok=True)  # better no output for an instant than old files with new ones
         for name in names:
             (scratch / "new" / name).replace(folder / name)
     except OSError as error:
@@ -103,7 +136,9 @@ def _switch_by_link(folder: Path, scratch: Path, names: Sequence[str]) -> bool:
             (scratch / state).mkdir()
             for name in linked:
                 (scratch / state / name).hardlink_to((source / name).resolve())
-    except OSError:
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         return False
     for name in names:
         (scratch / "link").symlink_to(Path(scratch.name, "current", name))
@@ -145,7 +180,7 @@ def _exchange(first: Path, second: Path) -> bool:
 
 
 def _exchange_in_steps(scratch: Path, target: Path) -> None:
-    aside = sibling(target)
+    aside = _sibling(target)
     try:
         target.rename(aside)
         scratch.rename(target)
@@ -155,5 +190,4 @@ def _exchange_in_steps(scratch: Path, target: Path) -> None:
 
 
 def _failure(path: Path, error: OSError) -> Error:
-    cause = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
-    return Error(f"Cannot write {path}: {cause}.")
+    return Error(f"Cannot write {path}: {_CAUSES.get(error.errno or 0, error.strerror)}.")

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
 
+from attrs import evolve
+
 from .. import schema, wire
+from ..endpoints import exists, keep
 from ..graph import Graph, split_name
 from ..module import Module
-from ..node import Node
+from ..node import PLACEHOLDERS, Node
 from ..order import reachable
 from .messages import copied, parsed, serialized
-from .savers import ASSIGNS, VARIABLE_OPS
+from .savers import ASSIGNS, VARIABLE_OPS, restoring
 
 TABLES = "table_initializer"
 LOCAL_VARIABLES = "local_variables"
@@ -23,12 +26,13 @@ VARIABLES = (
     "metric_variables",
     "global_step",
 )
+_QUEUE_RUNNERS = "queue_runners"
 _NAME = "name"
 # For each kind of entry, the fields that lead to names: by number, a name or the kind of a nested message.
 _LAYOUTS: Mapping[str, Mapping[int, str]] = {
     "variable": dict.fromkeys((1, 2, 3), _NAME),
     "savers": dict.fromkeys((1, 2, 3), _NAME),
-    "queue_runners": dict.fromkeys((1, 2, 3, 4), _NAME),
+    _QUEUE_RUNNERS: dict.fromkeys((1, 2, 3, 4), _NAME),
     "cond_context": {2: _NAME, 3: _NAME, 5: "values", 6: "context"},
     "while_context": dict.fromkeys((5, 6, 7, 8, 10, 11), _NAME) | {9: "values", 12: "context"},
     "context": {1: "cond_context", 2: "while_context"},
@@ -36,15 +40,8 @@ _LAYOUTS: Mapping[str, Mapping[int, str]] = {
     "pair": {1: _NAME, 2: _NAME},
 }
 _KINDS = dict.fromkeys(VARIABLES, "variable") | {
-    key: key for key in ("savers", "queue_runners", "cond_context", "while_context")
+    key: key for key in ("savers", _QUEUE_RUNNERS, "cond_context", "while_context")
 }
-
-
-def has(graph: Graph, name: str) -> bool:
-    """Whether the graph has this node or tensor."""
-    node_name, port = split_name(name)
-    node = graph.nodes.get(node_name)
-    return node is not None and (port is None or port < len(node.outputs) or not node.row.known)
 
 
 def named_in(module: Module, *keys: str) -> list[str]:
@@ -52,11 +49,40 @@ def named_in(module: Module, *keys: str) -> list[str]:
     names: list[str] = []
     for key in keys:
         if (collection := module.packaging.collections.get(key)) is not None:
-            names += [name for name in collection.node_list.value if has(module.graph, name)]
+            names += [name for name in collection.node_list.value if exists(module.graph, name)]
             if key in _KINDS:
                 whole = [entry for entry in collection.bytes_list.value if _is_whole(module.graph, entry, key)]
                 names += [name for entry in whole for name in _names(entry, _KINDS[key])]
     return list(dict.fromkeys(names))
+
+
+def initializers(module: Module) -> list[str]:
+    """Of the local variables and the tables."""
+    local = module.packaging.collections.get(LOCAL_VARIABLES)
+    entries = () if local is None else local.bytes_list.value
+    return [*(parsed("VariableDef", entry).initializer_name for entry in entries), *named_in(module, TABLES)]
+
+
+def hold(module: Module, *, for_training: bool) -> None:
+    """Before the passes: drop the entries that name a node which is not preserved, and so may come to mean another.
+
+    A MetaGraph for training first preserves its variables, its tables, and the entries that the rest depends on.
+    """
+    graph, packaging = module.graph, module.packaging
+    if for_training:
+        keep(graph, named_in(module, *VARIABLES, TABLES))
+        _keep_needed_entries(module)
+    shortened: dict[str, schema.Message] = {}
+    for key, collection in packaging.collections.items():
+        names = [name for name in collection.node_list.value if _keeps_its_meaning(graph, name)]
+        if len(names) < len(collection.node_list.value):
+            shortened[key] = schema.message("CollectionDef")(node_list={"value": names})
+    if shortened:
+        collections = {**packaging.collections, **shortened}
+        module.set(
+            "packaging", evolve(packaging, collections=collections, shortened=(*packaging.shortened, *shortened))
+        )
+        module.journal.commit("interface")
 
 
 def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema.Message], list[str]]:
@@ -65,34 +91,64 @@ def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema
     With `rebind`, a variable that the saver restores keeps its entries even if its initializer or snapshot has gone.
     """
     graph = module.graph
-    restore_op = split_name(module.saver.restore_op)[0] if rebind and module.saver else ""
-    restoring = reachable([graph[restore_op]]) if restore_op in graph else ()
+    restores = set(restoring(module) if rebind else ())
     kept: dict[str, schema.Message] = {}
-    shortened: list[str] = []
+    shortened = set(module.packaging.shortened)
     for key, original in module.packaging.collections.items():
         collection = copied(original)
         kind = collection.WhichOneof("kind")
         if kind == "node_list":
             entries = collection.node_list.value
-            left = [name for name in entries if has(graph, name)]
+            left = [name for name in entries if exists(graph, name)]
         elif kind == "bytes_list" and key in _KINDS:
             entries = collection.bytes_list.value
-            rebound = [_rebound(graph, entry, restoring) for entry in entries] if key in VARIABLES else entries
+            rebound = [_rebound(graph, entry, restores) for entry in entries] if key in VARIABLES else entries
             left = [entry for entry in rebound if _is_whole(graph, entry, key)]
             left = [_mended_variable(graph, entry) for entry in left] if key in VARIABLES else left
         else:
             kept[key] = collection
             continue
         if len(left) < len(entries):
-            shortened.append(key)
+            shortened.add(key)
         entries[:] = left
         if left:
             kept[key] = collection
-    return kept, shortened
+    return kept, sorted(shortened)
+
+
+def _keep_needed_entries(module: Module) -> None:
+    """No edge leads from a queue's readers to the runner that fills it, and without that they wait for ever."""
+    graph, collections = module.graph, module.packaging.collections
+    listed = [name for collection in collections.values() for name in collection.node_list.value if exists(graph, name)]
+    entries = collections[_QUEUE_RUNNERS].bytes_list.value if _QUEUE_RUNNERS in collections else ()
+    waiting = [entry for entry in entries if _is_whole(graph, entry, _QUEUE_RUNNERS)]
+    while listed or waiting:
+        needed = {node.name for node in reachable(graph[name] for name in graph.preserved)}
+        runners = [entry for entry in waiting if _queue_name(entry) in needed]
+        if not runners:
+            keep(graph, [name for name in listed if split_name(name)[0] in needed])
+            return
+        for entry in runners:
+            keep(graph, _names(entry, _QUEUE_RUNNERS))
+            waiting.remove(entry)
+
+
+def _queue_name(runner: bytes) -> str:
+    return dict(wire.delimited(runner)).get(1, b"").decode(errors="replace")
+
+
+def _keeps_its_meaning(graph: Graph, name: str) -> bool:
+    if not exists(graph, name):
+        return False
+    node_name, port = split_name(name)
+    if node_name not in graph.preserved:
+        return graph[node_name].op in PLACEHOLDERS or graph[node_name].op in VARIABLE_OPS
+    ports = graph.preserved[node_name]
+    return port is None or ports is None or port in ports or graph.value(name).fed
 
 
 def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
-    if not all(has(graph, name) for name in _names(entry, _KINDS[key])):
+    if not all(exists(graph, name) for name in _names(entry, _KINDS[key])):
         return False
     if key not in VARIABLES:
         return True
@@ -100,14 +156,14 @@ def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
     return variable is not None and variable.op in VARIABLE_OPS  # a frozen one leaves a constant of its name
 
 
-def _rebound(graph: Graph, entry: bytes, restoring: Container[Node]) -> bytes:
+def _rebound(graph: Graph, entry: bytes, restores: Container[Node]) -> bytes:
     """The saver's assignment stands in for the initializer, and any plain read for the snapshot."""
     variable = parsed("VariableDef", entry)
     node = graph.nodes.get(split_name(variable.variable_name)[0])
     if node is None or node.op not in VARIABLE_OPS or _is_whole(graph, entry, VARIABLES[0]):
         return entry
     readers = list(node.outputs[0].readers)
-    assigns = [reader for reader in readers if reader.op in ASSIGNS and reader in restoring]
+    assigns = [reader for reader in readers if reader.op in ASSIGNS and reader in restores]
     reads = [reader for reader in readers if reader.op == "ReadVariableOp" and not reader.controls]
     snapshots = reads if node.op == "VarHandleOp" else [node]
     if assigns and snapshots:
@@ -119,7 +175,7 @@ def _rebound(graph: Graph, entry: bytes, restoring: Container[Node]) -> bytes:
 def _mended_variable(graph: Graph, entry: bytes) -> bytes:
     """A variable can do without the name of its initial value."""
     variable = parsed("VariableDef", entry)
-    if not has(graph, variable.initial_value_name):
+    if not exists(graph, variable.initial_value_name):
         variable.ClearField("initial_value_name")
     return serialized(variable)
 

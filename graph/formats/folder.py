@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import Error
 from ..extent import Extent, OpenFile
+from .atomic import real
 
 _SMALL_BYTES = 64 * 1024  # read at once, so that a thousand small assets do not hold a thousand files open
 
@@ -15,29 +16,29 @@ class Folder:
     def __init__(self, anchor: Path) -> None:
         """The folder of this file, which is the model's main one."""
         self.path = anchor.parent
-        self._root = _real(self.path)
+        self._root = real(self.path)
         # A Hugging Face cache keeps the files of one repository in `blobs`, and its snapshots only link to them.
-        store = _real(anchor).parent
+        store = real(anchor).parent
         in_cache = store.name == "blobs" and self._root.is_relative_to(store.parent / "snapshots")
         self._store = store if in_cache else None
         self.opened: list[Path] = []
 
     def confined(self, name: str) -> Path:
         """Where a name in the folder really leads."""
-        real = None if "\0" in name else _real(self.path / name)
-        if real is None or not (real.is_relative_to(self._root) or real.parent == self._store):
+        found = None if "\0" in name else real(self.path / name)
+        if found is None or not (found.is_relative_to(self._root) or found.parent == self._store):
             raise Error(
                 f"{name!r} leads out of the folder {self.path}, and regraft reads nothing outside a model. "
                 "If it is a link that you trust, copy the folder with `cp -rL` and give the copy."
             )
-        return real
+        return found
 
     def read(self, name: str) -> Extent:
-        real = self.confined(name)
-        if not real.is_file():
-            raise Error(f"{self.path / name} is {'not a file' if real.exists() else 'missing'}. Copy the whole model.")
-        self.opened.append(real)
-        data = OpenFile(real).whole()
+        found = self.confined(name)
+        if not found.is_file():
+            raise Error(f"{self.path / name} is {'not a file' if found.exists() else 'missing'}. Copy the whole model.")
+        self.opened.append(found)
+        data = OpenFile(found).whole()
         return Extent.of(bytes(data)) if len(data) <= _SMALL_BYTES else data
 
     def read_tree(self, name: str) -> dict[str, Extent]:
@@ -47,16 +48,12 @@ class Folder:
         pending = [name] if os.path.lexists(self.path / name) else []
         while pending:
             name = pending.pop()
-            real = self.confined(name)
-            if not real.is_dir():
+            found = self.confined(name)
+            if not found.is_dir():
                 files[name] = self.read(name)
-            elif real in seen or real == self._root:
+            elif found in seen or found == self._root:
                 raise Error(f"{self.path / name} is a second link to a folder of the model. Remove it.")
             else:
-                seen.add(real)
-                pending += [f"{name}/{child.name}" for child in real.iterdir()]
+                seen.add(found)
+                pending += [f"{name}/{child.name}" for child in found.iterdir()]
         return dict(sorted(files.items()))
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike Path.resolve, it does not raise on a loop of links

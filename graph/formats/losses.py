@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from .. import dtypes, endpoints, wire
 from ..errors import Error, listing
-from ..graph import split_name
 from ..module import Module
 from ..node import Node
 from ..order import reachable
-from . import collection_defs, savers, signature_defs
+from . import collection_defs, initializers, savers
 from .forms import Form
 
+_RAGGED = 3  # as a TypeSpecClass
 TOO_LARGE = "a graph holds at most 2 GB. Write a SavedModel folder, which keeps large weights as variables."
 
 
 def check(module: Module, form: Form) -> None:
     """Raise if the module cannot be written in this form without loss."""
+    if module.packaging.had_object_graph:
+        _check_runs_without_object_graph(module)
     if form is Form.GRAPH_DEF:
         _check_state(module)
     elif form is Form.META_GRAPH and module.assets and module.asset_feeds:
@@ -49,6 +51,15 @@ def notes(module: Module, form: Form) -> list[str]:
                 "The object graph and the fingerprint were left out, since tf.saved_model.load would prefer them to "
                 "the new graph. Call the loaded model through its `signatures`."
             )
+            if keys := _ragged_signatures(module):
+                sentences.append(
+                    f"tf.saved_model.load will refuse the model, since it needs the object graph for the ragged "
+                    f"tensors of {listing(keys)}. TF Serving, the C API and tf.compat.v1.saved_model.load do not."
+                )
+        if not packaging.is_saved_model and (empty := initializers.never_filled(module)):
+            sentences.append(
+                f"No loader will give {listing(empty)} a value. Give the model as a .meta file with its checkpoint."
+            )
         if others:
             sentences.append(f"The MetaGraphs tagged {others} were copied as they are, with the whole checkpoint.")
     else:
@@ -64,18 +75,37 @@ def notes(module: Module, form: Form) -> list[str]:
     return sentences
 
 
+def _ragged_signatures(module: Module) -> list[str]:
+    return [
+        key
+        for key, signature in endpoints.public_signatures(module).items()
+        if any(info.composite_tensor.type_spec.type_spec_class == _RAGGED for info in endpoints.all_infos(signature))
+    ]
+
+
+def _check_runs_without_object_graph(module: Module) -> None:
+    if not (module.outputs or module.targets or endpoints.offered_names(module, "outputs")):
+        raise Error(
+            "The SavedModel has no signature with outputs, and only Python can call its other functions. "
+            "Load it, and save it again with tf.saved_model.save(model, folder, signatures=...)."
+        )
+    anonymous = module.graph.find(*(op for op in module.graph.by_op if op.startswith("Anonymous") and "Table" in op))
+    needed = initializers.needed_nodes(module) if anonymous else {}
+    if names := [node.name for node in anonymous if node in needed]:
+        raise Error(
+            f"The tables {listing(names)} are anonymous, so only Python's objects hold their contents. "
+            "Save the model again without experimental_is_anonymous."
+        )
+
+
 def _check_state(module: Module) -> None:
-    restores = [module.saver.restore_op] if module.saver and module.checkpoint else []
-    initializers = [module.init_op] if module.init_op else collection_defs.named_in(module, collection_defs.TABLES)
-    if not restores and not initializers:
+    restore_ops = [module.saver.restore_op] if module.saver and module.checkpoint else []
+    init_ops = [module.init_op] if module.init_op else collection_defs.named_in(module, collection_defs.TABLES)
+    if not restore_ops and not init_ops:
         return
-    wanted = reachable(_nodes(module, _outputs(module)))
-    needed = _state(module, wanted)
-
-    def filled_by(nodes: list[Node]) -> list[str]:
-        return [name for name in _state(module, reachable(nodes)) if name in needed]
-
-    if lost := filled_by(_nodes(module, restores)):
+    needed = initializers.needed_nodes(module)
+    state = initializers.state_of(module, needed)
+    if lost := initializers.filled_by(module, initializers.nodes_named(module, restore_ops), state):
         refusal = f"A GraphDef cannot hold the stored values of {listing(lost)}"
         numbers = (tensor for tensor in module.checkpoint.values() if tensor.dtype != dtypes.STRING)
         if sum(tensor.nbytes for tensor in numbers) > wire.MESSAGE_LIMIT:
@@ -84,32 +114,12 @@ def _check_state(module: Module) -> None:
             f"{refusal}. Only variables that nothing kept writes can be frozen into it. "
             "Write a SavedModel folder or a .meta file, or fetch only outputs that need no such state, and freeze."
         )
-    unkept = [node for node in _nodes(module, initializers) if node not in wanted]
-    if lost := filled_by(unkept):
+    unkept = [node for node in initializers.nodes_named(module, init_ops) if node not in needed]
+    if lost := initializers.filled_by(module, unkept, state):
         raise Error(
             f"A GraphDef would lose the contents of {listing(lost)}, which are filled when the model is loaded. "
             f"Write a SavedModel folder, or add --target {listing(node.name for node in unkept)} and run that first."
         )
-
-
-def _outputs(module: Module) -> list[str]:
-    signatures = endpoints.public_signatures(module).values()
-    names = [*module.outputs, *module.targets] or [n for s in signatures for n in signature_defs.names_in(s, "outputs")]
-    return names or [node.name for node in savers.free_ends(module)]
-
-
-def _nodes(module: Module, names: Iterable[str]) -> list[Node]:
-    return [module.graph[split_name(name)[0]] for name in names if collection_defs.has(module.graph, name)]
-
-
-def _state(module: Module, nodes: Collection[Node]) -> dict[str, None]:
-    """The names of the variables, tables and the like that these nodes, or the functions that they call, refer to."""
-    functions = module.called([name for node in nodes for name in node.callees()])
-    names: dict[str, None] = {}
-    for node in [*nodes, *(node for function in functions for node in function.body or ())]:
-        if not node.pure and "shared_name" in node.attrs:
-            names[str(node.attrs["shared_name"] or node.name)] = None
-    return names
 
 
 def _constant_bytes(constants: Iterable[Node]) -> int:

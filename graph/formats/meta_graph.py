@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from .. import endpoints, schema, wire
+from .. import dtypes, endpoints, schema, wire
+from ..endpoints import INIT_SIGNATURE
 from ..errors import Error, GraphError, listing
-from ..graph import split_name
+from ..graph import Graph, split_name
 from ..module import Module, Packaging, Saver
 from ..op import Registry
-from .collection_defs import has
 from .graph_def import read_graph_def, write_graph_def
 from .messages import parsed, serialized
 
 INFO, GRAPH, SAVER, COLLECTION, SIGNATURE, ASSET, OBJECT_GRAPH = map(wire.tag, range(1, 8))
 ASSETS_FOLDER = "assets"
-INIT_SIGNATURE = "__saved_model_init_op"
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 ASSET_COLLECTION = "saved_model_assets"
-_STRING = 7  # as a DataType
 
 
 def tags_of(payload: wire.Payload) -> tuple[str, ...]:
@@ -35,7 +33,7 @@ def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
         registry = registry.extended(op_defs=custom)
     module = read_graph_def(dict(fields).get(GRAPH, b""), registry)
     module.signatures = {key: meta.signature_def[key] for key in sorted(meta.signature_def)}
-    module.saver = _saver(meta.saver_def)
+    module.saver = _saver(meta.saver_def, module.graph)
     module.init_op = _init_op(meta)
     module.asset_feeds = {asset.tensor_info.name: _asset_path(asset.filename) for asset in _assets(meta)}
     tags = tuple(info.tags)
@@ -52,41 +50,38 @@ def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
     for name in [module.init_op, *module.asset_feeds]:
         if name and split_name(name)[0] not in module.graph:
             raise GraphError(f"Its init op or an asset is the node {name!r}, which the graph lacks.")
-    if module.saver and not all(has(module.graph, name) for name in module.saver.names):
-        module.saver = None  # the graph was edited after the saver was made
     return module
 
 
 def select_signatures(module: Module, keys: Sequence[str]) -> None:
-    """Keep only these, and the loader's own."""
+    """Keep only these, and the init op."""
     public = endpoints.public_signatures(module)
     for key in keys:
         if key not in public:
             there_are = f"It has {listing(public, 50)}." if public else "It has none."
             raise Error(f"The model has no signature {key!r}. {there_are}")
-    module.signatures = {key: found for key, found in module.signatures.items() if key in keys or key not in public}
+    module.signatures = {key: found for key, found in module.signatures.items() if key in (*keys, INIT_SIGNATURE)}
 
 
 def write_meta_graph(
     module: Module,
     tags: Iterable[str],
+    saver: Saver | None,
     signatures: Mapping[str, schema.Message],
     collections: Mapping[str, schema.Message],
 ) -> list[wire.Piece]:
     meta = schema.message("MetaGraphDef")(signature_def=signatures, collection_def=collections)
-    if saver := module.saver:
-        meta.saver_def.MergeFromString(saver.settings)
-        meta.saver_def.filename_tensor_name = saver.filename
-        meta.saver_def.save_tensor_name = saver.save_tensor
-        meta.saver_def.restore_op_name = saver.restore_op
+    if saver:
+        meta.saver_def.MergeFromString(saver.saver_def)
     for name, path in module.asset_feeds.items():
-        filename = path.removeprefix(f"{ASSETS_FOLDER}/")
-        meta.asset_file_def.add(tensor_info={"name": name, "dtype": _STRING}, filename=filename)
-    if module.init_op and module.asset_feeds and INIT_SIGNATURE in meta.signature_def:
-        # Without an object graph, tf.saved_model.load takes this for a signature like any other, and then fails on the
-        # assets' placeholders. Every loader also looks for the init op in a collection.
-        del meta.signature_def[INIT_SIGNATURE]
-        meta.collection_def[INIT_COLLECTIONS[0]].node_list.value[:] = [module.init_op]
+        tensor = {"name": name, "dtype": dtypes.to_number(dtypes.STRING)}
+        meta.asset_file_def.add(tensor_info=tensor, filename=str(PurePosixPath(path).relative_to(ASSETS_FOLDER)))
+    if module.init_op and (module.asset_feeds or INIT_SIGNATURE not in signatures):
+        # Every loader also looks for the init op in a collection. Without an object graph, tf.saved_model.load takes
+        # its signature for one like any other, and then fails on the assets' placeholders.
+        meta.signature_def.pop(INIT_SIGNATURE, None)
+        if _init_op(meta) != module.init_op:
+            meta.collection_def[INIT_COLLECTIONS[0]].node_list.value[:] = [module.init_op]
     if ASSET_COLLECTION in module.packaging.collections:  # where older loaders look
         for asset in meta.asset_file_def:
             meta.collection_def[ASSET_COLLECTION].any_list.value.add().Pack(asset, deterministic=True)
@@ -110,11 +105,13 @@ def _info(module: Module, tags: Iterable[str]) -> schema.Message:
     return info
 
 
-def _saver(saver_def: schema.Message) -> Saver | None:
-    names = saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name
-    for field in ("filename_tensor_name", "save_tensor_name", "restore_op_name"):
-        saver_def.ClearField(field)
-    return Saver(*names, serialized(saver_def)) if all(names) else None
+def _saver(saver_def: schema.Message, graph: Graph) -> Saver | None:
+    """The graph may have been edited after the saver was made. Loaders need only the half that restores."""
+    filename, restore_op = saver_def.filename_tensor_name, saver_def.restore_op_name
+    if not (endpoints.exists(graph, filename) and endpoints.exists(graph, restore_op)):
+        return None
+    save_tensor = saver_def.save_tensor_name if endpoints.exists(graph, saver_def.save_tensor_name) else filename
+    return Saver(filename, save_tensor, restore_op, serialized(saver_def))
 
 
 def _init_op(meta: schema.Message) -> str | None:

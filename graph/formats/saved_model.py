@@ -17,16 +17,8 @@ from .meta_graph import ASSETS_FOLDER, read_meta_graph, tags_of
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
 SERVE = "serve"
-_PARTS = (
-    *FILE_NAMES,
-    "variables",
-    "assets",
-    "assets.extra",
-    "debug",
-    "fingerprint.pb",
-    "keras_metadata.pb",
-    ".ds_store",
-)
+_OTHER_PARTS = ("variables", "assets", "assets.extra", "debug", "fingerprint.pb", "keras_metadata.pb", ".ds_store")
+_LFS_POINTER = b"version https://git-lfs"
 VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
 
 
@@ -43,17 +35,17 @@ def check_replaceable(path: Path) -> None:
     names = sorted(child.name for child in path.iterdir())
     if names and not main_file(path):
         raise Error(f"The folder {path} exists and is not a SavedModel, so it was not replaced. Choose another output.")
-    if others := [name for name in names if name.lower() not in _PARTS]:
+    if others := [name for name in names if name.lower() not in (*FILE_NAMES, *_OTHER_PARTS)]:
         raise Error(f"Replacing the SavedModel {path} would also delete {listing(others)}. Choose another output.")
 
 
 def read_saved_model(payload: wire.Payload, registry: Registry, tags: Sequence[str]) -> Module:
-    """Without tags, the only MetaGraph or the one for serving, and the others come along unread."""
+    """Without tags: the only MetaGraph, the one for serving, or the untagged one. The others come along unread."""
     graphs = [(tags_of(data), data) for key, data in wire.fields(payload) if key == META_GRAPH]
     if not graphs:
         raise FormatError("it holds no MetaGraph")
-    wanted = set(tags or (graphs[0][0] if len(graphs) == 1 else [SERVE]))
-    chosen = next((graph for graph in graphs if set(graph[0]) == wanted), None)
+    choices = [set(tags)] if tags else [set(graphs[0][0])] if len(graphs) == 1 else [{SERVE}, set[str]()]
+    chosen = next((graph for wanted in choices for graph in graphs if set(graph[0]) == wanted), None)
     if chosen is None:
         raise unknown_tags(tags, [found for found, _ in graphs])
     module = read_meta_graph(chosen[1], registry)
@@ -74,6 +66,9 @@ def read_assets(module: Module, folder: Folder) -> None:
     for path in module.asset_feeds.values():
         if path not in module.assets and not folder.confined(path).is_dir():
             raise Error(f"The asset {path!r} is missing from {folder.path}. Copy the whole model.")
+    for path, data in module.assets.items():
+        if bytes(data.part(0, len(_LFS_POINTER))) == _LFS_POINTER:
+            raise Error(f"The asset {path!r} in {folder.path} is a Git LFS pointer. Run `git lfs pull` to fetch it.")
 
 
 def write_saved_model(meta_graph: list[wire.Piece], module: Module) -> list[wire.Piece]:

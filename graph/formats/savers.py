@@ -15,15 +15,23 @@ from ..node import Node, Value
 from ..order import reachable
 from ..tensor import Tensor
 from ..tensor_type import TensorType
-from .messages import serialized
+from .messages import parsed, serialized
 
 OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNS = ("Assign", "AssignVariableOp")
+_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
 
 
 def restored_keys(module: Module) -> list[str]:
-    return [key for key, _, _ in _restored(module)]
+    """Those that the model cannot do without."""
+    return [key for key, _, _ in _restored(module) if key != _OBJECT_GRAPH_KEY]
+
+
+def restoring(module: Module) -> list[Node]:
+    """The nodes of the main graph that the restore op runs."""
+    name = split_name(module.saver.restore_op)[0] if module.saver else ""
+    return list(reachable([module.graph[name]])) if name in module.graph else []
 
 
 def free_ends(module: Module) -> list[Node]:
@@ -69,9 +77,7 @@ def with_current_restores(module: Module) -> Module:
 
 
 def _restore_nodes(module: Module) -> list[Node]:
-    if module.saver is None or split_name(module.saver.restore_op)[0] not in module.graph:
-        return []
-    nodes = list(reachable([module.graph[split_name(module.saver.restore_op)[0]]]))
+    nodes = restoring(module)
     functions = module.called([name for node in nodes for name in node.callees()])
     nodes += [node for function in functions for node in function.body or ()]
     return [node for node in nodes if node.op in ("RestoreV2", *OLD_RESTORES)]
@@ -114,15 +120,19 @@ def _variable_behind(node: Node) -> Node | None:
 
 def _add_saver(module: Module, tensors: Mapping[str, Tensor]) -> None:
     graph = module.graph
-    variables = graph.find(*VARIABLE_OPS)
-    # Those that the checkpoint lacks may be local ones, which their initializers set.
-    variables = [node for node in variables if node.name in tensors] or variables
+    variables, parts = graph.find(*VARIABLE_OPS), _parts(module)
+    entries = {node: parts.get(node.name, (node.name, "")) for node in variables}
+    # Those that the checkpoint lacks may be local ones, which their initializers set. If it has none, it is the wrong
+    # one, as `attach` will say, or else it is there for a SavedModel's other MetaGraphs.
+    stored = [node for node in variables if entries[node][0] in tensors]
+    variables = stored if stored or module.packaging.siblings else variables
     if not variables:
         return
     filename = _constant(graph, "save/Const", b"model")
     scope = filename.node.name
-    keys = _constant(graph, f"{scope}/keys", [node.name.encode() for node in variables])
-    where = [filename, keys, _constant(graph, f"{scope}/slices", [b""] * len(variables))]
+    keys = _constant(graph, f"{scope}/keys", [entries[node][0].encode() for node in variables])
+    slices = _constant(graph, f"{scope}/slices", [entries[node][1].encode() for node in variables])
+    where = [filename, keys, slices]
     restore = _add(graph, f"{scope}/restore", "RestoreV2", where, dtypes=[node.attrs["dtype"] for node in variables])
     assigns: list[Node] = []
     reads: list[Value] = []
@@ -135,9 +145,24 @@ def _add_saver(module: Module, tensors: Mapping[str, Tensor]) -> None:
     save = graph.add(f"{scope}/save", "SaveV2", [*where, *reads])
     saved = graph.add(f"{scope}/saved", "Identity", [filename], controls=[save])
     restored = graph.add(f"{scope}/restore_all", "NoOp", controls=assigns)
-    settings = serialized(schema.message("SaverDef")(version="V2", max_to_keep=5))
-    module.saver = Saver(f"{scope}:0", f"{saved.name}:0", restored.name, settings)
+    names = f"{scope}:0", f"{saved.name}:0", restored.name
+    saver_def = schema.message("SaverDef")(version="V2", max_to_keep=5)
+    saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name = names
+    module.saver = Saver(*names, serialized(saver_def))
     module.journal.forget()
+
+
+def _parts(module: Module) -> dict[str, tuple[str, str]]:
+    """For each part of a partitioned variable, the whole's key and the part's place in it, as a saver spells that."""
+    collection = module.packaging.collections.get("variables")
+    parts: dict[str, tuple[str, str]] = {}
+    for entry in () if collection is None else collection.bytes_list.value:
+        variable = parsed("VariableDef", entry)
+        if (part := variable.save_slice_info_def).full_name:
+            spans = ":".join(f"{start},{size}" for start, size in zip(part.var_offset, part.var_shape, strict=False))
+            place = " ".join([*map(str, part.full_shape), spans])
+            parts[split_name(variable.variable_name)[0]] = part.full_name, place
+    return parts
 
 
 def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any) -> Node:

@@ -8,32 +8,29 @@ from ..module import Module
 from ..node import PLACEHOLDERS, Node, Value
 from ..order import reachable
 from . import savers
-from .collection_defs import has
 
 _PREDICT = "tensorflow/serving/predict"
 
 
-def names_in(signature: schema.Message, side: endpoints.Side) -> list[str]:
-    infos = getattr(signature, side)
-    return [name for key in sorted(infos) for name in endpoints.tensor_names(infos[key])]
-
-
 def surviving(module: Module) -> dict[str, schema.Message]:
-    return {
-        key: signature
-        for key, signature in module.signatures.items()
-        if all(has(module.graph, name) for name in names_in(signature, "inputs") + names_in(signature, "outputs"))
-    }
+    """Those whose tensors are all there. One without outputs would, without the object graph, silently do nothing."""
+    kept: dict[str, schema.Message] = {}
+    for key, signature in module.signatures.items():
+        names = endpoints.names_in(signature, "inputs") + endpoints.names_in(signature, "outputs")
+        is_idle = module.packaging.had_object_graph and not signature.outputs
+        if not is_idle and all(endpoints.exists(module.graph, name) for name in names):
+            kept[key] = signature
+    return kept
 
 
 def made(module: Module) -> dict[str, schema.Message]:
     """One signature, keyed by node names: what the module was optimized for, or else its placeholders and ends."""
     graph = module.graph
-    outputs = [graph.value(name) for name in module.outputs if has(graph, name)] or _ends(module)
+    outputs = [graph.value(name) for name in module.outputs if endpoints.exists(graph, name)] or _ends(module)
     outputs = [value for value in outputs if not dtypes.is_handle(value.dtype)]
     if not outputs:
         raise Error("A SavedModel needs an output, and this graph has none. Name one with --fetch, or write a .pb.")
-    inputs = dict.fromkeys(graph.value(name) for name in module.inputs if has(graph, name))
+    inputs = dict.fromkeys(graph.value(name) for name in module.inputs if endpoints.exists(graph, name))
 
     def unfed_sources(node: Node) -> list[Node]:
         return [*(value.node for value in node.inputs if value not in inputs), *node.controls]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from .. import wire
+from .. import endpoints, wire
 from ..errors import Error, FormatError, listing
 from ..module import Module
-from . import atomic, collection_defs, losses, proto_text, saved_model, savers, signature_defs
+from . import atomic, collection_defs, initializers, losses, proto_text, saved_model, savers, signature_defs
 from .bundle import BundleWriter, shard_suffix
 from .forms import Form
 from .graph_def import write_graph_def
@@ -17,22 +17,41 @@ from .meta_graph import ASSET_COLLECTION, write_meta_graph
 
 Progress: TypeAlias = Callable[[int, int], None]  # takes the bytes written, and about how many there will be
 _CHECKPOINT_ENDINGS = (shard_suffix(0, 1), ".index")
+# What to do instead, by the endings of formats that regraft does not write.
+_OTHER_FORMATS = {
+    (".onnx",): "Write a .pb with --for onnx, and give that to tf2onnx.",
+    (".tflite", ".lite"): "Write a SavedModel folder with --for tflite, and give that to tf.lite.TFLiteConverter.",
+    (".ckpt", ".index"): "Write a .meta file: its checkpoint goes beside it.",
+    (
+        *(".h5", ".hdf5", ".keras", ".pt", ".pth", ".safetensors", ".mlmodel", ".npz", ".npy", ".pkl", ".bin"),
+        *(".graphdef", ".proto", ".prototxt", ".textproto", ".txt", ".json", ".html", ".zip", ".tar", ".gz", ".tgz"),
+    ): "End the name in .pb, .pbtxt or .meta, or in nothing for a SavedModel folder.",
+}
 
 
 def check_output(module: Module, path: Path) -> None:
     """Raise if the model may not be written there, whatever becomes of it."""
     form = Form.of_output(path)
-    paths = [path]
+    atomic.check_writable(path, module.files, folder=form is Form.SAVED_MODEL)
     if form is Form.META_GRAPH and module.checkpoint:
-        paths += [path.with_suffix(ending) for ending in _CHECKPOINT_ENDINGS]
-    for target in paths:
-        atomic.refuse_overwrite(target, module.files)
-        if not target.resolve().parent.is_dir():
-            raise Error(f"Cannot write {target}: its folder does not exist.")
-        if form is not Form.SAVED_MODEL and target.is_dir():
-            raise Error(f"Cannot write {target}: it is a folder.")
+        for ending in _CHECKPOINT_ENDINGS:
+            atomic.check_writable(path.with_suffix(ending), module.files)
+    if not path.is_dir():
+        _check_name(path)
     if form is Form.SAVED_MODEL and path.exists():
         saved_model.check_replaceable(path)
+
+
+def _check_name(path: Path) -> None:
+    """Raise if it promises another format than would be written."""
+    if path.name.lower() in saved_model.FILE_NAMES:
+        raise Error(
+            f"Cannot write {path}: TensorFlow would take a GraphDef of that name for a SavedModel. "
+            "Name a folder for a SavedModel, or another file for a GraphDef."
+        )
+    for endings, advice in _OTHER_FORMATS.items():
+        if path.suffix.lower() in endings:
+            raise Error(f"Cannot write {path}: regraft writes no {path.suffix} files. {advice}")
 
 
 def write_model(module: Module, path: Path, progress: Progress | None = None) -> list[str]:
@@ -40,6 +59,8 @@ def write_model(module: Module, path: Path, progress: Progress | None = None) ->
     form = Form.of_output(path)
     check_output(module, path)
     losses.check(module, form)
+    if form is Form.SAVED_MODEL and not module.packaging.is_saved_model:
+        module = initializers.with_init_op(module)
     notes = losses.notes(module, form)
     if form is Form.GRAPH_DEF:
         pieces = _within_limit(write_graph_def(module), path)
@@ -49,11 +70,13 @@ def write_model(module: Module, path: Path, progress: Progress | None = None) ->
     elif form is Form.META_GRAPH:
         files = _checkpoint_files(module, path.stem) if module.checkpoint else {}
         files[path.name] = _within_limit(_meta_graph(module, form, notes), path)
+        if not module.checkpoint and (index := path.with_suffix(".index")).exists():
+            notes.append(f"No checkpoint was written. {index} was there before, and is unchanged.")
         atomic.write_together(path.parent, _counted(files, progress))
     else:
         pieces = saved_model.write_saved_model(_meta_graph(module, form, notes), module)
         files = {saved_model.FILE_NAMES[0]: _within_limit(pieces, path)}
-        if module.saver or module.packaging.shared_checkpoint:
+        if module.checkpoint or module.packaging.shared_checkpoint:
             files |= _checkpoint_files(module, saved_model.VARIABLES, shared=True)
         files |= {name: [data] for name, data in {**module.assets, **module.packaging.extra_assets}.items()}
         atomic.write_folder(path, _counted(files, progress), [Path(saved_model.VARIABLES).parent])
@@ -64,19 +87,21 @@ def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece
     module = savers.with_current_restores(module)
     signatures = signature_defs.surviving(module)
     if gone := [key for key in module.signatures if key not in signatures]:
-        notes.append(f"Signatures whose tensors are gone were left out: {listing(gone)}.")
+        notes.append(f"Signatures whose tensors are gone, or that have no outputs, were left out: {listing(gone)}.")
     collections, shortened = collection_defs.surviving(module, rebind=form is Form.META_GRAPH)
     collections.pop(ASSET_COLLECTION, None)  # written afresh
-    tags = module.packaging.tags
+    tags, saver = module.packaging.tags, module.saver
     if form is Form.SAVED_MODEL:
-        tags = tags or (saved_model.SERVE,)
-        if all(key.startswith("__") for key in signatures):
+        if not tags and not module.packaging.is_saved_model:
+            tags = (saved_model.SERVE,)
+        if not signatures.keys() & endpoints.public_signatures(module):
             signatures |= signature_defs.made(module)
-        if module.saver is None:
+        if not module.checkpoint:
+            saver = None
             collections.pop("variables", None)  # a loader would make a saver for them, and look for its checkpoint
     elif shortened:
         notes.append(f"These collections lost the entries that name deleted nodes: {listing(shortened)}.")
-    return write_meta_graph(module, tags, signatures, collections)
+    return write_meta_graph(module, tags, saver, signatures, collections)
 
 
 def _checkpoint_files(module: Module, prefix: str, *, shared: bool = False) -> dict[str, list[wire.Piece]]:

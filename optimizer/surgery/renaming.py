@@ -8,7 +8,7 @@ from collections.abc import Container
 from ...graph import Effects, Graph, Module, Node, Value, endpoints, schema
 from ...graph.errors import GraphError
 from ...graph.graph import split_name
-from .signatures import all_infos, edit_signatures, offered
+from .signatures import edit_signatures, offered
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")  # TensorFlow's rule
 _SPARSE_PARTS = ("indices_tensor_name", "values_tensor_name", "dense_shape_tensor_name")
@@ -57,7 +57,7 @@ def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value
         _rename_node(graph, node, new)
 
     def follow(signature: schema.Message) -> None:
-        for info in all_infos(signature):
+        for info in endpoints.all_infos(signature):
             for holder, field in [(info, "name"), *((info.coo_sparse, part) for part in _SPARSE_PARTS)]:
                 if getattr(holder, field) in renamed:
                     setattr(holder, field, renamed[getattr(holder, field)])

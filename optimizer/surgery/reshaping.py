@@ -14,7 +14,7 @@ from ...graph.node import PLACEHOLDERS
 from ...graph.order import reachable, topological
 from ..request import Shapes
 from ..spelling import ShapeSpec
-from .signatures import all_infos, edit_signatures
+from .signatures import edit_signatures
 
 _HINTS = ("_output_shapes", "_input_shapes", "_user_specified_shape")
 
@@ -44,9 +44,8 @@ def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
     changes = [NewShape(v, v.shape, shape) for v, shape in values.items() if shape is not None]
     for change in changes:
         node = change.value.node
-        if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") and (
-            change.after or module.producer > LAST_LEGACY_PLACEHOLDER
-        ):
+        can_state_it = change.after or module.producer > LAST_LEGACY_PLACEHOLDER  # for the first ones, () is unknown
+        if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") and can_state_it:
             if change.before != change.after:
                 graph.update(node, attrs=node.attrs.updated(node.row.attrs({"shape": change.after}).stored))
         else:
@@ -70,23 +69,18 @@ def free_batch(module: Module, changes: list[NewShape], notes: list[str]) -> Non
     graph, freed = module.graph, list[str]()
     batches = {c.before[0]: c.value.type.shape[0] for c in changes if c.before and c.value.type.shape and not c.narrows}
     for node in graph.order():
-        if node.op == "Reshape" and (target := node.inputs[1].type.constant) is not None and target.size:
-            shape, first = node.inputs[0].type.shape, int(target.flat[0])
-            if (
-                shape
-                and target.ndim == 1
-                and target.min() > 0
-                and shape[0] != first
-                and dims.same(shape[0], batches.get(first))
-            ):
-                target = target.copy()
-                target[0] = -1
-                constant = graph.add(
-                    f"{node.name}/shape", "Const", (), constant_attrs(node, target), node.inputs[1].node.controls
-                )
-                graph.set_input(node, 1, constant.outputs[0])
-                graph.journal.commit("free_batch", node)
-                freed.append(node.name)
+        target = node.inputs[1].type.constant if node.op == "Reshape" else None
+        if target is None or target.ndim != 1 or not target.size or target.min() <= 0:
+            continue
+        shape, first = node.inputs[0].type.shape, int(target[0])
+        if shape and shape[0] != first and dims.same(shape[0], batches.get(first)):
+            target = target.copy()
+            target[0] = -1
+            controls = node.inputs[1].node.controls
+            constant = graph.add(f"{node.name}/shape", "Const", (), constant_attrs(node, target), controls)
+            graph.set_input(node, 1, constant.outputs[0])
+            graph.journal.commit("free_batch", node)
+            freed.append(node.name)
     if freed:
         notes.append(f"The batch size that these Reshapes spelled out now follows their input: {listing(freed)}.")
 
@@ -113,19 +107,16 @@ def check_shapes(module: Module, changes: list[NewShape], roots: Iterable[Node])
 
 def restate_signatures(module: Module, changes: list[NewShape]) -> None:
     """Give the signatures the shapes that now hold."""
-    narrowed = all(change.narrows for change in changes)
+    graph, narrowed = module.graph, all(change.narrows for change in changes)
 
     def restate(signature: schema.Message) -> None:
-        for info in all_infos(signature):
-            found = (
-                endpoints.by_tensor_name(module.graph, info.name) if info.name.split(":")[0] in module.graph else None
-            )
+        for info in endpoints.all_infos(signature):
+            found = endpoints.exists(graph, info.name) and endpoints.by_tensor_name(graph, info.name)
             if isinstance(found, Value):
                 stated = attributes.shape_from_proto(info.tensor_shape)
-                keep = narrowed and dims.compatible(stated, found.shape)
-                info.tensor_shape.CopyFrom(
-                    attributes.shape_to_proto(dims.merge_shapes(found.shape, stated if keep else None))
-                )
+                still_holds = narrowed and dims.compatible(stated, found.shape)
+                shape = dims.merge_shapes(found.shape, stated if still_holds else None)
+                info.tensor_shape.CopyFrom(attributes.shape_to_proto(shape))
 
     if changes:
         edit_signatures(module, restate)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ...graph import Module, Node, Value, endpoints, schema
 from ...graph.formats.messages import copied
@@ -23,22 +23,11 @@ def keys_of(infos: schema.Message, value: Value) -> list[str]:
     return [key for key in sorted(infos) if infos[key].name in (value.name, f"{value.node.name}:{value.index}")]
 
 
-def all_infos(signature: schema.Message) -> Iterator[schema.Message]:
-    """Every TensorInfo, the parts of composite ones included."""
-    pending = [*signature.inputs.values(), *signature.outputs.values()]
-    while pending:
-        info = pending.pop()
-        pending += info.composite_tensor.components
-        yield info
-
-
 def needed_by(module: Module, signature: schema.Message) -> dict[Node, None]:
-    names = (name for info in signature.outputs.values() for name in endpoints.tensor_names(info))
-    found = (endpoints.by_tensor_name(module.graph, name) for name in names)
+    found = (endpoints.by_tensor_name(module.graph, name) for name in endpoints.names_in(signature, "outputs"))
     return reachable(item if isinstance(item, Node) else item.node for item in found)
 
 
 def offered(module: Module, side: endpoints.Side) -> list[Value | Node]:
     """The inputs or the outputs of all the signatures."""
-    infos = (info for s in endpoints.public_signatures(module).values() for info in getattr(s, side).values())
-    return [endpoints.by_tensor_name(module.graph, name) for info in infos for name in endpoints.tensor_names(info)]
+    return [endpoints.by_tensor_name(module.graph, name) for name in endpoints.offered_names(module, side)]

@@ -11,12 +11,12 @@ from attrs import frozen
 from ...graph import Error, Graph, Module, Node, Value, dtypes
 from ...graph.analysis.barriers import Barriers
 from ...graph.builder import constant_attrs
-from ...graph.formats.savers import ASSIGNS, VARIABLE_OPS
+from ...graph.formats.savers import ASSIGNS, VARIABLE_OPS, restoring
 from ...graph.formats.slices import SlicedTensor
 from ...graph.function import change_preserved
 from ...graph.graph import split_name
 from ...graph.ops.saving import parse_slice
-from ...graph.order import reachable, topological
+from ...graph.order import topological
 from ...graph.tensor import DerivedTensor, Tensor
 from ..function.inline import inline_calls
 from ..function.library import RESTORES, SAVES, Library
@@ -34,7 +34,7 @@ class Stored:
 def saver_names(module: Module) -> list[str]:
     """Of its nodes that are known outside the graph."""
     names = [split_name(name)[0] for name in module.saver.names] if module.saver else []
-    return [name for name in names if name in module.graph]
+    return [name for name in dict.fromkeys(names) if name in module.graph]
 
 
 def flatten(module: Module, kept: Collection[Node], library: Library) -> None:
@@ -48,7 +48,7 @@ def stored_values(module: Module, kept: Collection[Node]) -> dict[Node, Stored]:
     """The variables that are restored straight from the checkpoint."""
     found: dict[Node, Stored] = {}
     entries: dict[Node, list[tuple[str, bytes]]] = {}
-    for assign in _restoring(module):
+    for assign in restoring(module):
         if assign.op not in ASSIGNS or assign in kept or assign.is_read:
             continue
         variable, value = (_origin(source, ("Identity",)) for source in assign.inputs)
@@ -68,10 +68,10 @@ def leave_saver(module: Module, leaving: dict[Node, Stored]) -> None:
         value = stored.assign.inputs[1]
         graph.morph(stored.assign, "NoOp")
         graph.remove_unused([value.node])
-    restoring = _restoring(module)
-    restores = [node for node in restoring if node.op in RESTORES]
+    remaining = restoring(module)
+    restores = [node for node in remaining if node.op in RESTORES]
     wanted = [_entries(node) for node in restores if node.is_read]
-    is_opaque = not all(wanted) or any(node.callees() for node in restoring)
+    is_opaque = not all(wanted) or any(node.callees() for node in remaining)
     if not wanted and not is_opaque:
         change_preserved(graph, saver_names(module))
         module.set("saver", None)
@@ -85,11 +85,6 @@ def leave_saver(module: Module, leaving: dict[Node, Stored]) -> None:
     if is_opaque:
         keys |= module.checkpoint.keys() - {stored.key for stored in leaving.values()}
     module.set("checkpoint", {key: tensor for key, tensor in module.checkpoint.items() if key in keys})
-
-
-def _restoring(module: Module) -> list[Node]:
-    name = split_name(module.saver.restore_op)[0] if module.saver else ""
-    return list(reachable([module.graph[name]])) if name in module.graph else []
 
 
 def _origin(value: Value, through: tuple[str, ...]) -> Value:

@@ -1,7 +1,10 @@
-"""Small models that TensorFlow writes, and its two loaders."""
+"""Small models that TensorFlow writes, and its three loaders."""
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from support import c_loader
 
 v1 = tf.compat.v1
 WORDS = np.array([b"pear", b"plum", b"apple"], object)
@@ -80,6 +83,13 @@ def write_tf1_model(folder, tag_sets=(["serve"],), as_text=False):
     return folder
 
 
+def edit(folder, change):
+    """`change` edits the first MetaGraph in place."""
+    proto = SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    change(proto.meta_graphs[0])
+    (folder / "saved_model.pb").write_bytes(proto.SerializeToString())
+
+
 def run_meta(path, fetch, steps=0):
     with tf.Graph().as_default(), v1.Session() as session:
         v1.train.import_meta_graph(str(path)).restore(session, str(path.with_suffix("")))
@@ -89,7 +99,7 @@ def run_meta(path, fetch, steps=0):
 
 
 def run_signature(folder, key="serving_default", tags=("serve",), **inputs):
-    """The outputs as lists, on which both loaders must agree."""
+    """The outputs as lists, on which all the loaders must agree."""
     with tf.Graph().as_default(), v1.Session() as session:
         signature = v1.saved_model.load(session, list(tags), str(folder)).signature_def[key]
         feeds = {signature.inputs[name].name: value for name, value in inputs.items()}
@@ -97,6 +107,8 @@ def run_signature(folder, key="serving_default", tags=("serve",), **inputs):
     loaded = tf.saved_model.load(str(folder), list(tags))
     eager = loaded.signatures[key](**{name: tf.constant(value) for name, value in inputs.items()})
     outputs = {name: value.tolist() for name, value in outputs.items()}
+    native = c_loader.run(folder, tags, [signature.outputs[name].name for name in outputs], feeds)
+    assert [value.tolist() for value in native] == list(outputs.values())
     assert {name: value.numpy().tolist() for name, value in eager.items()} == outputs
     return outputs
 

@@ -14,7 +14,7 @@ from regraft.graph.tidy import tidy
 from regraft.optimizer.interface import narrow_signatures, resolve, settle
 from support import saved_models
 from support.graphs import parse, run_tensorflow
-from support.saved_models import WORDS, X, contents, run_meta, run_signature, v1
+from support.saved_models import WORDS, X, contents, edit, run_meta, run_signature, v1
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +30,6 @@ def meta(tmp_path_factory):
 @pytest.fixture
 def copy(tf2_model, tmp_path):
     return shutil.copytree(tf2_model, tmp_path / "a modèl")
-
-
-def edit(folder, change):
-    proto = SavedModel.FromString((folder / "saved_model.pb").read_bytes())
-    change(proto.meta_graphs[0])
-    (folder / "saved_model.pb").write_bytes(proto.SerializeToString())
 
 
 def pruned(module, fetches=(), targets=(), form=None):
@@ -74,7 +68,10 @@ def test_startup_restores_and_then_feeds_the_assets(tf2_model):
     module = regraft.load(tf2_model, signature="count")
     assert sorted(module.signatures) == ["__saved_model_init_op", "count"]
     restore, initialize = module.startup
-    assert (restore.targets, list(restore.feeds)) == ((module.saver.restore_op,), ["saver_filename:0"])
+    assert (restore.targets, restore.feeds.keys() - initialize.feeds.keys()) == (
+        (module.saver.restore_op,),
+        {"saver_filename:0"},
+    )
     assert [bytes(module.assets[path.decode()]) for path in initialize.feeds.values()] == [b"apple\npear\n"]
 
 
