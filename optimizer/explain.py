@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ..graph import Error, Graph, Module, Node, endpoints
 from ..graph.errors import GraphError, listing, suggestion
@@ -32,7 +32,7 @@ class Explanation:
     steps: list[Step]
     reasons: list[str]  # why `after` stays
     replacement: Node | None  # if the name is gone, what stands in its place
-    _outcome: Node | None  # if nothing does, what came of the rewrite that removed it
+    _outcome: Node | None = field(alias="outcome")  # if nothing does, what came of the rewrite that removed it
 
     def __str__(self) -> str:
         return "\n".join(map(printable, self._lines()))

@@ -23,7 +23,7 @@ MAX_LINES = 14  # of one hunk, or of one kind of remark
 MAX_WIDTH = 400
 MAX_CONST_WIDTH = 48  # of its values
 MAX_OPS = 4  # in a hunk's title, for each status
-_NUMBERS = re.compile(r'(?<= = Const\()(\[[^ "]*\])(:\w+)?(?=[,)])')
+_NUMBERS = re.compile(r'Const\((\[[^ "]*\])(:\w+)?(?=[,)])')
 _NOTED_SHAPES = "_output_shapes"
 _PLUMBING = ("Const", "Identity", "NoOp")  # the first to be left out of a long hunk
 _SIGNS = {"removed": "-", "added": "+", "changed": "~", "renamed": "~"}
@@ -83,7 +83,7 @@ def remark_lines(remarks: list[Remark], *, everything: bool = False) -> list[Lin
         shown = group if everything else group[: MAX_LINES if status == "changed" else MAX_LINES // 4]
         for remark in shown:
             details = ", ".join(filter(None, [remark.detail, _largest(remark.largest_difference)]))
-            text = f"{kind} {name_word(remark.name)}" + (f": {details}" if details else "")
+            text = f"{kind} {remark.name!r}" + (f": {details}" if details else "")
             lines.append(_line(status, text))
         if len(group) > len(shown):
             lines.append(Line(f"  ... and {len(group) - len(shown):,} more {status}", "muted"))
@@ -99,15 +99,19 @@ def describe(change: Change) -> str:
 
 
 def node_line(node: Node, *, everything: bool = False) -> str:
+    return f"{name_word(node.name)} = {definition(node, everything=everything)}"
+
+
+def definition(node: Node, *, everything: bool = False) -> str:
     """In the text form. Short of `everything`, it is cut if it is long, and lacks the shapes that its writer noted."""
     if not everything and _NOTED_SHAPES in node.attrs.stored:
         node = evolve(node, attrs=node.attrs.without(_NOTED_SHAPES))
-    line = render_node(node, inline=False)
+    text = render_node(node, inline=False).removeprefix(f"{name_word(node.name)} = ")
     tensor = node.attrs.tensor("value") if node.op == "Const" else None
-    if tensor and not everything and (found := _NUMBERS.search(line)) and len(found[1]) > MAX_CONST_WIDTH:
+    if tensor and not everything and (found := _NUMBERS.match(text)) and len(found[1]) > MAX_CONST_WIDTH:
         start = found[1][:MAX_CONST_WIDTH].rpartition(",")[0]
-        line = f"{line[: found.start(1)]}{start},...]:{type_words(tensor.dtype, tensor.shape)}{line[found.end() :]}"
-    return printable(line if everything or len(line) <= MAX_WIDTH else f"{line[: MAX_WIDTH - 4]} ...")
+        text = f"Const({start},...]:{type_words(tensor.dtype, tensor.shape)}{text[found.end() :]}"
+    return printable(text if everything or len(text) <= MAX_WIDTH else f"{text[: MAX_WIDTH - 4]} ...")
 
 
 def type_words(dtype: DType | None, shape: dims.Shape | None) -> str:

@@ -49,7 +49,7 @@ class PageData:
             self._text(node.name),
             self._text(node.op),
             self._text(change.status if change else "same"),
-            self._text(diff_text.node_line(node).partition(" = ")[2]),
+            self._text(diff_text.definition(node)),
             self._text(self._types(node)),
             [self.numbers[source] for source in dict.fromkeys(value.node for value in node.inputs)],
             [self.numbers[source] for source in node.controls],

@@ -48,4 +48,8 @@ def size(count: int) -> str:
 
 
 def change(before: int, after: int) -> str:
-    return "" if before == after else f"{(after - before) / before:+.0%}" if before else "new"
+    """In whole percent, or nothing if that rounds to zero."""
+    if not before:
+        return "new" if after else ""
+    percent = round(100 * (after - before) / before)
+    return f"{percent:+}%" if percent else ""

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 import regraft
+from regraft.graph.extent import Extent
 from regraft.optimizer import cli
 from regraft.optimizer.comparison import diff
 from regraft.testing import parse
@@ -116,3 +117,15 @@ def test_what_the_api_hands_out_shows_no_internals():
     assert public(found.removed[0]) == {"name", "function", "status", "before", "after", *differences}
     assert public(story) == {"before", "after", "replacement", "steps", "reasons"}
     assert public(story.steps[0]) == {"pass_name", "rule", "action"}
+
+
+def test_an_asset_whose_name_is_not_utf8_is_shown():
+    before, after = parse(X), parse(X)
+    after.assets = {"assets/a\udcff": Extent.of(b"1")}
+    assert str(diff(before, after)).endswith(r"+ asset 'assets/a\udcff'")
+
+
+def test_a_long_name_leaves_room_for_the_definition_and_a_long_constant_is_cut():
+    name = "scope/" * 80 + "w"
+    found = diff(parse(X), parse(f"{X}{name} = Const({list(range(100, 140))})"))
+    assert str(found).endswith(f"+ {name} = Const([100,101,102,103,104,105,106,107,108,109,110,...]:i32[40])")
