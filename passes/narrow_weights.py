@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..graph import Builder, Graph, Node, Value, dtypes
+from ..graph import Builder, Graph, Node, Value
 from ..graph.dtypes import Array
 from ..graph.errors import Error
+from ..graph.node import BRANCHINGS, WHILES
 from ..graph.tensor import DerivedTensor, Tensor
 from ..optimizer.hooks import Context, Pass
+from .operands import PRODUCT_FLAGS, WIDE_FLOATS
 
 MIN_ELEMENTS = 1024
 INT8_LIMIT = 127  # symmetric, so that zero stays zero
@@ -21,14 +23,11 @@ MIN_WEIGHTS_PER_SCALE = 8  # with fewer, the scales would cost most of what is s
 _WEIGHT_INPUTS = {
     **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput"), (1,)),
     "Conv3DBackpropInputV2": (1,),
-    **dict.fromkeys(("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"), (0, 1)),
+    **dict.fromkeys((*PRODUCT_FLAGS, "Einsum"), (0, 1)),
     **dict.fromkeys(("Gather", "GatherV2"), (0,)),
 }
 # These only hand a value on, perhaps into a loop or a function, where its use is out of sight.
-_CARRIERS = frozenset(
-    {"Identity", "Enter", "Switch", "While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase"}
-    | {"PartitionedCall", "StatefulPartitionedCall"}
-)
+_CARRIERS = WHILES | BRANCHINGS | {"Identity", "Enter", "Switch", "PartitionedCall", "StatefulPartitionedCall"}
 
 Narrowing = Callable[[Value, Tensor, Builder], Value | None]
 
@@ -48,7 +47,7 @@ def _narrow(graph: Graph, context: Context, narrowing: Narrowing) -> None:
     for node in graph.find("Const"):
         [value] = node.outputs
         tensor = value.tensor
-        if tensor is None or node.preserved or tensor.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
+        if tensor is None or node.preserved or tensor.dtype not in WIDE_FLOATS:
             continue
         if tensor.size < smallest or tensor.compact:
             continue
@@ -107,9 +106,8 @@ def _channel_axes(reader: Node, position: int, rank: int) -> tuple[int, ...]:
             return (last - 1,)
         case "Gather" | "GatherV2":
             return (0,)
-        case "MatMul" | "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3":
-            flags = ("transpose_a", "transpose_b") if reader.op == "MatMul" else ("adj_x", "adj_y")
-            by_rows = (position == 0) != reader.attrs[flags[position]]
+        case op if op in PRODUCT_FLAGS:
+            by_rows = (position == 0) != reader.attrs[PRODUCT_FLAGS[op][position]]
             return (last - 1 if by_rows else last,)
         case _:
             return (last,)

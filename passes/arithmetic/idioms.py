@@ -7,8 +7,20 @@ import numpy as np
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
-from .operands import WIDE_FLOATS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
-from .runtimes import PORTABLE_INTEGERS, opencv_may_run
+from ..operands import (
+    ADDS,
+    WIDE_FLOATS,
+    absorbable,
+    beside,
+    is_positive_zero,
+    keeps_shape,
+    small_constant,
+    uniform,
+    with_constant,
+)
+from ..portability import PORTABLE_INTEGERS, in_l2_norm, opencv_may_run
+
+_BOUNDED = ("Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu6", "Softmax")
 
 
 @rule("Mul")
@@ -32,10 +44,10 @@ def squared_difference(node: Node, new: Builder) -> Value | None:
 def relu_for_maximum(node: Node, new: Builder) -> Value | None:
     """maximum(x, 0) = relu(x)"""
     x, zero = node.inputs
-    if uniform(zero) != 0 or x.dtype not in WIDE_FLOATS or not keeps_shape(x, zero):
+    if not is_positive_zero(zero) or x.dtype not in WIDE_FLOATS or not keeps_shape(x, zero):
         return None
-    # OpenCV takes a Minimum only as half of a clip.
-    if x.op == "Minimum" and beside(x.node, 6) is None:
+    # OpenCV takes a Minimum only as half of a clip, and an Rsqrt only in an L2 norm.
+    if (x.op == "Minimum" and beside(x.node, 6) is None) or in_l2_norm(node.outputs[0]):
         return None
     return new.op("Relu", x)
 
@@ -90,19 +102,37 @@ def merge_power_of_two(node: Node, new: Builder) -> Value | None:
     return new.op("Mul", inner[0], new.constant(product))
 
 
+@rule("Mul")
+def merge_doubling(node: Node, new: Builder) -> Value | None:
+    """(x + x) * c = x * (2 * c), where c grows or x is bounded, so that no overflow goes"""
+    operands = with_constant(node)
+    if operands is None or operands[0].op not in ADDS:
+        return None
+    total, factor = operands
+    x, twin = total.inputs
+    if x is not twin or x.dtype not in WIDE_FLOATS or not absorbable(total, node):
+        return None
+    constant = small_constant(factor)
+    if constant is None or (constant.size > 1 and not factor.read_once):
+        return None
+    sizes, limits = np.abs(constant), np.finfo(constant.dtype)
+    least = limits.tiny if x.op in _BOUNDED else 1
+    if not ((least <= sizes) & (sizes <= limits.max / 2)).all():
+        return None
+    return new.op("Mul", x, new.constant(np.asarray(constant + constant)))
+
+
 @rule("Fill")
 def zeros_like_for_fill(node: Node, new: Builder) -> Value | None:
     """fill(shape(x), 0) = zeros_like(x)"""
     shape, filler = node.inputs
     if shape.op != "Shape" or not absorbable(shape, node):
         return None
-    [x], zero = shape.inputs, filler.constant
-    if zero is None or zero.dtype not in (*WIDE_FLOATS, *PORTABLE_INTEGERS) or x.dtype != zero.dtype:
+    [x] = shape.inputs
+    if not is_positive_zero(filler) or x.dtype != filler.dtype or x.dtype not in (*WIDE_FLOATS, *PORTABLE_INTEGERS):
         return None
     # A value that is computed only for its shape may yet go.
-    if any(zero.tobytes()) or len(x.readers) < 2:
-        return None
-    return new.op("ZerosLike", x)
+    return new.op("ZerosLike", x) if len(x.readers) > 1 else None
 
 
 def _is_power_of_two(array: Array) -> bool:
@@ -127,5 +157,6 @@ RULES = [
     leaky_relu_for_maximum,
     leaky_relu_for_select,
     merge_power_of_two,
+    merge_doubling,
     zeros_like_for_fill,
 ]

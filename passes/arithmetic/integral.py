@@ -7,8 +7,8 @@ import numpy as np
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
-from .operands import ADDS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
-from .runtimes import PORTABLE_INTEGERS, PORTABLE_TYPES, addition
+from ..operands import ADDS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
+from ..portability import PORTABLE_INTEGERS, PORTABLE_TYPES, addition
 
 OPPOSITES = {
     "Equal": "NotEqual",

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...graph import Builder, Node, Value, dims
 from ...optimizer.rules import rule
-from .operands import absorbable, axes_of, from_front, integers, small_constant
-from .runtimes import opencv_may_run
+from ..operands import absorbable, axes_of, from_front, integers, small_constant
+from ..portability import PORTABLE_TYPES, opencv_may_run
 
 MAX_MERGED_INPUTS = 128  # keeps a long chain of Concats from taking quadratic time
 # The positions of the data and of the axis.
@@ -31,7 +31,9 @@ def pack_of_unpack(node: Node, new: Builder) -> Value | None:
         return None
     if axes[0] == axes[1]:
         return x
-    if rank > 4 or source.consumers() != [node] or source.preserved:  # TFLite transposes few axes
+    if rank > 4 or x.dtype not in PORTABLE_TYPES:  # TFLite transposes few axes, and few types
+        return None
+    if source.consumers() != [node] or source.preserved:
         return None
     order = [axis for axis in range(rank) if axis != axes[0]]
     order.insert(axes[1], axes[0])

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...graph import Builder, Node, Value, dtypes
 from ...optimizer.rules import rule
+from ..operands import ADDS, WIDE_FLOATS, absorbable, axes_of, beside, keeps_shape, small_constant, uniform
+from ..portability import opencv_may_run
 from .integral import OPPOSITES, cancelled_operand, inverted, merged_constants
-from .operands import ADDS, WIDE_FLOATS, absorbable, axes_of, beside, keeps_shape, small_constant, uniform
 from .reductions import REDUCTIONS
-from .runtimes import opencv_may_run
 from .transposes import permutation_of
 
 _POWERS = {2.0: "Square", 0.5: "Sqrt", -0.5: "Rsqrt", -1.0: "Reciprocal"}

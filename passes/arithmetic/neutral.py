@@ -6,7 +6,8 @@ import math
 
 from ...graph import Builder, Node, Value, dtypes
 from ...optimizer.rules import rule
-from .operands import UNIFORM_OPS, absorbable, beside, keeps_shape, uniform
+from ..operands import UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
+from ..portability import opencv_may_run
 
 _NEUTRAL_ON_EITHER_SIDE = {
     "Add": 0,
@@ -29,7 +30,8 @@ def drop_neutral_operand(node: Node, new: Builder) -> Value | None:
     x, y = node.inputs
     if x.node.op not in UNIFORM_OPS and y.node.op not in UNIFORM_OPS:
         return None
-    return beside(node, _NEUTRAL_ON_EITHER_SIDE[node.op])
+    kept = beside(node, _NEUTRAL_ON_EITHER_SIDE[node.op])
+    return None if kept is None or (_completes_clip(node, kept) and opencv_may_run(node)) else kept
 
 
 @rule(*_NEUTRAL_ON_THE_RIGHT)
@@ -84,6 +86,16 @@ def select_without_not(node: Node, new: Builder) -> Value | None:
             return new.like(node, condition, y, x)
         case _:
             return None
+
+
+def _completes_clip(node: Node, kept: Value) -> bool:
+    """Whether it is half of `maximum(minimum(x, a), b)`, and the other half would be left. OpenCV has only the pair."""
+    if node.op == "Maximum":
+        return kept.op == "Minimum"
+    readers = node.outputs[0].readers if node.op == "Minimum" else ()
+    # Alone, a Maximum with 0 becomes a Relu, and one with -inf goes.
+    bounds = [reader.inputs[1] for reader in readers if reader.op == "Maximum"]
+    return any(not is_positive_zero(bound) and uniform(bound) != -math.inf for bound in bounds)
 
 
 RULES = [

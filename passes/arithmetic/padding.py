@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
-from .operands import RESHAPES, absorbable, small_constant, uniform
+from ..operands import RESHAPES, absorbable, is_positive_zero, small_constant
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 
@@ -80,10 +78,8 @@ def _zero_padding(value: Value) -> Array | None:
     """The constant amounts by which the value's producer pads with zeros."""
     if value.op not in ("Pad", "PadV2"):
         return None
-    if value.op == "PadV2":
-        filler = uniform(value.inputs[2])
-        if filler is None or filler != 0 or math.copysign(1, filler) < 0:
-            return None
+    if value.op == "PadV2" and not is_positive_zero(value.inputs[2]):
+        return None
     amounts = small_constant(value.inputs[1])
     return None if amounts is None or not amounts.size or (amounts < 0).any() else amounts.astype(np.int64)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...graph import Builder, Node, Value, dims
 from ...optimizer.rules import rule
-from .operands import RESHAPES, absorbable, axes_of, integers
-from .runtimes import opencv_may_run
+from ..operands import RESHAPES, absorbable, axes_of, integers
+from ..portability import opencv_may_run
 
 REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
 

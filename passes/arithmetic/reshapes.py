@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...graph import Builder, Node, Value, dims
 from ...graph.order import topological
 from ...optimizer.rules import rule
-from .operands import BINARY, RESHAPES, UNARY
+from ..operands import BINARY, RESHAPES, UNARY
 
 MAX_FORMULA_NODES = 24
 _ELEMENTWISE = frozenset({*UNARY, *BINARY})

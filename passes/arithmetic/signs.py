@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...graph import Builder, Node, Value, dtypes
 from ...optimizer.rules import rule
-from .operands import ADDS, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
-from .runtimes import PORTABLE_TYPES, addition, opencv_may_run
+from ..operands import ADDS, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
+from ..portability import PORTABLE_TYPES, addition, in_l2_norm, opencv_may_run
 
 _WHOLE = ("Floor", "Ceil", "Round", "Rint")
 # Each op, with those whose results it leaves as they are.
@@ -51,7 +51,9 @@ def drop_idempotent(node: Node, new: Builder) -> Value | None:
 def drop_sign_under_even(node: Node, new: Builder) -> Value | None:
     """abs(-x) = abs(x); square(-x) = square(abs(x)) = square(x)"""
     [inner] = node.inputs
-    return new.like(node, inner.inputs[0]) if inner.op in ("Neg", "Abs") and is_real(inner.dtype) else None
+    if inner.op not in ("Neg", "Abs") or not is_real(inner.dtype):
+        return None
+    return None if in_l2_norm(node.outputs[0]) else new.like(node, inner.inputs[0])
 
 
 @rule(*ADDS)

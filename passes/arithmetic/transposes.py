@@ -6,18 +6,14 @@ import numpy as np
 
 from ...graph import Builder, Node, Value
 from ...optimizer.rules import rule
-from .operands import BINARY, UNARY, absorbable, axes_of, integers, is_real, small_constant
-from .runtimes import opencv_may_run
+from ..operands import BINARY, PRODUCT_FLAGS, UNARY, absorbable, axes_of, integers, is_real, small_constant
+from ..portability import opencv_may_run
 
 _PADS = ("Pad", "PadV2", "MirrorPad")
 _CROSSED = frozenset({*UNARY, *BINARY, *_PADS, "AddN", "ConcatV2"})
-_PRODUCT_FLAGS = {
-    "MatMul": ("transpose_a", "transpose_b"),
-    "BatchMatMul": ("adj_x", "adj_y"),
-    "BatchMatMulV2": ("adj_x", "adj_y"),
-    "BatchMatMulV3": ("adj_x", "adj_y"),
-}
 LOOK_AHEAD = 24  # nodes
+# TensorFlow broadcasts and pads more axes only where it can merge neighbours, which another order may part.
+MAX_CROSSED_RANK = 5
 
 
 def permutation_of(value: Value) -> list[int] | None:
@@ -59,10 +55,10 @@ def reshape_for_transpose(node: Node, new: Builder) -> Value | None:
     return new.op("Reshape", x, new.constant([shape[axis] or -1 for axis in order]))
 
 
-@rule(*_PRODUCT_FLAGS)
+@rule(*PRODUCT_FLAGS)
 def transpose_by_flag(node: Node, new: Builder) -> Value | None:
     """matmul(transpose(x), y) = matmul(x, y, transpose_a=true)"""
-    for position, flag in enumerate(_PRODUCT_FLAGS[node.op]):
+    for position, flag in enumerate(PRODUCT_FLAGS[node.op]):
         operand = node.inputs[position]
         order = permutation_of(operand)
         if order is None or order != [*range(len(order) - 2), len(order) - 1, len(order) - 2]:
@@ -84,6 +80,8 @@ def sink_transpose(node: Node, new: Builder) -> Value | None:
     leader = next((value for value in data if value.op == "Transpose" and _only_reader(value, node)), None)
     order = leader and permutation_of(leader)
     if leader is None or not order or not _meets_inverse(node, order):
+        return None
+    if len(order) > MAX_CROSSED_RANK and node.op not in UNARY:
         return None
     if node.op in BINARY and not any(_covers(node, value, order) for value in data):
         return None

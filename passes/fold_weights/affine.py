@@ -7,7 +7,7 @@ from attrs import frozen
 
 from ...graph import Node, Value, dtypes
 from ...graph.dtypes import Array
-from ..arithmetic.operands import WIDE_FLOATS
+from ..operands import WIDE_FLOATS, only_first_output_is_used
 
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 BATCH_NORMS = (*FUSED_BATCH_NORMS, "BatchNormWithGlobalNormalization")
@@ -50,6 +50,8 @@ class Affine:
         with np.errstate(all="ignore"):
             scale, carried = first.scale * self.scale, first.offset * self.scale
             offset = carried + self.offset
+        if _is_large_mean(first.offset, carried):
+            return None
         carried_size = largest(carried)
         if carried_size > OFFSET_RATIO * max(1.0, largest(offset)):
             return None
@@ -98,6 +100,11 @@ def affine_of(node: Node, x: Value) -> Affine | None:
     return found
 
 
+def _is_large_mean(offset: Array, scaled: Array) -> bool:
+    """Whether an offset must come first: it cancels exactly, while anything done before would round at its size."""
+    return bool((np.minimum(np.abs(offset), np.abs(scaled)) > OFFSET_RATIO).any())
+
+
 def _vector(value: Value) -> Array | None:
     tensor = value.tensor
     if tensor is None or len(tensor.shape) != 1 or not 0 < tensor.size <= MAX_CHANNELS:
@@ -113,7 +120,7 @@ def _of_batch_norm(node: Node) -> Affine | None:
     fused = node.op in FUSED_BATCH_NORMS
     if fused and node.attrs["is_training"]:
         return None
-    if any(value.readers or value.fetched for value in node.outputs[1:]):
+    if not only_first_output_is_used(node):
         return None
     vectors = [vector for value in node.inputs[1:] if (vector := _vector(value)) is not None]
     if len(vectors) != 4 or len({vector.size for vector in vectors}) != 1:
@@ -127,7 +134,7 @@ def _of_batch_norm(node: Node) -> Affine | None:
         gamma = gamma if node.attrs["scale_after_normalization"] else _ONE
         epsilon, axis = node.attrs["variance_epsilon"], -1
     scale = gamma / np.sqrt(variance + epsilon)
-    return _along(axis, scale, beta - mean * scale)
+    return None if _is_large_mean(mean, mean * scale) else _along(axis, scale, beta - mean * scale)
 
 
 def _of_bias(node: Node, x: Value) -> Affine | None:

@@ -10,11 +10,12 @@ from attrs import frozen
 from ...graph import Builder, Node, Value
 from ...graph.dtypes import Array
 from ...graph.tensor import Tensor
+from ..operands import PRODUCT_FLAGS
 
 DEPTHWISE = "DepthwiseConv2dNative"
 TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 CONVOLUTIONS = ("Conv2D", "Conv3D", DEPTHWISE, *TRANSPOSED)
-PRODUCTS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+PRODUCTS = tuple(PRODUCT_FLAGS)
 LAYERS = (*CONVOLUTIONS, *PRODUCTS)
 
 
@@ -103,7 +104,7 @@ def _product(node: Node) -> Layer | None:
         return None
     if any(value.dtype != node.outputs[0].dtype for value in node.inputs):
         return None
-    flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
+    flags = PRODUCT_FLAGS[node.op]
     left_inner, left_outer = (-2, -1) if node.attrs[flags[0]] else (-1, -2)
     right_inner, right_outer = (-1, -2) if node.attrs[flags[1]] else (-2, -1)
     if right is not None:

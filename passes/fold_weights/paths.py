@@ -5,7 +5,7 @@ from __future__ import annotations
 from attrs import evolve
 
 from ...graph import Node, Value, dims
-from ..arithmetic.operands import RESHAPES
+from ..operands import RESHAPES
 from .affine import OFFSETS, Affine, operand
 from .layers import PRODUCTS, Layer, layer_of
 

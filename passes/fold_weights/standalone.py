@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...graph import Builder, Node, Value
 from ...graph.dtypes import Array, DType
 from ...optimizer.rules import rule
-from ..arithmetic.runtimes import addition
+from ..portability import addition
 from .affine import AFFINE_OPS, BATCH_NORMS, Affine, affine_of, largest, operand, representable
 
 # `(x - mean) * s` cancels before it rounds, and `x * s - mean * s` after. This bounds what that can lose.

@@ -6,7 +6,8 @@ from ...graph import Builder, Node, TensorType, Value, dims
 from ...graph.inference import Types
 from ...graph.node import WHILES
 from ...optimizer.rules import rule
-from .operands import integers, vector
+from ..operands import integers
+from .lowering import vector
 
 Shape = tuple[int, ...]
 

@@ -6,7 +6,8 @@ import math
 
 from ...graph import Builder, Node, Value
 from ...optimizer.rules import rule
-from .operands import is_float32, number, scalar
+from ..operands import scalar
+from .lowering import is_float32, number
 
 _ROOT_TWO = math.sqrt(2)
 _ROUNDING = 2e-7  # of a float32 constant

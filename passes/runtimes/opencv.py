@@ -10,9 +10,9 @@ from ...graph.tensor import DerivedTensor, Tensor
 from ...optimizer.hooks import Pass, Target
 from ...optimizer.rules import apply_rules
 from ..attributes import spell_out_defaults
+from ..operands import integers
 from . import opencv_layout, opencv_rules
 from .opencv_rules import CONVOLUTIONS, REDUCTIONS, SHAPE_INPUTS, is_part_of_known_pattern
-from .operands import integers, rank
 
 VERSION = "4.14"
 MAX_DENSE_BYTES = 1 << 26
@@ -96,7 +96,7 @@ def _unsupported_form(node: Node) -> str | None:
         return "with dilations"
     if node.op in REDUCTIONS:
         axes = integers(node.inputs[1]) or []
-        if rank(node.inputs[0]) != 4 and axes != [0]:
+        if node.inputs[0].type.rank != 4 and axes != [0]:
             return "of something other than images"
         return None if len(axes) == 1 or axes == [1, 2] else "over several axes other than height and width"
     match node.op:
@@ -110,7 +110,7 @@ def _unsupported_form(node: Node) -> str | None:
             return "in SYMMETRIC mode"
         case "Pack" if attrs["axis"]:
             return "along a later axis"
-        case "Softmax" if rank(node.inputs[0]) == 4:
+        case "Softmax" if node.inputs[0].type.rank == 4:
             return "of images of unknown size"
         case "StridedSlice" if set(integers(node.inputs[3]) or ()) != {1}:
             return "with steps"

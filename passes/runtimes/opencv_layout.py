@@ -8,7 +8,7 @@ from __future__ import annotations
 from ...graph import Builder, Node, Value
 from ...graph.order import reachable
 from ...optimizer.rules import rule
-from .operands import image_size, is_float32, rank, vector
+from .lowering import image_size, is_float32, vector
 
 _POINTWISE = ("Add", "AddV2", "Sub", "Mul", "Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Pad", "Identity")
 
@@ -66,7 +66,7 @@ def softmax_of_rows(node: Node, new: Builder) -> Value | None:
 def images_from_rows(node: Node, new: Builder) -> Value | None:
     """A Reshape into images moves the channels first, as OpenCV holds them. It would not do so itself."""
     x, size = node.inputs[0], image_size(node.outputs[0])
-    if size is None or size[:2] == (1, 1) or rank(x) not in (2, 3) or not is_float32(node):
+    if size is None or size[:2] == (1, 1) or x.type.rank not in (2, 3) or not is_float32(node):
         return None
     return _images_from_pixels(new, x, size) if _is_read_as_images(node) else None
 
@@ -82,7 +82,7 @@ def _is_read_as_images(node: Node) -> bool:
 def one_pixel_by_reshape(node: Node, new: Builder) -> Value | None:
     """Rows become images of one pixel in one Reshape. After ExpandDims, OpenCV takes them for NCHW."""
     match node.inputs[0], image_size(node.outputs[0]):
-        case Value("ExpandDims", [rows, _]), (1, 1, int(channels)):
+        case Value("ExpandDims", [rows, _]), (1, 1, int(channels)) if is_float32(node):
             return _marked_as_images(new, new.op("Reshape", rows, vector(new, [-1, 1, 1, channels])))
         case _:
             return None

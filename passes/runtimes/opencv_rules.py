@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dtypes
+from ...graph import Builder, Node, Value, dims, dtypes
 from ...graph.tensor import DerivedTensor
 from ...optimizer.rules import rule
+from ..operands import PRODUCT_FLAGS, integers, is_positive_zero, scalar
+from ..portability import in_l2_norm
 from . import synonyms
-from .operands import image_size, integers, is_float32, number, rank, same_shape, scalar, vector
+from .lowering import image_size, is_float32, number, vector
 
 CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 REDUCTIONS = ("Mean", "Sum", "Max")
@@ -31,16 +33,9 @@ def _negated(new: Builder, x: Value) -> Value:
 
 def is_part_of_known_pattern(node: Node) -> bool:
     """Whether OpenCV, which has no layer for this node, takes it with its neighbours as an L2 norm or a leaky ReLU."""
-    output = node.outputs[0]
-    match output:
-        case Value("Rsqrt", [Value("Maximum", [Value("Sum", [Value("Square", [x]), _]), floor])]) if floor.tensor:
-            return [(reader.op, reader.inputs) for reader in output.readers] == [("Mul", (x, output))]
-        case Value("Maximum", [Value("Sum"), _]):
-            return output.read_once and all(r.op == "Rsqrt" and is_part_of_known_pattern(r) for r in output.readers)
-        case Value("Maximum", [a, b]):
-            return _is_leak(a, b) or _is_leak(b, a)
-        case _:
-            return False
+    if node.op == "Maximum" and (_is_leak(*node.inputs) or _is_leak(*reversed(node.inputs))):
+        return True
+    return in_l2_norm(node.outputs[0])
 
 
 def _is_leak(product: Value, x: Value) -> bool:
@@ -122,7 +117,7 @@ def addition_that_is_no_bias(node: Node, new: Builder) -> Value | None:
         return new.op("Sub", a, _negated(new, b)) if _absorbs(a, node) and not a.read_once else None
     if not (_absorbs(a, node) or _absorbs(b, node)):
         return None
-    return new.op("AddN", a, b) if same_shape(a, b) else new.op("Sub", a, _negated(new, b))
+    return new.op("AddN", a, b) if dims.same_shape(a.type.shape, b.type.shape) else new.op("Sub", a, _negated(new, b))
 
 
 def _absorbs(layer: Value, addition: Node) -> bool:
@@ -135,11 +130,11 @@ def _absorbs(layer: Value, addition: Node) -> bool:
 def plain_matrix_product(node: Node, new: Builder) -> Value | None:
     """A product of two matrices is a MatMul, with its weights stored transposed. OpenCV may ignore the flag."""
     x, weights = node.inputs
-    flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
-    tensor, transposed = weights.tensor, node.attrs[flags[1]]
-    if tensor is None or not is_float32(node) or node.attrs[flags[0]] or len(tensor.shape) != 2:
+    x_transposed, transposed = (node.attrs[flag] for flag in PRODUCT_FLAGS[node.op])
+    tensor = weights.tensor
+    if tensor is None or not is_float32(node) or x_transposed or len(tensor.shape) != 2:
         return None
-    if not transposed if node.op == "MatMul" else rank(x) != 2:
+    if (node.op == "MatMul" and not transposed) or (node.op != "MatMul" and x.type.rank != 2):
         return None
     if transposed:
         weights = new.constant(DerivedTensor(tensor.dtype, tensor.shape[::-1], lambda: tensor.array().T))
@@ -175,14 +170,13 @@ def dilate_through_batch(node: Node, new: Builder) -> Value | None:
 @rule("PadV2")
 def pad_with_zeros(node: Node, new: Builder) -> Value | None:
     x, paddings, filler = node.inputs
-    amount = scalar(filler)
-    return new.op("Pad", x, paddings) if amount == 0 and not np.signbit(amount) else None
+    return new.op("Pad", x, paddings) if is_positive_zero(filler) else None
 
 
 @rule("SplitV")
 def split_by_slices(node: Node, new: Builder) -> list[Value | None] | None:
     x, _, axis = node.inputs
-    axes, dimensions = integers(axis), rank(x)
+    axes, dimensions = integers(axis), x.type.rank
     if axes is None or dimensions is None:
         return None
     parts: list[Value | None] = []
@@ -239,7 +233,7 @@ def name_squeezed_axes(node: Node, new: Builder) -> Value | None:
 def name_spatial_axes(node: Node, new: Builder) -> Value | None:
     """OpenCV knows a global pool only by the axes [1, 2]."""
     x, axes = node.inputs[0], integers(node.inputs[1])
-    if axes is None or axes == [1, 2] or rank(x) != 4 or sorted(axis % 4 for axis in axes) != [1, 2]:
+    if axes is None or axes == [1, 2] or x.type.rank != 4 or sorted(axis % 4 for axis in axes) != [1, 2]:
         return None
     return new.like(node, x, vector(new, [1, 2]))
 

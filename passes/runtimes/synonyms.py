@@ -6,7 +6,8 @@ import numpy as np
 
 from ...graph import Builder, Node, Value, dtypes
 from ...optimizer.rules import rule
-from .operands import integers, number, only_first_output_is_used, vector
+from ..operands import WIDE_FLOATS, integers, only_first_output_is_used
+from .lowering import number, vector
 
 
 @rule("Snapshot", "PreventGradient", "GuaranteeConst", "DeepCopy")
@@ -22,12 +23,6 @@ def reciprocal(node: Node, new: Builder) -> Value | None:
 @rule("Rint")
 def round_to_even(node: Node, new: Builder) -> Value | None:
     return new.op("Round", *node.inputs)
-
-
-@rule("Concat")
-def axis_last(node: Node, new: Builder) -> Value | None:
-    axis, *parts = node.inputs
-    return new.op("ConcatV2", *parts, axis) if axis.shape == () else None
 
 
 @rule("TopK")
@@ -94,12 +89,16 @@ def select_zero(node: Node, new: Builder) -> Value | None:
         plain = new.op("RealDiv", x, y)
     else:
         plain = new.op("Mul", x, new.op("Log", y) if node.op == "Xlogy" else y)
-    return new.op("SelectV2", new.op("Equal", y if node.op == "MulNoNan" else x, zero), zero, plain)
+    # The other two keep the sign of a zero `x`.
+    tested, chosen = (y, zero) if node.op == "MulNoNan" else (x, x)
+    return new.op("SelectV2", new.op("Equal", tested, zero), chosen, plain)
 
 
 @rule("L2Loss")
 def half_sum_of_squares(node: Node, new: Builder) -> Value | None:
     [x] = node.inputs
+    if x.dtype not in WIDE_FLOATS:  # the kernel halves each term, and so overflows later
+        return None
     squares = new.op("Square", new.op("Reshape", x, vector(new, [-1])))
     return new.op("Mul", new.op("Sum", squares, new.constant(0)), number(new, 0.5, x))
 

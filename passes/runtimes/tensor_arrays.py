@@ -11,8 +11,8 @@ from ...graph import Graph, Node, Value, dtypes
 from ...graph.builder import constant_attrs
 from ...graph.order import reachable
 from ...graph.waits import anchor
+from ..operands import integers
 from .element_shapes import FORWARDING, forwarded
-from .operands import integers
 
 _WRITERS = ("TensorArrayWriteV3", "TensorArrayScatterV3")
 _READERS = ("TensorArrayReadV3", "TensorArrayGatherV3")
@@ -157,8 +157,10 @@ def _rewrite_access(node: Node, array: _Array, shape: list[int] | int) -> None:
         case "TensorArrayWriteV3":
             become("TensorListSetItem", [flow, *node.inputs[1:3]])
         case "TensorArrayScatterV3":
-            for source in array.node.controls:
-                graph.add_control(node, source)
+            # It reads neither the array nor the indices any more, but still dies with their branch.
+            for skipped in (array.node, array.node.inputs[0].node, node.inputs[1].node):
+                for source in skipped.controls:
+                    graph.add_control(node, source)
             become("TensorListFromTensor", [node.inputs[2], _constant(node, shape)])
         case "TensorArrayReadV3":
             become("TensorListGetItem", [flow, node.inputs[1], _constant(node, shape)], **typed)

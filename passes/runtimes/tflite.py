@@ -17,25 +17,26 @@ _LEGALIZED = """
     Abs Add AddN AddV2 All Any ArgMax ArgMin AssignVariableOp Atan2 AvgPool BatchMatMul BatchMatMulV2 BatchMatMulV3
     BatchToSpaceND BiasAdd Bitcast BitwiseXor BroadcastArgs BroadcastTo Bucketize Cast Ceil ComplexAbs ConcatV2 Const
     Conv2D Conv2DBackpropInput Conv3D Conv3DBackpropInputV2 Cos Cumsum DepthToSpace DepthwiseConv2dNative Div Elu Equal
-    Exp ExpandDims FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel Fill Floor FloorDiv
-    FloorMod Gather GatherNd GatherV2 Greater GreaterEqual HashTableV2 Imag LRN LeakyRelu Less LessEqual Log Log1p
-    LogSoftmax LogicalAnd LogicalNot LogicalOr LookupTableFindV2 LookupTableImportV2 LookupTableSizeV2 MatMul MatrixDiag
-    MatrixDiagV2 MatrixDiagV3 MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3 Max MaxPool Maximum Mean Min Minimum
-    MirrorPad Mul Multinomial Neg NonMaxSuppressionV4 NonMaxSuppressionV5 NotEqual OneHot Pack Pad PadV2 Pow Prod
-    QuantizeAndDequantizeV4 RFFT2D RandomStandardNormal RandomUniform Range Rank ReadVariableOp Real RealDiv Relu Relu6
-    Reshape ResizeBilinear ResizeNearestNeighbor ReverseSequence ReverseV2 RightShift Round Rsqrt ScatterNd SegmentSum
-    Select SelectV2 Shape Sigmoid Sign Sin Slice Softmax Softplus SpaceToBatchND SpaceToDepth SparseToDense Split SplitV
-    Sqrt Square SquaredDifference Squeeze StridedSlice Sub Sum Tanh Tile TopKV2 Transpose Unique Unpack
-    UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum VarHandleOp Where ZerosLike
+    Exp ExpandDims FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Fill Floor FloorDiv FloorMod Gather GatherNd GatherV2
+    Greater GreaterEqual HashTableV2 Imag LRN LeakyRelu Less LessEqual Log Log1p LogSoftmax LogicalAnd LogicalNot
+    LogicalOr LookupTableFindV2 LookupTableImportV2 LookupTableSizeV2 MatMul MatrixDiag MatrixDiagV2 MatrixDiagV3
+    MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3 Max MaxPool Maximum Mean Min Minimum MirrorPad Mul Multinomial Neg
+    NonMaxSuppressionV4 NonMaxSuppressionV5 NotEqual OneHot Pack Pad PadV2 Pow Prod QuantizeAndDequantizeV4 RFFT2D
+    RandomStandardNormal RandomUniform Range Rank ReadVariableOp Real RealDiv Relu Relu6 Reshape ResizeBilinear
+    ResizeNearestNeighbor ReverseSequence ReverseV2 RightShift Round Rsqrt ScatterNd SegmentSum Select SelectV2 Shape
+    Sigmoid Sign Sin Slice Softmax Softplus SpaceToBatchND SpaceToDepth SparseToDense Split SplitV Sqrt Square
+    SquaredDifference Squeeze StridedSlice Sub Sum Tanh Tile TopKV2 Transpose Unique Unpack UnsortedSegmentMax
+    UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum VarHandleOp Where ZerosLike
 """
 # The converter rewrites these into the others, or drops them.
 _LOWERED = """
-    Assert BatchToSpace BiasAddV1 CheckNumerics ClipByValue DivNoNan DynamicStitch Einsum EnsureShape Expm1
-    FusedBatchNorm FusedBatchNormV3 Identity IdentityN Inv InvertPermutation IsFinite IsInf IsNan L2Loss Lgamma
-    MatrixBandPart MulNoNan NoOp NonMaxSuppressionV3 OnesLike ParallelDynamicStitch Placeholder PlaceholderWithDefault
-    RFFT Reciprocal ResourceGather Rint Roll Selu ShapeN Size Snapshot SoftmaxCrossEntropyWithLogits Softsign
-    SparseSoftmaxCrossEntropyWithLogits StopGradient TensorScatterAdd TensorScatterUpdate TruncateDiv Xdivy Xlog1py
-    Xlogy
+    Assert BatchToSpace BiasAddGrad BiasAddV1 CheckNumerics Concat Dequantize DivNoNan DynamicStitch Einsum Empty
+    EnsureShape Expm1 FusedBatchNorm FusedBatchNormV3 Identity IdentityN Inv InvertPermutation IsFinite IsInf IsNan
+    L2Loss Lgamma MatrixBandPart MulNoNan NoOp NonMaxSuppressionV3 OnesLike ParallelDynamicStitch Placeholder
+    PlaceholderWithDefault PreventGradient QuantizeAndDequantizeV2 RFFT Reciprocal ResourceGather Rint Roll RsqrtGrad
+    Selu SeluGrad ShapeN SigmoidGrad Size Snapshot SoftmaxCrossEntropyWithLogits Softsign SparseMatMul
+    SparseSoftmaxCrossEntropyWithLogits SqrtGrad StopGradient TanhGrad TensorScatterAdd TensorScatterUpdate TruncateDiv
+    Xdivy Xlog1py Xlogy
     Case If LoopCond Merge PartitionedCall StatefulPartitionedCall StatelessCase StatelessIf StatelessWhile Switch While
     EmptyTensorList TensorListConcatV2 TensorListFromTensor TensorListGetItem TensorListLength TensorListPushBack
     TensorListReserve TensorListResize TensorListSetItem TensorListStack _Arg _Retval
@@ -45,7 +46,6 @@ OPS = frozenset((_LEGALIZED + _LOWERED).split()) | FRAME_OPS
 RULES = [
     spell_gelu,
     synonyms.plain_identity,
-    synonyms.axis_last,
     synonyms.count_as_input,
     synonyms.block_as_input,
     synonyms.window_as_attribute,

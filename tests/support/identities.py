@@ -12,6 +12,12 @@ from .graphs import assert_close, run_tensorflow
 SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 6.0, 0.5, 3e38, -3e38, 1e-30]
 UNKNOWN_SIZE = 3
 
+# The usual inputs of a Case.
+FLOATS = "x: f32[?,8]"
+TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
+INTEGERS = "n: i32[6]"
+BLOCK = "x: f32[2,3,4]"
+
 
 class Case(NamedTuple):
     """`inputs` is like "x: f32[2]; n: i32[]". Statements are separated by semicolons, and `y` is returned.

@@ -1,10 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import casts
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-INTEGERS = "n: i32[6]"
+from support.identities import FLOATS, INTEGERS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(casts.drop_cast_to_same_type, FLOATS, "y = Cast(x, DstT=f32)", "y = Identity(x)"),

@@ -1,11 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import idioms
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
-INTEGERS = "n: i32[6]"
+from support.identities import FLOATS, INTEGERS, TWO_FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(
@@ -49,6 +45,14 @@ CASES = [
     Case(idioms.merge_power_of_two, FLOATS, "m = Mul(x, 3.0); y = Mul(m, 0.25)"),
     Case(idioms.merge_power_of_two, FLOATS, "m = Mul(x, 3.0); y = Mul(m, 3.0)"),
     Case(idioms.merge_power_of_two, FLOATS, "m = Mul(x, 1.1805916e+21); y = Mul(m, 1.1805916e+21)"),
+    Case(idioms.relu_for_maximum, FLOATS, "y = Maximum(x, -0.0)"),
+    Case(idioms.relu_for_maximum, "x: f32[3,2]", "y = Maximum(x, [0.0,-0.0])"),
+    Case(idioms.merge_doubling, FLOATS, "s = AddV2(x, x); y = Mul(-1.5, s)", "y = Mul(x, -3.0)"),
+    Case(idioms.merge_doubling, FLOATS, "t = Tanh(x); s = Add(t, t); y = Mul(s, 0.3)", "t = Tanh(x); y = Mul(t, 0.6)"),
+    Case(idioms.merge_doubling, FLOATS, "s = AddV2(x, x); y = Mul(s, 0.3)"),
+    Case(idioms.merge_doubling, FLOATS, "s = AddV2(x, x); y = Mul(s, 3e38)"),
+    Case(idioms.merge_doubling, FLOATS, "s = AddV2(x, x); y = Mul(s, 3.0); return y, s"),
+    Case(idioms.merge_doubling, TWO_FLOATS, "s = AddV2(x, w); y = Mul(s, 3.0)"),
 ]
 
 

@@ -1,10 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import integral
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-INTEGERS = "n: i32[6]"
+from support.identities import FLOATS, INTEGERS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(integral.divide_integer_by_one, INTEGERS, "y = FloorDiv(n, 1)", "y = Identity(n)"),

@@ -1,12 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import joins
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
-INTEGERS = "n: i32[6]"
-BLOCK = "x: f32[2,3,4]"
+from support.identities import BLOCK, FLOATS, INTEGERS, TWO_FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(joins.shorten_concat, INTEGERS, "y = ConcatV2(0:i32[5000], [1], n, 0)"),
@@ -54,6 +49,7 @@ CASES = [
         "y = Pack(n, n, axis=1)",
     ),
     Case(joins.pack_for_concat, INTEGERS, "a = ExpandDims(n, 0); y = ConcatV2(a, a, 1)"),
+    Case(joins.pack_of_unpack, "n: i16[2,3]", "u = Unpack(n, num=2); y = Pack(u, u:1, axis=1)"),  # for TFLite
 ]
 
 

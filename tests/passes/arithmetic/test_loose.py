@@ -2,12 +2,7 @@ import pytest
 
 from regraft.passes.arithmetic import loose
 from regraft.testing import assert_rewrites
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
-INTEGERS = "n: i32[6]"
-BLOCK = "x: f32[2,3,4]"
+from support.identities import BLOCK, FLOATS, INTEGERS, TWO_FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(loose.regroup_constants, FLOATS, "a = AddV2(x, 1.0); y = Sub(a, 3.0)", "y = AddV2(x, -2.0)"),

@@ -1,10 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import neutral
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
+from support.identities import FLOATS, TWO_FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(neutral.drop_neutral_operand, FLOATS, "y = AddV2(0.0, x)", "y = Identity(x)"),
@@ -48,6 +45,8 @@ CASES = [
         "x: f32[3]; w: f32[3]; p: bool[3]",
         "q = LogicalNot(p); y = Select(q, x, w); return y, q",
     ),
+    Case(neutral.drop_neutral_operand, FLOATS, "m = Minimum(x, inf); y = Maximum(m, 0.0)", "y = Maximum(x, 0.0)"),
+    Case(neutral.drop_neutral_operand, FLOATS, "m = Minimum(x, inf); y = Maximum(m, -inf)", "y = Identity(x)"),
 ]
 
 

@@ -1,9 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import padding
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
+from support.identities import FLOATS, Case, assert_covers, case_name, check
 
 SIGNAL = "x: f32[?,6,2]; w: f32[1,3,2,2]"
 CAUSAL = 'padding="EXPLICIT", explicit_paddings=[0,0,0,0,2,0,0,0], strides=[1,1,1,1]'

@@ -1,9 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import reductions
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
+from support.identities import FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(reductions.drop_trivial_reduction, FLOATS, "y = Sum(x, []:i32[0])", "y = Identity(x)"),

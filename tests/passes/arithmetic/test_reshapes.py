@@ -1,9 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import reshapes
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
+from support.identities import FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(

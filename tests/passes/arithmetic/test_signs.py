@@ -1,11 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import signs
-from support.identities import Case, assert_covers, case_name, check
-
-FLOATS = "x: f32[?,8]"
-TWO_FLOATS = "x: f32[?,8]; w: f32[?,8]"
-INTEGERS = "n: i32[6]"
+from support.identities import FLOATS, INTEGERS, TWO_FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
     Case(signs.cancel_involution, FLOATS, "n = Neg(x); y = Neg(n)", "y = Identity(x)"),

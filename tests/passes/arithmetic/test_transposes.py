@@ -1,9 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import transposes
-from support.identities import Case, assert_covers, case_name, check
-
-BLOCK = "x: f32[2,3,4]"
+from support.identities import BLOCK, Case, assert_covers, case_name, check
 
 CASES = [
     Case(transposes.transpose_by_flag, "x: f32[2,3]", "t = Transpose(x, [1,0]); y = MatMul(t, x)"),  # OpenCV may run it
@@ -62,6 +60,17 @@ CASES = [
         transposes.sink_transpose,
         "x: f32[2,2,2]",
         "t = Transpose(x, [1,2,0]); a = AddV2(t, x); y = Transpose(a, [2,0,1])",
+    ),
+    Case(
+        transposes.sink_transpose,
+        "x: f32[2,2,2,2,2,2]",
+        "t = Transpose(x, [0,2,4,1,3,5]); a = AddV2(t, random:f32[2,2,2]); y = Transpose(a, [0,3,1,4,2,5])",
+    ),
+    Case(
+        transposes.sink_transpose,
+        "x: f32[2,2,2,2,2,2,2]",
+        "t = Transpose(x, [0,2,4,6,1,3,5]); p = Pad(t, [[0,0],[0,0],[0,0],[0,0],[1,0],[1,0],[1,0]]);"
+        "y = Transpose(p, [0,4,1,5,2,6,3])",
     ),
 ]
 

@@ -5,6 +5,7 @@ from regraft.graph.tensor import ArrayTensor
 from regraft.passes.fold_weights import fold_weights, folding
 from regraft.testing import assert_rewrites, parse
 from support.folded import fold, ops
+from support.graphs import assert_close, run_tensorflow
 from support.identities import Case, assert_covers, case_name, check
 
 ROWS = "x: f32[?,2]"
@@ -108,6 +109,23 @@ def test_a_normalized_input_goes_into_an_unpadded_layer(layer):
 def test_an_offset_that_rounds_does_not_swallow_the_bias_before_it():
     layer = "x = Placeholder() : f32[2,2]\nm = MatMul(x, [[1.0,0.5],[0.25,2.0]])\nb = BiasAdd(m, [0.5,1.0])\n"
     assert_rewrites("fold_weights", layer + "r = AddV2(b, 12582912.0)\ny = Sub(r, 12582912.0)\nreturn y")
+
+
+@pytest.mark.parametrize(
+    "normalization",
+    [
+        "y = FusedBatchNorm(m, [1.0,1.0], [0.1,0.2], [1e6,1e6], [9.0,7.0], is_training=false)",
+        "d = Sub(m, [1e6,1e6])\ny = Mul(d, [0.3,0.7])",
+        "d = Sub(m, [1e6,1e6])\ny = AddV2(d, [0.01,0.02])",
+    ],
+)
+def test_a_large_mean_is_taken_off_first(normalization):
+    layer = f"m = Conv2D(x, [[[[0.0,1.0],[1.0,0.0]]]], {WINDOW})"
+    module = parse(f"x = Placeholder() : f32[1,2,2,2]\n{layer}\n{normalization}\nreturn y")
+    feeds = {"x": 1e6 + np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2)}
+    want = run_tensorflow(module, ["y"], feeds)
+    fold_weights(module.graph)
+    assert_close(run_tensorflow(module, ["y"], feeds), want)
 
 
 def test_three_dimensions():

@@ -88,6 +88,24 @@ def test_opencv_computes_what_tensorflow_does(body, tmp_path):
         assert_close([run_opencv(path, X)], [want], 1e-4)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = Minimum(d, 0.5); y = Maximum(m, -inf)",
+        "m = Minimum(d, inf); y = Maximum(m, 0.1)",
+        "m = Minimum(d, inf); y = Maximum(m, 0.0)",
+        "m = Minimum(d, 0.5); y = Maximum(m, 0.0)",
+        "q = Square(d); s = Sum(q, 3, keep_dims=true); m = Maximum(s, 0.0); r = Rsqrt(m); y = Mul(d, r)",
+        "a = Abs(d); q = Square(a); s = Sum(q, 3, keep_dims=true); m = Maximum(s, 1e-12); r = Rsqrt(m); y = Mul(a, r)",
+        f"n = Neg(d); r = Relu(n); m = Mul({V}, r); p = Relu(d); y = AddV2(p, m)",
+    ],
+)
+def test_formulas_that_opencv_knows_by_their_spelling_survive_the_default_passes(body, tmp_path):
+    module = only(parse(source(body)), "add_default_attributes").module
+    path, _ = prepared(module, None, tmp_path)
+    assert_close([run_opencv(path, X)], run_tensorflow(module, ["y"], {"x": X}), 1e-4)
+
+
 def test_every_rule_is_tried():
     modules = [only(parse(source(body)), "for_opencv").module for body in REPAIRED]
     assert {rewrite.rule for module in modules for rewrite in module.journal.rewrites} >= {r.name for r in opencv.RULES}
@@ -120,6 +138,7 @@ def test_nan_and_infinity_stay_where_they_are(body):
         "y = PadV2(c, [[0,0],[1,2],[1,0],[0,0]], 1.0)",
         "y = StridedSlice(c, [0], [1], [1], shrink_axis_mask=1)",
         "y = Pow(c, 3.0)",
+        "m = Mean(c, [1,2]); n = Cast(m, DstT=i32); e = ExpandDims(n, 1); y = ExpandDims(e, 1)",
         "r = Reshape(c, [1,192]); y = Reshape(r, [1,8,6,4])",
     ],
 )

@@ -15,7 +15,7 @@ CASES = [
     Case(synonyms.plain_identity, IMAGES, "s = DeepCopy(x); y = Neg(s)", "y = Neg(x)"),
     Case(synonyms.reciprocal, "x: f32[24]", "y = Inv(x)", "y = Reciprocal(x)"),
     Case(synonyms.round_to_even, IMAGES, "y = Rint(x)", "y = Round(x)"),
-    Case(synonyms.axis_last, IMAGES, "y = Concat(1, x, x)", "y = ConcatV2(x, x, 1)"),
+    Case(synonyms.half_sum_of_squares, "x: f16[200]", "y = L2Loss(x)"),
     Case(
         synonyms.block_as_input,
         IMAGES,
@@ -40,13 +40,13 @@ CASES = [
         synonyms.select_zero,
         "x: f32[24,1]; z: f32[24]",
         "y = Xlogy(x, z)",
-        "l = Log(z); m = Mul(x, l); e = Equal(x, 0.0); y = SelectV2(e, 0.0, m)",
+        "l = Log(z); m = Mul(x, l); e = Equal(x, 0.0); y = SelectV2(e, x, m)",
     ),
     Case(
         synonyms.select_zero,
         "x: f32[24,1]; z: f32[24]",
         "y = Xdivy(x, z)",
-        "m = RealDiv(x, z); e = Equal(x, 0.0); y = SelectV2(e, 0.0, m)",
+        "m = RealDiv(x, z); e = Equal(x, 0.0); y = SelectV2(e, x, m)",
     ),
     Case(
         synonyms.separate_shapes,

@@ -66,6 +66,23 @@ def test_what_is_left_is_listed(tmp_path):
     assert refused == {"Erf": ["e"], "Atan": ["y"]}
 
 
+@pytest.mark.parametrize(
+    ("call", "taken"),
+    [
+        ("ClipByValue(x, 0.0, 1.0)", False),
+        ("FakeQuantWithMinMaxVarsPerChannel(x, [-1.0,-2.0,-3.0], [1.0,2.0,3.0])", False),
+        ("Concat(0, x, x)", True),
+        ("TanhGrad(x, x)", True),
+        ("QuantizeAndDequantizeV2(x, -3.0, 3.0, range_given=true)", True),
+    ],
+)
+def test_the_list_agrees_with_the_converter(call, taken, tmp_path):
+    path, refused = prepared(parse(f"x = Placeholder() : f32[5,2,3]\ny = {call}\nreturn y"), "tflite", tmp_path)
+    assert (not refused) == taken
+    with contextlib.nullcontext() if taken else pytest.raises(Exception, match="neither a custom op nor a flex op"):
+        run_tflite(path, {"x": X}, "y")
+
+
 LIST = """
     a = Placeholder() : f32[2,3]
     b = Placeholder() : f32[{b}]
@@ -122,3 +139,25 @@ def test_an_array_becomes_a_list():
 )
 def test_an_array_whose_flow_misses_a_write_stays(grows, second_flow, read_flow):
     assert_rewrites("static_tensor_lists", ARRAY.format(grows=grows, second_flow=second_flow, read_flow=read_flow))
+
+
+def test_an_array_that_is_filled_at_once_dies_with_its_branch():
+    module = parse("""
+        x = Placeholder() : f32[2,3]
+        p = Placeholder() : bool[]
+        s = Switch(x, p)
+        pivot = Identity(s:1)
+        size = Const(2, ^pivot)
+        array = TensorArrayV3(size, dtype=f32)
+        filled = TensorArrayScatterV3(array, [0,1], x, array:1)
+        row = TensorArrayReadV3(array, 1, filled, dtype=f32)
+        merged = Merge(row, s)
+        y = Neg(merged)
+        return y
+    """)
+    lowered = regraft.optimize(module, "y", config=regraft.Config(only=["static_tensor_lists"])).module
+    [filled] = lowered.graph.find("TensorListFromTensor")
+    assert [source.name for source in filled.controls] == ["pivot"]
+    for taken in (False, True):
+        feeds = {"x": X[0], "p": taken}
+        assert_close(run_tensorflow(lowered, ["y"], feeds), run_tensorflow(module, ["y"], feeds))

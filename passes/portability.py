@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...graph import Node, dtypes
+from ..graph import Node, Value, dtypes
 
 # The types for which TFLite has every op that the rules make.
 PORTABLE_INTEGERS = (dtypes.INT32, dtypes.INT64)
@@ -14,12 +14,28 @@ _BEYOND_OPENCV = (
     *("Gather", "GatherV2", "GatherNd", "OneHot", "Select", "SelectV2", "Where", "Pow", "Einsum", "Unpack"),
     *("QuantizeV2", "TopKV2", "Cumsum", "Tile", "TensorListStack", "BatchMatMulV2", "BatchMatMulV3"),
 )
+_L2_NORM = ("Square", "Sum", "Maximum", "Rsqrt")
 
 
 def opencv_may_run(node: Node) -> bool:
     """False where OpenCV is known to refuse the model already. It lacks Neg, SquaredDifference and MatMul's flags."""
     graph = node.graph
     return not graph.name and node.outputs[0].dtype == dtypes.FLOAT32 and not graph.has(*_BEYOND_OPENCV)
+
+
+def in_l2_norm(value: Value) -> bool:
+    """Whether it is a step of `x * rsqrt(maximum(sum(square(x)), c))`, which OpenCV has only in that spelling."""
+    if value.op not in _L2_NORM:
+        return False
+    for op in _L2_NORM[_L2_NORM.index(value.op) + 1 :]:
+        if [reader.op for reader in value.readers] != [op]:
+            return False
+        [value] = next(iter(value.readers)).outputs
+    match value:
+        case Value("Rsqrt", [Value("Maximum", [Value("Sum", [Value("Square", [x]), _]), Value("Const")])]):
+            return [(reader.op, reader.inputs) for reader in value.readers] == [("Mul", (x, value))]
+        case _:
+            return False
 
 
 def addition(node: Node) -> str:

@@ -1,10 +1,12 @@
-"""What the rules ask of their operands."""
+"""Families of ops, and what the rules of several passes ask of their operands."""
 
 from __future__ import annotations
 
-from ...graph import Node, Value, dims, dtypes
-from ...graph.dtypes import Array, DType
-from ...graph.tensor import is_splat
+import numpy as np
+
+from ..graph import Node, Value, dims, dtypes
+from ..graph.dtypes import Array, DType
+from ..graph.tensor import is_splat
 
 ADDS = ("Add", "AddV2")
 UNARY = (
@@ -13,6 +15,11 @@ UNARY = (
 )
 BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Pow")
 RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+# Each matrix product, with the attributes that transpose its left and its right operand.
+PRODUCT_FLAGS = {
+    "MatMul": ("transpose_a", "transpose_b"),
+    **dict.fromkeys(("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), ("adj_x", "adj_y")),
+}
 WIDE_FLOATS = (dtypes.FLOAT32, dtypes.FLOAT64)
 MAX_EXAMINED = 16_384  # elements; a constant that spells out more is a weight, and is not read
 MAX_SPELLED_OUT = 64  # elements of a compact constant
@@ -31,6 +38,12 @@ def small_constant(value: Value) -> Array | None:
     return value.constant
 
 
+def scalar(value: Value) -> float | None:
+    """The value of a real constant of rank 0."""
+    tensor = value.tensor
+    return None if tensor is None or tensor.shape or tensor.dtype.kind not in "fiu" else tensor.array().item()
+
+
 def uniform(value: Value) -> float | None:
     """The one real number or truth value that all of its elements have."""
     op = value.op
@@ -47,6 +60,14 @@ def uniform(value: Value) -> float | None:
     array = tensor.array()
     first: float = array.item(0)
     return first if size == 1 or is_splat(array) or (array.item(-1) == first and (array == first).all()) else None
+
+
+def is_positive_zero(value: Value) -> bool:
+    """Whether it is 0 throughout, and never -0.0, which compares equal but divides differently."""
+    if uniform(value) != 0:
+        return False
+    zeros = (value.inputs[1] if value.op == "Fill" else value).constant
+    return zeros is None or not (np.signbit(zeros.flat[0]) if is_splat(zeros) else np.signbit(zeros).any())
 
 
 def keeps_shape(x: Value, other: Value) -> bool:
@@ -102,6 +123,10 @@ def from_front(axes: list[int], rank: int | None) -> list[int] | None:
 def absorbable(value: Value, node: Node) -> bool:
     """Whether `node` may take over the work of the value's producer, which then goes."""
     return value.read_once and value.node.device == node.device
+
+
+def only_first_output_is_used(node: Node) -> bool:
+    return not any(value.readers or value.fetched for value in node.outputs[1:])
 
 
 def _is_plain(dtype: DType | None) -> bool:
