@@ -11,7 +11,7 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .fourier import transform_flops
-from .operands import checked, kernel_shape, known_count, ranked
+from .operands import kernel_shape, known_count, ranked
 from .pointwise import stored
 
 CHUNK_HEADER = struct.Struct("<4sI")
@@ -68,7 +68,7 @@ def _read_frames(data: bytes, offset: int, channels: int) -> Array:
 def decode_wav(contents: Array, *, desired_channels: int, desired_samples: int) -> tuple[Array, Array]:
     """Missing samples are silence, and missing channels repeat the last."""
     given = TensorType(contents.dtype, contents.shape)
-    checked(wav_types, given, desired_channels=desired_channels, desired_samples=desired_samples)
+    wav_types(given, desired_channels=desired_channels, desired_samples=desired_samples)
     try:
         channels, rate, offset = _read_format(contents.item())
         frames = _read_frames(contents.item(), offset, channels)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import heapq
 import math
-from itertools import chain, count, groupby
+from itertools import count, groupby
 
 import numpy as np
 from attrs import Factory, define
 
-from .. import dims
+from .. import dims, dtypes
 from ..dims import Dim
 from ..dtypes import Array
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import checked, ranked, require_indices
-from .strings import sparse_indices
+from .operands import ranked, require_indices, require_rank
+from .rows import by_output, sparse_matrix
+from .sparse import require_ordered
 
 IMPOSSIBLE = -math.inf
 
@@ -32,17 +33,11 @@ def decoded_types(scores: TensorType, lengths: TensorType, *, top_paths: int = 1
 
 def _examples(scores: Array, lengths: Array) -> list[Array]:
     """Each as [time, class]."""
-    checked(_batch, TensorType.of_array(scores), TensorType.of_array(lengths))
+    _batch(TensorType.of_array(scores), TensorType.of_array(lengths))
     require_indices(lengths, len(scores) + 1, "a length")
     if not len(scores) or not scores.shape[2]:
         raise KernelError("the scores must have a time step and a class")
     return [scores[:length, example] for example, length in enumerate(lengths.tolist())]
-
-
-def _sparse(rows: list[list[int]]) -> list[Array]:
-    lengths = [len(row) for row in rows]
-    shape = np.array([len(rows), max(lengths, default=0)], np.int64)
-    return [sparse_indices(lengths), np.array(list(chain.from_iterable(rows)), np.int64), shape]
 
 
 def _merged(labels: list[int], merge: bool) -> list[int]:
@@ -53,10 +48,12 @@ def greedy(scores: Array, lengths: Array, *, merge_repeated: bool, blank_index: 
     examples, classes = _examples(scores, lengths), scores.shape[2]
     if not -classes <= blank_index < classes:
         raise KernelError(f"blank_index, {blank_index}, is not one of {classes} classes")
+    if any(np.isnan(example).any() for example in examples):
+        raise KernelError("TensorFlow does not specify which class is the best if a score is NaN")
     best = [_merged(example.argmax(1).tolist(), merge_repeated) for example in examples]
     rows = [[label for label in row if label != blank_index % classes] for row in best]
     costs = np.array([-example.max(1).sum() for example in examples], scores.dtype)
-    return [*_sparse(rows), costs.reshape(-1, 1)]
+    return [*sparse_matrix(rows, dtypes.INT64), costs.reshape(-1, 1)]
 
 
 @define(eq=False)
@@ -126,9 +123,10 @@ def beam_search(scores: Array, lengths: Array, *, beam_width: int, top_paths: in
         if len(beam) < top_paths:
             raise KernelError(f"{top_paths} paths are wanted, and the beam holds {len(beam)}")
         winners.append(beam[:top_paths])
-    paths = [_sparse([_merged(best[rank].labels(), merge_repeated) for best in winners]) for rank in range(top_paths)]
+    ranks = ([_merged(best[rank].labels(), merge_repeated) for best in winners] for rank in range(top_paths))
+    paths = by_output(sparse_matrix(rows, dtypes.INT64) for rows in ranks)
     totals = np.array([[prefix.total for prefix in best] for best in winners], scores.dtype)
-    return [*chain.from_iterable(zip(*paths, strict=True)), totals.reshape(-1, top_paths)]
+    return [*paths, totals.reshape(-1, top_paths)]
 
 
 def _path_sums(scores: Array, stays: Array, skips: Array) -> Array:
@@ -174,6 +172,8 @@ def loss(
     ignore_longer_outputs_than_inputs: bool,
 ) -> list[Array]:
     examples = _examples(scores, lengths)
+    require_rank(labels.shape, "the labels", 1)
+    require_ordered(indices)
     require_indices(indices[:, 0], len(examples), "a label's row")
     require_indices(labels, scores.shape[2] - 1, "a label")
     losses, gradient = np.zeros(len(examples), scores.dtype), np.zeros(scores.shape, scores.dtype)

@@ -19,8 +19,8 @@ def _fields(record: bytes, delimiter: bytes, quoting: bool) -> list[bytes]:
     content = rb'"((?:[^"]|"")*)"|([^"\r\n%s]*)' if quoting else rb"()([^\r\n%s]*)"
     pattern = re.compile(rb"[\r\n]*(?:%s)(%s|\Z)" % (content % between, between))
     fields: list[bytes] = []
-    position = 0
-    while record[position:].strip(b"\r\n"):
+    position, end = 0, len(record.rstrip(b"\r\n"))
+    while position < end:
         found = pattern.match(record, position)
         if not found:
             raise KernelError(f"{record[:40]!r} has a stray quote or line break")
@@ -52,6 +52,8 @@ def decode(
 ) -> list[Array]:
     if len(raw(field_delim)) != 1 or any(default.ndim > 1 or default.size > 1 for default in defaults):
         raise KernelError("the delimiter must be one byte, and each default one value or none")
+    if select_cols != sorted(set(select_cols)) or min(select_cols, default=0) < 0:
+        raise KernelError(f"the selected columns {select_cols} must rise from 0 or more")
     rows = [_fields(record, raw(field_delim), use_quote_delim) for record in records.flat]
     if select_cols:
         rows = [[row[column] for column in select_cols if column < len(row)] for row in rows]

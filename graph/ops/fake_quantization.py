@@ -12,6 +12,7 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .operands import require_min_rank, require_rank, scalar
+from .pointwise import unchanged_type
 from .quantization import along, per_element, symmetric_scales
 from .quantized_codes import ZERO, Range, round_half_away
 
@@ -49,10 +50,6 @@ class Grid(NamedTuple):
         inside = self.unset | ((x >= self.low) & (x <= self.high))
         ends = (np.where(self.unset, ZERO, (dy * beyond).sum(axes)) for beyond in (x < self.low, x > self.high))
         return [dy * inside, *ends]
-
-
-def like_input(x: TensorType, *_: TensorType) -> TensorType:
-    return x.plain()
 
 
 def gradient_types(dy: TensorType, x: TensorType, low: TensorType, high: TensorType) -> list[TensorType]:
@@ -105,6 +102,7 @@ def _range_to_use(x: Array, low: Array, high: Array, range_given: bool, axis: in
 
 
 def _either(condition: Array, a: Array, b: Array) -> Array:
+    """np.where, with a result whose type is known."""
     return np.where(condition, a, b)
 
 
@@ -173,15 +171,15 @@ def round_trip_gradient(dy: Array, x: Array, low: Array, high: Array, *, axis: i
 
 
 _ROWS = {
-    "FakeQuantWithMinMaxArgs": (like_input, with_args),
-    "FakeQuantWithMinMaxArgsGradient": (like_input, with_args_gradient),
-    "FakeQuantWithMinMaxVars": (like_input, with_vars),
+    "FakeQuantWithMinMaxArgs": (unchanged_type, with_args),
+    "FakeQuantWithMinMaxArgsGradient": (unchanged_type, with_args_gradient),
+    "FakeQuantWithMinMaxVars": (unchanged_type, with_vars),
     "FakeQuantWithMinMaxVarsGradient": (gradient_types, with_vars_gradient),
-    "FakeQuantWithMinMaxVarsPerChannel": (like_input, per_channel),
+    "FakeQuantWithMinMaxVarsPerChannel": (unchanged_type, per_channel),
     "FakeQuantWithMinMaxVarsPerChannelGradient": (gradient_types, per_channel_gradient),
-    "QuantizeAndDequantizeV2": (like_input, round_trip),
-    "QuantizeAndDequantizeV3": (like_input, round_trip_v3),
-    "QuantizeAndDequantizeV4": (like_input, round_trip),
+    "QuantizeAndDequantizeV2": (unchanged_type, round_trip),
+    "QuantizeAndDequantizeV3": (unchanged_type, round_trip_v3),
+    "QuantizeAndDequantizeV4": (unchanged_type, round_trip),
     "QuantizeAndDequantizeV4Grad": (gradient_types, round_trip_gradient),
 }
 OPS = [Op(name, Effects.NONE, infer, kernel, flops=per_element) for name, (infer, kernel) in _ROWS.items()]

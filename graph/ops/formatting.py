@@ -25,6 +25,8 @@ def _element(x: Array) -> bytes:
     if x.dtype.kind in "biu":
         return b"%d" % x.item()
     number = x.astype(np.float64 if x.dtype == dtypes.FLOAT64 else np.float32)
+    if np.isnan(number) and np.signbit(number):
+        return b"-nan"
     short, long = (15, 17) if x.dtype == dtypes.FLOAT64 else (6, 9)
     text = b"%.*g" % (short, number.item())
     return text if number.dtype.type(float(text)) == number else b"%.*g" % (long, number.item())

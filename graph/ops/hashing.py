@@ -72,13 +72,24 @@ def _murmur(data: bytes) -> int:
     return _scrambled(result ^ result >> 47)
 
 
+def _buckets(hash_of: Callable[[bytes], int], x: Array, num_buckets: int) -> Array:
+    if num_buckets < 1:
+        raise KernelError(f"num_buckets must be positive, not {num_buckets}")
+    return mapped(lambda item: hash_of(item) % num_buckets, x, dtypes.INT64)
+
+
 def to_bucket(x: Array, *, num_buckets: int) -> Array:
-    return mapped(lambda item: _murmur(item) % num_buckets, x, dtypes.INT64)
+    return _buckets(_murmur, x, num_buckets)
 
 
 def to_bucket_fast(x: Array, *, num_buckets: int) -> Array:
-    farmhash = _farmhash()
-    return mapped(lambda item: farmhash(item) % num_buckets, x, dtypes.INT64)
+    return _buckets(_farmhash(), x, num_buckets)
+
+
+def to_bucket_strong(x: Array, *, num_buckets: int, key: list[int]) -> Array:
+    if len(key) != 2:
+        raise KernelError(f"the key must be two numbers, not {len(key)}")
+    return _buckets(lambda item: _siphash(key, item), x, num_buckets)
 
 
 def fingerprint_type(data: TensorType, _method: TensorType) -> TensorType:
@@ -103,12 +114,6 @@ def fingerprint(data: Array, method: Array) -> Array:
 
     digests = b"".join(of_row(data[index, ...]) for index in range(len(data)))
     return np.frombuffer(digests, np.uint8).reshape(-1, 8).copy()
-
-
-def to_bucket_strong(x: Array, *, num_buckets: int, key: list[int]) -> Array:
-    if len(key) != 2:
-        raise KernelError(f"the key must be two numbers, not {len(key)}")
-    return mapped(lambda item: _siphash(key, item) % num_buckets, x, dtypes.INT64)
 
 
 OPS = [

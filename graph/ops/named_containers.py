@@ -11,7 +11,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from . import tensor_arrays as current
+from . import stacks, tensor_arrays
 from .basic import no_types
 from .state import Variable, scalar_type
 
@@ -48,7 +48,7 @@ def handle_type(*_: TensorType) -> TensorType:
 def create(
     size: Array, *, dtype: DType, element_shape: Shape | None, dynamic_size: bool, clear_after_read: bool
 ) -> Array:
-    handle, _ = current.create(
+    handle, _ = tensor_arrays.create(
         size,
         dtype=dtype,
         element_shape=element_shape,
@@ -70,7 +70,7 @@ def create_reference(
 
 
 def gradient(handle: Array, flow: Array, *, source: str) -> Array:
-    return _named(current.gradient(_resource(handle), flow, source=source)[0])
+    return _named(tensor_arrays.gradient(_resource(handle), flow, source=source)[0])
 
 
 def gradient_reference(handle: Array, flow: Array, *, source: str) -> Variable:
@@ -78,32 +78,34 @@ def gradient_reference(handle: Array, flow: Array, *, source: str) -> Variable:
 
 
 def read(handle: Array, index: Array, flow: Array, *, dtype: DType) -> Array:
-    return current.read(_resource(handle), index, flow, dtype=dtype)
+    return tensor_arrays.read(_resource(handle), index, flow, dtype=dtype)
 
 
 def gather(handle: Array, indices: Array, flow: Array, *, dtype: DType, element_shape: Shape | None) -> Array:
-    return current.gather(_resource(handle), indices, flow, dtype=dtype, element_shape=element_shape)
+    return tensor_arrays.gather(_resource(handle), indices, flow, dtype=dtype, element_shape=element_shape)
 
 
 def concat(handle: Array, flow: Array, *, dtype: DType, element_shape_except0: Shape | None) -> tuple[Array, Array]:
-    return current.concat(_resource(handle), flow, dtype=dtype, element_shape_except0=element_shape_except0)
+    return tensor_arrays.concat(_resource(handle), flow, dtype=dtype, element_shape_except0=element_shape_except0)
 
 
 def pack(handle: Array, flow: Array, *, dtype: DType, element_shape: Shape | None) -> Array:
-    indices = np.arange(int(current.size(_resource(handle), flow)))
+    indices = np.arange(int(tensor_arrays.size(_resource(handle), flow)))
     return gather(handle, indices, flow, dtype=dtype, element_shape=element_shape)
 
 
 def unpack(handle: Array, value: Array, flow: Array) -> Array:
-    return current.scatter(_resource(handle), np.arange(len(value)), value, flow)
+    if len(value) < tensor_arrays.size(_resource(handle), flow):
+        raise KernelError(f"{len(value)} rows do not fill the TensorArray")
+    return tensor_arrays.scatter(_resource(handle), np.arange(len(value)), value, flow)
 
 
 def create_stack(*, elem_type: DType) -> Variable:
-    return _reference(_named(current.create_stack(np.array(-1), elem_type=elem_type)))
+    return _reference(_named(stacks.create(np.array(-1), elem_type=elem_type)))
 
 
 def pop(handle: Array, *, elem_type: DType) -> Array:
-    return current.pop(_resource(handle), elem_type=elem_type)
+    return stacks.pop(_resource(handle), elem_type=elem_type)
 
 
 def _by_name(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -120,14 +122,14 @@ def _array_rows(version: str) -> list[Op]:
     return [
         row("", handle_type, create if version else create_reference),
         row("Grad", handle_type, gradient if version else gradient_reference),
-        row("Write", current.flow_type, _by_name(current.write), 3),
-        row("Scatter", current.flow_type, _by_name(current.scatter), 3),
-        row("Split", current.flow_type, _by_name(current.split), 3),
-        row("Read", current.read_type, read),
-        row("Gather", current.gather_type, gather),
-        row("Concat", current.concat_type, concat),
-        row("Size", scalar_type, _by_name(current.size)),
-        row("Close", no_types, _by_name(current.close)),
+        row("Write", tensor_arrays.flow_type, _by_name(tensor_arrays.write), 3),
+        row("Scatter", tensor_arrays.flow_type, _by_name(tensor_arrays.scatter), 3),
+        row("Split", tensor_arrays.flow_type, _by_name(tensor_arrays.split), 3),
+        row("Read", tensor_arrays.read_type, read),
+        row("Gather", tensor_arrays.gather_type, gather),
+        row("Concat", tensor_arrays.concat_type, concat),
+        row("Size", scalar_type, _by_name(tensor_arrays.size)),
+        row("Close", no_types, _by_name(tensor_arrays.close)),
     ]
 
 
@@ -135,9 +137,9 @@ OPS = [
     *_array_rows(""),
     *_array_rows("V2"),
     Op("TensorArrayPack", Effects.WRITES, kernel=pack),
-    Op("TensorArrayUnpack", Effects.WRITES, infer=current.flow_type, kernel=unpack, aliases=2),
+    Op("TensorArrayUnpack", Effects.WRITES, infer=tensor_arrays.flow_type, kernel=unpack, aliases=2),
     Op("Stack", Effects.WRITES, infer=handle_type, kernel=create_stack),
-    Op("StackPush", Effects.WRITES, infer=current.push_type, kernel=_by_name(current.push), aliases=1),
-    Op("StackPop", Effects.WRITES, infer=current.pop_type, kernel=pop),
-    Op("StackClose", Effects.WRITES, infer=no_types, kernel=_by_name(current.close_stack)),
+    Op("StackPush", Effects.WRITES, infer=stacks.push_type, kernel=_by_name(stacks.push), aliases=1),
+    Op("StackPop", Effects.WRITES, infer=stacks.pop_type, kernel=pop),
+    Op("StackClose", Effects.WRITES, infer=no_types, kernel=_by_name(stacks.close)),
 ]

@@ -14,8 +14,9 @@ from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .rows import by_output, row_splits, sparse_indices
 from .state import scalar, vector
-from .strings import raw, row_splits, sparse_indices
+from .strings import raw
 
 _LISTS = {dtypes.FLOAT32: "float_list", dtypes.INT64: "int64_list", dtypes.STRING: "bytes_list"}
 
@@ -42,9 +43,13 @@ class Examples:
             raise KernelError(f"the examples must be a scalar or a vector, not {dims.describe(serialized.shape)}")
         self.batched = serialized.ndim == 1
         self.features = [message.features.feature for message in decoded(serialized, "Example")]
+        self.taken: set[bytes] = set()
 
     def column(self, key: bytes, dtype: DType) -> list[list[Any] | None]:
         """Each example's values, or None where it lacks the feature."""
+        if key in self.taken:
+            raise KernelError(f"the feature {key!r} is asked for twice")
+        self.taken.add(key)
         name = key.decode(errors="replace")
         return [feature_values(found[name], name, dtype) if name in found else None for found in self.features]
 
@@ -81,7 +86,7 @@ class Examples:
         if (len(sparse_keys), len(dense_keys)) != (len(sparse_types), len(defaults)):
             raise KernelError("there must be one key for each feature")
         sparse = map(self.sparse, sparse_keys, sparse_types)
-        return [*chain.from_iterable(zip(*sparse, strict=True)), *map(self.dense, dense_keys, defaults, dense_shapes)]
+        return [*by_output(sparse), *map(self.dense, dense_keys, defaults, dense_shapes)]
 
 
 def _fixed_length(key: bytes, rows: list[list[Any] | None], default: Array, shape: tuple[int, ...]) -> Array:
@@ -170,7 +175,7 @@ def parse_v2(
     examples = Examples(serialized)
     ragged = map(examples.ragged, ragged_keys.flat, ragged_value_types, ragged_split_types)
     others = examples.tensors([*sparse_keys.flat], sparse_types, [*dense_keys.flat], defaults, dense_shapes)
-    return [*others, *chain.from_iterable(zip(*ragged, strict=True))]
+    return [*others, *by_output(ragged)]
 
 
 def parse_single_types(*_: object, num_sparse: int, dense_shapes: list[Shape | None]) -> list[TensorType]:

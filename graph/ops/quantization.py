@@ -10,6 +10,7 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .operands import axis_in, single
+from .pointwise import per_input_element
 from .quantized_codes import ZERO, Range, as_codes, codes_of, limits, ranged, round_half_away
 
 
@@ -76,7 +77,7 @@ def quantize(
     axis: int,
     ensure_minimum_range: float,
 ) -> list[Array]:
-    given, to_even = _given_range(x, low, high, axis, mode), round_mode == "HALF_TO_EVEN"
+    given, to_even = _given_range(x, low, high, axis, mode).finite(), round_mode == "HALF_TO_EVEN"
     if to_even and mode != "SCALED":
         raise KernelError("only the mode SCALED can round halves to even")
     if np.any(given.high < given.low):
@@ -125,7 +126,7 @@ def range_types(*_: TensorType) -> list[TensorType]:
 
 def used_range(x: Array, low: Array, high: Array) -> Range:
     """The part of the range that the codes use, with zero as the highest minimum."""
-    span, codes, (lowest, highest) = Range.of(low, high), codes_of(x), limits(x.dtype)
+    span, codes, (lowest, highest) = Range.of_codes(low, high), codes_of(x), limits(x.dtype)
     least, most = span.real(codes.min(initial=highest), x.dtype), span.real(codes.max(initial=lowest), x.dtype)
     return Range(np.minimum(least, ZERO), most[()])
 
@@ -141,19 +142,17 @@ def _narrowed(x: Array, span: Range, target: Range, out_type: DType) -> list[Arr
 
 
 def requantize(x: Array, low: Array, high: Array, new_low: Array, new_high: Array, *, out_type: DType) -> list[Array]:
-    target = Range.of(new_low, new_high)
+    target = Range.of_codes(new_low, new_high)
     if not (target.low <= 0 and target.low <= target.high):
         raise KernelError(f"the requested minimum {target.low} must not be above 0, or above the maximum")
-    return _narrowed(x, Range.of(low, high), target, out_type)
+    return _narrowed(x, Range.of_codes(low, high), target, out_type)
 
 
 def shrink_range(x: Array, low: Array, high: Array, *, out_type: DType) -> list[Array]:
-    return _narrowed(x, Range.of(low, high), used_range(x, low, high), out_type)
+    return _narrowed(x, Range.of_codes(low, high), used_range(x, low, high), out_type)
 
 
-def per_element(x: TensorType, *_: TensorType) -> int:
-    return dims.known(x.size) or 0
-
+per_element = per_input_element(1)
 
 OPS = [
     Op("QuantizeV2", Effects.NONE, infer=quantize_types, kernel=quantize, flops=per_element),

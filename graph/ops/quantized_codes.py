@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import dtypes
 from ..dtypes import FLOAT32, Array, DType
+from ..errors import KernelError
 from ..tensor_type import TensorType
 from .operands import require_rank
 
@@ -55,6 +56,16 @@ class Range(NamedTuple):
         for end in (low, high):
             require_rank(end.shape, "the end of a range", 0)
         return Range(low[()], high[()])
+
+    @staticmethod
+    def of_codes(low: Array, high: Array) -> Range:
+        return Range.of(low, high).finite()
+
+    def finite(self) -> Range:
+        """Codes in any other range come from casting NaN to an integer, which differs between machines."""
+        if not np.isfinite(self.high - self.low).all():
+            raise KernelError(f"the range from {self.low} to {self.high} is not finite")
+        return self
 
     def step(self, dtype: DType) -> Any:
         lowest, highest = limits(dtype)

@@ -20,7 +20,7 @@ from .quantized_codes import ZERO, Range, as_codes, codes_of, limits, ranged
 
 
 def _two_ranges(ends: tuple[Array, ...]) -> tuple[Range, Range]:
-    return Range.of(*ends[:2]), Range.of(*ends[2:])
+    return Range.of_codes(*ends[:2]), Range.of_codes(*ends[2:])
 
 
 def _require_widths(*spans: Range) -> None:
@@ -66,6 +66,8 @@ def add(x: Array, y: Array, *ends: Array, Toutput: DType) -> list[Any]:
     _require_types(Toutput, x, y)
     a, b = _two_ranges(ends)
     _require_widths(a, b)
+    if not (x.size and y.size):
+        raise KernelError("there is nothing to add")
     reach = max(abs(min(a.low, b.low)), abs(max(a.high, b.high))) * np.float32(1 << 14)
     target = Range(-reach, reach)
     # TensorFlow converts one operand of one element with more care than the rest.
@@ -161,7 +163,7 @@ def _relu_row(name: str, ceiling: float | None) -> Op:
     def kernel(x: Array, low: Array, high: Array, *, out_type: DType) -> list[Any]:
         if out_type != x.dtype:
             raise KernelError(f"out_type must be {dtypes.name(x.dtype)}, like the input")
-        span = Range.of(low, high)
+        span = Range.of_codes(low, high)
         top = None if ceiling is None else span.clamped_code(ceiling, x.dtype)
         return [as_codes(np.clip(codes_of(x), span.clamped_code(ZERO, x.dtype), top), x.dtype), *span]
 
@@ -185,7 +187,7 @@ def concat_types(axis: TensorType, values: list[TensorType], *_: list[TensorType
 def concat(axis: Array, values: list[Array], lows: list[Array], highs: list[Array]) -> list[Any]:
     if scalar(axis, "the axis") < 0:
         raise KernelError("the axis cannot be negative")
-    spans, dtype = list(map(Range.of, lows, highs)), values[0].dtype
+    spans, dtype = list(map(Range.of_codes, lows, highs)), values[0].dtype
     target = Range(min(ZERO, *(span.low for span in spans)), max(span.high for span in spans))
     if limits(dtype)[0]:
         reach = max(abs(target.low), abs(target.high))

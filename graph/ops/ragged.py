@@ -12,20 +12,7 @@ from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .operands import element, require_indices, require_rank, small_constant
 from .pointwise import stored
-
-
-def _row_lengths(splits: Array) -> Array:
-    require_rank(splits.shape, "the row splits", 1)
-    lengths = np.diff(splits)
-    if not splits.size or splits[0] != 0 or (lengths < 0).any():
-        raise KernelError("the row splits must start at 0 and never fall")
-    return lengths
-
-
-def _rows_and_columns(lengths: Array) -> tuple[Array, Array]:
-    """Where each value stands, in rows of these lengths."""
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    return rows, np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows]
+from .rows import nested_lengths, row_lengths, rows_and_columns
 
 
 def _splits(lengths: Array, dtype: DType) -> Array:
@@ -61,7 +48,7 @@ def range_types(starts: TensorType, limits: TensorType, deltas: TensorType) -> l
 
 def range_(starts: Array, limits: Array, deltas: Array, *, Tsplits: DType) -> list[Array]:
     lengths = _range_lengths(starts, limits, deltas)
-    rows, columns = _rows_and_columns(lengths)
+    rows, columns = rows_and_columns(lengths)
     first, step = (np.broadcast_to(x, lengths.shape)[rows] for x in (starts, deltas))
     splits = _splits(lengths, Tsplits)
     if dtypes.is_integer(starts.dtype):
@@ -84,16 +71,12 @@ def to_sparse_types(nested_splits: list[TensorType], values: TensorType) -> list
 def to_sparse(nested_splits: list[Array], values: Array) -> list[Array]:
     shape = [nested_splits[0].size - 1]
     indices = np.arange(shape[0])[:, None]
-    for lengths in map(_row_lengths, nested_splits):
-        if len(lengths) != len(indices):
-            raise KernelError("each row splits must end at the number of rows in the next")
-        rows, columns = _rows_and_columns(lengths)
+    for lengths in nested_lengths(nested_splits, values):
+        rows, columns = rows_and_columns(lengths)
         indices = np.column_stack([indices[rows], columns])
         shape.append(lengths.max(initial=0))
-    if values.shape[:1] != (len(indices),):
-        raise KernelError("the last row splits must end at the number of values")
     for size in values.shape[1:]:
-        rows, columns = _rows_and_columns(np.full(len(indices), size))
+        rows, columns = rows_and_columns(np.full(len(indices), size))
         indices = np.column_stack([indices[rows], columns])
     return [stored(indices, dtypes.INT64), values.flatten(), np.array([*shape, *values.shape[1:]], np.int64)]
 
@@ -110,23 +93,30 @@ def gather(nested_splits: list[Array], values: Array, indices: Array, *, Tsplits
         _splits(np.full(math.prod(indices.shape[:axis]), indices.shape[axis]), Tsplits)
         for axis in range(1, indices.ndim)
     ]
+    counts = [*(splits.size - 1 for splits in nested_splits[1:]), len(values)]
+    if any(splits.max(initial=0) > count for splits, count in zip(nested_splits, counts, strict=True)):
+        raise KernelError("the row splits point past what they divide")
     chosen = indices.ravel()
     for splits in nested_splits:
         require_indices(chosen, splits.size - 1, "the indices")
-        lengths = _row_lengths(splits)[chosen]
+        lengths = row_lengths(splits)[chosen]
         results.append(_splits(lengths, Tsplits))
-        rows, columns = _rows_and_columns(lengths)
+        rows, columns = rows_and_columns(lengths)
         chosen = splits[chosen][rows] + columns
     return [*results, values[chosen]]
 
 
-def _placed(kind: str, partition: Array) -> tuple[Array, Array]:
+def _placed(kind: str, partition: Array, most: int) -> tuple[Array, Array]:
     """The row and the column of each value that a partition divides."""
     if kind == "ROW_SPLITS":
-        return _rows_and_columns(_row_lengths(partition))
-    require_rank(partition.shape, "the row ids", 1)
+        lengths = row_lengths(partition)
+        if partition[-1] > most:
+            raise KernelError(f"the row splits end at {partition[-1]}, past all that there is to divide")
+        return rows_and_columns(lengths)
+    if (np.diff(partition) < 0).any():
+        raise KernelError("the row ids must never fall")
     run_starts = np.flatnonzero(np.diff(partition, prepend=-1))
-    return partition, _rows_and_columns(np.diff(run_starts, append=partition.size))[1]
+    return partition, rows_and_columns(np.diff(run_starts, append=partition.size))[1]
 
 
 def _ragged_kinds(kinds: list[str], partitions: int) -> list[str]:
@@ -176,6 +166,8 @@ def to_tensor(
     kinds = _ragged_kinds(row_partition_types, len(partitions))
     row_count = partitions[0].item() if len(kinds) < len(partitions) else partitions[0].size - 1
     levels = list(zip(kinds, partitions[-len(kinds) :], strict=True))
+    for _, partition in levels:
+        require_rank(partition.shape, "a row partition", 1)
     natural = [row_count, *(_widest_row(*level) for level in levels), *values.shape[1:]]
     stated: list[int] = [-1] * len(natural) if shape.tolist() == -1 else shape.tolist()
     if shape.ndim > 1 or np.shape(stated) != (len(natural),):
@@ -183,16 +175,18 @@ def to_tensor(
     sizes = [found if size == -1 else size for size, found in zip(stated, natural, strict=True)]
     if tuple(sizes[len(levels) + 1 :]) != values.shape[1:]:
         raise KernelError(f"the shape {stated} does not end like that of the values, {dims.describe(values.shape)}")
-    if any(a != b and 1 not in (a, b) for a, b in zip(default.shape, values.shape[1:], strict=False)):
+    if any(a not in (1, b) for a, b in zip(default.shape, values.shape[1:], strict=False)):
         # TensorFlow checks from the first axis on, and then broadcasts from the last.
         raise KernelError(f"a default of shape {dims.describe(default.shape)} does not suit the values")
     dense = np.full(sizes, np.broadcast_to(default, values.shape[1:]), values.dtype)
     if not dense.size:
         return dense
-    cells = np.arange(row_count)
-    inside = cells < sizes[0]
-    for level, width in zip(levels, sizes[1:], strict=False):
-        rows, columns = _placed(*level)
+    most = max(len(values), *(partition.size for partition in partitions))
+    cells, columns = _placed(*levels[0], most)  # not from a range of all rows: their number is only a claim
+    require_indices(cells, row_count, "the row partition")
+    cells, inside = cells * sizes[1] + columns, (cells < sizes[0]) & (columns < sizes[1])
+    for level, width in zip(levels[1:], sizes[2:], strict=False):
+        rows, columns = _placed(*level, most)
         require_indices(rows, len(cells), "the row partition")
         cells, inside = cells[rows] * width + columns, inside[rows] & (columns < width)
     if len(cells) > len(values):

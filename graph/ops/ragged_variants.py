@@ -12,6 +12,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .rows import nested_lengths
 from .state import box, check_dtype, zeros
 
 
@@ -43,6 +44,7 @@ def packed_type(splits: list[TensorType], values: TensorType, *, batched_input: 
 
 
 def pack(splits: list[Array], values: Array, *, batched_input: bool) -> Array:
+    nested_lengths(splits, values)
     whole = Ragged(tuple(level.copy() for level in splits), values.copy())
     if not batched_input:
         return box(whole, dtypes.VARIANT)

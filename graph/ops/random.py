@@ -182,7 +182,7 @@ def read_and_skip(resource: Array, algorithm: Array, delta: Array) -> Array:
         raise KernelError("a generator's state must be a vector of at least three int64")
     words = before.view(np.uint64).copy()
     generator = _from_key(words[2:3], words[:2], algorithm)
-    generator.reserve(scalar(delta, "delta") * BLOCKS_PER_OUTPUT)
+    generator.reserve(scalar(delta, "delta") * BLOCKS_PER_OUTPUT % 2**64)
     words[1], words[0] = divmod(generator.counter, 2**64)
     variable.write(words.view(np.int64))
     return before[:3].copy()

@@ -7,7 +7,7 @@ from ..dtypes import Array
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import checked, known_count, ranked, scalar
+from .operands import known_count, ranked, scalar
 from .pointwise import stored, widened
 
 LSTM_OUTPUTS, GRU_OUTPUTS = 7, 4
@@ -36,10 +36,12 @@ def _lstm_step(
 ) -> list[Array]:
     """The input gate, cell, forget gate, output gate, candidate, squashed cell and output."""
     x, cell, h, weights, *peeps, bias = inputs
-    checked(_state_type, *map(TensorType.of_array, (x, cell, h)))
+    _state_type(*map(TensorType.of_array, (x, cell, h)))
     admit, candidate, forget, emit = _affine(x, h, weights, bias, 4)
     if forget_second:
         candidate, forget = forget, candidate
+    if any(peep.shape != cell.shape[1:] for peep in peeps):
+        raise KernelError(f"each of the peephole weights must be a vector of {cell.shape[1]}")
     if peepholes:
         admit, forget = admit + cell * peeps[0], forget + cell * peeps[1]
     admit, forget, candidate = _sigmoid(admit), _sigmoid(forget + forget_bias), np.tanh(candidate)
@@ -69,7 +71,7 @@ def lstm(
     length: Array, x: Array, *rest: Array, cell_clip: float, use_peephole: bool, forget_bias: float | None = None
 ) -> list[Array]:
     """Version 2 has no `forget_bias`, and orders its gates as cuDNN does. Steps past `length` give zeros."""
-    checked(lstm_types, *map(TensorType.of_array, (length, x, *rest)))
+    lstm_types(*map(TensorType.of_array, (length, x, *rest)))
     steps = scalar(length, "seq_len_max")
     if not 0 <= steps <= len(x):
         raise KernelError(f"seq_len_max must be in [0, {len(x)}], not {steps}")
@@ -89,7 +91,7 @@ def gru_cell_types(x: TensorType, h: TensorType, *_: TensorType) -> list[TensorT
 
 
 def gru_cell(x: Array, h: Array, gate_weights: Array, weights: Array, gate_bias: Array, bias: Array) -> list[Array]:
-    checked(_state_type, TensorType.of_array(x), TensorType.of_array(h))
+    _state_type(TensorType.of_array(x), TensorType.of_array(h))
     reset, update = map(_sigmoid, _affine(x, h, gate_weights, gate_bias, 2))
     candidate = np.tanh(_affine(x, h * reset, weights, bias, 1)[0])
     return [reset, update, candidate, update * (h - candidate) + candidate]

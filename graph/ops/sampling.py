@@ -79,9 +79,10 @@ def hits_types(*_: TensorType) -> list[TensorType]:
     return [TensorType(None, (None,))] * 3
 
 
-def accidental_hits(true_classes: Array, sampled: Array) -> list[Array]:
+def accidental_hits(true_classes: Array, sampled: Array, *, num_true: int) -> list[Array]:
     """The rows and the places where a sampled class is a true one, and a weight that takes it out of a softmax."""
-    require_rank(true_classes.shape, "the true classes", 2)
+    if true_classes.shape[1:] != (num_true,):
+        raise KernelError(f"it needs {num_true} true classes in each row")
     require_rank(sampled.shape, "the sampled classes", 1)
     places = {candidate: place for place, candidate in enumerate(sampled.tolist())}
     hits = [(row, places[item]) for row, items in enumerate(true_classes.tolist()) for item in items if item in places]

@@ -1,6 +1,5 @@
 """Tensors from serialized SequenceExample messages: a context, and features that have a value for each step."""
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,8 +12,8 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .parsing import Examples, decoded, feature_values, parsed_types
-from .state import zeros
-from .strings import row_splits, sparse_indices
+from .rows import by_output, row_splits, sparse_indices
+from .state import scalar, vector, zeros
 
 
 class _Sequences:
@@ -56,10 +55,6 @@ class _Sequences:
         return (padded, lengths) if self.batched else (padded[0], lengths.reshape(()))
 
 
-def _by_output(features: Sequence[tuple[Array, ...]]) -> list[Array]:
-    return list(chain.from_iterable(zip(*features, strict=True)))
-
-
 def parse_types(
     serialized: TensorType,
     *_: object,
@@ -70,13 +65,13 @@ def parse_types(
     feature_list_dense_shapes: list[Shape | None],
     feature_list_ragged_value_types: list[DType],
 ) -> list[TensorType]:
-    batch, vector = serialized.shape, TensorType(None, (None,))
+    batch, flat = serialized.shape, TensorType(None, (None,))
     return [
         *parsed_types(batch, Ncontext_sparse, context_dense_shapes),
-        *[vector] * (2 * len(context_ragged_value_types)),
+        *[flat] * (2 * len(context_ragged_value_types)),
         *parsed_types(None if batch is None else (*batch, None), Nfeature_list_sparse, feature_list_dense_shapes),
         *[TensorType(None, batch)] * len(feature_list_dense_shapes),
-        *[vector] * (3 * len(feature_list_ragged_value_types)),
+        *[flat] * (3 * len(feature_list_ragged_value_types)),
     ]
 
 
@@ -102,6 +97,11 @@ def parse(
     feature_list_ragged_value_types: list[DType],
     feature_list_ragged_split_types: list[DType],
 ) -> list[Array]:
+    kinds = (context_ragged_value_types, feature_list_sparse_types, feature_list_ragged_value_types)
+    if [context_ragged.size, sparse.size, ragged.size] != [*map(len, kinds)]:
+        raise KernelError("there must be one key for each feature")
+    if not dense.size == may_lack.size == len(feature_list_dense_types):
+        raise KernelError("there must be one key, and one flag, for each dense feature list")
     context, lists = Examples(serialized), _Sequences(serialized)  # on the wire, a context is an Example's features
     context_rows = map(context.ragged, context_ragged.flat, context_ragged_value_types, context_ragged_split_types)
     rows = map(lists.ragged, ragged.flat, feature_list_ragged_value_types, feature_list_ragged_split_types)
@@ -110,10 +110,10 @@ def parse(
         *context.tensors(
             [*context_sparse.flat], context_sparse_types, [*context_dense.flat], defaults, context_dense_shapes
         ),
-        *_by_output([*context_rows]),
-        *_by_output([*map(lists.sparse, sparse.flat, feature_list_sparse_types)]),
-        *_by_output([*padded]),
-        *_by_output([*rows]),
+        *by_output(context_rows),
+        *by_output(map(lists.sparse, sparse.flat, feature_list_sparse_types)),
+        *by_output(padded),
+        *by_output(rows),
     ]
 
 
@@ -145,16 +145,17 @@ def parse_single(
     feature_list_dense_shapes: list[Shape | None],
 ) -> list[Array]:
     def texts(keys: list[Array]) -> list[bytes]:
-        return [key.item() for key in keys]
+        return [scalar(key, "a key") for key in keys]
 
-    context, lists = Examples(serialized.reshape(())), _Sequences(serialized.reshape(()))
-    optional = [key in may_lack.tolist() for key in texts(dense)]
+    scalar(serialized, "the example")
+    context, lists = Examples(serialized), _Sequences(serialized)
+    optional = [key in vector(may_lack, "the optional keys") for key in texts(dense)]
     padded = map(lists.dense, texts(dense), feature_list_dense_types, feature_list_dense_shapes, optional)
     return [
         *context.tensors(
             texts(context_sparse), context_sparse_types, texts(context_dense), defaults, context_dense_shapes
         ),
-        *_by_output([*map(lists.sparse, texts(sparse), feature_list_sparse_types)]),
+        *by_output(map(lists.sparse, texts(sparse), feature_list_sparse_types)),
         *(values for values, _ in padded),
     ]
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from .. import dims, dtypes
-from ..dims import Dim, Shape
+from ..dims import Dim
 from ..dtypes import Array
-from ..errors import KernelError, ShapeError
+from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import axis_in, ranked, require_indices, require_rank, small_constant
+from .operands import axis_in, ranked, require_indices, require_rank, shape_from, small_constant
 from .pointwise import element_count, stored, widened
 
 
@@ -32,11 +32,15 @@ def require_inside(indices: Array, shape: Array) -> None:
         raise KernelError(f"the index {outside[0].tolist()} is outside the shape {shape.tolist()}")
 
 
-def _stated_shape(shape: TensorType) -> Shape | None:
-    elements = shape.elements
-    if elements is not None and any(isinstance(size, int) and size < 0 for size in elements):
-        raise ShapeError("a dense shape cannot hold a negative size")
-    return elements
+def require_ordered(indices: Array, *, may_repeat: bool = False) -> None:
+    """Row-major order. Where TensorFlow assumes it without a check, other orders give it arbitrary results."""
+    directions = np.zeros(max(len(indices) - 1, 0), np.int64)
+    for column in indices.T:
+        directions = np.where(directions, directions, np.diff(column))
+    if (directions < 0).any():
+        raise KernelError("the indices must be in row-major order")
+    if not (may_repeat or directions.all()):
+        raise KernelError("no index may repeat")
 
 
 def _strides(shape: list[int]) -> Array:
@@ -44,7 +48,7 @@ def _strides(shape: list[int]) -> Array:
 
 
 def to_dense_type(_indices: TensorType, shape: TensorType, values: TensorType, _default: TensorType) -> TensorType:
-    return TensorType(values.dtype, _stated_shape(shape))
+    return TensorType(values.dtype, shape_from(shape))
 
 
 def to_dense(indices: Array, shape: Array, values: Array, default: Array, *, validate_indices: bool) -> Array:
@@ -54,11 +58,10 @@ def to_dense(indices: Array, shape: Array, values: Array, default: Array, *, val
     values = values if values.ndim else np.broadcast_to(values, len(indices))
     require_sparse(indices, values, shape)
     require_inside(indices, shape)
-    cells = indices @ _strides(shape.tolist())
-    if validate_indices and (cells[1:] <= cells[:-1]).any():
-        raise KernelError("the indices must be in row-major order, and none may repeat")
+    if validate_indices:
+        require_ordered(indices)
     dense = np.full(shape.tolist(), default, values.dtype)
-    dense.reshape(-1)[cells] = values
+    dense.reshape(-1)[indices @ _strides(shape.tolist())] = values
     return dense
 
 
@@ -66,7 +69,7 @@ def fill_empty_rows_types(
     indices: TensorType, values: TensorType, shape: TensorType, _default: TensorType
 ) -> list[TensorType]:
     count, rank = _count_and_rank(indices, values, shape)
-    rows = (_stated_shape(shape) or (None,))[0]
+    rows = (shape_from(shape) or (None,))[0]
     known, filled = small_constant(indices), rows if count == 0 else None
     if known is not None and known.size and isinstance(rows, int):
         filled = len(known) + max(rows - len(np.unique(known[:, 0])), 0)
@@ -108,7 +111,7 @@ def reshape_types(indices: TensorType, shape: TensorType, new_shape: TensorType)
     new_indices = TensorType(dtypes.INT64, (ranked(indices.shape, 2)[0], rank))
     if sizes is None:
         return [new_indices, TensorType(dtypes.INT64, (rank,))]
-    whole = dims.product(_stated_shape(shape) or (None,))
+    whole = dims.product(shape_from(shape) or (None,))
     rest = dims.quotient(whole, dims.product(size for size in sizes if size != -1))
     return [new_indices, TensorType.of_elements(dtypes.INT64, (rank,), (rest if s == -1 else s for s in sizes))]
 
@@ -123,6 +126,10 @@ def reshape(indices: Array, shape: Array, new_shape: Array) -> list[Array]:
         sizes[sizes.index(-1)] = whole // stated
     if min(sizes, default=0) < 0 or math.prod(sizes) != whole or (indices.size and not whole):
         raise KernelError(f"a sparse tensor of shape {shape.tolist()} cannot take the shape {new_shape.tolist()}")
+    if sizes == shape.tolist():
+        return [indices.copy(), shape.copy()]
+    if (indices < 0).any():
+        raise KernelError("an index cannot be negative")
     cells = indices @ _strides(shape.tolist())
     new_indices = np.empty((len(indices), len(sizes)), np.int64)
     for axis, stride in enumerate(_strides(sizes)):
@@ -138,6 +145,7 @@ def reorder_types(indices: TensorType, values: TensorType, shape: TensorType) ->
 def reorder(indices: Array, values: Array, shape: Array) -> list[Array]:
     require_sparse(indices, values, shape)
     order = np.lexsort(indices.T[::-1])
+    require_ordered(indices[order])  # TensorFlow's sort leaves repeats in any order
     return [indices[order], values[order]]
 
 
@@ -175,7 +183,7 @@ def matmul_type(
     indices: TensorType, values: TensorType, shape: TensorType, b: TensorType, *, adjoint_a: bool, adjoint_b: bool
 ) -> TensorType:
     dims.merge(_count_and_rank(indices, values, shape)[1], 2)
-    rows, inner = (_stated_shape(shape) or (None, None))[:: -1 if adjoint_a else 1]
+    rows, inner = (shape_from(shape) or (None, None))[:: -1 if adjoint_a else 1]
     b_inner, columns = ranked(b.shape, 2)[:: -1 if adjoint_b else 1]
     dims.merge(inner, b_inner)
     return TensorType(b.dtype, (rows, columns))

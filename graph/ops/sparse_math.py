@@ -1,6 +1,7 @@
 """Sums, products, reductions and slices of sparse tensors."""
 
-from itertools import chain
+import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from ..dtypes import Array
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .binary import divide
 from .operands import axis_in, ranked, require_length, scalar, shape_from, vector
 from .pointwise import stored, widened
-from .sparse import reorder, require_inside, require_sparse
+from .rows import by_output
+from .sparse import reorder, require_inside, require_ordered, require_sparse
 
 
 def _require_valid(indices: Array, values: Array, shape: Array) -> None:
@@ -45,6 +48,8 @@ def add(*inputs: Array) -> list[Array]:
     require_sparse(b_indices, b_values, b_shape)
     if not np.array_equal(shape, b_shape):
         raise KernelError(f"the shapes {shape.tolist()} and {b_shape.tolist()} differ")
+    require_ordered(a_indices)
+    require_ordered(b_indices)
     indices, groups = _grouped(np.concatenate([a_indices, b_indices]))
     sums = _combined(np.add, np.concatenate([a_values, b_values]), groups)
     kept = (np.bincount(groups) == 1) | (np.abs(sums) >= scalar(threshold, "the threshold"))
@@ -64,11 +69,15 @@ def add_dense(indices: Array, values: Array, shape: Array, dense: Array) -> Arra
     return result
 
 
-def _with_dense(name: str, ufunc: np.ufunc) -> Op:
+def _with_dense(name: str, combine: Callable[[Array, Array], Array]) -> Op:
     def kernel(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
         _require_valid(indices, values, shape)
+        if dense.size > math.prod(shape.tolist()):
+            raise KernelError("the dense tensor cannot be larger than the sparse one")
         others = np.broadcast_to(dense, shape.tolist())[tuple(indices.T)]
-        return stored(ufunc(values, others), values.dtype)
+        if combine is divide and not others.all():
+            raise KernelError("a value would be divided by zero")
+        return stored(combine(values, others), values.dtype)
 
     return Op(name, Effects.NONE, infer=values_type, kernel=kernel)
 
@@ -88,6 +97,8 @@ def _reduction(name: str, ufunc: np.ufunc) -> Op:
     def kernel(indices: Array, values: Array, shape: Array, axes: Array, *, keep_dims: bool) -> Array:
         """Only the stored values take part, and a place that has none gives zero."""
         _require_valid(indices, values, shape)
+        if ufunc is np.maximum and np.isnan(values).any():
+            raise KernelError("TensorFlow's maximum of values with a NaN depends on their order")
         gone = sorted({axis_in(axis, shape.size) for axis in vector(axes, "the axes", or_scalar=True)})
         indices, shape = indices.copy(), shape.copy()
         indices[:, gone], shape[gone] = 0, 1
@@ -123,7 +134,8 @@ def split_types(_axis: TensorType, indices: TensorType, *_: TensorType, num_spli
 
 def split(split_dim: Array, indices: Array, values: Array, shape: Array, *, num_split: int) -> list[Array]:
     axis = axis_in(scalar(split_dim, "the axis"), shape.size)
-    if num_split > shape[axis]:
+    _require_valid(indices, values, shape)
+    if not 0 < num_split <= shape[axis]:
         raise KernelError(f"a dimension of {shape[axis]} cannot be split in {num_split}")
     least, longer = divmod(int(shape[axis]), num_split)
     start, size = np.zeros_like(shape), shape.copy()
@@ -132,7 +144,7 @@ def split(split_dim: Array, indices: Array, values: Array, shape: Array, *, num_
         size[axis] = least + (part < longer)
         parts.append(slice_(indices, values, shape, start, size))
         start[axis] += size[axis]
-    return list(chain.from_iterable(zip(*parts, strict=True)))
+    return by_output(parts)
 
 
 OPS = [
@@ -140,7 +152,7 @@ OPS = [
     Op("SparseTensorDenseAdd", Effects.NONE, infer=add_dense_type, kernel=add_dense),
     _with_dense("SparseDenseCwiseAdd", np.add),
     _with_dense("SparseDenseCwiseMul", np.multiply),
-    _with_dense("SparseDenseCwiseDiv", np.divide),
+    _with_dense("SparseDenseCwiseDiv", divide),
     _reduction("SparseReduceSum", np.add),
     _reduction("SparseReduceMax", np.maximum),
     Op("SparseSoftmax", Effects.NONE, infer=values_type, kernel=softmax),

@@ -11,7 +11,7 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .operands import require_min_rank, shape_from
-from .sparse import require_inside, require_sparse
+from .sparse import require_inside, require_ordered, require_sparse
 
 Rows: TypeAlias = defaultdict[tuple[int, ...], list[Any]]
 
@@ -26,13 +26,15 @@ _OPERATIONS: Mapping[str, Callable[[set[Any], set[Any]], set[Any]]] = {
 def _sparse_rows(indices: Array, values: Array, shape: Array) -> Rows:
     require_sparse(indices, values, shape)
     require_min_rank(tuple(shape.tolist()), "the tensor", 2)
+    require_inside(indices, shape)
+    require_ordered(indices[:, :-1], may_repeat=True)
     rows: Rows = defaultdict(list)
     for index, value in zip(indices.tolist(), values.tolist(), strict=True):
         rows[tuple(index[:-1])].append(value)
     return rows
 
 
-def _sets(*tensor: Array) -> tuple[Rows, tuple[int, ...]]:
+def _sets(tensor: tuple[Array, ...], validate_indices: bool) -> tuple[Rows, tuple[int, ...]]:
     """Of a dense tensor or a sparse one, its rows and the shape that they are arranged in."""
     if len(tensor) == 1:
         [dense] = tensor
@@ -40,7 +42,8 @@ def _sets(*tensor: Array) -> tuple[Rows, tuple[int, ...]]:
         return defaultdict(list, {at: dense[at].tolist() for at in np.ndindex(dense.shape[:-1])}), dense.shape[:-1]
     indices, values, shape = tensor
     rows = _sparse_rows(indices, values, shape)
-    require_inside(indices, shape)
+    if validate_indices:
+        require_ordered(indices)
     return rows, tuple(shape[:-1].tolist())
 
 
@@ -49,8 +52,9 @@ def set_types(*_: TensorType) -> list[TensorType]:
 
 
 def _set_operation(name: str, first_inputs: int) -> Op:
-    def kernel(*inputs: Array, set_operation: str, T: DType) -> list[Array]:
-        (a, shape), (b, other_shape) = _sets(*inputs[:first_inputs]), _sets(*inputs[first_inputs:])
+    def kernel(*inputs: Array, set_operation: str, validate_indices: bool, T: DType) -> list[Array]:
+        a, shape = _sets(inputs[:first_inputs], validate_indices)
+        b, other_shape = _sets(inputs[first_inputs:], validate_indices)
         operation = _OPERATIONS.get(set_operation.lower())
         if operation is None or shape != other_shape:
             raise KernelError(f"{set_operation!r} cannot be taken of {list(shape)} sets and {list(other_shape)} sets")
@@ -70,8 +74,8 @@ def set_size_type(_indices: TensorType, _values: TensorType, shape: TensorType) 
     return TensorType(None, sizes and sizes[:-1])
 
 
-def set_size(*tensor: Array) -> Array:
-    rows, shape = _sets(*tensor)
+def set_size(*tensor: Array, validate_indices: bool) -> Array:
+    rows, shape = _sets(tensor, validate_indices)
     sizes = np.zeros(shape, np.int32)
     for at, row in rows.items():
         sizes[at] = len(set(row))

@@ -3,6 +3,8 @@
 import base64
 import math
 import re
+import sys
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -13,8 +15,9 @@ from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .rows import ragged_rows, row_splits
 from .state import scalar
-from .strings import mapped, mapped_type, ragged_rows, row_splits, strings
+from .strings import mapped, mapped_type, strings
 
 _INTEGER = re.compile(rb"[+-]?\d+")
 _DECIMAL = re.compile(rb"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
@@ -53,6 +56,15 @@ def as_string(x: Array, *, precision: int, scientific: bool, shortest: bool, wid
     return mapped(formatted, x.astype(np.float64) if fractional else x)
 
 
+def _rounded_to_odd(word: bytes) -> float:
+    """A double that rounds to the same float32 as the text. The nearest may lie halfway between two, and not do so."""
+    number = float(word)
+    if not number or not math.isfinite(number) or number / math.ulp(number) % 2:
+        return number
+    exact = Decimal(word.decode())
+    return number if exact == number else math.nextafter(number, math.inf if exact > number else -math.inf)
+
+
 def parse_number(text: bytes, dtype: DType) -> float:
     word = text.strip()
     if dtypes.is_integer(dtype):
@@ -61,7 +73,7 @@ def parse_number(text: bytes, dtype: DType) -> float:
         if _INTEGER.fullmatch(word) and not signed_wrongly and limits.min <= int(word) <= limits.max:
             return int(word)
     elif _DECIMAL.fullmatch(word):
-        return float(word)
+        return _rounded_to_odd(word) if dtype == dtypes.FLOAT32 else float(word)
     elif _HEXADECIMAL.fullmatch(word):
         return float.fromhex(word.decode())
     raise KernelError(f"{text!r} is not a number of the type {dtypes.name(dtype)}")
@@ -93,9 +105,10 @@ def decode_raw(x: Array, *, out_type: DType, little_endian: bool) -> Array:
     size = sizes.pop()
     if sizes or size % out_type.itemsize:
         raise KernelError(f"the strings must have one length, which is a multiple of {out_type.itemsize}")
-    data = np.frombuffer(b"".join(x.flat), np.uint8).reshape(-1, out_type.itemsize)
+    width = out_type.itemsize // 2 if out_type.kind == "c" else out_type.itemsize  # each part is swapped on its own
+    data = np.frombuffer(b"".join(x.flat), np.uint8).reshape(-1, width)
     ordered = data if little_endian else data[:, ::-1]
-    return ordered.copy().view(out_type).reshape(*x.shape, size // out_type.itemsize)
+    return ordered.flatten().view(out_type).reshape(*x.shape, size // out_type.itemsize)
 
 
 def decode_padded_type(x: TensorType, length: TensorType, *, out_type: DType) -> TensorType:
@@ -130,6 +143,11 @@ def _characters(text: bytes) -> list[tuple[int, int | None]]:
     return found
 
 
+def _require_code_point(replacement_char: int) -> None:
+    if not 0 <= replacement_char <= sys.maxunicode:
+        raise KernelError(f"replacement_char, {replacement_char}, is not a code point")
+
+
 def unicode_decode_types(x: TensorType) -> list[TensorType]:
     return [TensorType(None, (dims.total([x.size, 1]),)), TensorType(None, (None,))]
 
@@ -149,6 +167,7 @@ def unicode_decode_with_offsets(
 ) -> list[Array]:
     if input_encoding.upper().replace("-", "") != "UTF8":
         raise KernelError(f"regraft decodes only UTF-8, not {input_encoding!r}")
+    _require_code_point(replacement_char)
 
     def decoded(text: bytes) -> list[tuple[int, int]]:
         row: list[tuple[int, int]] = []
@@ -198,6 +217,7 @@ def unicode_encode(values: Array, splits: Array, *, errors: str, output_encoding
             raise KernelError(f"{code} is not a Unicode character")
         return "" if errors == "ignore" else chr(replacement_char)
 
+    _require_code_point(replacement_char)
     codec = _UNICODE_CODECS[output_encoding]
     return strings("".join(map(character, row)).encode(codec) for row in ragged_rows(values, splits))
 

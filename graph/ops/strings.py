@@ -2,8 +2,9 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
-from itertools import accumulate, chain, pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .rows import ragged_rows, row_splits, sparse_matrix, sparse_matrix_types
 from .state import scalar, vector
 
 _UTF8_CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_LATELY_CASED = "\u019b\u0264"  # old letters whose capitals came with Unicode 16
 
 
 def raw(text: str) -> bytes:
@@ -36,24 +39,20 @@ def mapped_type(x: TensorType, *_: TensorType) -> TensorType:
     return TensorType(None, x.shape)
 
 
-def row_splits(rows: Iterable[list[Any]], dtype: DType) -> Array:
-    return np.array(list(accumulate(map(len, rows), initial=0)), dtype)
-
-
-def ragged_rows(values: Array, splits: Array) -> list[list[Any]]:
-    items, bounds = vector(values, "the values"), vector(splits, "the row splits")
-    if not bounds or bounds[0] != 0 or bounds[-1] != len(items) or bounds != sorted(bounds):
-        raise KernelError(f"the row splits must rise from 0 to the number of values, {len(items)}")
-    return [items[start:end] for start, end in pairwise(bounds)]
-
-
 def _recased(x: Array, encoding: str, of_bytes: Callable[[bytes], bytes], of_text: Callable[[str], str]) -> Array:
     if encoding not in ("", "utf-8"):
         raise KernelError(f"the encoding must be empty or 'utf-8', not {encoding!r}")
     if not encoding:
         return mapped(of_bytes, x)
-    # TensorFlow reads UTF-8 as a C string, which ends at the first NUL.
-    return mapped(lambda item: of_text(item.partition(b"\0")[0].decode(errors="replace")).encode(), x)
+
+    def recased(item: bytes) -> bytes:
+        text = item.partition(b"\0")[0].decode(errors="replace")  # TensorFlow reads it as a C string
+        for character in set(text):
+            if character in _LATELY_CASED or unicodedata.category(character) == "Cn":
+                raise KernelError(f"the case of {character!r} depends on the version of Unicode")
+        return of_text(text).encode()
+
+    return mapped(recased, x)
 
 
 def lower(x: Array, *, encoding: str) -> Array:
@@ -139,24 +138,7 @@ def reduce_join(x: Array, axes: Array, *, keep_dims: bool, separator: str) -> Ar
     return strings(map(raw(separator).join, rows)).reshape(dims.static(_joined_shape(x.shape, joined, keep_dims)) or ())
 
 
-def split_types(*_: TensorType) -> list[TensorType]:
-    return [TensorType(None, (None, 2)), TensorType(None, (None,)), TensorType(None, (2,))]
-
-
-def sparse_indices(lengths: list[int]) -> Array:
-    """The coordinates of the values in rows of these lengths."""
-    counts = np.array(lengths, np.int64)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return np.stack([rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]], axis=1)
-
-
-def _sparse(rows: list[list[bytes]]) -> list[Array]:
-    lengths = [len(row) for row in rows]
-    shape = np.array([len(rows), max(lengths, default=0)], np.int64)
-    return [sparse_indices(lengths), strings(chain.from_iterable(rows)), shape]
-
-
-def split(x: Array, delimiter: Array, *, skip_empty: bool) -> list[Array]:
+def split(x: Array, delimiter: Array, *, skip_empty: bool) -> tuple[Array, ...]:
     """Any one byte of the delimiter splits; with none, every byte is a token."""
     separators: bytes = scalar(delimiter, "the delimiter")
     unified = bytes.maketrans(separators, separators[:1] * len(separators))
@@ -166,10 +148,10 @@ def split(x: Array, delimiter: Array, *, skip_empty: bool) -> list[Array]:
             return [bytes([byte]) for byte in text]
         return [token for token in text.translate(unified).split(separators[:1]) if token or not skip_empty]
 
-    return _sparse([tokens(text) for text in vector(x, "the input")])
+    return sparse_matrix([tokens(text) for text in vector(x, "the input")], dtypes.STRING)
 
 
-def split_v2(x: Array, sep: Array, *, maxsplit: int) -> list[Array]:
+def split_v2(x: Array, sep: Array, *, maxsplit: int) -> tuple[Array, ...]:
     separator: bytes = scalar(sep, "the separator")
 
     def tokens(text: bytes) -> list[bytes]:
@@ -179,7 +161,7 @@ def split_v2(x: Array, sep: Array, *, maxsplit: int) -> list[Array]:
         # Unlike Python, TensorFlow keeps an empty remainder after the last split at white space.
         return [*found, b""] if not separator and len(found) == maxsplit else found
 
-    return _sparse([tokens(text) for text in vector(x, "the input")])
+    return sparse_matrix([tokens(text) for text in vector(x, "the input")], dtypes.STRING)
 
 
 def ngram_types(_data: TensorType, splits: TensorType) -> list[TensorType]:
@@ -226,7 +208,7 @@ OPS = [
     Op("Substr", Effects.NONE, infer=substr_type, kernel=substr),
     Op("StringJoin", Effects.NONE, infer=join_type, kernel=join),
     Op("ReduceJoin", Effects.NONE, infer=reduce_join_type, kernel=reduce_join),
-    Op("StringSplit", Effects.NONE, infer=split_types, kernel=split),
-    Op("StringSplitV2", Effects.NONE, infer=split_types, kernel=split_v2),
+    Op("StringSplit", Effects.NONE, infer=sparse_matrix_types, kernel=split),
+    Op("StringSplitV2", Effects.NONE, infer=sparse_matrix_types, kernel=split_v2),
     Op("StringNGrams", Effects.NONE, infer=ngram_types, kernel=ngrams),
 ]

@@ -12,9 +12,10 @@ from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import checked, known_count, numbers, ranked, stated_size
+from .operands import known_count, numbers, ranked, scalar, stated_size
 
 OVERLAP_FLOPS = 12
+SPARE_SCORE = -1  # TensorFlow ranks the places that a class leaves unfilled among the boxes, with this score
 
 
 def _selected_count(inputs: tuple[TensorType, ...], padded: bool) -> Dim:
@@ -22,8 +23,8 @@ def _selected_count(inputs: tuple[TensorType, ...], padded: bool) -> Dim:
     count, corners = ranked(boxes.shape, 2, "the boxes")
     dims.merge(corners, 4)
     count = dims.merge(count, ranked(scores.shape, 1, "the scores")[0])
-    for scalar in (limit, *thresholds):
-        ranked(scalar.shape, 0, "each of max_output_size and the thresholds")
+    for setting in (limit, *thresholds):
+        ranked(setting.shape, 0, "each of max_output_size and the thresholds")
     [most] = limit.elements or [None]
     if isinstance(most, int) and most < 0:
         raise ShapeError(f"max_output_size must not be negative, but is {most}")
@@ -47,7 +48,7 @@ def v5_types(*inputs: TensorType, pad_to_max_output_size: bool) -> list[TensorTy
 
 def _select(*inputs: Array, padded: bool = False) -> tuple[Array, Array, Array]:
     """The indices, their scores and their number. The inputs are those of V5, of which the last two may be missing."""
-    checked(_selected_count, tuple(map(TensorType.of_array, inputs)), padded)
+    _selected_count(tuple(map(TensorType.of_array, inputs)), padded)
     boxes, scores, limit, most_overlap, *rest = inputs
     least_score = np.array(rest[0] if rest else np.finfo(scores.dtype).min, scores.dtype)
     sigma = float(rest[1]) if len(rest) > 1 else 0.0
@@ -100,7 +101,10 @@ def _overlaps(box: Array, others: Array) -> Array:
     (low, high), lows, highs = box, others[:, 0], others[:, 1]
     area, areas = (high - low).prod(), (highs - lows).prod(1)
     shared = np.maximum(np.minimum(high, highs) - np.maximum(low, lows), 0).prod(1)
-    return np.where((area <= 0) | (areas <= 0), 0, shared / (area + areas - shared))
+    overlaps = np.where((area <= 0) | (areas <= 0), 0, shared / (area + areas - shared))
+    if np.isnan(overlaps).any():
+        raise KernelError("the overlap of two boxes is NaN, and TensorFlow does not specify what it then keeps")
+    return overlaps
 
 
 def suppress_v1(boxes: Array, scores: Array, limit: Array, *, iou_threshold: float) -> Array:
@@ -143,10 +147,13 @@ def combined_types(
 
 
 def combined(*inputs: Array, pad_per_class: bool, clip_boxes: bool) -> list[Array]:
-    """Suppression within each class of each image, and then the best of all classes."""
-    types = checked(combined_types, *map(TensorType.of_array, inputs), pad_per_class=pad_per_class)
+    """Suppression within each class of each image, and then the best of all classes.
+
+    Equal scores go by class and index. In TensorFlow their order is arbitrary.
+    """
+    types = combined_types(*map(TensorType.of_array, inputs), pad_per_class=pad_per_class)
     boxes, scores, per_class, total, *thresholds = inputs
-    if per_class <= 0 or total <= 0:
+    if min(scalar(per_class, "max_output_size_per_class"), scalar(total, "max_total_size")) <= 0:
         raise KernelError("max_output_size_per_class and max_total_size must be positive")
     boxes = np.broadcast_to(boxes, (*scores.shape, 4))
     kept_boxes, kept_scores, kept_classes = (np.zeros(numbers(found.shape), np.float32) for found in types[:3])
@@ -160,6 +167,9 @@ def combined(*inputs: Array, pad_per_class: bool, clip_boxes: bool) -> list[Arra
         indices, kinds = np.array(found, np.intp).reshape(-1, 2).T
         best = np.argsort(-scores[image, indices, kinds], kind="stable")[: kept_scores.shape[1]]
         chosen, valid[image] = (image, indices[best], kinds[best]), len(best)
+        has_spare_places = len(found) < min(int(per_class), scores.shape[1]) * scores.shape[2]
+        if has_spare_places and (scores[chosen] <= SPARE_SCORE).any():
+            raise KernelError(f"TensorFlow gives blanks in place of boxes whose score is {SPARE_SCORE} or less")
         for output, values in ((kept_boxes, boxes[chosen]), (kept_scores, scores[chosen]), (kept_classes, kinds[best])):
             output[image, : len(best)] = values
     return [kept_boxes.clip(0, 1) if clip_boxes else kept_boxes, kept_scores, kept_classes, valid]

@@ -30,10 +30,14 @@ class Table:
     mutable: bool
     filled: bool = False
     entries: dict[Any, Any] = Factory(dict[Any, Any])
+    reserved: tuple[Any, ...] = ()  # the keys with which a dense table marks its empty and its emptied buckets
 
     def keys_of(self, keys: Array) -> list[Any]:
         check_dtype(self.key_dtype, keys.dtype, "the table's key column")
-        return keys.reshape(-1).tolist()
+        found = keys.reshape(-1).tolist()
+        if any(key in found for key in self.reserved):
+            raise KernelError("the table's empty key and deleted key cannot be used as keys")
+        return found
 
     def pairs(self, keys: Array, values: Array) -> list[tuple[Any, Any]]:
         check_dtype(self.value_dtype, values.dtype, "the table")
@@ -88,43 +92,42 @@ def _table(handle: Handle) -> Table:
     return unbox_as(handle.read() if isinstance(handle, Variable) else handle, Table)
 
 
-def _creators(name: str, mutable: bool) -> list[Op]:
-    def handle_type(shape: Shape) -> Callable[..., TensorType]:
-        def infer(*, value_dtype: DType, value_shape: Shape | None = ()) -> TensorType:
-            return TensorType(None, shape, content=TensorType(value_dtype, value_shape))
+def _creator(name: str, mutable: bool) -> Op:
+    reference = not name.endswith("V2")
+    shape = (2,) if reference else ()
 
-        return infer
+    def infer(*reserved_keys: TensorType, value_dtype: DType, value_shape: Shape | None = ()) -> TensorType:
+        if any(key.shape != () for key in reserved_keys):  # a key may then be a whole vector
+            return TensorType(None, shape)
+        return TensorType(None, shape, content=TensorType(value_dtype, value_shape))
 
-    def creator(reference: bool) -> Callable[..., Handle]:
-        def kernel(
-            *,
-            state: State,
-            container: str,
-            shared_name: str,
-            use_node_name_sharing: bool,
-            key_dtype: DType,
-            value_dtype: DType,
-            value_shape: tuple[int, ...] = (),
-        ) -> Handle:
-            def create() -> Table:
-                return Table(key_dtype, value_dtype, value_shape, mutable)
+    def kernel(
+        *reserved_keys: Array,
+        state: State,
+        container: str,
+        shared_name: str,
+        use_node_name_sharing: bool,
+        key_dtype: DType,
+        value_dtype: DType,
+        value_shape: tuple[int, ...] = (),
+    ) -> Handle:
+        def create() -> Table:
+            reserved = tuple(scalar(key, "in regraft, a dense table's key") for key in reserved_keys)
+            if len(set(reserved)) < len(reserved):
+                raise KernelError("the empty key and the deleted key must differ")
+            return Table(key_dtype, value_dtype, value_shape, mutable, reserved=reserved)
 
-            shared = shared_name or (state.node_name if use_node_name_sharing else "")
-            # A table and a variable may have the same name.
-            table = state.shared(container, f"table {shared}", create) if shared else state.private(create)
-            if (table.key_dtype, table.value_dtype) != (key_dtype, value_dtype):
-                raise KernelError(f"the table {shared!r} already exists with other types")
-            if not reference:
-                return box(table, dtypes.RESOURCE)
-            value = strings([raw(container or "localhost"), raw(shared or state.node_name)])
-            return TableReference(state.node_name, dtypes.STRING, (2,), value, table=table)
+        shared = shared_name or (state.node_name if use_node_name_sharing else "")
+        # A table and a variable may have the same name.
+        table = state.shared(container, f"table {shared}", create) if shared else state.private(create)
+        if (table.key_dtype, table.value_dtype) != (key_dtype, value_dtype):
+            raise KernelError(f"the table {shared!r} already exists with other types")
+        if not reference:
+            return box(table, dtypes.RESOURCE)
+        value = strings([raw(container or "localhost"), raw(shared or state.node_name)])
+        return TableReference(state.node_name, dtypes.STRING, (2,), value, table=table)
 
-        return kernel
-
-    return [
-        Op(name, Effects.HANDLE, infer=handle_type((2,)), kernel=creator(reference=True)),
-        Op(f"{name}V2", Effects.HANDLE, infer=handle_type(()), kernel=creator(reference=False)),
-    ]
+    return Op(name, Effects.HANDLE, infer=infer, kernel=kernel)
 
 
 def initialize(handle: Handle, keys: Array, values: Array) -> None:
@@ -183,6 +186,8 @@ def find(handle: Handle, keys: Array, default: Array) -> Array:
     entries, shape = table.readable(), keys.shape + table.value_shape
     if default.shape not in (table.value_shape, shape):
         raise KernelError(f"the default {dims.describe(default.shape)} is neither one value nor one for each key")
+    if table.reserved and default.shape != table.value_shape:
+        raise KernelError("a dense table takes one default for all keys")
     if not table.mutable and default.size:
         default = default.reshape(-1)[:1].reshape(())  # TensorFlow's immutable tables use only the first
     found = [entries.get(key, fallback) for key, fallback in table.pairs(keys, np.broadcast_to(default, shape))]
@@ -196,6 +201,10 @@ def insert(handle: Handle, keys: Array, values: Array) -> None:
 
 def import_(handle: Handle, keys: Array, values: Array) -> None:
     table = _table(handle)
+    if table.reserved:  # it is given whole buckets
+        keys, values = keys.reshape(-1), values.reshape(-1, *table.value_shape)
+        used = np.array([key not in table.reserved for key in keys.tolist()], bool)
+        keys, values = keys[used], values[used]
     if table.mutable:
         table.entries = dict(table.pairs(keys, values))
     else:
@@ -209,16 +218,16 @@ def remove(handle: Handle, keys: Array) -> None:
         entries.pop(key, None)
 
 
-def export_types(handle: TensorType) -> list[TensorType]:
-    shape = content_shape(handle)
-    if shape is None:
-        return [TensorType(None), TensorType(None)]
-    return [TensorType(None, (None,)), TensorType(None, (None, *shape))]
+def export_types(_handle: TensorType) -> list[TensorType]:
+    """Even the ranks depend on the kind of table."""
+    return [TensorType(None), TensorType(None)]
 
 
 def export(handle: Handle) -> tuple[Array, Array]:
     """In the order of insertion. TensorFlow's order is arbitrary."""
     table = _table(handle)
+    if table.reserved:
+        raise KernelError("regraft cannot lay out the buckets of a dense table")
     entries = table.readable()
     values = np.array(list(entries.values()), table.value_dtype).reshape(len(entries), *table.value_shape)
     return np.array(list(entries), table.key_dtype), values
@@ -233,9 +242,9 @@ def _versions(name: str, effects: Effects, infer: Callable[..., Any], kernel: Ca
 
 
 OPS = [
-    *_creators("HashTable", mutable=False),
-    *_creators("MutableHashTable", mutable=True),
-    *_creators("MutableHashTableOfTensors", mutable=True),
+    *(_creator(name, mutable=False) for name in ("HashTable", "HashTableV2")),
+    *(_creator(f"MutableHashTable{form}", mutable=True) for form in ("", "V2", "OfTensors", "OfTensorsV2")),
+    _creator("MutableDenseHashTableV2", mutable=True),
     *_versions("InitializeTable", Effects.WRITES, no_types, initialize),
     *_versions("InitializeTableFromTextFile", Effects.WRITES, no_types, initialize_from_file),
     *_versions("LookupTableInsert", Effects.WRITES, no_types, insert),

@@ -1,4 +1,4 @@
-"""TensorArrays and stacks: the mutable containers of dataflow loops. Each lives as long as its handle."""
+"""TensorArrays: the mutable containers of dataflow loops. Each lives as long as its handle."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .basic import no_types
+from .rows import pieces
 from .state import (
     add,
     box,
     check_dtype,
     content_shape,
-    held_in,
     merged_shape,
     scalar,
     scalar_type,
@@ -236,14 +236,6 @@ def concat(handle: Array, _flow: Array, *, dtype: DType, element_shape_except0: 
     return np.concatenate(items), np.array([len(item) for item in items], np.int64)
 
 
-def pieces(value: Array, lengths: Array) -> list[Array]:
-    """Copies of consecutive runs of rows."""
-    counts: list[int] = vector(lengths, "the lengths")
-    if min(counts, default=0) < 0 or value.shape[:1] != (sum(counts),):
-        raise KernelError(f"the lengths do not divide up the rows of {dims.describe(value.shape)}")
-    return [value[end - count : end].copy() for count, end in zip(counts, np.cumsum(lengths), strict=True)]
-
-
 def split(handle: Array, value: Array, lengths: Array, flow: Array) -> Array:
     array, items = _opened(handle, value.dtype), pieces(value, lengths)
     if len(items) < array.size or (len(items) > array.size and not array.dynamic):
@@ -261,61 +253,6 @@ def close(handle: Array) -> None:
     unbox_as(handle, TensorArray).destroy()
 
 
-@define(eq=False)
-class Stack:
-    dtype: DType
-    limit: int  # negative for none
-    closed: bool = False
-    items: list[Array] = Factory(list[Array])
-
-    def destroy(self) -> None:
-        self.closed = True
-        self.items.clear()
-
-    def held(self) -> Iterable[Array]:
-        return held_in(self.items)
-
-
-def _opened_stack(handle: Array) -> Stack:
-    stack = unbox_as(handle, Stack)
-    if stack.closed:
-        raise KernelError("the stack is closed")
-    return stack
-
-
-def create_stack(max_size: Array, *, elem_type: DType) -> Array:
-    return box(Stack(elem_type, scalar(max_size, "the size limit")), dtypes.RESOURCE)
-
-
-def push_type(_handle: TensorType, item: TensorType) -> TensorType:
-    return item.plain()
-
-
-def push(handle: Array, item: Array) -> Array:
-    stack = _opened_stack(handle)
-    check_dtype(stack.dtype, item.dtype, "the stack")
-    if len(stack.items) == stack.limit:
-        raise KernelError(f"the stack is full, with {stack.limit} elements")
-    stack.items.append(item)
-    return item
-
-
-def pop_type(_handle: TensorType, *, elem_type: DType) -> TensorType:
-    return TensorType(elem_type)
-
-
-def pop(handle: Array, *, elem_type: DType) -> Array:
-    stack = _opened_stack(handle)
-    check_dtype(stack.dtype, elem_type, "the stack")
-    if not stack.items:
-        raise KernelError("the stack is empty")
-    return stack.items.pop()
-
-
-def close_stack(handle: Array) -> None:
-    unbox_as(handle, Stack).destroy()
-
-
 # Reading a TensorArray counts as a write, since it may clear the element and bars later writes to it.
 OPS = [
     Op("TensorArrayV3", Effects.WRITES, infer=create_type, kernel=create),
@@ -329,8 +266,4 @@ OPS = [
     Op("TensorArrayConcatV3", Effects.WRITES, infer=concat_type, kernel=concat),
     Op("TensorArraySizeV3", Effects.READS, infer=scalar_type, kernel=size),
     Op("TensorArrayCloseV3", Effects.WRITES, infer=no_types, kernel=close),
-    Op("StackV2", Effects.WRITES, infer=scalar_type, kernel=create_stack),
-    Op("StackPushV2", Effects.WRITES, infer=push_type, kernel=push, aliases=1),
-    Op("StackPopV2", Effects.WRITES, infer=pop_type, kernel=pop),
-    Op("StackCloseV2", Effects.WRITES, infer=no_types, kernel=close_stack),
 ]

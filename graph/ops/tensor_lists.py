@@ -1,4 +1,4 @@
-"""TensorLists and Optionals: immutable values in variant tensors, so all their ops are pure.
+"""TensorLists: immutable values in variant tensors, so all their ops are pure.
 
 A list's `content` type is a shape that every element has and that the list enforces, so writes need not widen it.
 """
@@ -16,6 +16,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .rows import pieces
 from .state import (
     add,
     box,
@@ -30,7 +31,6 @@ from .state import (
     zeros,
     zeros_like,
 )
-from .tensor_arrays import pieces
 
 
 @frozen(eq=False)
@@ -212,8 +212,8 @@ def length(handle: Array) -> Array:
     return np.array(len(_list(handle).items), np.int32)
 
 
-def element_shape_type(_handle: TensorType, *, shape_type: DType) -> TensorType:
-    shape = content_shape(_handle)
+def element_shape_type(handle: TensorType, *, shape_type: DType) -> TensorType:
+    shape = content_shape(handle)
     return TensorType(shape_type, None if shape is None else (len(shape),))
 
 
@@ -264,7 +264,9 @@ def scatter(tensor: Array, indices: Array, element_shape: Array, num_elements: A
     count = -1 if num_elements is None else _count(num_elements, least=-1)
     if count != -1 and indices.max(initial=-1) >= count:
         raise KernelError(f"the index {indices.max()} is outside a list of {count} elements")
-    return scatter_into(TensorList(tensor.dtype, _shape(element_shape)).with_items([None] * count), tensor, indices)
+    shape = _shape(element_shape)
+    merged_shape(shape, tensor.shape[1:])
+    return scatter_into(TensorList(tensor.dtype, shape).with_items([None] * count), tensor, indices)
 
 
 def scatter_into_type(handle: TensorType, tensor: TensorType, _indices: TensorType) -> TensorType:
@@ -327,8 +329,8 @@ def _concatenated(source: TensorList, shape: Shape | None, leading: list[int]) -
     usual = dims.known(shape[0]) if shape else None
     if dims.static(source.element_shape) is None:
         for item in present:
-            row_shape = merged_shape((usual, *item.shape[1:]) if row_shape is None else (usual, *row_shape), item.shape)
-            row_shape = row_shape and row_shape[1:]
+            merged_shape((usual,), item.shape[:1])
+            row_shape = merged_shape(row_shape, item.shape[1:])
         if len({len(item) for item in present}) == 1:
             usual = len(present[0])
     rest = _full_shape(row_shape, ())
@@ -343,50 +345,6 @@ def _concatenated(source: TensorList, shape: Shape | None, leading: list[int]) -
             raise KernelError(f"element {index} is not set, and its length is not known")
     joined = np.concatenate([zeros((0, *rest), source.dtype), *parts])
     return joined, np.array([len(part) for part in parts], np.int64)
-
-
-@frozen(eq=False)
-class Optional:
-    values: tuple[Array, ...] | None
-
-    def zeros_like(self) -> Optional:
-        return self if self.values is None else Optional(tuple(map(zeros_like, self.values)))
-
-    def add(self, other: Optional) -> Optional:
-        if self.values is None and other.values is None:
-            return self
-        if self.values is None or other.values is None or len(self.values) != len(other.values):
-            raise KernelError("optionals with different numbers of values cannot be added")
-        return Optional(tuple(map(add, self.values, other.values)))
-
-    def held(self) -> Iterable[Array]:
-        return held_in(self.values or ())
-
-
-def optional_none() -> Array:
-    return box(Optional(None), dtypes.VARIANT)
-
-
-def optional_from_value(components: list[Array]) -> Array:
-    return box(Optional(tuple(components)), dtypes.VARIANT)
-
-
-def optional_has_value(optional: Array) -> Array:
-    return np.array(unbox_as(optional, Optional).values is not None)
-
-
-def optional_value_types(_optional: TensorType, *, output_shapes: list[Shape | None]) -> list[TensorType]:
-    return [TensorType(None, shape) for shape in output_shapes]
-
-
-def optional_value(optional: Array, *, output_types: list[DType], output_shapes: list[Shape | None]) -> list[Array]:
-    values = unbox_as(optional, Optional).values
-    if values is None or len(values) != len(output_types):
-        raise KernelError(f"the optional holds {len(values or ())} values, not {len(output_types)}")
-    for value, dtype, shape in zip(values, output_types, output_shapes, strict=True):
-        check_dtype(value.dtype, dtype, "the optional")
-        merged_shape(value.shape, shape)
-    return list(values)
 
 
 OPS = [
@@ -408,8 +366,4 @@ OPS = [
     Op("TensorListSplit", Effects.NONE, infer=split_type, kernel=split),
     Op("TensorListConcat", Effects.NONE, infer=concat_type, kernel=concat),
     Op("TensorListConcatV2", Effects.NONE, infer=concat_v2_type, kernel=concat_v2),
-    Op("OptionalNone", Effects.NONE, infer=scalar_type, kernel=optional_none),
-    Op("OptionalFromValue", Effects.NONE, infer=scalar_type, kernel=optional_from_value),
-    Op("OptionalHasValue", Effects.NONE, infer=scalar_type, kernel=optional_has_value),
-    Op("OptionalGetValue", Effects.NONE, infer=optional_value_types, kernel=optional_value),
 ]

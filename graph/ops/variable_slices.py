@@ -43,10 +43,16 @@ def _replace(_old: Array, new: Array) -> Array:
     return new
 
 
+def _require_comparable(combine: object, value: Array, updates: Array) -> None:
+    if combine in (np.minimum, np.maximum) and (np.isnan(value).any() or np.isnan(updates).any()):
+        raise KernelError("TensorFlow does not specify the minimum or maximum with a NaN here")
+
+
 def _scatter_rows(combine: Callable[[Array, Array], Array]) -> Callable[..., Variable]:
     def kernel(reference: Variable, indices: Array, updates: Array) -> Variable:
         value, rows = current(reference, updates).copy(), indices.reshape(-1)
         check_rows(reference, rows)
+        _require_comparable(combine, value[rows], updates)
         shape = indices.shape + value.shape[1:]
         if updates.shape not in ((), shape):
             raise KernelError(f"the updates have the shape {dims.describe(updates.shape)}, not {dims.describe(shape)}")
@@ -66,7 +72,9 @@ def _scatter_nd_forms(name: str, combine: np.ufunc | None) -> Iterator[Op]:
     scattered = tensor_scatter(combine)
 
     def kernel(reference: Variable, indices: Array, updates: Array, *, bad_indices_policy: str) -> Variable:
-        reference.write(scattered(current(reference, updates), indices, updates, bad_indices_policy=bad_indices_policy))
+        value = current(reference, updates)
+        _require_comparable(combine, value, updates)
+        reference.write(scattered(value, indices, updates, bad_indices_policy=bad_indices_policy))
         return reference
 
     def on_resource(resource: Array, indices: Array, updates: Array, *, bad_indices_policy: str) -> None:
@@ -75,6 +83,13 @@ def _scatter_nd_forms(name: str, combine: np.ufunc | None) -> Iterator[Op]:
     flops = scatter_flops if combine else None
     yield Op(f"ScatterNd{name}", Effects.WRITES, infer=reference_type, kernel=kernel, aliases=0, flops=flops)
     yield Op(f"ResourceScatterNd{name}", Effects.WRITES, infer=no_types, kernel=on_resource, flops=flops)
+
+
+def divide_resource_rows(resource: Array, indices: Array, updates: Array) -> None:
+    """Unlike the reference form, it refuses a zero of any type."""
+    if not updates.all():
+        raise KernelError("the updates hold a zero")
+    _scatter_rows(divide)(variable_in(resource), indices, updates)
 
 
 def assign_slice(
@@ -108,9 +123,11 @@ OPS = [
     *both_forms("ScatterUpdate", "ResourceScatterUpdate", _scatter_rows(_replace)),
     *(
         row
-        for name, combine in {**_COMBINING, "Mul": np.multiply, "Div": divide}.items()
+        for name, combine in {**_COMBINING, "Mul": np.multiply}.items()
         for row in both_forms(f"Scatter{name}", f"ResourceScatter{name}", _scatter_rows(combine), flops=scatter_flops)
     ),
+    Op("ScatterDiv", Effects.WRITES, reference_type, _scatter_rows(divide), aliases=0, flops=scatter_flops),
+    Op("ResourceScatterDiv", Effects.WRITES, infer=no_types, kernel=divide_resource_rows, flops=scatter_flops),
     *(row for name, combine in {**_COMBINING, "Update": None}.items() for row in _scatter_nd_forms(name, combine)),
     Op("StridedSliceAssign", Effects.WRITES, infer=reference_type, kernel=assign_slice, aliases=0),
     Op("ResourceStridedSliceAssign", Effects.WRITES, infer=no_types, kernel=assign_slice),

@@ -11,7 +11,7 @@ from ..dtypes import Array, DType
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .basic import declared_type, no_types
+from .basic import declared_type, identity, no_types
 from .state import State, Variable, box, check_dtype, content_shape, scalar_type, unbox, unbox_as, zeros
 
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "a new variable every time"
@@ -186,6 +186,7 @@ OPS = [
     Op("DestroyTemporaryVariable", Effects.WRITES, infer=reference_type, kernel=destroy_temporary_variable),
     Op("DestroyResourceOp", Effects.WRITES, infer=no_types, kernel=destroy_resource),
     Op("DisableCopyOnRead", Effects.WRITES, infer=no_types, kernel=disable_copy_on_read),
+    Op("RefIdentity", Effects.READS, infer=reference_type, kernel=identity, aliases=0),
     Op("ReadVariableOp", Effects.READS, infer=read_type, kernel=read),
     Op("VariableShape", Effects.READS, infer=variable_shape_type, kernel=variable_shape),
     Op("IsVariableInitialized", Effects.READS, infer=scalar_type, kernel=is_initialized),

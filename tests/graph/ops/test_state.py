@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from regraft.graph import dtypes
 from regraft.graph.errors import KernelError
-from regraft.graph.ops import philox, state, tensor_lists, variables
+from regraft.graph.ops import optionals, philox, state, tensor_lists, variables
 from regraft.graph.ops.re2_syntax import compile_re2
 
 
@@ -43,7 +43,7 @@ def test_lists_add_and_have_zeros():
 
 def test_variants_inside_variants_are_added_and_held():
     tensor = np.array([2.0])
-    nested = tensor_lists.optional_from_value([list_of(list_of(tensor), dtype=dtypes.VARIANT)])
+    nested = optionals.from_value([list_of(list_of(tensor), dtype=dtypes.VARIANT)])
     assert any(array is tensor for array in state.unbox(nested).held())
     for result, expected in ((state.add(nested, nested), 4), (state.zeros_like(nested), 0)):
         [outer] = state.unbox(result).values

@@ -22,7 +22,7 @@ def add_dense(draw):
 
 
 def with_dense(draw):
-    dtype, shape = draw.choice(NUMBERS[:2]), draw.shape(1, 3, empty=False)
+    dtype, shape = draw.choice(NUMBERS), draw.shape(1, 3, empty=False)
     return named("sp_", sparse(draw, dtype, shape, draw.flag())) | {
         "dense": draw.array(dtype, draw.broadcastable(shape))
     }

@@ -55,6 +55,21 @@ def mutable(creator, version):
     return scenario
 
 
+def dense(program, draw):
+    program.runs = 2
+    key_dtype, value_dtype = draw.choice([TYPES[0], TYPES[2], TYPES[3]])
+    shape, keys = draw.choice([(), (2,)]), KEYS[key_dtype]
+    attrs = {"value_dtype": value_dtype, "value_shape": shape, "initial_num_buckets": 4}
+    table = program.call("MutableDenseHashTableV2", keys[3, ...], keys[4, ...], **attrs)
+    if draw.flag():
+        buckets = keys[[3, 3, 3, 3]].reshape(4, 1)  # only TensorFlow knows which bucket a key belongs in
+        program.call("LookupTableImportV2", table, buckets, draw.array(value_dtype, (4, *(shape or (1,)))))
+    program.call("LookupTableInsertV2", table, keys[[0, 1, 0]], draw.array(value_dtype, (3, *shape)))
+    program.call("LookupTableRemoveV2", table, keys[[draw.integer(1, 2)]])
+    program.call("LookupTableSizeV2", table)
+    program.call("LookupTableFindV2", table, keys[: draw.choice([3, 3, 4])], draw.array(value_dtype, shape))
+
+
 def from_file(version):
     def scenario(program, draw):
         program.runs = 2
@@ -82,4 +97,9 @@ def of_version(version):
     return {op + version: scenario for op, scenario in scenarios.items()}
 
 
-SCENARIOS = {**of_version(""), **of_version("V2"), "LookupTableRemoveV2": mutable("MutableHashTable", "V2")}
+SCENARIOS = {
+    **of_version(""),
+    **of_version("V2"),
+    "LookupTableRemoveV2": mutable("MutableHashTable", "V2"),
+    "MutableDenseHashTableV2": dense,
+}

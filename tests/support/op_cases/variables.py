@@ -72,6 +72,13 @@ def counter(op):
     return scenario
 
 
+def relayed(program, draw):
+    value = draw.array(np.float32)
+    variable = new_variable(program, False, value)
+    program.call("AssignAdd", program.call("RefIdentity", variable), value)
+    read(program, variable, np.float32)
+
+
 def temporary(program, draw):
     program.runs = 2
     value = draw.array(np.float32)
@@ -83,6 +90,7 @@ def temporary(program, draw):
 SCENARIOS = {
     "Variable": references("Variable"),
     **dict.fromkeys(["VariableV2", "Assign", "AssignAdd", "AssignSub"], references("VariableV2")),
+    "RefIdentity": relayed,
     "IsVariableInitialized": references("VariableV2"),
     **dict.fromkeys(["VarHandleOp", "ReadVariableOp", "VariableShape", "VarIsInitializedOp"], resources),
     **dict.fromkeys(["AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"], resources),
