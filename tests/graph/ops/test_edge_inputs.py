@@ -23,8 +23,11 @@ SORTED, UNSORTED, REPEATED = (sparse(at, [2, 2]) for at in ([[0, 0], [1, 1]], [[
 BOX, OTHER_BOX = [0, 0, 0.5, 0.5], [0.6, 0.6, 1, 1]
 LSTM = [f32(np.ones(shape)) for shape in ((1, 1), (1, 1), (1, 1), (2, 4), (1, 1), (1,), (1,), (4,))]
 HALFWAY = [b"1.00000005960464477539062500001", b"16777217.0000000001", b"-16777218.9999999999", b"16777217", b"0.1"]
+BROKEN_TEXT = ["aé\U0001f600".encode(), b"\xed\xa0\x80", b"a\xe6\x97", b"\xc0\xaf", b"\xf4\x90\x80\x80", b""]
 
 AGREED = [
+    ("RegexFullMatch", [[b"a" * 200], b"(a+)+b"], {}),  # a matcher that backtracks would never finish
+    *(("RegexReplace", [BROKEN_TEXT, pattern, b"-"], {}) for pattern in (b"", rb"\B", b"(a*)*", rb"\p{Latin}")),
     ("StringToNumber", [[*HALFWAY, b"3.4028235677973366e38", b"1e-999", b"1e999"]], {"out_type": f32}),
     ("DecodeRaw", [[bytes(range(64, 80))]], {"out_type": np.complex64, "little_endian": False}),
     ("StringFormat", [[f32([-np.nan, np.nan])]], {}),

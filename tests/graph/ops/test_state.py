@@ -1,4 +1,4 @@
-"""What containers promise the runtime and the other ops, and what regular expressions refuse."""
+"""What containers promise the runtime and the other ops."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,6 @@ import tensorflow as tf
 from regraft.graph import dtypes
 from regraft.graph.errors import KernelError
 from regraft.graph.ops import optionals, philox, state, tensor_lists, variables
-from regraft.graph.ops.re2_syntax import compile_re2
 
 
 def list_of(*items, dtype=dtypes.FLOAT64):
@@ -53,9 +52,3 @@ def test_variants_inside_variants_are_added_and_held():
 def test_a_long_uniform_draw_is_tensorflows_bit_for_bit():
     want = tf.raw_ops.StatelessRandomUniform(shape=[150_001], seed=[3, 4]).numpy()
     assert np.array_equal(philox.uniform(philox.Philox.scrambled(3, 4), len(want), dtypes.FLOAT32), want)
-
-
-@pytest.mark.parametrize("pattern", [r"\p{Greek}", r"\C", r"\B", "(a*)*", "(|a)+"])
-def test_a_pattern_that_would_match_differently_is_refused(pattern):
-    with pytest.raises(KernelError, match="cannot be used"):
-        compile_re2(pattern)
