@@ -15,12 +15,14 @@ from . import dtypes
 from .errors import GraphError
 from .node import DO_NOT_REMOVE, FRAME_OPS, MERGES, SWITCHES, Node, Value
 from .order import reachable
-from .waits import anchor, is_overwritten, is_transparent, is_volatile, needs_anchor
+from .waits import REFERENCE_VARIABLES, anchor, is_overwritten, is_transparent, is_volatile, needs_anchor
 
 Wait: TypeAlias = Node | Value
 LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
+PATTERN_DEPTH = 4  # how many levels of nodes a rule is taken to look at
 # Their outputs' deadness or frame does not follow from their inputs', so no value can stand in for them.
 _IRREPLACEABLE = FRAME_OPS | MERGES | {"ControlTrigger", "LoopCond"}
+_BLIND_TO_VALUES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
 
 
 @define
@@ -94,12 +96,28 @@ def _check(node: Node, values: Sequence[Value | None], pairs: list[tuple[Value, 
 
 def _reads_at_the_same_time(node: Node, replacement: _Replacement) -> bool:
     """A value that later writes show through must be read just as the old node read it."""
+    if node.graph.has(*REFERENCE_VARIABLES) and _joins_two_reads(node, replacement):
+        return False
     volatile = [read for read in replacement.reads if is_volatile(read)]
     if not volatile:
         return True
     computing = [built for built in replacement.built if built.inputs]
     aliases = not computing or computing[0].row.aliases is not None
     return len(computing) <= 1 and aliases == (node.row.aliases is not None) and set(volatile) <= set(node.inputs)
+
+
+def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:
+    """Whether the nodes that it stands for read one variable twice: an identity takes the two for one value."""
+    readers: dict[Value, Node] = {}
+    level = [node]
+    for _ in range(PATTERN_DEPTH):
+        level = [reader for reader in level if reader.op not in _BLIND_TO_VALUES]
+        for reader in level:
+            if any(readers.setdefault(value, reader) is not reader and is_volatile(value) for value in reader.inputs):
+                return True
+        bypassed = (value for reader in level for value in reader.inputs if value not in replacement.reads)
+        level = list(dict.fromkeys(value.node for value in bypassed if value.node.pure and not value.fed))
+    return False
 
 
 def _place(node: Node, replacement: _Replacement) -> list[Node]:

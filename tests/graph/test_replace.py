@@ -137,6 +137,21 @@ def test_a_copy_of_a_reference_variable_is_not_bypassed(source):
     assert_rewrites(first_operand, head + f"copy = Mul({source}, 1.0)\ny = Abs(copy)\nreturn y, read, ^init")
 
 
+@pytest.mark.parametrize("operand", ["v", "read"])
+def test_two_reads_of_a_reference_variable_are_not_taken_for_one_value(operand):
+    @rule("Sub")
+    def undo_sum(node, new):
+        match node.inputs:
+            case [Value("AddV2", [x, a]), b] if a is b:
+                return x
+
+    head = "x = Placeholder() : i32[2]\nv = VariableV2() : i32[2]\nread = Identity(v)\n"
+    tail = f"sum = AddV2(x, {operand})\nwrite = Assign(v, [5,7], ^sum)\ny = Sub(sum, {operand}, ^write)\nreturn y, read"
+    assert_rewrites(undo_sum, head + tail)
+    plain = head + "n = Neg(x)\nsum = AddV2(x, n)\ny = Sub(sum, n)\nreturn y, read"
+    assert_rewrites(undo_sum, plain, head + "y = Identity(x)\nreturn y, read", run=False)
+
+
 def test_one_output_cannot_stand_for_a_node_whose_others_are_used():
     @rule("TopKV2")
     def values_only(node, new):
