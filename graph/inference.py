@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from attrs import define, evolve, field
 
 from . import dims, dtypes
+from .costly import is_costly
 from .dims import Dim, Symbol
 from .errors import ShapeError
 from .node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHILES, Node, Value
@@ -272,14 +273,16 @@ def evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> 
     sizes = dims.static(item.size for item in (*inputs, *found))
     if sizes is None or max(sizes) > MAX_ELEMENTS or all(item.tensor for item in found):
         return found
+    if any(item.dtype is None or item.dtype.hasobject for item in found):  # few strings may be of any length
+        return found
     arrays = [array for item in inputs if (array := item.constant) is not None]
     try:
-        if is_unspecified(node, arrays):
+        if is_unspecified(node, arrays) or is_costly(node, arrays, found):
             return found
         outputs = node.row.compute(arrays, node.attrs)
     except Exception:  # then it fails at run time too, if it runs
         return found
-    return found if any(dtypes.is_handle(array.dtype) for array in outputs) else [*map(TensorType.of_array, outputs)]
+    return [*map(TensorType.of_array, outputs)]
 
 
 def _unknown(node: Node) -> list[TensorType]:

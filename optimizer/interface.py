@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve, field, frozen
 
@@ -11,7 +11,6 @@ from ..graph.errors import GraphError, listing
 from ..graph.formats import Form, collection_defs, losses
 from ..graph.formats.messages import copied
 from ..graph.formats.savers import free_ends
-from ..graph.graph import split_name
 from ..graph.node import DO_NOT_REMOVE
 
 
@@ -120,8 +119,8 @@ def settle(module: Module, interface: Interface, form: Form | None = None) -> No
         module.set("asset_feeds", {})
     module.journal.commit("interface")
     hold(module, interface)
-    if form is Form.META_GRAPH or (form is None and not module.packaging.is_saved_model):
-        _keep(module.graph, collection_defs.named_in(module, *collection_defs.VARIABLES, collection_defs.TABLES))
+    for_training = form is Form.META_GRAPH or (form is None and not module.packaging.is_saved_model)
+    collection_defs.hold(module, for_training=for_training)
     if form:
         losses.check_size(module)
 
@@ -138,21 +137,15 @@ def _hold_for_loaders(module: Module) -> None:
     graph = module.graph
     if saver := module.saver:
         _feed(graph.value(saver.filename))
-        _keep(graph, [saver.save_tensor, saver.restore_op])
+        endpoints.keep(graph, [saver.save_tensor, saver.restore_op])
     for name in module.asset_feeds:
         _feed(graph.value(name))
     if module.init_op:
         graph.preserve(graph[module.init_op])
     else:  # what tf.saved_model.load runs instead
-        _keep(graph, collection_defs.named_in(module, collection_defs.TABLES, collection_defs.LOCAL_VARIABLES))
+        endpoints.keep(graph, collection_defs.named_in(module, collection_defs.TABLES, collection_defs.LOCAL_VARIABLES))
     for key in sorted(module.signatures.keys() - endpoints.public_signatures(module).keys()):
-        _keep(graph, _names(module.signatures[key].outputs))
-
-
-def _keep(graph: Graph, names: Iterable[str]) -> None:
-    """A name with a port is a tensor's, and any other a node's."""
-    for node_name, port in map(split_name, names):
-        graph.preserve(graph[node_name], () if port is None else [port])
+        endpoints.keep(graph, _names(module.signatures[key].outputs))
 
 
 def narrow_signatures(module: Module, interface: Interface) -> list[str]:

@@ -105,6 +105,7 @@ class Job:
             manager.notes,
             manager.faults,
             {"optimize": time.perf_counter() - self._began},
+            manager.contexts,
             self.details,
         )
 

@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from ..graph import Error
 from ..graph.formats import Form
-from .arguments import Shapes, as_shapes
+from .arguments import Shapes
 from .config import Config
 from .spelling import ShapeSpec
 

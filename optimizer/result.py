@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from attrs import define, field, frozen
 
 from ..graph import Module
+from .hooks import Context, Pass
 from .interface import Interface
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class Result:
     notes: list[str]  # what the user should know
     warnings: list[str]  # plugins and passes that failed
     seconds: dict[str, float]
+    contexts: Mapping[Pass, Context]  # for `explain` to ask the passes that ran
     details: dict[str, Any] = field(factory=dict[str, Any])  # more of the report: bytes, peak memory, verification
     original: Module | None = None  # for `html` and `explain`; the command keeps it only if they need it
 

@@ -18,15 +18,10 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None],
     sources = [path for path in inputs if path]
     taken: set[Path] = set()
     for path in filter(None, (model, *outputs)):
-        atomic.refuse_overwrite(path, sources)
-        target = path.resolve()
-        if target in taken:
+        atomic.check_writable(path, sources, folder=path is model)
+        if atomic.real(path) in taken:
             raise Error(f"{path} is named for two outputs. Give each its own.")
-        if not target.parent.is_dir():
-            raise Error(f"Cannot write {path}: its folder does not exist.")
-        if path is not model and target.is_dir():
-            raise Error(f"Cannot write {path}: it is a folder.")
-        taken.add(target)
+        taken.add(atomic.real(path))
 
 
 def write_json(path: Path, document: object, indent: int | None = None) -> None:
