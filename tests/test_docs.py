@@ -102,12 +102,17 @@ def keys(document, prefix=""):
     return {prefix} | {path for key, item in items for path in keys(item, f"{prefix}.{'*' if named else key}")}
 
 
+def version(document):
+    return (document[0] if isinstance(document, list) else document)["format_version"]
+
+
 REPORTS = {
     "optimize": "optimize fixtures/demo/shapes.pb -o small.pb --verify --for opencv --report report.json",
     "memory": "memory fixtures/demo/shapes.pb --feed image=1,32,32,1 --budget 1MiB --json",
     "stats": "run fixtures/demo/shapes.pb --inputs fixtures/demo/inputs.npz --stats report.json",
     "diff": "diff fixtures/demo/shapes.pb model.pb --json",
     "inspect": "inspect saved_model --json",
+    "passes": "passes --json",
 }
 
 
@@ -118,5 +123,5 @@ def test_a_report_still_has_every_key_of_each_released_version(kept, files, tmp_
     outcome = command(*line.split())
     now = json.loads(outcome.out if "--json" in line else (tmp_path / "work" / "report.json").read_text())
     then = json.loads(kept.read_text())
-    assert then["format_version"] <= now["format_version"]
+    assert version(then) <= version(now)
     assert keys(then) - keys(now) == set()

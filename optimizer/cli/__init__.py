@@ -23,7 +23,7 @@ COMMANDS = {
     "inspect": "Show a model's inputs, outputs, variables and ops.",
     "passes": "List the passes, in the order in which they run.",
 }
-DIFFERENT, FAILED, INTERRUPTED = 1, 2, 130
+DIFFERENT, FAILED, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 DEBUG = "REGRAFT_DEBUG"  # set to anything: show the traceback of an error
 
 
@@ -54,6 +54,8 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         click.echo("Interrupted.", err=True)
         return INTERRUPTED
+    except SystemExit:  # click's answer to a closed pipe, with a status that would mean DIFFERENT
+        return CLOSED_PIPE
     except Exception as error:
         if os.environ.get(DEBUG):
             raise
@@ -70,8 +72,8 @@ def main() -> NoReturn:
     try:
         sys.stdout.flush()
         sys.stderr.flush()
-    except OSError:
-        status = FAILED
+    except OSError as error:
+        status = CLOSED_PIPE if isinstance(error, BrokenPipeError) else FAILED
     os._exit(status)
 
 

@@ -6,6 +6,8 @@ from ..plugins import installed
 from ..schedule import running_order
 from ..views import terminal
 
+FORMAT_VERSION = 1
+
 
 @click.command("passes")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
@@ -18,6 +20,7 @@ def command(as_json: bool) -> None:
         terminal.warn(fault)
     rows = [
         {
+            "format_version": FORMAT_VERSION,
             "name": p.name,
             "default": p.default,
             "final": p.final,
