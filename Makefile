@@ -28,9 +28,10 @@ bench: .venv/tools
 	$(BIN)/pytest -q -s tests/benchmarks/test_*.py
 	$(BIN)/python tests/benchmarks/large_saved_model.py
 
+# TensorFlow asks for another h5py on each Python, so no one pin of it would do.
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group test --group lint \
-		--no-header --no-annotate pyproject.toml -o requirements.lock
+		--no-header --no-annotate --no-emit-package h5py pyproject.toml -o requirements.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
