@@ -37,7 +37,7 @@ def refuse_overwrite(path: Path, inputs: Iterable[Path]) -> None:
 
 def check_writable(path: Path, inputs: Iterable[Path], *, folder: bool = False) -> None:
     """Raise now what writing a file, or a folder, would raise after all the work."""
-    try:
+    with _explained(path):
         refuse_overwrite(path, inputs)
         target = real(path)
         if target.is_symlink():
@@ -48,8 +48,6 @@ def check_writable(path: Path, inputs: Iterable[Path], *, folder: bool = False) 
             raise Error(f"Cannot write {path}: it is a folder.")
         if not _is_special(path) and not os.access(target.parent, os.W_OK):
             raise Error(f"Cannot write {path}: the folder {target.parent} is read-only. Choose another output.")
-    except OSError as error:
-        raise _failure(path, error) from None
 
 
 def _is_special(path: Path) -> bool:
@@ -71,12 +69,11 @@ def new_file(path: Path) -> Generator[BinaryIO]:
     special = _is_special(path)
     scratch = path if special else _sibling(target)
     try:
-        with scratch.open("wb" if special else "xb") as file:
-            yield file
-        if not special:
-            scratch.replace(target)
-    except OSError as error:
-        raise _failure(path, error) from None
+        with _explained(path):
+            with scratch.open("wb" if special else "xb") as file:
+                yield file
+            if not special:
+                scratch.replace(target)
     finally:
         if not special and scratch.exists():
             scratch.unlink()
@@ -92,13 +89,12 @@ def write_folder(path: Path, files: Mapping[str, Chunks], subfolders: Iterable[P
     target = real(path)
     scratch = _sibling(target)
     try:
-        _fill(scratch, files, subfolders)
-        if not target.exists():
-            scratch.rename(target)
-        elif not _exchange(scratch, target):
-            _exchange_in_steps(scratch, target)
-    except OSError as error:
-        raise _failure(path, error) from None
+        with _explained(path):
+            _fill(scratch, files, subfolders)
+            if not target.exists():
+                scratch.rename(target)
+            elif not _exchange(scratch, target):
+                _exchange_in_steps(scratch, target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -108,19 +104,18 @@ def write_together(folder: Path, files: Mapping[str, Chunks]) -> None:
     names = list(files)
     last = folder / names[-1]
     scratch = _sibling(last)
-    try:
-        scratch.mkdir()
-        _fill(scratch / "new", files, ())
-        replaces = any((folder / name).exists() for name in names)
-        if len(names) > 1 and replaces and not _switch_by_link(folder, scratch, names):
-            last.unlink(missing_ok=True)  # better no output for an instant than old files with new ones
-        for name in names:
-            (scratch / "new" / name).replace(folder / name)
-    except OSError as error:
-        raise _failure(last, error) from None
-    finally:
-        _settle_links(folder, scratch, names)
-        shutil.rmtree(scratch, ignore_errors=True)
+    with _explained(last):
+        try:
+            scratch.mkdir()
+            _fill(scratch / "new", files, ())
+            replaces = any((folder / name).exists() for name in names)
+            if len(names) > 1 and replaces and not _switch_by_link(folder, scratch, names):
+                last.unlink(missing_ok=True)  # better no output for an instant than old files with new ones
+            for name in names:
+                (scratch / "new" / name).replace(folder / name)
+        finally:
+            _settle_links(folder, scratch, names)  # if this fails, the output needs the scratch folder
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _switch_by_link(folder: Path, scratch: Path, names: Sequence[str]) -> bool:
@@ -189,5 +184,9 @@ def _exchange_in_steps(scratch: Path, target: Path) -> None:
             aside.rename(scratch if target.exists() else target)
 
 
-def _failure(path: Path, error: OSError) -> Error:
-    return Error(f"Cannot write {path}: {_CAUSES.get(error.errno or 0, error.strerror)}.")
+@contextmanager
+def _explained(path: Path) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(f"Cannot write {path}: {_CAUSES.get(error.errno or 0, error.strerror)}.") from None

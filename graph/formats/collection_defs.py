@@ -71,7 +71,10 @@ def hold(module: Module, *, for_training: bool) -> None:
     graph, packaging = module.graph, module.packaging
     if for_training:
         keep(graph, named_in(module, *VARIABLES, TABLES))
-        _keep_needed_entries(module)
+        keep_queue_runners(module)
+        listed = [name for collection in packaging.collections.values() for name in collection.node_list.value]
+        needed = _needed_names(graph) if listed else ()
+        keep(graph, [name for name in listed if split_name(name)[0] in needed and exists(graph, name)])
     shortened: dict[str, schema.Message] = {}
     for key, collection in packaging.collections.items():
         names = [name for name in collection.node_list.value if _keeps_its_meaning(graph, name)]
@@ -83,6 +86,21 @@ def hold(module: Module, *, for_training: bool) -> None:
             "packaging", evolve(packaging, collections=collections, shortened=(*packaging.shortened, *shortened))
         )
         module.journal.commit("interface")
+
+
+def keep_queue_runners(module: Module) -> None:
+    """No edge leads from a queue's readers to the runner that fills it, and without that they wait for ever."""
+    graph, collection = module.graph, module.packaging.collections.get(_QUEUE_RUNNERS)
+    entries = () if collection is None else collection.bytes_list.value
+    waiting = [entry for entry in entries if _is_whole(graph, entry, _QUEUE_RUNNERS)]
+    while waiting:
+        needed = _needed_names(graph)
+        runners = [entry for entry in waiting if _queue_name(entry) in needed]
+        if not runners:
+            return
+        for entry in runners:
+            keep(graph, _names(entry, _QUEUE_RUNNERS))
+            waiting.remove(entry)
 
 
 def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema.Message], list[str]]:
@@ -116,21 +134,8 @@ def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema
     return kept, sorted(shortened)
 
 
-def _keep_needed_entries(module: Module) -> None:
-    """No edge leads from a queue's readers to the runner that fills it, and without that they wait for ever."""
-    graph, collections = module.graph, module.packaging.collections
-    listed = [name for collection in collections.values() for name in collection.node_list.value if exists(graph, name)]
-    entries = collections[_QUEUE_RUNNERS].bytes_list.value if _QUEUE_RUNNERS in collections else ()
-    waiting = [entry for entry in entries if _is_whole(graph, entry, _QUEUE_RUNNERS)]
-    while listed or waiting:
-        needed = {node.name for node in reachable(graph[name] for name in graph.preserved)}
-        runners = [entry for entry in waiting if _queue_name(entry) in needed]
-        if not runners:
-            keep(graph, [name for name in listed if split_name(name)[0] in needed])
-            return
-        for entry in runners:
-            keep(graph, _names(entry, _QUEUE_RUNNERS))
-            waiting.remove(entry)
+def _needed_names(graph: Graph) -> set[str]:
+    return {node.name for node in reachable(graph[name] for name in graph.preserved)}
 
 
 def _queue_name(runner: bytes) -> str:

@@ -10,6 +10,7 @@ from ..extent import Extent, OpenFile
 from .atomic import real
 
 _SMALL_BYTES = 64 * 1024  # read at once, so that a thousand small assets do not hold a thousand files open
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class Folder:
@@ -36,10 +37,15 @@ class Folder:
     def read(self, name: str) -> Extent:
         found = self.confined(name)
         if not found.is_file():
-            raise Error(f"{self.path / name} is {'not a file' if found.exists() else 'missing'}. Copy the whole model.")
+            fault = "not a file" if found.exists() else "missing"
+            raise Error(f"{self.path / name} is {fault}. Copy the whole model.")
         self.opened.append(found)
         data = OpenFile(found).whole()
-        return Extent.of(bytes(data)) if len(data) <= _SMALL_BYTES else data
+        if len(data) > _SMALL_BYTES:
+            return data
+        if (small := bytes(data)).startswith(_LFS_POINTER):
+            raise Error(f"{self.path / name} is a Git LFS pointer. Run `git lfs pull` to fetch the file itself.")
+        return Extent.of(small)
 
     def read_tree(self, name: str) -> dict[str, Extent]:
         """Every file under a subfolder, if there is one, by its path in the model."""

@@ -18,7 +18,6 @@ FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
 SERVE = "serve"
 _OTHER_PARTS = ("variables", "assets", "assets.extra", "debug", "fingerprint.pb", "keras_metadata.pb", ".ds_store")
-_LFS_POINTER = b"version https://git-lfs"
 VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
 
 
@@ -66,9 +65,6 @@ def read_assets(module: Module, folder: Folder) -> None:
     for path in module.asset_feeds.values():
         if path not in module.assets and not folder.confined(path).is_dir():
             raise Error(f"The asset {path!r} is missing from {folder.path}. Copy the whole model.")
-    for path, data in module.assets.items():
-        if bytes(data.part(0, len(_LFS_POINTER))) == _LFS_POINTER:
-            raise Error(f"The asset {path!r} in {folder.path} is a Git LFS pointer. Run `git lfs pull` to fetch it.")
 
 
 def write_saved_model(meta_graph: list[wire.Piece], module: Module) -> list[wire.Piece]:

@@ -20,12 +20,12 @@ from .messages import parsed, serialized
 OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNS = ("Assign", "AssignVariableOp")
-_OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
 
 
 def restored_keys(module: Module) -> list[str]:
     """Those that the model cannot do without."""
-    return [key for key, _, _ in _restored(module) if key != _OBJECT_GRAPH_KEY]
+    return [key for key, _, _ in _restored(module) if key != OBJECT_GRAPH_KEY]
 
 
 def restoring(module: Module) -> list[Node]:

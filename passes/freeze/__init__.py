@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from ...graph import Graph, Module, Node, wire
 from ...graph.errors import listing
+from ...graph.formats.collection_defs import keep_queue_runners
 from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.order import reachable
 from ...graph.tensor import Tensor
@@ -40,6 +41,7 @@ def _freeze(graph: Graph, context: Context) -> list[Flow]:
     """Returns the flows of the variables that stay."""
     module, journal = graph.module, graph.journal
     if module.checkpoint:
+        keep_queue_runners(module)
         pruning(graph, context)  # an initializer that never runs is no write, and cannot outlive its variable
     start, library, savers = journal.position, Library(module), saver_names(module)
     kept = reachable(graph[name] for name in graph.preserved if name not in savers)
