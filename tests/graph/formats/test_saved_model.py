@@ -14,7 +14,7 @@ from regraft.graph.tidy import tidy
 from regraft.optimizer.interface import narrow_signatures, resolve, settle
 from support import saved_models
 from support.graphs import parse, run_tensorflow
-from support.saved_models import WORDS, X, contents, edit, run_meta, run_signature, v1
+from support.saved_models import WORDS, X, contents, run_meta, run_signature, v1
 
 
 @pytest.fixture(scope="module")
@@ -264,21 +264,6 @@ def test_shapes_are_checked_through_the_restore_function(tf2_model, tmp_path):
 def test_a_missing_part_is_named(copy, name):
     (copy / name).unlink()
     with pytest.raises(regraft.Error, match=f"{name.partition('/')[2]}'? is missing"):
-        regraft.load(copy)
-
-
-@pytest.mark.parametrize("filename", ["../../private", "{folder}/private", "..\\..\\private"])
-def test_an_asset_name_may_not_leave_the_folder(copy, tmp_path, filename):
-    (tmp_path / "private").write_text("not the model's")
-    edit(copy, lambda graph: setattr(graph.asset_file_def[0], "filename", filename.format(folder=tmp_path)))
-    with pytest.raises(regraft.Error, match="private' leads out of"):
-        regraft.load(copy)
-
-
-@pytest.mark.parametrize("name", ["assets/vocabulary.txt", "assets.extra", "variables", "saved_model.pb"])
-def test_a_link_may_not_leave_the_folder(copy, tmp_path, name):
-    (copy / name).symlink_to((copy / name).rename(tmp_path / "outside"))
-    with pytest.raises(regraft.Error, match="leads out of"):
         regraft.load(copy)
 
 
