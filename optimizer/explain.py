@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from attrs import field, frozen
 
@@ -10,11 +10,9 @@ from ..graph import Error, Graph, Module, Node, endpoints
 from ..graph.errors import GraphError, listing, suggestion
 from ..graph.graph import split_name
 from .arguments import expect
-from .config import Config, as_config
 from .history import History, Place, Step
 from .interface import hold, release
-from .manager import PassManager
-from .plugins import first_line, installed
+from .plugins import first_line
 from .reasons import Reasons
 from .result import Result
 from .views.diff_text import node_line
@@ -60,19 +58,13 @@ class Explanation:
             yield "Nothing stands in its place."
 
 
-def explain(result: Result, node: str, *, config: Config | None = None, plugins: Iterable[object] = ()) -> Explanation:
-    """The story of a node of the original model or of the optimized one; `NODE@FUNCTION` is one in a function.
-
-    Give the `config` and `plugins` that `optimize` had, so that the same passes are asked why a node stays.
-    """
+def explain(result: Result, node: str) -> Explanation:
+    """The story of a node of the original model or of the optimized one; `NODE@FUNCTION` is one in a function."""
     expect(result, Result, "regraft.optimize returns one.")
-    return explain_with(PassManager(result.module, as_config(config), installed().extended(plugins)), result, node)
-
-
-def explain_with(manager: PassManager, result: Result, name: str) -> Explanation:
+    expect(node, str, "A node is given by name.")
     module, history = result.module, History(result.module)
     modules = [module] if result.original is None else [result.original, module]
-    place = _locate(name, modules, history)
+    place = _locate(node, modules, history)
     before, after = result.original and _find(result.original, place), _find(module, place)
     heir = None if after else history.heir(place)
     successor = heir and _find(module, heir.place)
@@ -82,7 +74,7 @@ def explain_with(manager: PassManager, result: Result, name: str) -> Explanation
         steps=history.steps(place),
         replacement=successor if heir and heir.direct else None,
         outcome=successor if heir and not heir.direct else None,
-        reasons=_why_it_stays(after, result, manager) if after else [],
+        reasons=_why_it_stays(after, result) if after else [],
     )
 
 
@@ -115,11 +107,11 @@ def _locate(name: str, modules: list[Module], history: History) -> Place:
     return Place(homes[0], places[1].name)
 
 
-def _why_it_stays(node: Node, result: Result, manager: PassManager) -> list[str]:
+def _why_it_stays(node: Node, result: Result) -> list[str]:
     reasons = Reasons(result.module, result.interface).of(node)
     hold(result.module, result.interface)
     try:
-        for item, context in manager.contexts.items():
+        for item, context in result.contexts.items():
             try:
                 obstacle = item.obstacle and item.obstacle(node, context)
             except Exception as error:  # a plugin's fault must not cost the rest of the answer

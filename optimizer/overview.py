@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..graph import Module, Value, attributes, dtypes, endpoints, schema
-from ..graph.diff.remarks import OBJECT_GRAPH_KEY
 from ..graph.formats.messages import parsed
-from ..graph.formats.savers import VARIABLE_OPS, free_ends
+from ..graph.formats.savers import OBJECT_GRAPH_KEY, VARIABLE_OPS, free_ends
 from ..graph.node import PLACEHOLDERS
 from .result import Census
 

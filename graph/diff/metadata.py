@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from .. import schema, wire
 from ..formats import collection_defs
 from ..formats.messages import parsed
-from ..formats.meta_graph import ASSET_COLLECTION
-from ..graph import split_name
+from ..formats.meta_graph import ASSET_COLLECTION, INIT_COLLECTIONS
 from ..module import Module
 from .changes import Remark
 
@@ -59,9 +58,4 @@ def _of_loading(module: Module) -> dict[str, object]:
 def _collections(module: Module) -> dict[str, schema.Message]:
     """As they would be written, less those that only spell the init op and the assets."""
     kept, _ = collection_defs.surviving(module)
-    kept.pop(ASSET_COLLECTION, None)
-    return {
-        key: entries
-        for key, entries in kept.items()
-        if [split_name(name)[0] for name in entries.node_list.value] != [module.init_op]
-    }
+    return {key: entries for key, entries in kept.items() if key not in (ASSET_COLLECTION, *INIT_COLLECTIONS)}

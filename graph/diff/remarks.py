@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from .. import attributes, dims, dtypes, endpoints, schema
 from ..errors import listing
 from ..extent import Extent
+from ..formats.savers import OBJECT_GRAPH_KEY
 from ..function import Function
 from ..module import Module
 from ..tensor import EncodedTensor
@@ -14,8 +15,6 @@ from . import weights
 from .attributes import changed_attrs
 from .changes import Kind, Remark
 from .metadata import same_form
-
-OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # a checkpoint's account of Python objects; no graph reads it
 
 
 def on_functions(before: Module, after: Module, renamed: Mapping[str, str]) -> Iterator[Remark]:

@@ -3,7 +3,7 @@
 import click
 
 from ..errors import VerificationError
-from ..explain import explain_with
+from ..explain import explain
 from ..pipeline import Job
 from ..plugins import installed
 from ..request import Request
@@ -23,15 +23,14 @@ def command(model: ModelSource, node: str, request: Request) -> int | None:
     NODE is a node's name before or after optimizing, a signature's key, or NODE@FUNCTION.
     """
     original = model.load()
-    job = Job(original.copy(), request, installed())
     try:
-        result = job.run()
+        result = Job(original.copy(), request, installed()).run()
     except VerificationError as error:
         terminal.complain(str(error))
         return DIFFERENT
     result.original = original
     for warning in result.warnings:
         terminal.warn(warning)
-    for line in str(explain_with(job.manager, result, node)).splitlines():
+    for line in str(explain(result, node)).splitlines():
         terminal.say(line, **({} if line.startswith(" ") else {"bold": True}))
     return None

@@ -7,9 +7,9 @@ from regraft.testing import parse
 X = "x = Placeholder() : f32[2,3]\n"
 
 
-def explained(text, node, config=None, plugins=(), **options):
-    result = regraft.optimize(parse(X + text), "y", config=config, plugins=plugins, **options)
-    return explain(result, node, config=config, plugins=plugins)
+def explained(text, node, **options):
+    result = regraft.optimize(parse(X + text), "y", **options)
+    return explain(result, node)
 
 
 def only(*rules):
