@@ -29,29 +29,26 @@ def specimens():
     executor = regraft.Executor(model)
     outputs = executor.run(["y"], {"x": np.ones(2)}, watches="y", measure=True)
     [costs], [usage] = executor.cost_models.values(), outputs.measurement.devices.values()
-    estimate = regraft.estimate_memory(model, shapes={"x": (2,)}, budget="1MiB")
-    [device] = estimate.devices.values()
-    difference = regraft.diff(model, result.module)
+    difference, explanation = regraft.diff(model, result.module), regraft.explain(result, "k")
     return {
         "Builder": regraft.Builder(model.graph["y"]),
         "Context": contexts[0],
         "Diff": difference,
         "Executor": executor,
-        "Explanation": regraft.explain(result, "k"),
+        "Explanation": explanation,
         "Graph": model.graph,
-        "MemoryEstimate": estimate,
+        "MemoryEstimate": regraft.estimate_memory(model, shapes={"x": (2,)}),
         "Module": model,
         "Node": model.graph["y"],
         "Result": result,
         "Value": model.graph.value("y"),
         "VerificationError": regraft.VerificationError("", result.module.journal.rewrites[0]),
-        "budget": estimate.budget,
         "change": difference.changed[0],
         "cost": costs["y"],
-        "device": device,
         "output_cost": costs["y"].outputs[0],
         "outputs": outputs,
         "rewrite": result.module.journal.rewrites[0],
+        "step": explanation.steps[0],
         "usage": usage,
         "watched": outputs.watched[0],
     }
