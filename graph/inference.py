@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from attrs import define, evolve, field
 
 from . import dims, dtypes
+from .assignments import VARIABLES, assigned
 from .costly import is_costly
 from .dims import Dim, Symbol
 from .errors import ShapeError
@@ -96,7 +97,7 @@ class Types:
     def _untyped_needs(self, node: Node) -> list[Node]:
         if self.given and node.outputs and all(value in self.given for value in node.outputs):
             return []
-        return [value.node for value in (*node.inputs, *_assigned(node)) if value.node not in self._types]
+        return [value.node for value in (*node.inputs, *assigned(node)) if value.node not in self._types]
 
     def _infer_batch(self, root: Node) -> None:
         """Assume that loops and assignments keep shapes, then widen each assumption that fails, until none does."""
@@ -127,7 +128,7 @@ class Types:
         if node.op in MERGES:
             widened = either([assumed, *(self.of(value) for value in node.inputs if _is_back_edge(value))])
         elif assumed.content is not None and dims.static(assumed.content.shape) is not None:
-            widened = evolve(assumed, content=either([assumed.content, *map(self.of, _assigned(node))]))
+            widened = evolve(assumed, content=either([assumed.content, *map(self.of, assigned(node))]))
         else:
             widened = evolve(assumed, content=assumed.content and TensorType(assumed.content.dtype))
         # A Symbol of this node's own stands for whatever comes round, so it is no assumption.
@@ -180,14 +181,14 @@ class Types:
 
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
+        resizable = node.op in VARIABLES and node.graph.module.may_resize(node)
         if node.op == "VarHandleOp":
-            return self._widened.get(node, declared)
+            unsized = evolve(declared, content=declared.content and TensorType(declared.content.dtype))
+            return unsized if resizable else self._widened.get(node, declared)
         legacy = node.op == "Variable" or (
             node.op == "Placeholder" and node.graph.module.producer <= LAST_LEGACY_PLACEHOLDER
         )
-        if (legacy and declared.shape == ()) or (node.op in ("Variable", "VariableV2") and _is_reshaped(node)):
-            return TensorType(declared.dtype)
-        return declared
+        return TensorType(declared.dtype) if resizable or (legacy and declared.shape == ()) else declared
 
     def _outside(self, inside: TensorType, exit_node: Node) -> TensorType:
         """A Symbol inside a loop is one iteration's size. Only those of values that enter mean the same outside."""
@@ -299,21 +300,3 @@ def _is_back_edge(value: Value) -> bool:
 
 def _forward_inputs(node: Node) -> Sequence[Value]:
     return [value for value in node.inputs if not _is_back_edge(value)] if node.op in MERGES else node.inputs
-
-
-def _assigned(node: Node) -> Sequence[Value]:
-    """What is written to a resource variable with no check of its shape, other than from a checkpoint."""
-    if node.op != "VarHandleOp":
-        return ()
-    writes = (reader for reader in node.outputs[0].readers if reader.op == "AssignVariableOp")
-    values = (write.inputs[1] for write in writes if not write.attrs["validate_shape"])
-    return [value for value in values if not any(v.op == "RestoreV2" for v in (value, *value.inputs[:1]))]
-
-
-def _is_reshaped(variable: Node) -> bool:
-    def passes_reference(node: Node) -> list[Node]:
-        return [reader for value in node.outputs if value.is_reference for reader in value.readers]
-
-    return any(
-        node.op == "Assign" and not node.attrs["validate_shape"] for node in reachable([variable], passes_reference)
-    )

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve, field, frozen
 
 from . import edits, schema, wire
+from .assignments import VariableKey, resizable, variable_key
 from .attributes import Attrs
 from .errors import GraphError
 from .extent import Extent
@@ -88,6 +89,7 @@ class Module:
         self.targets: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
         self._effects: dict[Function, Effects] = {}
+        self._resizable: set[VariableKey] | None = None
 
     @property
     def startup(self) -> tuple[StartupStep, ...]:
@@ -154,14 +156,26 @@ class Module:
             effects |= self._effects[function] if function else Effects.UNKNOWN
         return effects
 
+    def may_resize(self, variable: Node) -> bool:
+        """Whether an assignment that inference does not follow may change its shape."""
+        if self._resizable is None:
+            self._resizable = resizable(self.graphs())
+        return variable_key(variable) in self._resizable
+
     def forget_effects(self) -> None:
         """They are remembered until this is called; a rewrite can only take effects away."""
         self._effects.clear()
+        self._resizable = None
+
+    def differentiated(self) -> set[str]:
+        """The functions whose gradients are taken at run time. A rewrite keeps values, and need not keep gradients."""
+        names = [name for graph in self.graphs() for node in graph.find("SymbolicGradient") for name in node.callees()]
+        return {function.name for function in self.called(names)}
 
     def copy(self, registry: Registry | None = None) -> Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
-        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects"}
+        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_resizable"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
         twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
         for name, function in self.functions.items():

@@ -126,7 +126,7 @@ class PassManager:
         module.forget_effects()
         _run_on(module.graph, item, context)
         graphs = module.graphs()
-        spared = set[str]() if item.final else _differentiated(graphs)
+        spared = set[str]() if item.final else module.differentiated()
         for graph in graphs[1:]:
             if graph.name not in spared:
                 _run_on(graph, item, context)
@@ -180,9 +180,3 @@ def _run_on(graph: Graph, item: Pass, context: Context) -> None:
         journal.rollback(start)
     graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
     journal.commit()
-
-
-def _differentiated(graphs: list[Graph]) -> set[str]:
-    """The functions whose gradients are taken at run time. A rewrite keeps values, and need not keep gradients."""
-    names = [name for graph in graphs for node in graph.find("SymbolicGradient") for name in node.callees()]
-    return {function.name for function in graphs[0].module.called(names)}

@@ -100,6 +100,34 @@ def test_a_variable_keeps_its_shape_only_if_assignments_do(validate, expected):
     assert dims.static(shape(head + resource + "y = ReadVariableOp(v, dtype=f32)")) == expected
 
 
+PUT = "def put(other: resource, h: resource, a: f32) {\nw = AssignVariableOp(h, a)\nreturn a, ^w\n}\n"
+SWAP = (
+    "def swap(h: resource, other: resource, a: f32) {\nc = StatefulPartitionedCall(other, h, a, f=@put)\nreturn c\n}\n"
+)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "k = Identity(v)\nw = AssignVariableOp(k, x)",
+        "k = Switch(v, true)\nw = AssignVariableOp(k:1, x)",
+        'k = VarHandleOp(shared_name="v") : f32[2]\nw = AssignVariableOp(k, x)',
+        "w = StatefulPartitionedCall(u, v, x, f=@put)",
+        "w = StatefulPartitionedCall(v, u, x, f=@swap)",
+        "w = If(true, u, v, x, then_branch=@put, else_branch=@put)",
+    ],
+)
+def test_a_variable_that_may_be_resized_out_of_sight_has_no_shape_and_others_keep_theirs(write):
+    head = 'x = Placeholder() : f32[?]\nv = VarHandleOp(shared_name="v") : f32[2]\nu = VarHandleOp() : f32[5]\n'
+    text = PUT + SWAP + head + write + "\ny = ReadVariableOp(v, ^w, dtype=f32)\nz = ReadVariableOp(u, dtype=f32)"
+    assert (shape(text), shape(text, "z")) == (None, (5,))
+
+
+def test_a_reference_variable_may_be_resized_through_its_twin():
+    twins = "".join(f'{name} = VariableV2(shared_name="v") : f32[2]\n' for name in "vk")
+    assert shape(twins + "w = Assign(k, [1.0,2.0,3.0], validate_shape=false)\ny = Neg(v)") is None
+
+
 def test_an_update_from_its_own_value_keeps_a_variables_shape():
     update = "v = VarHandleOp() : f32[2]\ny = ReadVariableOp(v, dtype=f32)\nz = Neg(y)\nw = AssignVariableOp(v, z)"
     assert shape(update) == (2,)
