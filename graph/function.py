@@ -10,7 +10,7 @@ from attrs import define, field
 
 from . import edits, schema, wire
 from .attributes import Attrs
-from .node import Node
+from .node import DO_NOT_REMOVE, Node
 from .op import Effects, Op
 from .order import reachable
 from .signature import Signature
@@ -91,7 +91,8 @@ class Function:
                 output += "_"
             results[output] = name
         self.module.set("control_results", results, self)
-        released = [name for name in known if name not in names and body[name].op not in BOUNDARY_OPS]
+        dropped = (body[name] for name in known if name not in names)
+        released = [node.name for node in dropped if node.op not in BOUNDARY_OPS and DO_NOT_REMOVE not in node.attrs]
         change_preserved(body, released, names)
 
     def current_op_def(self) -> schema.Message:

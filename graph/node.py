@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from attrs import define
 
@@ -39,6 +39,7 @@ PLACEMENT_ATTRS = frozenset(
     {"_class", "_XlaCompile", "_XlaScope", "_tpu_replicate", "_replication_info", "_xla_outside_compilation"}
 )
 DO_NOT_REMOVE = "_grappler_do_not_remove"
+COLOCATION = "loc:@"  # an entry of `_class` is this and a node's name
 
 
 class Use(NamedTuple):
@@ -105,6 +106,13 @@ class Node:
             return []
         direct = [self.op] if self.op in self.graph.module.functions else []
         return direct + [ref.name for ref in self.attrs.functions()]
+
+    def colocated(self) -> list[Node]:
+        """The nodes of its graph whose device its `_class` tells it to share."""
+        entries = self.attrs["_class"] if "_class" in self.attrs.stored else None
+        listed = cast("list[object]", entries) if isinstance(entries, list) else []
+        names = [str(entry).removeprefix(COLOCATION) for entry in listed]
+        return [self.graph.nodes[name] for name in names if name in self.graph.nodes]
 
     def __repr__(self) -> str:
         return f"{self.op} {self.name!r}"

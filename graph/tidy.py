@@ -6,10 +6,8 @@ from operator import attrgetter
 
 from .graph import Graph
 from .module import Module
-from .node import Node
+from .node import COLOCATION, Node
 from .verify import verify_nodes, verify_structure
-
-_COLOCATION = "loc:@"
 
 
 def tidy(module: Module) -> None:
@@ -34,7 +32,7 @@ def _repair_colocation(graph: Graph, node: Node) -> None:
     kept = [
         entry
         for entry in node.attrs["_class"]
-        if not str(entry).startswith(_COLOCATION) or entry[len(_COLOCATION) :] in graph
+        if not str(entry).startswith(COLOCATION) or entry[len(COLOCATION) :] in graph
     ]
     if kept != entries:
         attrs = node.attrs.updated(node.row.attrs({"_class": kept}).stored) if kept else node.attrs.without("_class")

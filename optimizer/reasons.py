@@ -59,11 +59,11 @@ class Reasons:
 
     def _preservation(self, node: Node) -> Iterator[str]:
         yield from (f"It is preserved as {role}." for role in self._roles.get(node, ()))
-        if node.graph.name and node.preserved:
+        if DO_NOT_REMOVE in node.attrs.stored:
+            yield f"It is preserved by its attribute {DO_NOT_REMOVE}."
+        elif node.graph.name and node.preserved:
             role = {"_Arg": "an argument", "_Retval": "a result"}.get(node.op, "a control output")
             yield f"It is preserved as {role} of its function."
-        if DO_NOT_REMOVE in node.attrs.stored and not node.graph.name:
-            yield f"It is preserved by its attribute {DO_NOT_REMOVE}."
         if self._keep_all and not node.graph.name:
             yield "It is preserved by --keep-all."
 

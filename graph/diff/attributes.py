@@ -13,7 +13,7 @@ from ..attributes import Attrs, FunctionRef, Stored
 from ..dtypes import Array
 from . import weights
 
-COLOCATION = "_class"  # names other nodes, so only a whole matching can tell whether it changed
+PEERS = "_class"  # names other nodes, so only a whole matching can tell whether it changed
 
 
 class AttrChanges(NamedTuple):
@@ -24,7 +24,7 @@ class AttrChanges(NamedTuple):
 def changed_attrs(old: Attrs, new: Attrs, renamed_functions: Mapping[str, str]) -> AttrChanges:
     names: list[str] = []
     differences: list[float] = []
-    for name in sorted((old.stored.keys() | new.stored.keys()) - {COLOCATION}):
+    for name in sorted((old.stored.keys() | new.stored.keys()) - {PEERS}):
         was, now = _stored(old, name), _stored(new, name)
         if was is None or now is None:
             names.append(name)
@@ -42,7 +42,7 @@ def fingerprint(attrs: Attrs) -> Hashable:
     return frozenset(
         (name, _anonymous(stored) if isinstance(stored, bytes) else weights.sample(stored))
         for name, stored in {**attrs.defaults, **attrs.stored}.items()
-        if name != COLOCATION
+        if name != PEERS
     )
 
 

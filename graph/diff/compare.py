@@ -10,14 +10,12 @@ from ..formats.savers import OLD_RESTORES, with_current_restores
 from ..function import Function
 from ..graph import Graph
 from ..module import Module
-from ..node import Node
+from ..node import COLOCATION, Node
 from . import remarks
-from .attributes import COLOCATION, AttrChanges, changed_attrs
+from .attributes import PEERS, AttrChanges, changed_attrs
 from .changes import Change, Comparison, GraphPair
 from .matching import match
 from .metadata import on_metadata
-
-_LOCATION = "loc:@"
 
 
 def compare_modules(before: Module, after: Module) -> Comparison:
@@ -101,7 +99,7 @@ class _Comparer:
             aspects.append("controls")
         names, largest = self._changed_attrs(old, new)
         if _colocations(old, twins) != _colocations(new, {}):
-            names = (COLOCATION, *names)
+            names = (PEERS, *names)
         if names:
             aspects.append("attributes")
         if old.device != new.device:
@@ -128,11 +126,11 @@ def _callees_by_role(node: Node) -> dict[tuple[str, int], str]:
 
 def _colocations(node: Node, twins: Mapping[Node, Node]) -> set[str] | None:
     """With the names that the nodes have in the other graph."""
-    if COLOCATION not in node.attrs.stored:
+    if PEERS not in node.attrs.stored:
         return None
-    entries: Any = node.attrs[COLOCATION]
+    entries: Any = node.attrs[PEERS]
     names = set[str]()
     for entry in cast(list[Any], entries) if isinstance(entries, list) else [entries]:
-        named = node.graph.nodes.get(str(entry).removeprefix(_LOCATION))
-        names.add(_LOCATION + twins.get(named, named).name if named else str(entry))
+        named = node.graph.nodes.get(str(entry).removeprefix(COLOCATION))
+        names.add(COLOCATION + twins.get(named, named).name if named else str(entry))
     return names or None

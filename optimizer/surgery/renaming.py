@@ -8,6 +8,7 @@ from collections.abc import Container
 from ...graph import Effects, Graph, Module, Node, Value, endpoints, schema
 from ...graph.errors import GraphError
 from ...graph.graph import split_name
+from ...graph.node import COLOCATION
 from .signatures import edit_signatures, offered
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")  # TensorFlow's rule
@@ -72,7 +73,7 @@ def _is_input(node: Node) -> bool:
 
 
 def _rename_node(graph: Graph, node: Node, new: str) -> None:
-    before, after = f"loc:@{node.name}", f"loc:@{new}"
+    before, after = COLOCATION + node.name, COLOCATION + new
     graph.update(node, name=new)
     for other in graph:
         if "_class" in other.attrs.stored and before in other.attrs["_class"]:
