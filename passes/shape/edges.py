@@ -11,10 +11,13 @@ def drop_needless_controls(graph: Graph) -> None:
     if not any(node.controls for node in graph.nodes.values()):
         return
     barriers, branched = Barriers(graph), graph.has(*SWITCHES)
+    if branched:
+        for node in graph.find("Fill"):
+            _wait_in_place_of_operands(node)
     # Consumers first: what only they waited for is then gone before it is looked at.
     for node in reversed(graph.order()):
         if node.alive and node.controls:
-            lifted = node.op == "Const" and branched and _readers_wait_anyway(node, barriers)
+            lifted = node.op == "Const" and branched and _can_leave_branch(node, barriers)
             needed = () if lifted else _needed(node, barriers)
             if needless := [source for source in node.controls if source not in needed]:
                 for source in needless:
@@ -25,6 +28,17 @@ def drop_needless_controls(graph: Graph) -> None:
                 graph.journal.commit("needless_control", node)
             if lifted:
                 barriers.forget(node)
+
+
+def _wait_in_place_of_operands(fill: Node) -> None:
+    """A Fill that is too large to fold is in its branch only by way of its constants, which then cannot leave."""
+    graph = fill.graph
+    if all(value.tensor and value.read_once for value in fill.inputs) and not graph.frames.of_inputs(fill):
+        for constant in [value.node for value in fill.inputs]:
+            for source in list(constant.controls):
+                graph.add_control(fill, source)
+                graph.remove_control(constant, source)
+        graph.journal.commit("fill_waits_itself", fill)
 
 
 def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
@@ -45,8 +59,8 @@ def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
     return needed
 
 
-def _readers_wait_anyway(constant: Node, barriers: Barriers) -> bool:
-    """Then the constant need not be in their branch, and can be shared with others. It cannot leave a loop."""
+def _can_leave_branch(constant: Node, barriers: Barriers) -> bool:
+    """It can if its readers are in the branch anyway, and may then be shared with others. It cannot leave a loop."""
     if constant.preserved or constant.waiters or constant.graph.frames.of_outputs(constant):
         return False
     wanted = barriers.of_node(constant)

@@ -144,6 +144,11 @@ def test_a_constant_leaves_a_branch_that_its_readers_are_in_anyway():
     assert_rewrites("shape", source.format(", ^pivot", "x"))
 
 
+def test_a_fill_waits_for_its_branch_so_that_its_constants_need_not():
+    source = BRANCH + "n = Const([2,4,6]{0})\nk = Const(2.0{0})\nt = Fill(n, k{1})\ny = Merge(s, t)\nreturn y, ^pivot"
+    assert_rewrites("shape", source.format(", ^pivot", ""), source.format("", ", ^pivot"))
+
+
 def test_an_edge_that_places_a_constant_in_a_loop_stays():
     head = 'x = Placeholder() : f32[]\ne = Enter(x, frame_name="loop", is_constant=true)\n'
     assert_rewrites("shape", head + "k = Const(2.0, ^e)\nm = Mul(e, k)\ny = Exit(m)\nreturn y")
