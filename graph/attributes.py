@@ -27,12 +27,9 @@ from .tensor import ArrayTensor, EncodedTensor, Tensor
 
 Stored: TypeAlias = bytes | Tensor
 
-TENSOR_FIELD = wire.tag(8)
+_TENSOR, _PLACEHOLDER = wire.tag(8), wire.tag(9)
+# The field of an AttrValue, or of its list, that holds each type of attribute.
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"} | {k: k for k in ("type", "shape", "tensor", "func")}
-_KINDS_BY_FIELD = dict(
-    enumerate(("list", "string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func"), 1)
-)
-_LIST_KINDS_BY_FIELD = {**_KINDS_BY_FIELD, 9: "func"}
 _NOTHING: Mapping[str, Stored] = MappingProxyType({})
 
 
@@ -99,37 +96,46 @@ class Attrs(Mapping[str, Any]):
 
 
 def store(value: wire.Payload) -> Stored:
-    """An AttrValue from a file, as Attrs holds it."""
-    if not isinstance(value, bytes) or value[:1] == bytes([TENSOR_FIELD]):
-        match list(wire.fields(value)):
-            case [(key, tensor)] if key == TENSOR_FIELD:
-                return EncodedTensor(tensor)
-            case _:
-                pass
-    return bytes(value)
+    """An AttrValue from a file, as Attrs holds it: a tensor unread, anything else checked and in its usual encoding."""
+    if not isinstance(value, bytes) or value[:1] == bytes([_TENSOR]):
+        fields = list(wire.fields(value))
+        if [key for key, _ in fields] == [_TENSOR]:
+            return EncodedTensor(fields[0][1])
+    proto = _parse(bytes(value))
+    if proto.HasField("tensor"):
+        return EncodedTensor(proto.tensor.SerializeToString())
+    return proto.SerializeToString(deterministic=True)
+
+
+def is_parameter(stored: Stored) -> bool:
+    return isinstance(stored, bytes) and stored[:1] == bytes([_PLACEHOLDER])
 
 
 def is_of_kind(stored: Stored, kind: str) -> bool:
-    """Whether an attribute can be of the type that a signature declares, as its first tag tells."""
+    """Whether an attribute is of the type that a signature declares, such as "list(int)"."""
     if not isinstance(stored, bytes):
         return kind == "tensor"
-    found = _KINDS_BY_FIELD.get(stored[0] >> 3) if stored else "list"
+    return (_is_small_of_kind if len(stored) <= wire.LARGE_BYTES else _is_of_kind)(stored, kind)
+
+
+def _is_of_kind(stored: bytes, kind: str) -> bool:
+    proto = _parse(stored)
+    found = proto.WhichOneof("value") or "list"
     if found == "list" and kind.startswith("list("):
-        items = wire.read_varint(stored, 1)[1] if stored else 0
-        return items >= len(stored) or _LIST_KINDS_BY_FIELD.get(stored[items] >> 3) == kind[5:-1]
-    return found in (kind, "placeholder") and found != "tensor"
+        return all(field.name == _FIELDS.get(kind[5:-1]) for field, _ in proto.list.ListFields())
+    return found == _FIELDS.get(kind)
+
+
+_is_small_of_kind = lru_cache(maxsize=4096)(_is_of_kind)
 
 
 def encoded(stored: Stored) -> list[wire.Piece]:
     """The inverse of `store`."""
-    return [stored] if isinstance(stored, bytes) else wire.nested(TENSOR_FIELD, stored.encoded())
+    return [stored] if isinstance(stored, bytes) else wire.nested(_TENSOR, stored.encoded())
 
 
 def decode(stored: bytes) -> Any:
-    try:
-        proto = schema.message("AttrValue").FromString(stored)
-    except DecodeError:
-        raise FormatError("an attribute is corrupt") from None
+    proto = _parse(stored)
     field = proto.WhichOneof("value")
     if field in ("list", None):
         return [_from_proto(kind.name, item) for kind, items in proto.list.ListFields() for item in items]
@@ -144,15 +150,15 @@ def encode(value: Any, kind: str | None = None) -> Stored:
     kind = kind or _kind_of(value)
     if kind == "tensor":
         return value if isinstance(value, Tensor) else ArrayTensor(dtypes.as_array(value))
-    if kind == "type":
-        return _encode_type(value)
     try:
+        if kind == "type":
+            return _encode_type(value)
         if kind.startswith("list("):
             field = _FIELDS[kind[5:-1]]
             proto = schema.message("AttrValue")(list={field: [_to_proto(field, item) for item in value]})
         else:
             proto = schema.message("AttrValue")(**{_FIELDS[kind]: _to_proto(_FIELDS[kind], value)})
-    except (TypeError, ValueError, AttributeError):
+    except (TypeError, ValueError, AttributeError, KeyError, SyntaxError):  # the last is NumPy's, for a type's name
         raise GraphError(f"{value!r} cannot be an attribute of type {kind}") from None
     return proto.SerializeToString(deterministic=True)
 
@@ -166,6 +172,13 @@ def shape_to_proto(shape: dims.Shape | None) -> schema.Message:
         return schema.message("TensorShapeProto")(unknown_rank=True)
     sizes = [int(dim) if isinstance(dim, int | np.integer) else -1 for dim in shape]
     return schema.message("TensorShapeProto")(dim=[{"size": size} for size in sizes])
+
+
+def _parse(stored: bytes) -> schema.Message:
+    try:
+        return schema.message("AttrValue").FromString(stored)
+    except DecodeError:
+        raise FormatError("an attribute is corrupt") from None
 
 
 @lru_cache(maxsize=128)

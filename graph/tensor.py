@@ -16,6 +16,7 @@ from .errors import FormatError
 from .extent import Extent
 
 HEAD_BYTES = 256
+MAX_RANK = 64  # NumPy's
 _CONTENT = wire.tag(4)
 _VALUE_LISTS = {
     "float32": "float_val",
@@ -80,7 +81,7 @@ class Tensor(ABC):
         proto.tensor_shape.SetInParent()
         for size in self.shape:
             proto.tensor_shape.dim.add(size=size)
-        if self.size and (self.dtype == dtypes.STRING or self.compact or not self.shape):
+        if self.size and (self.dtype.hasobject or self.compact or not self.shape):
             array = self.array()
             _list_values(proto, np.array(array.flat[:1], array.dtype) if is_splat(array) else array.reshape(-1))
         elif self.size:
@@ -165,9 +166,12 @@ class EncodedTensor(Tensor):
 
     @property
     def compact(self) -> bool:
-        if self.size <= 1 or self._content is not None:
-            return False
-        return _listed_values(_parse(self._data), self.dtype).size < self.size
+        return self.size > 1 and not self.has_every_value
+
+    @property
+    def has_every_value(self) -> bool:
+        """Whether none is left to the rule that the last repeats, and that none at all means zero."""
+        return self._content is not None or _listed_values(_parse(self._data), self.dtype).size >= self.size
 
     def array(self) -> Array:
         if self._array is not None:
@@ -198,12 +202,9 @@ class EncodedTensor(Tensor):
             fields = list(wire.fields(self._data))
             proto = _parse(b"".join(wire.field(key, bytes(data)) for key, data in fields if key < _CONTENT))
             content = dict(fields).get(_CONTENT) or None
-        dtype = dtypes.from_number(proto.dtype)
-        shape = tuple([dim.size for dim in proto.tensor_shape.dim])
-        if dtype is None:
-            raise FormatError(f"a tensor has the unknown element type {proto.dtype}")
-        if shape and (min(shape) < 0 or math.prod(shape) * dtype.itemsize >= 2**63):
-            raise FormatError(f"a tensor has the impossible shape {list(shape)}")
+        dtype, shape = stored_type("a tensor", proto.dtype, proto.tensor_shape)
+        if 0 in shape:
+            content = None  # TensorFlow does not look at it
         if content is not None and not dtype.hasobject and len(content) != math.prod(shape) * dtype.itemsize:
             raise FormatError(f"a {dtypes.name(dtype)} tensor of shape {list(shape)} holds {len(content)} bytes")
         self._header = dtype, shape, content
@@ -214,8 +215,7 @@ class EncodedTensor(Tensor):
         if dtypes.is_handle(dtype):
             raise FormatError(f"the values of a stored {dtypes.name(dtype)} tensor cannot be read")
         if self._content is not None:
-            content = bytes(self._content)
-            return (_unpack_strings(content, size) if dtype.hasobject else np.frombuffer(content, dtype)).reshape(shape)
+            return _content_values(bytes(self._content), dtype, size).reshape(shape)
         values = _listed_values(_parse(self._data), dtype)
         if values.size >= size:
             return values[:size].reshape(shape)
@@ -230,6 +230,35 @@ class EncodedTensor(Tensor):
 def is_splat(array: Array) -> bool:
     """Whether the array is one value broadcast to a larger shape, which takes no memory."""
     return array.size > 1 and all(step == 0 or size == 1 for step, size in zip(array.strides, array.shape, strict=True))
+
+
+def stored_type(subject: str, type_number: int, shape_proto: schema.Message) -> tuple[DType, tuple[int, ...]]:
+    """The type and shape that a file states, if an array can have them. `subject` names the tensor in an error."""
+    dtype, shape = dtypes.from_number(type_number), tuple([dim.size for dim in shape_proto.dim])
+    if dtype is None:
+        raise FormatError(f"{subject} has the unknown element type {type_number}")
+    if len(shape) > MAX_RANK:
+        raise FormatError(f"{subject} has {len(shape)} dimensions, and regraft's limit is {MAX_RANK}")
+    if shape and (min(shape) < 0 or math.prod(filter(None, shape)) * dtype.itemsize >= 2**63):
+        raise FormatError(f"{subject} has the impossible shape {list(shape)}")
+    return dtype, shape
+
+
+def unpack_strings(data: bytes, count: int, gap: int = 0) -> Array:
+    """From all the lengths, then `gap` other bytes, then all the text."""
+    lengths: list[int] = []
+    position = 0
+    for _ in range(count):
+        length, position = wire.read_varint(data, position)
+        lengths.append(length)
+    position += gap
+    if position + sum(lengths) != len(data):
+        raise FormatError("a stored string tensor is corrupt")
+    strings: Array = np.empty(count, object)
+    for index, length in enumerate(lengths):
+        strings[index] = data[position : position + length]
+        position += length
+    return strings
 
 
 def _read_only(array: Array) -> Array:
@@ -277,17 +306,9 @@ def _list_values(proto: schema.Message, values: Array) -> None:
     getattr(proto, field).extend(values.tolist())
 
 
-def _unpack_strings(content: bytes, count: int) -> Array:
-    """Strings in `tensor_content`: all the lengths, then all the text."""
-    lengths: list[int] = []
-    position = 0
-    for _ in range(count):
-        length, position = wire.read_varint(content, position)
-        lengths.append(length)
-    if position + sum(lengths) != len(content):
-        raise FormatError("a stored string tensor is corrupt")
-    strings: Array = np.empty(count, object)
-    for index, length in enumerate(lengths):
-        strings[index] = content[position : position + length]
-        position += length
-    return strings
+def _content_values(content: bytes, dtype: DType, count: int) -> Array:
+    if dtype == dtypes.STRING:
+        return unpack_strings(content, count)
+    if dtype == dtypes.BOOL and content.translate(None, b"\0\1"):
+        raise FormatError("a bool tensor holds a byte that is neither 0 nor 1")
+    return np.frombuffer(content, dtype)

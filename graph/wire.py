@@ -83,8 +83,8 @@ def fields(message: Payload) -> Iterator[tuple[int, Payload]]:
         else:
             key, start, size = _header(window, position)
         position = start + size
-        if key < 8:
-            raise FormatError("a field has the number 0")
+        if not 8 <= key < 2**32:
+            raise FormatError(f"a field has the impossible number {key >> 3}")
         if base + position > total:
             raise FormatError("the data ends in the middle of a field")
         yield key, extent.part(base + start, size) if extent and size > LARGE_BYTES else window[start:position]
@@ -102,6 +102,12 @@ def _header(window: bytes, position: int) -> tuple[int, int, int]:
     if wire_type in (FIXED32, FIXED64):
         return key, start, 4 if wire_type == FIXED32 else 8
     raise FormatError(f"a field has the unknown wire type {wire_type}")
+
+
+def merged(found: Iterable[tuple[int, Payload]], key: int) -> Payload:
+    """Among these fields, the message with this tag. One that comes several times is the sum of its parts."""
+    parts = [payload for other, payload in found if other == key]
+    return parts[0] if len(parts) == 1 else b"".join(map(bytes, parts))
 
 
 def delimited(message: bytes) -> Iterator[tuple[int, bytes]]:

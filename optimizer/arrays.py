@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import io
+import lzma
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO
@@ -15,9 +16,9 @@ import numpy as np
 from ..graph import dtypes
 from ..graph.dtypes import Array
 from ..graph.errors import Error, FormatError
-from ..graph.formats.atomic import new_file, refuse_overwrite
+from ..graph.formats.atomic import new_file
 
-_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
@@ -31,9 +32,8 @@ def read_arrays(path: Path) -> dict[str, Array]:
         raise FormatError(f"{path} is not an .npz file, or is damaged. Write one with numpy.savez.") from None
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Array], inputs: Iterable[Path] = ()) -> None:
-    """Whole or not at all, and never over one of `inputs`."""
-    refuse_overwrite(path, inputs)
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Whole or not at all."""
     storable = {name: _storable(name, array) for name, array in arrays.items()}
     with new_file(path) as file:
         if path.is_char_device():  # it claims to seek and does not, which misleads zipfile
@@ -57,7 +57,7 @@ def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
     try:
         with archive.open(name) as member:
             array: Array = np.lib.format.read_array(member, allow_pickle=False)
-    except (ValueError, SyntaxError, TokenError, MemoryError) as error:
+    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, MemoryError) as error:
         pickled = "allow_pickle" in str(error)
         fault = "holds pickled objects, which are never loaded. Store strings as bytes" if pickled else "is no array"
         raise FormatError(f"{key!r} in {path} {fault}.") from None

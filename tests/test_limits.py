@@ -54,6 +54,7 @@ REFUSED = {
     "no such output": 'node { name: "a" op: "X" } node { name: "b" op: "X" input: "a:999999999" }',
     "holds 4 bytes": constant('tensor_shape { dim { size: 100000000000 } } tensor_content: "abcd"'),
     "impossible shape": constant("tensor_shape { dim { size: 4000000000 } dim { size: 4000000000 } }"),
+    "65 dimensions": constant("tensor_shape {" + "dim { size: 1 }" * 65 + "} float_val: 1"),
     "lists only 2 values": constant("tensor_shape { dim { size: 100000000000 } } float_val: [1, 2]"),
 }
 
@@ -86,8 +87,9 @@ def recursion():
         constant("tensor_shape { dim { size: 100000000000000 } } float_val: 1"),
         doubling_calls(60).SerializeToString(),
         recursion().SerializeToString(),
+        recursion().SerializeToString() + wire.field(wire.tag(15), b"") * 200_000,
     ],
-    ids=["huge constant", "doubling calls", "recursion"],
+    ids=["huge constant", "doubling calls", "recursion", "many unknown fields"],
 )
 def test_what_would_explode_is_left_as_it_is(tmp_path, content):
     outcome = capped(tmp_path, content)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
@@ -12,9 +13,9 @@ from .. import attributes, dtypes, schema, wire
 from ..dtypes import Array
 from ..errors import FormatError
 from ..extent import Extent
-from ..tensor import DescribedTensor, Tensor
+from ..tensor import DescribedTensor, Tensor, stored_type, unpack_strings
 from .messages import parsed, serialized
-from .slices import SlicedTensor, region_of, region_proto, slice_key, stored_type
+from .slices import SlicedTensor, region_of, region_proto, slice_key
 from .table import Table, checksum, masked, write_table
 
 _VERSION = 1
@@ -32,7 +33,7 @@ class BundledTensor(DescribedTensor):
 
     def __init__(self, key: str, entry: schema.Message, shard: Extent, file: str) -> None:
         self._key, self._file = key, file
-        super().__init__(*stored_type(key, entry.dtype, entry.shape))
+        super().__init__(*stored_type(repr(key), entry.dtype, entry.shape))
         if not 0 <= entry.offset <= entry.offset + entry.size <= len(shard):
             raise FormatError(f"{key!r} lies past the end of {file}, which may have been cut short")
         self.data, self.crc = shard.part(entry.offset, entry.size), int(entry.crc32c)
@@ -45,7 +46,7 @@ class BundledTensor(DescribedTensor):
             raise FormatError(f"{self._key!r} in {self._file} is a {dtypes.name(self.dtype)}, which cannot be read.")
         data = bytes(self.data)
         if self.dtype == dtypes.STRING:
-            array = np.array(self._strings(data), object).reshape(self.shape)
+            array = self._strings(data).reshape(self.shape)
             array.flags.writeable = False
             return array
         self._verify(checksum(data))
@@ -64,40 +65,29 @@ class BundledTensor(DescribedTensor):
             yield chunk
         self._verify(crc)
 
-    def _strings(self, data: bytes) -> list[bytes]:
+    def _strings(self, data: bytes) -> Array:
         """All the lengths, their checksum, then all the text."""
-        lengths: list[int] = []
-        position = 0
-        for _ in range(self.size):
-            length, position = self._length(data, position)
-            lengths.append(length)
-        if position + _CHECKSUM_BYTES + sum(lengths) != len(data):
-            raise self._damaged()
-        self._verify(checksum(data[position:], _checksum_of_lengths(lengths)))
-        position += _CHECKSUM_BYTES
-        strings: list[bytes] = []
-        for length in lengths:
-            strings.append(data[position : position + length])
-            position += length
+        try:
+            strings = unpack_strings(data, self.size, gap=_CHECKSUM_BYTES)
+        except FormatError:
+            raise self._damaged() from None
+        lengths = list(map(len, strings))
+        self._verify(checksum(data[-_CHECKSUM_BYTES - sum(lengths) :], _checksum_of_lengths(lengths)))
         return strings
 
     def _variants(self, data: bytes) -> None:
         """Each has a length, a message and a checksum."""
         crc = position = 0
         for _ in range(self.size):
-            length, start = self._length(data, position)
+            try:
+                length, start = wire.read_varint(data, position)
+            except FormatError:
+                raise self._damaged() from None
             position = start + length + _CHECKSUM_BYTES
+            if position > len(data):
+                raise self._damaged()
             crc = checksum(data[start:position], checksum(struct.pack("<Q", length), crc))
         self._verify(crc)
-
-    def _length(self, data: bytes, position: int) -> tuple[int, int]:
-        try:
-            length, position = wire.read_varint(data, position)
-        except FormatError:
-            raise self._damaged() from None
-        if length > len(data):
-            raise self._damaged()
-        return length, position
 
     def _verify(self, crc: int) -> None:
         if masked(crc) != self.crc:
@@ -111,14 +101,22 @@ def read_bundle(index: Extent, open_shard: Callable[[str], tuple[Extent, str]]) 
     """`open_shard` takes what follows the prefix in a shard's name, and gives its bytes and its path."""
     rows = dict(Table(index).items())
     header = parsed("BundleHeaderProto", rows.pop(b"", b""))
-    if header.endianness or header.version.min_consumer > _VERSION:
-        raise FormatError("it is big-endian" if header.endianness else "it is of a newer version than regraft reads")
-    shard = cache(open_shard)
+    if header.endianness:
+        raise FormatError("it is big-endian; restore and save it with TensorFlow on a little-endian machine")
+    if header.version.min_consumer > _VERSION or _VERSION in header.version.bad_consumers:
+        raise FormatError("it is of a newer version than regraft reads")
+    shards = cache(open_shard)
+    claimed: Counter[int] = Counter()
 
     def stored(key: str, entry: schema.Message) -> Tensor:
         if not 0 <= entry.shard_id < header.num_shards:
             raise FormatError(f"{key!r} is in shard {entry.shard_id} of {header.num_shards}")
-        return BundledTensor(key, entry, *shard(shard_suffix(entry.shard_id, header.num_shards)))
+        shard, file = shards(shard_suffix(entry.shard_id, header.num_shards))
+        tensor = BundledTensor(key, entry, shard, file)
+        claimed[entry.shard_id] += entry.size
+        if claimed[entry.shard_id] > len(shard):  # by sharing bytes, a small index could ask for any amount
+            raise FormatError(f"its tensors overlap in {file}")
+        return tensor
 
     tensors: dict[str, Tensor] = {}
     for name, row in rows.items():
@@ -130,7 +128,7 @@ def read_bundle(index: Extent, open_shard: Callable[[str], tuple[Extent, str]]) 
             if any(slice_key(name, region) not in rows for region in regions):
                 raise FormatError(f"a slice of {key!r} is missing")
             parts = [(at, stored(key, parsed("BundleEntryProto", rows[slice_key(name, at)]))) for at in regions]
-            tensors[key] = SlicedTensor(key, *stored_type(key, entry.dtype, entry.shape), parts)
+            tensors[key] = SlicedTensor(key, *stored_type(repr(key), entry.dtype, entry.shape), parts)
         else:
             tensors[key] = stored(key, entry)
     return tensors

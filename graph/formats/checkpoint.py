@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import glob
+import math
+import os
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -12,13 +14,13 @@ from .. import attributes, dtypes
 from ..dtypes import Array, DType
 from ..errors import Error, FormatError, listing
 from ..extent import Extent, OpenFile
-from ..tensor import DerivedTensor, EncodedTensor, Tensor
+from ..tensor import DerivedTensor, EncodedTensor, Tensor, stored_type
 from . import foreign, proto_text
 from .bundle import read_bundle
 from .folder import Folder
 from .messages import parsed, serialized
-from .slices import Region, SlicedTensor, region_of, region_shape, slice_key, stored_type
-from .table import MAGIC, Table
+from .slices import Region, SlicedTensor, region_of, region_shape, slice_key
+from .table import MAGIC, MAX_SNAPPY_RATIO, Table
 
 _PART = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$", re.IGNORECASE)
 _STATE_FILE = "checkpoint"
@@ -90,7 +92,7 @@ def read_checkpoint(folder: Folder, prefix: Path) -> dict[str, Tensor]:
 
 
 def _latest(folder: Path) -> Path | None:
-    """The prefix that the folder's state file names. Only its last part counts, since the folder may have moved."""
+    """The prefix that the folder's state file names; failing that its last part, since the folder may have moved."""
     state = folder / _STATE_FILE
     if not state.is_file():
         return None
@@ -98,8 +100,13 @@ def _latest(folder: Path) -> Path | None:
         named = proto_text.parse(bytes(Folder(state).read(_STATE_FILE)), "CheckpointState").model_checkpoint_path
     except FormatError as error:
         raise FormatError(f"{state} cannot be read: {error}. Name the checkpoint itself.") from None
-    name = _PART.sub("", re.split(r"[/\\]", named)[-1])
-    return folder / name if name.strip(".") and "\0" not in name and files_of(folder / name) else None
+    steps = re.split(r"[/\\]", _PART.sub("", named))
+    if "\0" in named or not steps[-1].strip("."):
+        return None
+    for prefix in (folder.joinpath(*steps), folder / steps[-1]):
+        if Path(os.path.realpath(prefix.parent)).is_relative_to(os.path.realpath(folder)) and files_of(prefix):
+            return prefix
+    return None
 
 
 def _read_version_1(files: Iterable[tuple[Extent, str]]) -> dict[str, Tensor]:
@@ -107,11 +114,14 @@ def _read_version_1(files: Iterable[tuple[Extent, str]]) -> dict[str, Tensor]:
     types: dict[str, tuple[DType, tuple[int, ...]]] = {}
     parts: dict[str, list[tuple[Region, Tensor]]] = {}
     for data, file in files:
-        table = Table(data)
+        table, room = Table(data), MAX_SNAPPY_RATIO * len(data)  # each value takes a byte at least
         for meta in parsed("SavedTensorSlices", table.get(b"") or b"").meta.tensor:
-            dtype, shape = types.setdefault(meta.name, stored_type(meta.name, meta.type, meta.shape))
+            dtype, shape = types.setdefault(meta.name, stored_type(repr(meta.name), meta.type, meta.shape))
             for region in map(region_of, meta.slice):
                 part_shape = region_shape(meta.name, region, shape)
+                room -= math.prod(part_shape)
+                if room < 0:
+                    raise FormatError(f"{meta.name!r} has the shape {list(shape)}, which is more than the file holds")
                 read = partial(_read_slice, table, file, meta.name, region, dtype, part_shape)
                 parts.setdefault(meta.name, []).append((region, DerivedTensor(dtype, part_shape, read)))
     return {key: SlicedTensor(key, *types[key], parts[key]) for key in parts}
@@ -126,7 +136,7 @@ def _read_slice(table: Table, file: str, key: str, region: Region, dtype: DType,
         proto.dtype = dtypes.to_number(dtype)
         proto.tensor_shape.CopyFrom(attributes.shape_to_proto(shape))
         tensor = EncodedTensor(serialized(proto))
-        if tensor.compact:
+        if not tensor.has_every_value:
             raise FormatError("it has too few values")
         return tensor.array()
     except FormatError as error:

@@ -6,11 +6,12 @@ import enum
 import re
 from pathlib import Path
 
-from .. import wire
+from .. import schema, wire
 from ..errors import FormatError
 from . import proto_text
 
 _FIRST, _SECOND = wire.tag(1), wire.tag(2)
+_TEXT_NODE = re.compile(r"^[ \t]*(node|meta_graphs|meta_info_def) *:? *[{<]", re.MULTILINE)
 _OP_NAME = re.compile(rb"\w[\w>.-]*")
 
 
@@ -29,20 +30,24 @@ class Form(enum.Enum):
         return endings.get(path.suffix.lower(), Form.GRAPH_DEF if is_device else Form.SAVED_MODEL)
 
 
-def of_text(head: bytes) -> Form:
+def is_text(head: bytes) -> bool:
+    """Of a file that `of_binary` makes nothing of. A stray control character does not make a text graph binary."""
+    return proto_text.is_text(head) or bool(_TEXT_NODE.search(proto_text.decoded(head, "replace")))
+
+
+def of_text(data: bytes) -> Form:
     """Told by the name of the first field."""
-    text = re.sub(r"#.*", "", proto_text.decoded(head, "replace")).lstrip()
-    if text.startswith(("saved_model_schema_version", "meta_graphs")):
-        return Form.SAVED_MODEL
-    is_meta = text.startswith(("meta_info_def", "graph_def", "saver_def", "collection_def", "signature_def"))
-    return Form.META_GRAPH if is_meta else Form.GRAPH_DEF
+    first_field = re.search(r"^[ \t]*(\w+)", proto_text.decoded(data, "replace"), re.MULTILINE)
+    name = first_field[1] if first_field else ""
+    return next((form for form in Form if name in schema.message(form.value).DESCRIPTOR.fields_by_name), Form.GRAPH_DEF)
 
 
 def of_binary(data: wire.Payload) -> Form | None:
     """Told by how deep the nodes lie: each form holds the one before as its second field. None if there are none."""
     try:
         for form in Form:
-            if _OP_NAME.fullmatch(_start(_field(_field(data, _FIRST), _SECOND))):
+            op = _field(_field(data, _FIRST), _SECOND)
+            if isinstance(op, bytes) and _OP_NAME.fullmatch(op):
                 return form
             data = _field(data, _SECOND)
     except FormatError:
@@ -52,7 +57,3 @@ def of_binary(data: wire.Payload) -> Form | None:
 
 def _field(message: wire.Payload, wanted: int) -> wire.Payload:
     return next((data for key, data in wire.fields(message) if key == wanted), b"")
-
-
-def _start(data: wire.Payload) -> bytes:
-    return data if isinstance(data, bytes) else b""

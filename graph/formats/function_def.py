@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from google.protobuf.message import DecodeError
+from collections.abc import Iterable
 
 from .. import attributes, schema, wire
-from ..attributes import Attrs, Parameter, Stored
-from ..errors import Error, FormatError
-from ..function import Function
+from ..attributes import Attrs, Stored
+from ..errors import Error, FormatError, GraphError
+from ..function import BOUNDARY_OPS, Function
 from ..graph import Graph
 from ..module import Module
-from ..node import Node, Value
+from ..node import DO_NOT_REMOVE, Node, Value
 from ..order import topological
 from .linking import link
-from .node_def import KEY, VALUE, NodeReader, NodeWriter, attr_map, encoded_pair, string_pair
+from .messages import parsed, serialized
+from .node_def import ATTR as NODE_ATTR
+from .node_def import KEY, OP, VALUE, NodeReader, NodeWriter, attr_map, encoded_pair, string_pair
 
 FUNCTION, GRADIENT, REGISTERED_GRADIENT = map(wire.tag, (1, 2, 3))
 SIGNATURE, NODE, RET, ATTR, CONTROL_RET, ARG_ATTR, RESOURCE_ID = map(wire.tag, (1, 3, 4, 5, 6, 7, 8))
@@ -21,20 +23,25 @@ _INDEX, _ID = wire.tag(1, wire.VARINT), wire.tag(2, wire.VARINT)
 _RESOURCE_ID_ATTR = "_resource_arg_unique_id"  # where TensorFlow too keeps it on an _Arg
 
 
-def read_library(module: Module, payload: wire.Payload) -> None:
-    functions, gradients, registered = dict(module.functions), dict(module.gradients), dict(module.registered_gradients)
-    for key, data in wire.fields(payload):
+def read_library(module: Module, libraries: Iterable[wire.Payload]) -> None:
+    functions: dict[str, Function] = {}
+    gradients: dict[str, str] = {}
+    registered: dict[str, str] = {}
+    extra: list[bytes] = []
+    reader = NodeReader()
+    for key, data in (field for library in libraries for field in wire.fields(library)):
         if key == FUNCTION:
-            function = _read_header(module, data)
-            functions.setdefault(function.name, function)
+            function = _read_header(module, data, reader)
+            _check_name(function, functions.setdefault(function.name, function))
         elif key == GRADIENT:
             gradients.update([string_pair(data)])
         elif key == REGISTERED_GRADIENT:
             gradient, op_type = string_pair(data)
             registered[op_type] = gradient
         else:
-            module.library_extra += wire.field(key, bytes(data))
+            extra.append(wire.field(key, bytes(data)))
     module.functions, module.gradients, module.registered_gradients = functions, gradients, registered
+    module.library_extra = b"".join(extra)
 
 
 def write_library(module: Module, writer: NodeWriter) -> list[wire.Piece]:
@@ -48,24 +55,39 @@ def write_library(module: Module, writer: NodeWriter) -> list[wire.Piece]:
     return [*pieces, module.library_extra]
 
 
-def _read_header(module: Module, payload: wire.Payload) -> Function:
+def _check_name(function: Function, first_of_name: Function) -> None:
+    """As TensorFlow does, since a call must have one meaning."""
+    if not function.name:
+        raise FormatError("a function has no name")
+    if function.name in schema.op_defs():
+        raise GraphError(f"The {function!r} has the name of one of TensorFlow's ops. Rename it.")
+    if first_of_name is not function and _meaning(first_of_name) != _meaning(function):
+        raise GraphError(f"Two different functions are named {function.name!r}.")
+
+
+def _meaning(function: Function) -> object:
+    """Equal for two copies of a function, whatever their order of nodes and their annotations."""
+    proto = parsed("FunctionDef", function.stored or b"")
+    nodes = {
+        node.name: (
+            node.op,
+            [name for name in node.input if not name.startswith("^")],
+            set(node.input),
+            {key: serialized(node.attr[key]) for key in node.attr if not key.startswith("_")},
+        )
+        for node in proto.node_def
+    }
+    arguments = [(argument.name, argument.type) for argument in proto.signature.input_arg]
+    return arguments, nodes, [proto.ret[result.name] for result in proto.signature.output_arg]
+
+
+def _read_header(module: Module, payload: wire.Payload, reader: NodeReader) -> Function:
     """All but the body."""
-    signature, extra, reader = b"", b"", NodeReader()
-    attrs: dict[str, Stored] = {}
-    control_results: dict[str, str] = {}
-    for key, data in wire.fields(payload):
-        if key == SIGNATURE:
-            signature += bytes(data)
-        elif key == ATTR:
-            attrs.update([reader.entry(data)])
-        elif key == CONTROL_RET:
-            control_results.update([string_pair(data)])
-        elif key not in (NODE, RET, ARG_ATTR, RESOURCE_ID):
-            extra += wire.field(key, bytes(data))
-    try:
-        op_def = schema.message("OpDef").FromString(signature)
-    except DecodeError:
-        raise FormatError("a function's signature is corrupt") from None
+    fields = [field for field in wire.fields(payload) if field[0] not in (NODE, RET, ARG_ATTR, RESOURCE_ID)]
+    op_def = parsed("OpDef", wire.merged(fields, SIGNATURE))
+    attrs = dict(reader.entry(data) for key, data in fields if key == ATTR)
+    control_results = dict(string_pair(data) for key, data in fields if key == CONTROL_RET)
+    extra = b"".join(wire.field(key, bytes(data)) for key, data in fields if key not in (SIGNATURE, ATTR, CONTROL_RET))
     ordered = {name: control_results[name] for name in op_def.control_output if name in control_results}
     return Function(module, op_def.name, op_def, Attrs(attrs), ordered | control_results, extra, payload, _read_body)
 
@@ -80,7 +102,9 @@ def _read_body(function: Function) -> Graph | None:
             results = _results(function, graph, fields, {node.name for node, _ in arguments + nodes})
             link(graph, [*arguments, *nodes, *results], lambda name: _resolve(graph, name))
             topological(graph)
-            for node in [*graph.find("_Arg", "_Retval"), *map(graph.__getitem__, function.control_results.values())]:
+            effects = map(graph.__getitem__, function.control_results.values())
+            marked = (node for node in graph if DO_NOT_REMOVE in node.attrs.stored)
+            for node in [*graph.find(*BOUNDARY_OPS), *effects, *marked]:
                 graph.preserve(node)
             return graph
     except Error:
@@ -90,21 +114,18 @@ def _read_body(function: Function) -> Graph | None:
 
 
 def _is_concrete(node: Node) -> bool:
-    parameters = (node.attrs[name] for name, stored in node.attrs.stored.items() if _may_be_parameter(stored))
-    return node.row.signature is not None and not any(isinstance(value, Parameter) for value in parameters)
-
-
-def _may_be_parameter(stored: Stored) -> bool:
-    return isinstance(stored, bytes) and stored[:1] == bytes([wire.tag(9)])
+    if node.row.signature is None or node.op in BOUNDARY_OPS:  # those are made from the signature alone
+        return False
+    return not any(map(attributes.is_parameter, node.attrs.stored.values()))
 
 
 def _mentions(fields: list[tuple[int, wire.Payload]], reader: NodeReader) -> frozenset[str]:
     names: set[str] = set()
     for node in (data for key, data in fields if key == NODE):
         for key, data in wire.fields(node):
-            if key == wire.tag(2):
+            if key == OP:
                 names.add(bytes(data).decode(errors="replace"))
-            elif key == wire.tag(5):
+            elif key == NODE_ATTR:
                 names.update(ref.name for ref in Attrs(dict([reader.entry(data)])).functions())
     return frozenset(names)
 
@@ -113,14 +134,11 @@ def _arguments(
     function: Function, graph: Graph, fields: list[tuple[int, wire.Payload]], reader: NodeReader
 ) -> list[tuple[Node, list[str]]]:
     own: dict[int, dict[str, Stored]] = {}
-    for key, data in fields:
-        if key in (ARG_ATTR, RESOURCE_ID):
-            entry = dict(wire.fields(data))
-            attrs = own.setdefault(_number(entry.get(_INDEX)), {})
-            if key == RESOURCE_ID:
-                attrs[_RESOURCE_ID_ATTR] = attributes.encode(_number(entry.get(_ID)))
-            else:
-                attrs.update(reader.entry(item) for tag, item in wire.fields(entry.get(VALUE, b"")) if tag == KEY)
+    for entry in (list(wire.fields(data)) for key, data in fields if key == ARG_ATTR):
+        items = wire.fields(wire.merged(entry, VALUE))
+        own[_number(dict(entry).get(_INDEX))] = dict(reader.entry(item) for key, item in items if key == KEY)
+    for entry in (dict(wire.fields(data)) for key, data in fields if key == RESOURCE_ID):
+        own.setdefault(_number(entry.get(_INDEX)), {})[_RESOURCE_ID_ATTR] = attributes.encode(_number(entry.get(_ID)))
     return [
         (_boundary(graph, "_Arg", arg_def.name, index, arg_def, own.get(index, {})), [])
         for index, arg_def in enumerate(function.op_def.input_arg)
@@ -142,15 +160,16 @@ def _results(
 
 
 def _boundary(graph: Graph, op: str, name: str, index: int, arg_def: schema.Message, own: dict[str, Stored]) -> Node:
-    if not arg_def.type or arg_def.is_ref:
+    if not arg_def.type or arg_def.is_ref or arg_def.type_attr or arg_def.number_attr or arg_def.type_list_attr:
         raise FormatError("an argument has no fixed type")
     row, dtype = graph.module.row(op), schema.message("AttrValue")(type=arg_def.type).SerializeToString()
     attrs = Attrs({**own, "T": dtype, "index": attributes.encode(index)}, row.defaults)
-    return graph.make(name, row, attrs, extra=arg_def.SerializeToString(deterministic=True))
+    return graph.make(name, row, attrs, extra=serialized(arg_def))
 
 
 def _number(payload: wire.Payload | None) -> int:
-    return wire.read_varint(bytes(payload), 0)[0] if payload else 0
+    """A uint32 field's."""
+    return wire.read_varint(bytes(payload), 0)[0] % 2**32 if payload else 0
 
 
 def _resolve(graph: Graph, name: str) -> Value:
@@ -164,7 +183,7 @@ def _resolve(graph: Graph, name: str) -> Value:
         length = argument.length(node.attrs) if argument.is_list else 1
         if argument.name == rest[0]:
             position = rest[1] if len(rest) == 2 else "0" if length == 1 else ""
-            if position.isdecimal() and int(position) < length:
+            if position.isdecimal() and len(position) < 10 and int(position) < length:
                 return node.outputs[start + int(position)]
         start += length
     raise IndexError(name)
@@ -186,9 +205,9 @@ def _write_function(function: Function, writer: NodeWriter) -> list[wire.Piece]:
     if function.stored is not None and not (function.loaded and function.body is not None):
         return [function.stored]
     op_def, arguments = function.current_op_def(), function.arguments
-    pieces: list[wire.Piece] = [wire.field(SIGNATURE, op_def.SerializeToString(deterministic=True))]
+    pieces: list[wire.Piece] = [wire.field(SIGNATURE, serialized(op_def))]
     for node in function.body or ():
-        if node.op not in ("_Arg", "_Retval"):
+        if node.op not in BOUNDARY_OPS:
             pieces += writer.write(NODE, node, map(_input_name, node.inputs))
     for arg_def, result in zip(op_def.output_arg, function.results, strict=True):
         if result.controls:

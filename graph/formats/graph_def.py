@@ -10,27 +10,30 @@ from ..node import Value
 from ..op import Registry
 from .function_def import read_library, write_library
 from .linking import link
+from .messages import parsed
 from .node_def import NodeReader, NodeWriter
 
 NODE, LIBRARY, VERSIONS = map(wire.tag, (1, 2, 4))
 MAX_NODES = 5_000_000
-_PRODUCER = wire.tag(1, wire.VARINT)
 
 
 def read_graph_def(payload: wire.Payload, registry: Registry) -> Module:
     module = Module(registry)
     nodes: list[wire.Payload] = []
+    others: list[tuple[int, wire.Payload]] = []
+    libraries: list[wire.Payload] = []
     for key, data in wire.fields(payload):
         if key == NODE:
             nodes.append(data)
             if len(nodes) > MAX_NODES:
                 raise FormatError(f"it has over {MAX_NODES:,} nodes, which is regraft's limit")
         elif key == LIBRARY and len(data):
-            read_library(module, data)  # before the nodes, since a function's name can be an op
+            libraries.append(data)
         else:
-            module.extra += tuple(wire.nested(key, [data]))
-            if key == VERSIONS and (producer := dict(wire.fields(data)).get(_PRODUCER)):
-                module.producer = wire.read_varint(bytes(producer), 0)[0]
+            others.append((key, data))
+    module.extra = tuple(piece for key, data in others for piece in wire.nested(key, [data]))
+    module.producer = parsed("VersionDef", wire.merged(others, VERSIONS)).producer
+    read_library(module, libraries)  # before the nodes, since a function's name can be an op
     graph, reader = module.graph, NodeReader()
     nodes.reverse()
     link(graph, (reader.read(graph, nodes.pop()) for _ in range(len(nodes))), lambda name: _resolve(graph, name))

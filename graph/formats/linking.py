@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from .. import edits
 from ..errors import GraphError, suggestion
-from ..graph import Graph
+from ..graph import Graph, split_name
 from ..node import Node, Value
 
 
@@ -12,8 +12,11 @@ def link(graph: Graph, nodes: Iterable[tuple[Node, list[str]]], resolve: Callabl
     """`resolve` finds a data input by its name. Loading is no change, so the journal does not hear of it."""
     nodes, by_name = list(nodes), graph.nodes
     for node, _ in nodes:
-        if by_name.setdefault(node.name, node) is not node:
-            raise GraphError(f"Two nodes are named {node.name!r}.")
+        name = node.name
+        if by_name.setdefault(name, node) is not node:
+            raise GraphError(f"Two nodes are named {name!r}.")
+        if name[:1] == "^" or (":" in name and split_name(name)[1] is not None):
+            raise GraphError(f"{node!r} has a name that reads as an input of another node. Rename it.")
     for node, names in nodes:
         inputs: list[Value] = []
         controls: dict[Node, int] = {}

@@ -17,6 +17,7 @@ from ..node import Node
 from ..op import Op
 
 NAME, OP, INPUT, DEVICE, ATTR = map(wire.tag, range(1, 6))
+_FIELDS = (NAME, OP, INPUT, DEVICE, ATTR)
 KEY, VALUE = wire.tag(1), wire.tag(2)
 
 
@@ -45,18 +46,18 @@ class NodeReader:
         attrs = self._attrs.get(key)
         if attrs is None:
             attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), row.defaults)
-            _check_kinds(name, row, attrs)
+            _check_kinds(name, row, attrs, in_function=bool(graph.name))
         extra = b""
         if len(UnknownFieldSet(proto)):
-            extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if not _is_known(tag))
+            extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if tag not in _FIELDS)
         return graph.make(name, row, attrs, sys.intern(proto.device), extra), proto.input[:]
 
     def entry(self, payload: wire.Payload) -> tuple[str, Stored]:
         """One entry of a map from names to AttrValues."""
         entry = self._entries.get(payload)
         if entry is None:
-            fields = dict(wire.fields(payload))
-            entry = sys.intern(text(fields.get(KEY, b""))), attributes.store(fields.get(VALUE, b""))
+            fields = list(wire.fields(payload))
+            entry = sys.intern(_text(dict(fields).get(KEY, b""))), attributes.store(wire.merged(fields, VALUE))
             self._entries[payload] = entry
         return entry
 
@@ -87,7 +88,7 @@ def attr_map(key: int, attrs: Attrs) -> list[wire.Piece]:
     return pieces if wire.size(pieces) > wire.LARGE_BYTES else [wire.join(pieces)]
 
 
-def text(payload: wire.Payload) -> str:
+def _text(payload: wire.Payload) -> str:
     try:
         return bytes(payload).decode()
     except UnicodeDecodeError:
@@ -97,19 +98,17 @@ def text(payload: wire.Payload) -> str:
 def string_pair(payload: wire.Payload) -> tuple[str, str]:
     """A message of two strings, such as a map's entry."""
     fields = dict(wire.fields(payload))
-    return text(fields.get(KEY, b"")), text(fields.get(VALUE, b""))
+    return _text(fields.get(KEY, b"")), _text(fields.get(VALUE, b""))
 
 
 def encoded_pair(key: int, first: str, second: str) -> bytes:
     return wire.field(key, wire.field(KEY, first.encode()) + wire.field(VALUE, second.encode()))
 
 
-def _check_kinds(name: str, row: Op, attrs: Attrs) -> None:
+def _check_kinds(name: str, row: Op, attrs: Attrs, *, in_function: bool) -> None:
     kinds: Mapping[str, str] = row.signature.kinds if row.signature else {}
     for key, stored in attrs.stored.items():
-        if key in kinds and not attributes.is_of_kind(stored, kinds[key]):
+        if key not in kinds or attributes.is_of_kind(stored, kinds[key]):
+            continue
+        if not (in_function and attributes.is_parameter(stored)):
             raise GraphError(f"{row.name} {name!r} is invalid: its attribute {key!r} must be of type {kinds[key]}.")
-
-
-def _is_known(tag: int) -> bool:
-    return tag in (NAME, OP, INPUT, DEVICE, ATTR)

@@ -8,6 +8,7 @@ import re
 
 from .. import schema
 from ..errors import FormatError
+from .messages import parsed
 
 HEAD_BYTES = 4096
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
@@ -26,13 +27,13 @@ def is_text(head: bytes) -> bool:
 def parse(data: bytes | str, message_name: str) -> schema.Message:
     from google.protobuf import text_format
 
+    text = data if isinstance(data, str) else _decoded_strictly(data)
     try:
-        text = data if isinstance(data, str) else decoded(data)
         return text_format.Parse(text, schema.message(message_name)(), descriptor_pool=schema.pool())
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise FormatError(f"line {line} is not valid {error.encoding}; save the file as UTF-8") from None
     except text_format.ParseError as error:
+        line = "".join(text.split("\n")[: error.GetLine()][-1:])
+        if stray := _CONTROL_CHARACTER.search(line):
+            raise FormatError(f"line {error.GetLine()} holds the control character {stray[0]!r}; remove it") from None
         cause = str(error).split(" : ", 1)[-1].rpartition("': ")[2][:200]
         raise FormatError(f"line {error.GetLine()} is not part of a {message_name}: {cause.rstrip('.')}") from None
     except RecursionError:
@@ -42,9 +43,17 @@ def parse(data: bytes | str, message_name: str) -> schema.Message:
 def render(binary: bytes, message_name: str) -> bytes:
     from google.protobuf import text_format
 
-    message = schema.message(message_name).FromString(binary)
+    message = parsed(message_name, binary)
     size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
         raise FormatError("the model has fields that regraft does not know, which only the binary form can keep")
     return text_format.MessageToString(message, descriptor_pool=schema.pool()).encode()
+
+
+def _decoded_strictly(data: bytes) -> str:
+    try:
+        return decoded(data)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise FormatError(f"line {line} is not valid {error.encoding}; save the file as UTF-8") from None

@@ -66,15 +66,15 @@ def _model_file(path: Path) -> Path:
 
 
 def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> tuple[Form, Module]:
-    head = bytes(data.part(0, proto_text.HEAD_BYTES))
-    if complaint := foreign.complaint(head):
+    form, head = forms.of_binary(data), bytes(data.part(0, proto_text.HEAD_BYTES))
+    if form is None and (complaint := foreign.complaint(head)):
         raise Error(f"{name} {complaint}")
     try:
-        if proto_text.is_text(head):
-            form = forms.of_text(head)
-            data = Extent.of(serialized(proto_text.parse(bytes(data), form.value)))
-        else:
-            form = forms.of_binary(data) or _form_by_name(name)
+        if form is None and forms.is_text(head):
+            text = bytes(data)
+            form = forms.of_text(text)
+            data = Extent.of(serialized(proto_text.parse(text, form.value)))
+        form = form or _form_by_name(name)
         if form is Form.SAVED_MODEL:
             return form, saved_model.read_saved_model(data, registry, tags)
         module = (read_meta_graph if form is Form.META_GRAPH else read_graph_def)(data, registry)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TypeAlias
@@ -16,7 +15,6 @@ from ..tensor import DescribedTensor, Tensor
 
 Region: TypeAlias = tuple[tuple[int, int], ...]  # a start and a length on each axis
 WHOLE = -1  # as a length
-_MAX_RANK = 64  # NumPy's
 
 
 class SlicedTensor(DescribedTensor):
@@ -25,6 +23,8 @@ class SlicedTensor(DescribedTensor):
     def __init__(self, key: str, dtype: DType, shape: tuple[int, ...], parts: Sequence[tuple[Region, Tensor]]) -> None:
         super().__init__(dtype, shape)
         self.key, self.parts = key, sorted(parts, key=lambda part: part[0])
+        if dtypes.is_handle(dtype):
+            raise FormatError(f"{key!r} is a {dtypes.name(dtype)}, which cannot be stored in slices")
         fitting = all((part.dtype, part.shape) == (dtype, region_shape(key, region, shape)) for region, part in parts)
         if not fitting or sum(part.size for _, part in parts) != self.size:
             raise FormatError(f"the slices of {key!r} do not make up its shape {list(shape)}")
@@ -52,15 +52,6 @@ class SlicedTensor(DescribedTensor):
         if not self.shape or any(part.shape[1:] != self.shape[1:] for _, part in self.parts):
             return False
         return all(a[0][0] + part.shape[0] == b[0][0] for (a, part), (b, _) in pairwise(self.parts))
-
-
-def stored_type(key: str, type_number: int, shape_proto: schema.Message) -> tuple[DType, tuple[int, ...]]:
-    dtype, shape = dtypes.from_number(type_number), tuple(dim.size for dim in shape_proto.dim)
-    if dtype is None:
-        raise FormatError(f"{key!r} has the unknown element type {type_number}")
-    if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:
-        raise FormatError(f"{key!r} has an impossible shape")
-    return dtype, shape
 
 
 def region_of(proto: schema.Message) -> Region:

@@ -15,7 +15,7 @@ _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5  # after each block: its compression, and its checksum
 _PLAIN, _SNAPPY = 0, 1
 _BLOCK_BYTES = 1 << 18
-_MAX_SNAPPY_RATIO = 32  # its densest instruction makes 64 bytes of 3
+MAX_SNAPPY_RATIO = 32  # its densest instruction makes 64 bytes of 3
 _MAX_KEY_BYTES = 1 << 14  # keys share prefixes, so without a limit a small block could spell gigabytes of them
 
 
@@ -130,7 +130,7 @@ def _handle(data: bytes, position: int) -> tuple[int, int, int]:
 def _unpacked(block: bytes) -> bytes:
     import cramjam
 
-    if wire.read_varint(block, 0)[0] > _MAX_SNAPPY_RATIO * len(block):
+    if wire.read_varint(block, 0)[0] > MAX_SNAPPY_RATIO * len(block):
         raise FormatError("a compressed block is corrupt")
     try:
         return bytes(cramjam.snappy.decompress_raw(block))

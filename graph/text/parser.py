@@ -9,10 +9,10 @@ from .. import schema, wire
 from ..attributes import FunctionRef
 from ..dtypes import Array
 from ..errors import Error, FormatError
-from ..function import Function
+from ..function import BOUNDARY_OPS, Function
 from ..graph import Graph, output
 from ..module import Module
-from ..node import Node, Value
+from ..node import DO_NOT_REMOVE, Node, Value
 from ..op import Effects, Op, Registry
 from ..order import topological
 from ..tensor import ArrayTensor
@@ -31,7 +31,7 @@ def parse(text: str, registry: Registry) -> Module:
     number = 0
     try:
         for number, line in _lines(text):  # noqa: B007 - a fault is reported with it
-            if line.accept("def") and len(scopes) == 1:
+            if len(scopes) == 1 and line.accept("def"):
                 scopes.append(_FunctionScope(module, line))
             elif len(scopes) == 2 and line.accept("}"):
                 scopes.pop().finish()
@@ -86,6 +86,8 @@ class _Scope:
         graph, name = self.graph, line.name()
         line.expect("=")
         op = line.name()
+        if graph.name and op in BOUNDARY_OPS:
+            raise FormatError(f"a function's {op} comes from its `def` or its `return`")
         line.expect("(")
         inputs: list[Value] = []
         controls: list[Node] = []
@@ -107,7 +109,7 @@ class _Scope:
                 inputs.append(self._value(line, f"{name}/{len(inputs)}"))
         if op in DECLARED and line.accept(":"):
             attrs |= {"dtype": line.dtype(), "shape": line.shape()}
-        device = line.string() if line.accept("on") else ""
+        device = line.string().decode() if line.accept("on") else ""
         if name in graph:
             raise FormatError(f"two nodes are named {name!r}")
         row = graph.module.row(op)
@@ -137,6 +139,8 @@ class _Scope:
 class _FunctionScope(_Scope):
     def __init__(self, module: Module, line: Line) -> None:
         name = line.name()
+        if name in module.functions or module.registry[name].known or module.graph.has(name):
+            raise FormatError(f"{name!r} is already the name of a function or an op")
         super().__init__(Graph(module, name))
         attrs: dict[str, Any] = {}
         line.expect("(")
@@ -153,12 +157,15 @@ class _FunctionScope(_Scope):
 
     def finish(self) -> None:
         super().finish()
-        signatures = (node.row.signature for node in self.graph if node.op not in ("_Arg", "_Retval"))
+        for node in self.graph:
+            if DO_NOT_REMOVE in node.attrs.stored:
+                self.graph.preserve(node)
+        signatures = (node.row.signature for node in self.graph if node.op not in BOUNDARY_OPS)
         self._function.op_def.is_stateful = any(s is None or s.op_def.is_stateful for s in signatures)
         self.graph.module.add_function(self._function)
 
     def _return(self, line: Line) -> None:
-        for index, _ in enumerate(line.items("")):
+        for index, _ in enumerate(line.items(""), len(self.graph.find("_Retval"))):
             if line.accept("^"):
                 node = self.graph[line.name()]
                 self.graph.preserve(node)
@@ -173,7 +180,7 @@ class _FunctionScope(_Scope):
 
 
 def _port(line: Line) -> tuple[str, int]:
-    return line.name(), int(line.take()) if line.accept(":") else 0
+    return line.name(), line.port() if line.accept(":") else 0
 
 
 def _constant(array: Array) -> dict[str, Any]:

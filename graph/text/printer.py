@@ -11,12 +11,12 @@ from .. import attributes, dims, dtypes
 from ..attributes import FunctionRef, Parameter
 from ..dtypes import Array
 from ..errors import Error
-from ..function import Function
+from ..function import BOUNDARY_OPS, Function
 from ..graph import Graph
 from ..module import Module
 from ..node import Node, Value
 from ..order import topological
-from ..tensor import Tensor, is_splat
+from ..tensor import ArrayTensor, Tensor, is_splat
 from .spelling import DECLARED, dtype_word, name_word, quoted
 
 MAX_INLINE = 16  # elements of a Const that is written where it is read
@@ -41,7 +41,7 @@ def render_node(node: Node, name: Namer = lambda node: node.name, *, inline: boo
     """With `inline`, small plain constants stand in place of their names."""
     tensor = node.attrs.tensor("value") if node.op == "Const" else None
     words = [_tensor(tensor)] if tensor else []
-    words += [_tensor(v.tensor) if inline and v.tensor and is_inlined(v.node) else _value(v, name) for v in node.inputs]
+    words += [(_input if inline else _value)(value, name) for value in node.inputs]
     words += sorted(f"^{name_word(name(source))}" for source, count in node.controls.items() for _ in range(count))
     declared = node.op in DECLARED and "dtype" in node.attrs and "shape" in node.attrs
     hidden = {"dtype", "value"} if tensor else {"dtype", "shape"} if declared else set[str]()
@@ -52,18 +52,15 @@ def render_node(node: Node, name: Namer = lambda node: node.name, *, inline: boo
     return line + (f" on {quoted(node.device.encode())}" if node.device else "")
 
 
-def is_inlined(node: Node) -> bool:
+def _is_inlined(node: Node) -> bool:
     tensor = node.outputs[0].tensor if node.op == "Const" else None
     plain = not (node.controls or node.waiters or node.device or node.preserved or len(node.attrs.stored) > 2)
     return tensor is not None and plain and node.is_read and (tensor.size <= MAX_INLINE or _is_splat(tensor))
 
 
 def _lines(graph: Graph, roots: list[Node], canonical: bool) -> tuple[Namer, list[str]]:
-    order = [
-        node
-        for node in _ordered(graph, roots, canonical)
-        if not is_inlined(node) and node.op not in ("_Arg", "_Retval")
-    ]
+    hidden = BOUNDARY_OPS if graph.name else ()
+    order = [node for node in _ordered(graph, roots, canonical) if not _is_inlined(node) and node.op not in hidden]
     anonymous = [node for node in order if canonical and not node.preserved and node.op not in DECLARED]
     numbered = {node: f"_{number}" for number, node in enumerate(anonymous, 1)}
 
@@ -102,17 +99,20 @@ def _function(function: Function, canonical: bool) -> str:
     name, lines = _lines(function.body, [*function.results, *effects], canonical)
     words = [f"{name_word(node.name)}: {dtype_word(node.attrs['T'])}" for node in function.arguments]
     words += [f"{name_word(key)}={_stored(function.attrs, key)}" for key in sorted(function.attrs)]
-    results = [node.inputs[0] for node in function.results]
-    returned = [_tensor(v.tensor) if v.tensor and is_inlined(v.node) else _value(v, name) for v in results]
-    lines.append(f"return {', '.join([*returned, *(f'^{name_word(name(node))}' for node in effects)])}".rstrip())
-    return "\n".join(
-        [f"def {name_word(function.name)}({', '.join(words)}) {{", *(f"    {line}" for line in lines), "}"]
-    )
+    returned = [_input(node.inputs[0], name) for node in function.results]
+    returned += [f"^{name_word(name(node))}" for node in effects]
+    lines.append(f"return {', '.join(returned)}".rstrip())
+    header = f"def {name_word(function.name)}({', '.join(words)}) {{"
+    return "\n".join([header, *(f"    {line}" for line in lines), "}"])
 
 
 def _returned(node: Node, name: Namer) -> list[str]:
     fetched = [_value(value, name) for value in node.outputs if value.fetched]
     return fetched or ([] if node.fed else [f"^{name_word(name(node))}"])
+
+
+def _input(value: Value, name: Namer) -> str:
+    return _tensor(value.tensor) if value.tensor and _is_inlined(value.node) else _value(value, name)
 
 
 def _value(value: Value, name: Namer) -> str:
@@ -122,19 +122,16 @@ def _value(value: Value, name: Namer) -> str:
 def _telling_attrs(node: Node) -> list[str]:
     """Not those that are defaults, or that the inputs imply."""
     attrs, signature = node.attrs, node.row.signature
-    implied: dict[str, Any] = {}
-    if signature:
-        try:
-            implied = signature.implied_attrs([value.dtype for value in node.inputs], {})
-        except Error:
-            implied = {}
-    usual = attributes.Attrs(
-        {**attrs.defaults, **node.row.attrs({k: v for k, v in implied.items() if _whole(v)}).stored}
-    )
+    try:
+        implied = signature.implied_attrs([value.dtype for value in node.inputs], {}) if signature else {}
+        known = node.row.attrs({key: value for key, value in implied.items() if _is_known(value)})
+    except Error:
+        known = attributes.Attrs()
+    usual = attributes.Attrs({**attrs.defaults, **known.stored})
     return [key for key in sorted(attrs.stored) if key not in usual or _stored(attrs, key) != _stored(usual, key)]
 
 
-def _whole(value: Any) -> bool:
+def _is_known(value: Any) -> bool:
     return not isinstance(value, list) or all(item is not None for item in cast(list[Any], value))
 
 
@@ -156,12 +153,12 @@ def _attribute(value: Any) -> str:
         case tuple() | None:
             return "shape" + dims.describe(cast("dims.Shape | None", value))
         case FunctionRef(name, own):
-            words = [f"{key}={_attribute(attributes.decode(stored))}" for key, stored in own]
+            words = [f"{name_word(key)}={_attribute(attributes.decode(stored))}" for key, stored in own]
             return f"@{name_word(name)}" + (f"({', '.join(words)})" if words else "")
         case Parameter(name):
             return f"${name_word(name)}"
         case np.ndarray():
-            return f"Const({_nested(cast(Array, value))})"
+            return f"Const({_tensor(ArrayTensor(cast(Array, value)))})"
         case _:
             return _number(value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import attributes, dtypes
+from .. import attributes, dims, dtypes
 from ..attributes import FunctionRef
 from ..dtypes import Array, DType
 from ..errors import FormatError
@@ -69,12 +70,20 @@ class Line:
         if not self.at_name():
             raise FormatError(f"expected a name, found {self.peek()!r}")
         token = self.take()
+        if token == '%""':
+            raise FormatError("a name is empty")
         return unquoted(token[1:]).decode() if token.startswith("%") else token
 
-    def string(self) -> str:
+    def port(self) -> int:
+        token = self.take()
+        if not token.isdecimal():
+            raise FormatError(f"expected the number of an output, found {token!r}")
+        return int(token)
+
+    def string(self) -> bytes:
         if not self.peek().startswith('"'):
             raise FormatError(f"expected a string, found {self.peek()!r}")
-        return unquoted(self.take()).decode(errors="surrogateescape")
+        return unquoted(self.take())
 
     def dtype(self) -> DType:
         word = self.take()
@@ -93,12 +102,12 @@ class Line:
         values = None if random else self._values()
         dtype = self.dtype() if self.accept(":") else None
         sizes = self.shape() if dtype is not None and self.peek() == "[" else None
-        shape = None if sizes is None else tuple(-1 if size is None else size for size in sizes)
+        shape = dims.static(sizes)
+        if sizes is not None and (shape is None or min(shape, default=0) < 0):
+            raise FormatError("a constant's shape must be known")
         if random:
-            if dtype is None or shape is None or np.prod(shape, dtype=float) > MAX_RANDOM:
-                raise FormatError("random values need a type and a modest shape, as in random:f32[3,3]")
-            return np.asarray(np.random.default_rng(zlib.crc32(seed.encode())).uniform(0.5, 1.5, shape)).astype(dtype)
-        array = dtypes.as_array(values, dtype)
+            return _random(seed, dtype, shape)
+        array = _typed(values, dtype)
         return array if shape is None else array.reshape(shape) if array.ndim else np.broadcast_to(array, shape)
 
     def attribute(self) -> Any:
@@ -133,6 +142,24 @@ class Line:
         if token.startswith('"'):
             return unquoted(token)
         return complex(token) if token.endswith("j") else int(token) if token.lstrip("-").isdigit() else float(token)
+
+
+def _random(seed: str, dtype: DType | None, shape: tuple[int, ...] | None) -> Array:
+    if dtype is None or dtype.hasobject or shape is None or math.prod(shape) > MAX_RANDOM:
+        raise FormatError("random values need a type of number and a modest shape, as in random:f32[3,3]")
+    return np.asarray(np.random.default_rng(zlib.crc32(seed.encode())).uniform(0.5, 1.5, shape)).astype(dtype)
+
+
+def _typed(values: Any, dtype: DType | None) -> Array:
+    if dtypes.is_handle(dtype):
+        raise FormatError(f"a {dtypes.name(dtype)} cannot be a constant")
+    with np.errstate(over="ignore"):
+        array = dtypes.as_array(values, dtype)
+    if array.dtype == dtypes.STRING and not all(isinstance(item, bytes) for item in array.flat):
+        raise FormatError("a constant holds either strings, or numbers of at most 64 bits")
+    if dtype is not None and array.dtype != dtype:
+        raise FormatError(f"strings are not of type {dtypes.name(dtype)}")
+    return array
 
 
 def _bytes(stored: attributes.Stored) -> bytes:

@@ -18,11 +18,15 @@ from regraft.graph.extent import Extent
 from regraft.graph.formats import checkpoint, table
 from regraft.graph.formats.bundle import BundleWriter, read_bundle
 from regraft.graph.formats.folder import Folder
+from regraft.graph.formats.messages import parsed, serialized
 from regraft.graph.tensor import ArrayTensor
 
 NUMBERS = np.arange(24).reshape(4, 6)
 COMMON = {
-    **{name: NUMBERS.astype(name) for name in ("float16", "float32", "float64", "int8", "uint8", "int32", "int64")},
+    **{
+        name: NUMBERS.astype(name)
+        for name in ("float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64")
+    },
     "bool": NUMBERS % 2 == 0,
     "complex": (NUMBERS * 1j).astype(np.complex64),
     "scalar": np.array(2.5, np.float32),
@@ -149,6 +153,59 @@ def test_a_checkpoint_is_found_by_any_of_its_files_or_its_folder(tmp_path, name)
         checkpoint.prefix_of(tmp_path)
     (tmp_path / "checkpoint").write_text('model_checkpoint_path: "/where/it/was/trained/b-2"\n')
     assert checkpoint.prefix_of(tmp_path / name) == tmp_path / "b-2"
+
+
+@pytest.mark.parametrize(("named", "found"), [("best/model", "best/model"), ("../outside/model", "model")])
+def test_a_state_file_may_name_a_subfolder_but_not_lead_out(tmp_path, named, found):
+    for prefix in ("run/model", "run/best/model", "outside/model"):
+        save(tmp_path / prefix, SLICES)
+    (tmp_path / "run/checkpoint").write_text(f'model_checkpoint_path: "{named}"')
+    assert checkpoint.prefix_of(tmp_path / "run") == tmp_path / "run" / found
+
+
+def edit_row(file, position, kind, edit):
+    rows = dict(table.Table(Extent.of(file.read_bytes())).items())
+    key = list(rows)[position]
+    row = parsed(kind, rows[key])
+    edit(row)
+    file.write_bytes(table.write_table(rows | {key: serialized(row)}))
+
+
+def test_a_version_1_value_that_is_missing_is_not_taken_for_zero(tmp_path):
+    file = save(tmp_path / "model", whole({"scalar": COMMON["scalar"]}), version=1)
+    edit_row(file, 1, "SavedTensorSlices", lambda row: row.data.data.ClearField("float_val"))
+    with pytest.raises(regraft.Error, match="too few values"):
+        read(file)["scalar"].array()
+
+
+def test_a_version_1_shape_larger_than_its_file_is_refused(tmp_path):
+    file = save(tmp_path / "model", whole({"w": COMMON["float32"]}), version=1)
+    edit_row(file, 0, "SavedTensorSlices", lambda row: setattr(row.meta.tensor[0].shape.dim[0], "size", 10**12))
+    with pytest.raises(regraft.Error, match="more than the file holds"):
+        read(file)
+
+
+def test_tensors_that_share_their_bytes_are_refused(tmp_path):
+    save(tmp_path / "model", whole({"w": COMMON["float32"]}))
+    rows = dict(table.Table(Extent.of((tmp_path / "model.index").read_bytes())).items())
+    (tmp_path / "model.index").write_bytes(table.write_table(rows | {b"twin": rows[b"w"]}))
+    with pytest.raises(regraft.Error, match="overlap"):
+        read(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        (lambda header: setattr(header, "endianness", 1), "big-endian"),
+        (lambda header: setattr(header.version, "min_consumer", 2), "newer version"),
+        (lambda header: header.version.bad_consumers.append(1), "newer version"),
+    ],
+)
+def test_a_header_that_rules_us_out_is_obeyed(tmp_path, edit, complaint):
+    save(tmp_path / "model", SLICES)
+    edit_row(tmp_path / "model.index", 0, "BundleHeaderProto", edit)
+    with pytest.raises(regraft.Error, match=complaint):
+        read(tmp_path / "model")
 
 
 def table_around(block, compression=0):

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import regraft
-from regraft.graph import text, wire
+from regraft.graph import dtypes, text, wire
 from regraft.graph.tensor import ArrayTensor, EncodedTensor
-from support.graphs import graph_def, v1
+from support.graphs import graph_def, run_tensorflow, v1
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
 UNKNOWN_FIELD = wire.field(wire.tag(900), b"from the future")
@@ -112,8 +112,141 @@ def test_tensors_agree_with_tensorflow_both_ways(dtype, shape):
 )
 def test_a_short_value_list_repeats_its_last(listed, expected):
     source = f"dtype: DT_INT32 tensor_shape {{ dim {{ size: 3 }} }} {listed}"
-    tensor = EncodedTensor(text_format.Parse(source, type(tf.make_tensor_proto(0))()).SerializeToString())
+    tensor = EncodedTensor(tensor_bytes(source))
     assert (tensor.array().tolist(), tensor.compact) == (expected, True)
+
+
+def tensor_bytes(source):
+    return text_format.Parse(source, type(tf.make_tensor_proto(0))()).SerializeToString()
+
+
+THREE = "tensor_shape { dim { size: 3 } }"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rest"),
+    [
+        (tf.float32, 'tensor_shape { dim { size: 0 } } tensor_content: "abcd"'),
+        (tf.float32, "tensor_shape { unknown_rank: true } float_val: [3, 4]"),
+        (tf.float32, 'float_val: 3 tensor_content: "abcd"'),
+        (tf.uint8, THREE + " int_val: [300, -2]"),
+        (tf.qint16, THREE + " int_val: [70000, -2]"),
+        (tf.bfloat16, THREE + " half_val: [16256, -20000]"),
+        (tf.complex64, THREE + " scomplex_val: [1, 2, 3]"),
+        (tf.dtypes.experimental.float8_e4m3fn, THREE + r' float8_val: "\001\272"'),
+        (tf.dtypes.experimental.int4, THREE + " int_val: [1, -3]"),
+        (tf.string, THREE + r' tensor_content: "\001\000\002abc"'),
+    ],
+)
+def test_an_unusual_tensor_is_read_as_tensorflow_reads_it(dtype, rest):
+    data = tensor_bytes(f"dtype: {dtype.as_datatype_enum} {rest}")
+    ours = EncodedTensor(data).array()
+    assert ours.view(dtypes.storage(ours.dtype)).tolist() == tf.io.parse_tensor(data, dtype).numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        (r'dtype: DT_BOOL tensor_content: "\002"', "neither 0 nor 1"),
+        ("dtype: DT_FLOAT tensor_shape {" + "dim { size: 1 }" * 65 + "}", "65 dimensions"),
+        ("dtype: DT_FLOAT tensor_shape { dim { size: 0 }" + "dim { size: 4000000000 }" * 2 + "}", "impossible shape"),
+    ],
+)
+def test_a_tensor_that_no_array_can_hold_is_refused(source, complaint):
+    with pytest.raises(regraft.Error, match=complaint):
+        EncodedTensor(tensor_bytes(source)).array()
+
+
+def message(*fields):
+    return b"".join(wire.field(wire.tag(number), payload) for number, payload in fields)
+
+
+FLOAT = b"\x30\x01"  # as an AttrValue
+START, REST = (message((8, tensor_bytes(part))) for part in (f"dtype: DT_FLOAT {THREE} float_val: 1", "float_val: 2"))
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [[(1, b"dtype"), (2, FLOAT)], [(1, b"value"), (2, START), (2, REST)]],
+        [[(1, b"dtype"), (2, FLOAT)], [(1, b"value"), (2, START + REST)]],
+        [[(1, b"dtype"), (2, b"\x18\x07" + FLOAT)], [(2, START + REST), (1, b"value")]],
+        [[(1, b"value"), (2, REST)], [(1, b"dtype"), (2, FLOAT)], [(1, b"value"), (2, START + REST)]],
+    ],
+    ids=["value in two parts", "tensor in two parts", "last of a oneof", "last of a key"],
+)
+def test_fields_that_come_twice_mean_what_they_do_to_protobuf(entries):
+    data = message((1, message((1, b"c"), (2, b"Const"), *((5, message(*entry)) for entry in entries))))
+    assert run_tensorflow(v1.GraphDef.FromString(data), ["c"])[0].tolist() == [1, 2, 2]
+    assert regraft.load(data).graph.value("c").constant.tolist() == [1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("parts", "producer"),
+    [(["version: 30"], 0), (["versions { producer: -1 }"], -1), (["versions { producer: 27 }", "versions {}"], 27)],
+)
+def test_the_producer_is_the_one_that_tensorflow_sees(parts, producer):
+    data = b"".join(proto(part).SerializeToString() for part in ['node { name: "a" op: "NoOp" }', *parts])
+    assert regraft.load(data).producer == v1.GraphDef.FromString(data).versions.producer == producer
+
+
+def function(name, op, more=""):
+    return f"""function {{
+        signature {{ name: "{name}"
+            input_arg {{ name: "a" type: DT_FLOAT }} output_arg {{ name: "r" type: DT_FLOAT }} }}
+        node_def {{ name: "n" op: "{op}" input: "a" attr {{ key: "T" value {{ type: DT_FLOAT }} }} {more} }}
+        ret {{ key: "r" value: "n:y:0" }}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        (f"library {{ {function('f', 'Neg')} {function('f', 'Abs')} }}", "Two different functions are named 'f'"),
+        (f"library {{ {function('Abs', 'Neg')} }}", "'Abs' has the name of one of TensorFlow's ops"),
+        ('node { name: "a:0" op: "NoOp" }', "'a:0' has a name that reads as an input"),
+        ('node { name: "^a" op: "NoOp" }', "has a name that reads as an input"),
+        ('node { name: "a" op: "Placeholder" attr { key: "dtype" value { placeholder: "T" } } }', "of type type"),
+    ],
+)
+def test_what_has_no_one_meaning_is_refused_as_tensorflow_refuses_it(source, complaint):
+    with tf.Graph().as_default(), pytest.raises((ValueError, TypeError)):
+        v1.import_graph_def(proto(source), name="")
+    with pytest.raises(regraft.Error, match=complaint):
+        regraft.load(proto(source))
+
+
+def test_a_function_may_come_twice():
+    annotated = function("f", "Neg", 'attr { key: "_output_shapes" value { list { shape {} } } }')
+    assert list(regraft.load(proto(f"library {{ {function('f', 'Neg')} {annotated} }}")).functions) == ["f"]
+
+
+def test_a_function_with_a_boundary_node_of_its_own_is_kept_as_it_came():
+    original = proto(f"library {{ {function('f', 'Neg')} }}")
+    original.library.function[0].node_def.add(name="stray", op="_Arg").attr["T"].type = 1
+    module = regraft.load(original)
+    assert module.functions["f"].body is None
+    assert graph_def(module) == original
+
+
+def test_a_corrupt_field_that_is_only_copied_cannot_be_written_as_text(tmp_path):
+    module = regraft.load(message((1, message((1, b"a"), (2, b"NoOp"), (6, b"\xff")))))
+    with pytest.raises(regraft.Error, match="corrupt"):
+        regraft.save(module, tmp_path / "out.pbtxt")
+
+
+def test_a_meta_graph_is_known_after_a_long_comment_or_an_empty_first_field():
+    source = 'meta_info_def {} graph_def { node { name: "a" op: "NoOp" } }'
+    for data in (text_format.Parse(source, v1.MetaGraphDef()), ("# a licence\n" * 500 + source).encode()):
+        assert list(regraft.load(data).graph.nodes) == ["a"]
+
+
+@pytest.mark.parametrize("stray", ["\0", "\x1b[0m"])
+def test_a_control_character_in_a_text_graph_is_told_with_its_line(stray):
+    node = 'node {\n name: "a"\n op: "NoOp"\n}\n'
+    with pytest.raises(regraft.Error, match="line 5 holds the control character"):
+        regraft.load(f"{node}{stray}".encode())
+    assert "a" in regraft.load(f"{node}# {stray}".encode()).graph
 
 
 def weights_file(path, megabytes):
