@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements.lock
 
-.PHONY: demo test lint bench fuzz lock
+.PHONY: demo test lint bench fuzz fuzz-parsers lock
 
 demo: .venv/product
 	mkdir -p build
@@ -21,6 +21,12 @@ lint: .venv/tools
 fuzz: .venv/tools
 	$(BIN)/python scripts/fuzz.py --graphs 20000
 
+fuzz-parsers: .venv/product
+	$(INSTALL) --group fuzz
+	$(BIN)/python scripts/fuzz_parsers.py wire
+	$(BIN)/python scripts/fuzz_parsers.py checkpoint
+	$(BIN)/python scripts/fuzz_parsers.py text
+
 bench: .venv/tools
 	$(BIN)/python -m compileall -q *.py graph optimizer passes
 	$(BIN)/python tests/benchmarks/beside_tensorflow.py
@@ -30,7 +36,7 @@ bench: .venv/tools
 
 # TensorFlow asks for another h5py on each Python, so no one pin of it would do.
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group test --group lint \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --group test --group lint --group fuzz \
 		--no-header --no-annotate --no-emit-package h5py pyproject.toml -o requirements.lock
 
 $(BIN)/uv:
