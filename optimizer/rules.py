@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TypeAlias
 
 from attrs import frozen
@@ -37,8 +37,8 @@ def rule(*ops: str, aggressive: bool = False) -> Callable[[RuleFunction], Rule]:
     return lambda function: Rule(function, ops, function.__name__, aggressive)
 
 
-def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
-    """Visit nodes sources first, and again whenever an edit touches them."""
+def apply_rules(graph: Graph, rules: Iterable[Rule], spared: Container[Node] = ()) -> None:
+    """Visit nodes sources first, and again whenever an edit touches them. No rule is tried on the `spared`."""
     by_op: dict[str, list[Rule]] = {}
     for item in rules:
         for op in item.ops:
@@ -54,7 +54,7 @@ def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
         index, _, node = heapq.heappop(queue)
         queued.remove(node)
         start = journal.position
-        fired = _first_match(node, by_op.get(node.op, ())) if node.alive and not node.fed else None
+        fired = _first_match(node, by_op.get(node.op, ())) if node.alive and not (node.fed or node in spared) else None
         if fired is None:
             continue
         budget -= 1

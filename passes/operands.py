@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..graph import Node, Value, dims, dtypes
+from ..graph.dims import Shape
 from ..graph.dtypes import Array, DType
 from ..graph.tensor import is_splat
 
@@ -131,3 +132,12 @@ def only_first_output_is_used(node: Node) -> bool:
 
 def _is_plain(dtype: DType | None) -> bool:
     return dtype is not None and (dtype.kind in "fiub" or dtypes.is_float(dtype))
+
+
+def constant_shape(shape: Shape | None, x: Value) -> list[int] | None:
+    """What to reshape x to: the shape with -1 for its one unknown, if that is proven to come out the same."""
+    if shape is None or not dims.same(dims.product(shape), x.type.size):
+        return None
+    target = [dim if isinstance(dim, int) else -1 for dim in shape]
+    fits = all(size < 2**31 for size in target)
+    return target if fits and target.count(-1) <= 1 and not (-1 in target and 0 in target) else None

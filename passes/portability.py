@@ -8,19 +8,19 @@ from ..graph import Node, Value, dtypes
 PORTABLE_INTEGERS = (dtypes.INT32, dtypes.INT64)
 PORTABLE_TYPES = (dtypes.FLOAT32, *PORTABLE_INTEGERS)
 
-# OpenCV has no layer for these, and they are in none of the patterns that it knows.
-_BEYOND_OPENCV = (
+# OpenCV has no layer for these, and but for Pow they are in none of the formulas that it knows.
+BEYOND_OPENCV = {
     *("Assign", "AssignVariableOp", "VariableV2", "VarHandleOp", "Enter", "While", "StatelessWhile"),
     *("Gather", "GatherV2", "GatherNd", "OneHot", "Select", "SelectV2", "Where", "Pow", "Einsum", "Unpack"),
     *("QuantizeV2", "TopKV2", "Cumsum", "Tile", "TensorListStack", "BatchMatMulV2", "BatchMatMulV3"),
-)
+}
 _L2_NORM = ("Square", "Sum", "Maximum", "Rsqrt")
 
 
 def opencv_may_run(node: Node) -> bool:
     """False where OpenCV is known to refuse the model already. It lacks Neg, SquaredDifference and MatMul's flags."""
     graph = node.graph
-    return not graph.name and node.outputs[0].dtype == dtypes.FLOAT32 and not graph.has(*_BEYOND_OPENCV)
+    return not graph.name and node.outputs[0].dtype == dtypes.FLOAT32 and not graph.has(*BEYOND_OPENCV)
 
 
 def in_l2_norm(value: Value) -> bool:

@@ -1,16 +1,23 @@
 """Algebraic identities. The exact ones always apply; those in `loose` only under AGGRESSIVE."""
 
-from ...optimizer.hooks import Pass
+from ...graph import Graph
+from ...optimizer.hooks import Context, Pass
+from ...optimizer.rules import apply_rules
+from ..formulas import spelled_for_opencv
 from . import casts, idioms, integral, joins, loose, neutral, padding, reductions, reshapes, signs, transposes
 
 _GROUPS = (neutral, signs, integral, idioms, casts, transposes, reshapes, joins, reductions, padding, loose)
 RULES = [item for group in _GROUPS for item in group.RULES]
 
+
+def arithmetic(graph: Graph, context: Context) -> None:
+    """Apply algebraic identities: neutral operands, casts, transposes, joins, reductions and padding."""
+    apply_rules(graph, [item for item in RULES if context.aggressive or not item.aggressive], spelled_for_opencv(graph))
+
+
 PASSES = [
-    Pass.from_rules(
-        "arithmetic",
-        RULES,
-        description="Apply algebraic identities: neutral operands, casts, transposes, joins, reductions and padding.",
+    Pass(
+        arithmetic,
         after=["pruning", "function", "constfold", "loop", "shape"],
         before=["fold_weights", "common_subgraph_elimination", "dependency"],
     )

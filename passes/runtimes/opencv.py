@@ -10,6 +10,7 @@ from ...graph.tensor import DerivedTensor, Tensor
 from ...optimizer.hooks import Pass, Target
 from ...optimizer.rules import apply_rules
 from ..attributes import spell_out_defaults
+from ..formulas import is_in_formula, spelled_for_opencv
 from ..operands import integers
 from . import opencv_layout, opencv_rules
 from .opencv_rules import CONVOLUTIONS, REDUCTIONS, SHAPE_INPUTS, is_part_of_known_pattern
@@ -41,18 +42,19 @@ def for_opencv(graph: Graph) -> None:
     """Rewrite what OpenCV's importer lacks or misreads into what it has."""
     if graph.name:  # it runs no function
         return
-    _use_plain_identities(graph)
-    apply_rules(graph, RULES)
+    spared = spelled_for_opencv(graph)
+    _use_plain_identities(graph, spared)
+    apply_rules(graph, RULES, spared)
     for node in graph:
-        if node.op == "Const":
+        if node.op == "Const" and node not in spared:
             _store_densely(node)
         elif node.op in OPS:
             # It knows no defaults, and tells the layout of images by `data_format`.
             spell_out_defaults(node)
 
 
-def _use_plain_identities(graph: Graph) -> None:
-    for node in graph.find(*_PASSING_ON):
+def _use_plain_identities(graph: Graph, spared: set[Node]) -> None:
+    for node in [node for node in graph.find(*_PASSING_ON) if node not in spared]:
         if node.alive and not node.preserved and graph.replace(node, node.inputs):
             continue
         if node.alive and len(node.inputs) == 1:
@@ -76,6 +78,11 @@ def _bytes(tensor: Tensor) -> bytes:
 
 
 def refusal(node: Node) -> str | None:
+    reason = _refusal_alone(node)
+    return None if reason is None or is_in_formula(node) else reason
+
+
+def _refusal_alone(node: Node) -> str | None:
     if node.graph.name:  # the node that calls the function is listed
         return None
     if node.op not in OPS:

@@ -3,6 +3,7 @@
 from ...graph import Graph
 from ...optimizer.hooks import Context, Pass
 from ...optimizer.rules import apply_rules
+from ..formulas import spelled_for_opencv
 from . import idle, reshapes, sizes
 from .edges import drop_needless_controls
 from .origins import take_sizes_from_their_origin
@@ -15,8 +16,10 @@ def shape(graph: Graph, context: Context) -> None:
     drop_needless_controls(graph)
     start = graph.journal.position
     keeps_fills = context.config.experimental_disable_compressed_tensor_optimization
-    apply_rules(graph, [item for item in RULES if not (keeps_fills and item is sizes.filled_like_a_known_shape)])
-    take_sizes_from_their_origin(graph)
+    rules = [item for item in RULES if not (keeps_fills and item is sizes.filled_like_a_known_shape)]
+    spared = spelled_for_opencv(graph)
+    apply_rules(graph, rules, spared)
+    take_sizes_from_their_origin(graph, spared)
     if graph.journal.position > start:
         drop_needless_controls(graph)
     idle.give_outputs_their_names(graph)

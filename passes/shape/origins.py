@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 import numpy as np
 
 from ...graph import Builder, Graph, Node, Value
@@ -12,7 +14,7 @@ Origin = tuple[Value, int]  # a tensor and one of its axes
 PAYS_FOR_PACKING = 8  # so many reads of one shape outweigh the nodes that put it together from several tensors
 
 
-def take_sizes_from_their_origin(graph: Graph) -> None:
+def take_sizes_from_their_origin(graph: Graph, spared: Container[Node]) -> None:
     """shape(f(x))[0] = shape(x)[0], when f keeps that dimension and another tensor is asked for it too"""
     if len(graph.find("Shape")) < 2:
         return
@@ -20,7 +22,7 @@ def take_sizes_from_their_origin(graph: Graph) -> None:
     for node in graph.order():
         is_one_size = node.op == "StridedSlice" and node.inputs[0].op == "Shape" and node.outputs[0].type.shape == ()
         sizes = node.outputs[0].type.partial if is_one_size or node.op == "Shape" else None
-        if sizes and None not in sizes and not node.fed:
+        if sizes and None not in sizes and not node.fed and node not in spared:
             reads.setdefault((is_one_size, sizes), []).append(node)
     by_serial, barriers = {node.serial: node for node in graph}, Barriers(graph)
     graph.journal.rule = "size_from_its_origin"

@@ -7,8 +7,7 @@ import numpy as np
 from ...graph import Builder, Node, Value, dims, dtypes
 from ...graph.dims import Shape
 from ...optimizer.rules import rule
-
-RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+from ..operands import RESHAPES, constant_shape
 
 
 @rule(*RESHAPES)
@@ -41,7 +40,7 @@ def squeeze_of_reshape(node: Node, new: Builder) -> Value | None:
     inner = node.inputs[0]
     if inner.op != "Reshape" or not inner.read_once:
         return None
-    target = _as_constant(node.outputs[0].type.shape, inner.inputs[0])
+    target = constant_shape(node.outputs[0].type.shape, inner.inputs[0])
     return None if target is None else new.op("Reshape", inner.inputs[0], new.constant(np.array(target, np.int32)))
 
 
@@ -51,7 +50,7 @@ def reshape_with_one_unknown(node: Node, new: Builder) -> Value | None:
     x, shape = node.inputs
     if shape.tensor or shape.type.rank != 1:
         return None
-    target = _as_constant(node.outputs[0].type.shape, x)
+    target = constant_shape(node.outputs[0].type.shape, x)
     return None if target is None else new.op("Reshape", x, new.constant(np.array(target, shape.dtype or dtypes.INT32)))
 
 
@@ -67,15 +66,6 @@ def gradient_of_no_broadcast(node: Node, _new: Builder) -> Value | None:
             return None
         case _:
             return None
-
-
-def _as_constant(shape: Shape | None, x: Value) -> list[int] | None:
-    """The shape with -1 for its one unknown, if that is proven to come out the same."""
-    if shape is None or not dims.same(dims.product(shape), x.type.size):
-        return None
-    target = [dim if isinstance(dim, int) else -1 for dim in shape]
-    fits = all(size < 2**31 for size in target)
-    return target if fits and target.count(-1) <= 1 and not (-1 in target and 0 in target) else None
 
 
 def _may_be_inferred(sizes: Shape) -> bool:
