@@ -18,6 +18,12 @@ from .errors import GraphError
 from .signature import Signature
 from .tensor_type import TensorType
 
+# Not all of these are marked stateful, yet they read files, talk to peers, run foreign code or write in place.
+_SUSPECT_WORDS = (
+    *("Queue", "Inplace", "ParallelConcat", "Send", "Recv", "Placeholder", "Collective", "TPU", "Xla", "DTensor"),
+    *("File", "Vocab", "Dataset", "Unbatch", "PyFunc", "Mlir", "Debug", "Deadline", "Aggregator", "Sdca"),
+)
+
 
 class Effects(enum.Flag):
     """What an op does besides computing its outputs from its inputs."""
@@ -192,6 +198,7 @@ def _assumed_effects(name: str, signature: Signature) -> Effects:
         or not signature.outputs
         or any(argument.is_reference for argument in arguments)
         or any("func" in kind for kind in signature.kinds.values())
-        or any(word in name for word in ("Queue", "Inplace", "Send", "Recv", "Placeholder", "TPU", "Collective"))
+        or name == "Batch"
+        or any(word in name for word in _SUSPECT_WORDS)
     )
     return Effects.UNKNOWN if suspect else Effects.NONE

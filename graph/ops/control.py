@@ -10,6 +10,10 @@ def switch_types(data: TensorType, _predicate: TensorType) -> list[TensorType]:
     return [data, data]
 
 
+def switch_n_types(data: TensorType, _index: TensorType, *, num_outs: int) -> list[TensorType]:
+    return [data] * num_outs
+
+
 def fake_type(*, dtype: DType) -> TensorType:
     """It stands in for a value that one branch lacks, and the tensor it gives need not have the declared shape."""
     return TensorType(dtype)
@@ -17,7 +21,8 @@ def fake_type(*, dtype: DType) -> TensorType:
 
 OPS = [
     *(Op(name, Effects.CONTROL, infer=switch_types, aliases=0) for name in ("Switch", "RefSwitch")),
-    *(Op(name, Effects.CONTROL, aliases=0) for name in ("Merge", "RefMerge")),
+    Op("_SwitchN", Effects.CONTROL, infer=switch_n_types, aliases=0),
+    *(Op(name, Effects.CONTROL, aliases=0) for name in ("Merge", "RefMerge", "_XlaMerge")),
     *(
         Op(prefix + name, Effects.CONTROL, infer=same_type, aliases=0)
         for name in ("Enter", "Exit", "NextIteration")

@@ -17,7 +17,7 @@ from ...graph.inference import Types, evaluated
 from ...graph.node import SWITCHES
 from ..runtime.devices import Device
 from ..runtime.interpreter import Interpreter, Work, branch_taken, go_round
-from ..runtime.kernels import DEAD, is_true, merge
+from ..runtime.kernels import is_true, merge, switched
 from ..runtime.plan import Kind, Loop, Plan, Step
 from ..runtime.planner import Planner, branch_names
 from ..runtime.sharing import PERSISTENT_OPS, aliased_input
@@ -206,8 +206,8 @@ class Walk(Interpreter):
         known = None if predicate.shape else _scalar(predicate)
         if known is None:
             self.assume(UNKNOWN_BRANCH, scope + step.node.name)
-            return [data, data]
-        return [DEAD, data] if known else [data, DEAD]
+            return [data] * len(step.outputs)
+        return switched(data, int(known), len(step.outputs))
 
     def _continues(self, step: Step, scope: str, condition: Any, iteration: int) -> bool:
         known = _scalar(condition)

@@ -40,3 +40,9 @@ def test_two_random_poolings_stay_two(op):
     pool = f"{op}(x, pooling_ratio=[1.0,1.5,1.5,1.0])"
     module = parse(f"x = Placeholder() : f32[1,9,9,1]\na = {pool}\nb = {pool}\ny = Sub(a, b)\nreturn y")
     assert len(regraft.optimize(module, ["y"]).module.graph.find(op)) == 2
+
+
+def test_a_file_that_is_read_twice_is_read_twice():
+    reads = 'a = ReadFile("f")\nw = WriteFile("f", "new", ^a)\nb = ReadFile("f", ^w)\nc = ReadFile("f")\n'
+    module = parse(reads + "y = StringJoin(a, b, c)\nreturn y")
+    assert len(regraft.optimize(module, ["y"]).module.graph.find("ReadFile")) == 3
