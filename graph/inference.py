@@ -20,7 +20,7 @@ from .node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHIL
 from .op import Effects
 from .order import reachable, topological
 from .tensor_type import MAX_ELEMENTS, TensorType
-from .unspecified import is_unspecified
+from .unspecified import hangs_on_subnormals, is_unspecified
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -281,6 +281,8 @@ def evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> 
         if is_unspecified(node, arrays) or is_costly(node, arrays, found):
             return found
         outputs = node.row.compute(arrays, node.attrs)
+        if hangs_on_subnormals(node, arrays, outputs):
+            return found
     except Exception:  # then it fails at run time too, if it runs
         return found
     return [*map(TensorType.of_array, outputs)]

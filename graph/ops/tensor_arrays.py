@@ -139,16 +139,13 @@ def create(
     return box(array, dtypes.RESOURCE), np.zeros((), np.float32)
 
 
-def gradient_type(handle: TensorType, _flow: TensorType) -> list[TensorType]:
-    return _handle_types(handle.content)
+def gradient_type(*_: TensorType) -> list[TensorType]:
+    """Another node may have made this gradient first, with dimensions prepended to its elements."""
+    return _handle_types(None)
 
 
 def gradient(handle: Array, flow: Array, *, source: str) -> tuple[Array, Array]:
     return gradient_with_shape(handle, flow, np.zeros(0, np.int32), source=source)
-
-
-def gradient_with_shape_type(*_: TensorType) -> list[TensorType]:
-    return _handle_types(None)
 
 
 def gradient_with_shape(handle: Array, _flow: Array, prefix: Array, *, source: str) -> tuple[Array, Array]:
@@ -257,7 +254,7 @@ def close(handle: Array) -> None:
 OPS = [
     Op("TensorArrayV3", Effects.WRITES, infer=create_type, kernel=create),
     Op("TensorArrayGradV3", Effects.WRITES, infer=gradient_type, kernel=gradient),
-    Op("TensorArrayGradWithShape", Effects.WRITES, infer=gradient_with_shape_type, kernel=gradient_with_shape),
+    Op("TensorArrayGradWithShape", Effects.WRITES, infer=gradient_type, kernel=gradient_with_shape),
     Op("TensorArrayWriteV3", Effects.WRITES, infer=flow_type, kernel=write, aliases=3),
     Op("TensorArrayScatterV3", Effects.WRITES, infer=flow_type, kernel=scatter, aliases=3),
     Op("TensorArraySplitV3", Effects.WRITES, infer=flow_type, kernel=split, aliases=3),

@@ -5,21 +5,22 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Node, TensorType, Value, dims, dtypes
+from ...graph.costly import is_costly
 from ...graph.dtypes import Array
 from ...graph.node import ENTERS
 from ...graph.tensor import ArrayTensor, DerivedTensor, Tensor
-from ...graph.unspecified import is_unspecified
+from ...graph.unspecified import hangs_on_subnormals, is_unspecified
 from ...graph.waits import is_overwritten
 from ...graph.wire import MESSAGE_LIMIT
 from ...optimizer.config import Config
+from ..operands import RESHAPES
 
 SIZE_CAP = 100 * 1024  # a result of this many bytes must be paid for by the inputs that it frees
 MAX_EXPANDED = 64 << 20  # bytes of compact constants that are spelled out in order to compute with them
 LAZY_BYTES = 1 << 20  # a larger result of the ops below is computed only as it is written
 FILLS = frozenset({"Fill", "ZerosLike", "OnesLike"})
 _COPIES = frozenset({"Identity", "StopGradient", "PreventGradient", "GuaranteeConst", "Snapshot"})
-_RESHAPES = frozenset({"Reshape", "Squeeze", "ExpandDims"})
-_NEVER_FAIL = _RESHAPES | {"Transpose", "ConcatV2", "Cast", "Mul", "Add", "AddV2", "Sub"}  # once their shapes fit
+_NEVER_FAIL = {*RESHAPES, "Transpose", "ConcatV2", "Cast", "Mul", "Add", "AddV2", "Sub"}  # once their shapes fit
 _TPU_MARKS = ("_tpu", "_replication_info", "_xla_compile_device_type")
 
 
@@ -98,9 +99,13 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
         if shape is not None and dtype is not None and size >= LAZY_BYTES and _can_wait(node, inputs):
             return [DerivedTensor(dtype, shape, lambda: row.compute([tensor.array() for tensor in inputs], attrs)[0])]
     operands = [tensor.array() for tensor in inputs]
+    if is_costly(node, operands, types):
+        raise Unfoldable("computing it could take any amount of time or memory")
     if is_unspecified(node, operands):
         raise Unfoldable("TensorFlow does not specify the result for these values")
     arrays = row.compute(operands, attrs)
+    if hangs_on_subnormals(node, operands, arrays):
+        raise Unfoldable("its result depends on whether the device takes subnormal numbers for zero")
     if any(found.dtype not in (None, array.dtype) for found, array in zip(types, arrays, strict=True)):
         raise Unfoldable("its kernel gives another type than it declares")
     results: list[Tensor] = [ArrayTensor(_compacted(array) if compact else array) for array in arrays]
