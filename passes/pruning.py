@@ -4,6 +4,7 @@ from ..graph import Effects, Function, Graph, Node
 from ..graph.function import has_lasting_effects
 from ..graph.order import reachable
 from ..optimizer.hooks import Context, Pass
+from .function.library import has_branches
 
 
 def pruning(graph: Graph, context: Context) -> None:
@@ -28,7 +29,7 @@ def _release_control_results(function: Function, body: Graph) -> None:
     results = [body[name] for name in function.control_results.values()]
     if all(map(has_lasting_effects, results)):
         return
-    if any(nodes and body.module.row(op).effects is Effects.CONTROL for op, nodes in body.by_op.items()):
+    if has_branches(body):
         return  # what it waits for may be dead, or inside a loop
     used = reachable([*function.results, *filter(has_lasting_effects, function.running())])
 

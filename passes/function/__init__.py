@@ -16,8 +16,9 @@ def function(graph: Graph, context: Context) -> None:
     if graph.name or not module.callees(graph):
         return  # bodies are reached from the main graph, so that none is worked on only to be inlined and dropped
     library, pending, seen = Library(module), [graph], set[Function]()
+    spared = module.differentiated()
     for current in pending:
-        if is_saver(current) or (current.name and current.name not in module.functions):
+        if is_saver(current) or current.name in spared or (current.name and current.name not in module.functions):
             continue
         _simplify(current, library)
         fresh = [callee for name in module.callees(current) if (callee := module.functions[name]) not in seen]

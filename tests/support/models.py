@@ -1,5 +1,6 @@
 """Small models of the kinds that people publish. Each function writes one into a folder."""
 
+import contextlib
 import functools
 from pathlib import Path
 from typing import NamedTuple
@@ -30,23 +31,29 @@ def spec(array, name):
     return tf.TensorSpec([None, *array.shape[1:]], array.dtype, name)
 
 
+@contextlib.contextmanager
+def tensorflow_1_graph():
+    had_v2 = v1.control_flow_v2_enabled()
+    v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            yield graph
+    finally:
+        if had_v2:
+            v1.enable_control_flow_v2()
+
+
 def checkpointed(x):
     """For a function that adds TensorFlow 1 nodes to `x`, and returns tensors and perhaps a step of training."""
 
     def decorate(build):
         @functools.wraps(build)
         def write(folder):
-            had_v2 = v1.control_flow_v2_enabled()
-            v1.disable_control_flow_v2()
-            try:
-                with tf.Graph().as_default(), v1.Session() as session:
-                    v1.set_random_seed(1)
-                    ends = build(v1.placeholder(tf.as_dtype(x.dtype), spec(x, "x").shape, "x"))
-                    session.run(v1.global_variables_initializer())
-                    v1.train.Saver(sharded=True).save(session, str(folder / "model"))
-            finally:
-                if had_v2:
-                    v1.enable_control_flow_v2()
+            with tensorflow_1_graph(), v1.Session() as session:
+                v1.set_random_seed(1)
+                ends = build(v1.placeholder(tf.as_dtype(x.dtype), spec(x, "x").shape, "x"))
+                session.run(v1.global_variables_initializer())
+                v1.train.Saver(sharded=True).save(session, str(folder / "model"))
             fetches = [end.name for end in ends if isinstance(end, tf.Tensor)]
             targets = [end.name for end in ends if isinstance(end, tf.Operation)]
             return Model(folder / "model.meta", {"x:0": x}, fetches, targets)
@@ -161,4 +168,25 @@ def noisy_training_step(root):
     return forward
 
 
-ALL = [recurrent_ctc_training, word_vectors, speech_decoder, text_features, detector, noisy_training_step]
+@exported(numbers(2, 3, 4))
+def wrapped_frozen_graph(_root):
+    """A TensorFlow 1 graph with a loop and a flag for training, served from TensorFlow 2."""
+    with tensorflow_1_graph() as graph:
+        steps = tf.transpose(v1.placeholder(tf.float32, [None, 3, 4], "x"), [1, 0, 2])
+        states = tf.scan(lambda state, row: tf.tanh(state @ numbers(4, 4) + row), steps)
+        training = v1.placeholder(tf.bool, [], "training")
+        tf.identity(tf.cond(training, lambda: tf.nn.dropout(states, 0.5), lambda: states), "y")
+    imported = v1.wrap_function(lambda: v1.import_graph_def(graph.as_graph_def(), name=""), [])
+    function = imported.prune(["x:0", "training:0"], "y:0")
+    return lambda x: [function(x, tf.constant(False)), function(-x, tf.constant(False))]
+
+
+ALL = [
+    recurrent_ctc_training,
+    word_vectors,
+    speech_decoder,
+    text_features,
+    detector,
+    noisy_training_step,
+    wrapped_frozen_graph,
+]

@@ -3,7 +3,7 @@ import pytest
 
 import regraft
 from regraft.testing import assert_rewrites
-from support.graphs import assert_close, parse, run_tensorflow
+from support.graphs import assert_close, graph_def, parse, run_tensorflow
 
 X = {"x": np.array([1, 2], np.float32)}
 COUNTER = """
@@ -285,3 +285,43 @@ def test_weights_are_stored_once(second, functions):
     result = optimized(f"{WEIGHTY}\n y = {second}(first)", ["y"], only=["pruning", "function"])
     assert list(result.functions) == functions
     assert sum(len(graph.find("Const")) for graph in result.graphs()) == 1
+
+
+def test_a_call_keeps_its_own_gradient_where_that_is_taken():
+    source = """
+        def square(a: f32) {
+            r = Mul(a, a)
+            return r
+        }
+        def straight_through(a: f32, gradient: f32) {
+            r = Identity(gradient)
+            return r
+        }
+        def outer(a: f32) {
+            r = square(a)
+            return r
+        }
+        x = Placeholder() : f32[]
+        y = outer(x)
+        slope = SymbolicGradient(x, 1.0, f=@outer, Tout=[f32])
+    """
+    module = parse(source)
+    module.set("gradients", {"square": "straight_through"})
+    for candidate in (module, regraft.optimize(module, ["y", "slope"]).module):
+        assert run_tensorflow(candidate, ["y", "slope"], {"x": 3}) == [9, 1]
+
+
+@pytest.mark.parametrize(("mark", "name"), [("", "c/kept"), (", _noinline=true", "kept")])
+def test_a_node_marked_not_to_be_removed_survives_in_a_body(mark, name):
+    source = f"""
+        def f(a: f32) {{
+            kept = Identity(a, _grappler_do_not_remove=true)
+            r = Neg(kept)
+            return r
+        }}
+        x = Placeholder() : f32[2]
+        c = PartitionedCall(x, f=@f{mark})
+        y = Abs(c)
+    """
+    result = regraft.optimize(regraft.load(graph_def(parse(source))), "y").module
+    assert any(name in graph for graph in result.graphs())

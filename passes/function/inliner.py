@@ -1,0 +1,188 @@
+"""Putting a function's body in the place of a call.
+
+A call starts when all its inputs are there, and ends when all its effects are done. The copies keep both orders, with
+control edges only where the data edges do not say as much already.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ...graph import Effects, Graph, Node, Value
+from ...graph.analysis.barriers import NONE, Barriers
+from ...graph.attributes import Attrs
+from ...graph.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
+from ...graph.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
+from ...graph.order import topological
+from ...graph.tensor import Tensor
+from ...graph.waits import anchor, is_transparent
+from .library import is_weight
+from .sites import Site, with_values
+
+_HOST = re.compile(r"(/(job|replica|task):[^/]*)*")
+
+
+class Inliner:
+    def __init__(self, site: Site, barriers: Barriers, placed_weights: dict[Tensor, Node]) -> None:
+        self.site, self.call, self.function = site, site.node, site.functions[0]
+        self.graph: Graph = site.node.graph
+        self.barriers, self.placed_weights = barriers, placed_weights
+        self.in_loop = bool(self.graph.frames.of_inputs(self.call))
+        self.may_be_dead = self.graph.has(*SWITCHES, *ENTERS)
+        self.start: Node | None = None  # waiting for it is waiting for all that the call did
+        self.values: dict[Value, Value] = {}  # these and the rest are keyed by the body's own values and nodes
+        self.copies: dict[Node, Node] = {}
+        self.started: set[Node] = set()  # those that come after `start`, or after what it stands for
+        self.effects: list[Node] = []
+        # Sets of effects, one bit each: those that are done when a node's outputs are there, and when it has ended.
+        self.read_after: dict[Node, int] = {}
+        self.ended_after: dict[Node, int] = {}
+        self.followed = 0  # the effects that another effect waits for
+
+    def run(self) -> list[Node]:
+        """Returns the copies, in dependency order."""
+        sources = self.call.sources()
+        self._bind_arguments()
+        self._copy_body()
+        self._rename_colocations()
+        if marked := [copy.name for copy in self.copies.values() if DO_NOT_REMOVE in copy.attrs.stored]:
+            change_preserved(self.graph, (), marked)
+        end = self._hand_over()
+        spare = [*sources, self.start, end, *(value.node for value in self.values.values()), *self.copies.values()]
+        self.graph.remove_unused(node for node in spare if node)
+        return list(self.copies.values())
+
+    def _bind_arguments(self) -> None:
+        call, barriers = self.call, self.barriers
+        waits = [(barriers.of_value(value), value) for value in call.inputs]
+        waits = [*waits, *((barriers.of_node(source), source) for source in call.controls)]
+        everything, sources = NONE, list[Node]()
+        for found, wait in sorted(waits, key=lambda pair: -len(pair[0])):
+            if not found <= everything:
+                everything |= found
+                sources.append(anchor(wait) if isinstance(wait, Value) else wait)
+        self.start = self._joined("start", sources)
+        for argument, value in zip(self.function.arguments, call.inputs, strict=True):
+            if value.is_reference or barriers.of_value(value) >= everything:
+                self.started.add(argument)
+            # A reference variable is read when the call starts.
+            given = self._identity(argument.name, value, self.start) if value.is_reference else value
+            self.values[argument.outputs[0]] = given
+
+    def _copy_body(self) -> None:
+        for node in topological(self.function.running()):
+            if node.op not in BOUNDARY_OPS:
+                self._copy(node)
+
+    def _copy(self, node: Node) -> None:
+        controls = [source for source in node.controls if source.op != "_Arg"]
+        copy = self.copies[node] = self._placed(node, controls)
+        self.values.update(zip(node.outputs, copy.outputs, strict=True))
+        is_effect = not is_transparent(copy)
+        if not self.started.isdisjoint([*(value.node for value in node.inputs), *controls]):
+            self.started.add(node)
+        elif self.start and (is_effect or self.in_loop or (self.may_be_dead and node.inputs)):
+            self.graph.add_control(copy, self.start)
+            self.started.add(node)
+        self._note_order(node, controls, is_effect)
+
+    def _note_order(self, node: Node, controls: list[Node], is_effect: bool) -> None:
+        before = 0
+        for value in node.inputs:
+            before |= self.read_after.get(value.node, 0)
+        for source in controls:
+            before |= self.ended_after[source]
+        self.read_after[node] = self.ended_after[node] = before
+        if is_effect:
+            self.followed |= before
+            self.ended_after[node] = before | 1 << len(self.effects)
+            self.effects.append(self.copies[node])
+            # Where TensorFlow inlines or lowers a call, its results do not wait for its effects.
+            if not (node.row.effects is Effects.CALLS and has_lasting_effects(node)):
+                self.read_after[node] = self.ended_after[node]
+
+    def _inputs(self, node: Node) -> list[Value]:
+        return [self.values[value] for value in node.inputs]
+
+    def _placed(self, node: Node, controls: list[Node]) -> Node:
+        graph = self.graph
+        tensor = node.outputs[0].tensor if node.op == "Const" and not (controls or self.in_loop) else None
+        if tensor and (known := self.placed_weights.get(tensor)) and known.alive:
+            return known
+        # The recorded shapes are those of the call that was traced, and outside a function TensorFlow checks them.
+        attrs = node.attrs.without("_output_shapes") if "_output_shapes" in node.attrs.stored else node.attrs
+        name = graph.unique_name(f"{self.call.name}/{node.name}")
+        copy = graph.make(name, node.row, attrs, self._device(node), node.extra)
+        copy.inputs = tuple(self._inputs(node))
+        copy.controls = dict.fromkeys([self.copies[source] for source in controls], 1) or copy.controls
+        if tensor and is_weight(tensor):
+            self.placed_weights[tensor] = copy
+        return graph.insert(copy)
+
+    def _device(self, node: Node) -> str:
+        outer = self.call.device
+        if self.site.is_direct or not node.device:  # a direct call runs on one device
+            return outer
+        return node.device if _host(node.device) else _host(outer) + node.device
+
+    def _rename_colocations(self) -> None:
+        """An entry that names no node of the body meant nothing there, and might name a stranger here."""
+        renamed = {COLOCATION + node.name: COLOCATION + copy.name for node, copy in self.copies.items()}
+        for node, copy in self.copies.items():
+            if "_class" in node.attrs.stored:
+                entries = [renamed[entry] for entry in node.attrs["_class"] if entry in renamed]
+                attrs = copy.attrs.without("_class")
+                self.graph.update(copy, attrs=with_values(copy, attrs, {"_class": entries}) if entries else attrs)
+
+    def _hand_over(self) -> Node | None:
+        """Returns the node that stands for the call's end, if there is anything to wait for."""
+        graph, call = self.graph, self.call
+        last = [node for bit, node in enumerate(self.effects) if not self.followed >> bit & 1]
+        end = self._joined("end", last) or self.start
+        results = [result.inputs[0] for result in self.function.results]
+        for output, result in zip(call.outputs, results, strict=True):
+            if output.readers:
+                value = self.values[result]
+                graph.redirect(output, value if self._is_final(result) else self._identity("result", value, end))
+        for waiter in list(call.waiters):
+            graph.remove_control(waiter, call)
+            if end:
+                graph.add_control(waiter, end)
+        if call.preserved:
+            self._keep_name(results, end)
+        else:
+            graph.remove(call)
+        return end
+
+    def _keep_name(self, results: list[Value], end: Node | None) -> None:
+        graph, call = self.graph, self.call
+        count = max((output.index + 1 for output in call.outputs if output.fetched), default=0)
+        shapes = call.attrs.get("_output_shapes", [])[:count]
+        attrs = with_values(call, Attrs(), {"_output_shapes": shapes}) if count and len(shapes) == count else None
+        op = "NoOp" if count == 0 else "Identity" if count == 1 else "IdentityN"
+        for source in list(call.controls):
+            graph.remove_control(call, source)
+        graph.morph(call, op, [self.values[result] for result in results[:count]], attrs)
+        if end and not any(map(self._is_final, results[:count])):
+            graph.add_control(call, end)
+
+    def _is_final(self, result: Value) -> bool:
+        """Whether it waits, as it is, for all that the call's outputs did."""
+        all_effects = (1 << len(self.effects)) - 1
+        is_started = self.start is None or result.node in self.started
+        return is_started and self.read_after.get(result.node, 0) == all_effects
+
+    def _joined(self, name: str, sources: list[Node]) -> Node | None:
+        return self._add(name, "NoOp", [], sources) if len(sources) > 1 else next(iter(sources), None)
+
+    def _identity(self, name: str, value: Value, after: Node | None) -> Value:
+        return self._add(name, "Identity", [value], [after] if after else []).outputs[0]
+
+    def _add(self, name: str, op: str, inputs: list[Value], controls: Iterable[Node]) -> Node:
+        return self.graph.add(f"{self.call.name}/{name}", op, inputs, None, controls, self.call.device)
+
+
+def _host(device: str) -> str:
+    match = _HOST.match(device)
+    return match[0] if match else ""
