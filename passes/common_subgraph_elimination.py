@@ -13,9 +13,11 @@ from ..graph.tensor import DerivedTensor, Tensor, is_splat
 from ..graph.waits import is_overwritten
 from ..graph.wire import LARGE_BYTES
 from ..optimizer.hooks import Context, Pass
+from .formulas import spelled_for_opencv
 
 # Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.
 _COMMUTATIVE = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr", "SquaredDifference"})
+_INCIDENTAL = ("_output_shapes", "_class")
 _place = attrgetter("node.serial", "index")
 
 
@@ -25,13 +27,16 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     attr_keys: dict[int, Hashable] = {}
     wary = any(nodes and ("Inplace" in op or op.endswith("While")) for op, nodes in graph.by_op.items())
     owners = _branch_owners(graph)
+    has_devices = any(node.device for node in graph.nodes.values())
+    spared = spelled_for_opencv(graph)
     for node in graph.order():
-        if not _is_mergeable(node) or (wary and _must_be_its_own(node)):
+        if not _is_mergeable(node) or node in spared or (wary and _must_be_its_own(node)):
             continue
         attrs = attr_keys.get(id(node.attrs))
         if attrs is None:
             attrs = attr_keys[id(node.attrs)] = _attrs_key(node, context.memo)
-        key = node.op, node.device, attrs, _inputs_key(node), frozenset(node.controls), owners.get(node)
+        placement = (node.device, _colocated_devices(node)) if has_devices else ""
+        key = node.op, placement, attrs, _inputs_key(node), frozenset(node.controls), owners.get(node)
         alike = seen.setdefault(key, [])
         twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
         if twin is None or (twin.preserved and node.preserved):
@@ -59,7 +64,10 @@ def _branch_owners(graph: Graph) -> dict[Node, Hashable]:
                     owners[node] = merge if node.op == "Switch" else (merge, side)
                 depth += (node.op == "Merge") - (node.op == "Switch")
                 pending += [(value.node, depth) for value in node.inputs if depth >= 0]
-    return owners
+    # A Switch that no Merge reads from, such as one before an update of a variable, may join any.
+    switches = graph.find("Switch")
+    by_inputs = {node.inputs: owners[node] for node in switches if node in owners}
+    return {node: by_inputs.get(node.inputs) for node in switches} | owners
 
 
 def _closes_loop(node: Node) -> bool:
@@ -77,6 +85,11 @@ def _must_be_its_own(node: Node) -> bool:
     return is_overwritten(node) or any(r.op.endswith("While") and r.inputs[1:2] == node.outputs for r in readers)
 
 
+def _colocated_devices(node: Node) -> frozenset[str]:
+    """A colocation tells two nodes apart only if it takes them to different devices."""
+    return frozenset(() if node.op == "Const" else (peer.device for peer in node.colocated() if peer.device))
+
+
 def _inputs_key(node: Node) -> Hashable:
     inputs = node.inputs
     if node.op in _COMMUTATIVE and _place(inputs[0]) > _place(inputs[1]):
@@ -87,11 +100,10 @@ def _inputs_key(node: Node) -> Hashable:
 
 def _attrs_key(node: Node, memo: dict[Any, Any]) -> Hashable:
     attrs: Attrs = node.attrs
-    ignored = ("_output_shapes", "_class") if node.op == "Const" else ("_output_shapes",)
     telling = [
         (name, value)
         for name, value in attrs.stored.items()
-        if name not in ignored and value != attrs.defaults.get(name)
+        if name not in _INCIDENTAL and value != attrs.defaults.get(name)
     ]
     return frozenset([(name, value if isinstance(value, bytes) else _glance(value, memo)) for name, value in telling])
 

@@ -32,6 +32,7 @@ def test_whole_subgraphs_merge_in_one_sweep():
         ("Neg(x, ^c)", "Neg(x, ^c, _output_shapes=[shape[2,2]])"),
         ("Const(nan)", "Const(nan)"),
         ("Switch(x, true)", "Switch(x, true)"),
+        ('Neg(x, _class=["loc:@x"])', 'Neg(x, _class=["loc:@gone"])'),
     ],
 )
 def test_twins(a, b):
@@ -58,6 +59,18 @@ def test_twins(a, b):
 )
 def test_lookalikes(a, b):
     assert count_after(a, b) == 2
+
+
+def test_twins_colocated_with_different_devices_stay_apart():
+    source = HEAD + 'far = Abs(x) on "/cpu:1"\na = Neg(x, _class=["loc:@far"])\nb = Neg(x)\ny = AddN(far, a, b)\n'
+    assert_rewrites(PASS, source + "return y")
+
+
+def test_a_switch_is_shared_with_a_side_effect_but_not_with_another_conditional():
+    head = HEAD + "p = Placeholder() : bool[]\na = Switch(x, p)\nm = Merge(a, a:1)\n"
+    check = "check = Assert(true, {}:1)\nreturn m, ^check"
+    assert_rewrites(PASS, head + "b = Switch(x, p)\n" + check.format("b"), head + check.format("a"))
+    assert_rewrites(PASS, head + "b = Switch(x, p)\nn = Merge(b:1, b)\nreturn m, n")
 
 
 def test_a_loops_limit_is_shared_with_nothing():
