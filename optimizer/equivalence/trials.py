@@ -21,6 +21,7 @@ from .samples import STYLES, sample, shape_choices
 
 MAX_SHAPE_CHOICES = 4
 WANTED_TRIALS = 2  # with made-up inputs, so that a flag is seen both ways
+_SETTERS = ("Assign", "AssignVariableOp", "IsVariableInitialized", "VarIsInitializedOp")
 
 
 @frozen
@@ -131,9 +132,6 @@ def _reads_state(target: Node) -> bool:
         return bool(handles) and not node.op.startswith(("Initialize", "LookupTableImport")) and node.op not in _SETTERS
 
     return any(map(is_use, reachable([target])))
-
-
-_SETTERS = ("Assign", "AssignVariableOp", "IsVariableInitialized", "VarIsInitializedOp")
 
 
 def _repeatable(module: Module) -> Module:

@@ -59,7 +59,7 @@ class Devices:
         self._soft = soft
 
     def place(self, node: Node, default: Device) -> Device:
-        request = node.device or _colocated_request(node)
+        request = node.device or next((peer.device for peer in node.colocated() if peer.device), "")
         kind, number = _parsed(request) if request else (None, None)
         if kind is None:
             return default
@@ -72,13 +72,6 @@ class Devices:
                 f"{listing(device.name for device in self.all)}. Add that device, or allow soft placement."
             )
         return of_kind[0] if of_kind else default
-
-
-def _colocated_request(node: Node) -> str:
-    if "_class" not in node.attrs.stored:
-        return ""
-    peers = (node.graph.nodes.get(str(entry).removeprefix("loc:@")) for entry in node.attrs["_class"] or ())
-    return next((peer.device for peer in peers if peer and peer.device), "")
 
 
 def _parsed(name: str) -> tuple[str | None, int | None]:

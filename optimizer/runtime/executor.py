@@ -12,7 +12,8 @@ from attrs import frozen
 from ...graph import Module, Node, TensorType, Value, endpoints, schema
 from ...graph.dtypes import Array
 from ...graph.errors import listing
-from ..config import Config, as_names
+from ..arguments import as_module, as_names, expect
+from ..config import Config, as_config
 from .allocators import set_full_statistics
 from .costs import CostModel, Costs
 from .devices import Devices
@@ -90,10 +91,10 @@ class Executor:
         on_node: NodeObserver | None = None,
         on_value: ValueObserver | None = None,
     ) -> None:
-        self.module = module
+        self.module = as_module(module)
         self._config = config
-        self._settings = settings = config or Config()
-        self._devices = Devices(as_names(devices or ()), settings.device_count, settings.allow_soft_placement)
+        self._settings = settings = as_config(config)
+        self._devices = Devices(as_names(devices), settings.device_count, settings.allow_soft_placement)
         self._observers = [Observers(on_node, on_value)] if on_node or on_value else []
         self._store = Store(module)
         self._jobs: dict[Hashable, _Job] = {}
@@ -143,7 +144,8 @@ class Executor:
 
         `measure` adds this run to the cost models and gives a `measurement`; with `trace`, that has a timeline too.
         """
-        names, feeds = as_names(fetches), feeds or {}
+        names, feeds = as_names(fetches), dict[str, Any]() if feeds is None else feeds
+        expect(feeds, Mapping, "Give the feeds as a dict of arrays, by tensor name.")
         watches = [watches] if isinstance(watches, Watch | str) else list(watches)
         watcher = Watcher(self.module, watches)
         # A pass may drop a watched node, or cut it off from what makes it run, so a watched run is not optimized.

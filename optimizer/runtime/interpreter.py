@@ -8,12 +8,11 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ...graph import dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import Error, KernelError
-from ...graph.node import BRANCHINGS, ENTERS, WHILES
+from ...graph.node import BRANCHINGS, ENTERS, IFS, WHILES
 from .errors import RunError
-from .kernels import DEAD, Kernel, as_outputs, bind, dereferenced, is_true, takes_state
+from .kernels import DEAD, Kernel, as_outputs, bind, branch_index, dereferenced, is_true, takes_state
 from .plan import DISCARD, Kind, Loop, Plan, Step
 from .planner import Planner, branch_names, called_name
 from .store import NodeState, Store
@@ -177,11 +176,13 @@ class Interpreter:
 
 def branch_taken(step: Step, scope: str, selector: Array) -> str:
     names = branch_names(step.node)
-    if step.node.op.endswith("If"):
+    if step.node.op in IFS:
         return names[0 if is_true(selector) else 1]
-    if selector.ndim or not dtypes.is_integer(selector.dtype):
-        raise failure(step, scope, KernelError("the branch index must be a scalar integer"))
-    return names[selector.item() if 0 <= selector.item() < len(names) else -1]
+    try:
+        index = branch_index(selector)
+    except KernelError as error:
+        raise failure(step, scope, error) from None
+    return names[index if 0 <= index < len(names) else -1]
 
 
 def go_round(loop: Loop, slots: list[Any]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ...graph import Effects, Node, Value, dims, dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import KernelError
-from ...graph.node import MERGES, SWITCHES
+from ...graph.node import MERGES, SWITCHES, TWO_WAY
 from ...graph.op import keywords
 from ...graph.ops.state import Variable, zeros
 from .plan import Kind, Step
@@ -18,6 +19,7 @@ from .store import Store
 
 DEAD: Final = object()  # in a slot, in place of a value. An empty slot holds None: nothing has come, or ever will
 Kernel = Callable[..., Any]
+_FINISHED = (np.ndarray, Variable, object)  # the last is the type of DEAD
 
 
 def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
@@ -51,9 +53,6 @@ def is_true(predicate: Array) -> bool:
     return bool(predicate.item()) if predicate.ndim == 0 else predicate.size > 0
 
 
-_FINISHED = (np.ndarray, Variable, object)
-
-
 def _as_array(item: Any) -> Array:
     return np.array(item, object) if isinstance(item, bytes) else np.asarray(item)
 
@@ -66,7 +65,11 @@ def _bare_kernel(node: Node) -> Kernel:
         return lambda: zeros(() if dtypes.is_handle(dtype) else (0,), dtype)
     if node.op in MERGES:
         return merge
-    return _switch if node.op in SWITCHES else _loop_condition if node.op == "LoopCond" else _pass_on
+    if node.op in TWO_WAY:
+        return _switch
+    if node.op in SWITCHES:
+        return partial(_switch_by_index, ways=len(node.outputs))
+    return _loop_condition if node.op == "LoopCond" else _pass_on
 
 
 def _pass_on(*inputs: Any) -> tuple[Any, ...]:
@@ -83,6 +86,22 @@ def _loop_condition(predicate: Array) -> Array:
 
 def _switch(data: Any, predicate: Array) -> tuple[Any, Any]:
     return (DEAD, data) if _loop_condition(predicate) else (data, DEAD)
+
+
+def _switch_by_index(data: Any, index: Array, *, ways: int) -> list[Any]:
+    return switched(data, branch_index(index), ways)
+
+
+def branch_index(selector: Array) -> int:
+    if selector.ndim or not dtypes.is_integer(selector.dtype):
+        raise KernelError("the branch index must be a scalar integer")
+    return selector.item()
+
+
+def switched(data: Any, index: int, ways: int) -> list[Any]:
+    """An index out of range takes the last way."""
+    taken = index if 0 <= index < ways else ways - 1
+    return [data if port == taken else DEAD for port in range(ways)]
 
 
 def merge(*inputs: Any) -> tuple[Any, Array]:

@@ -41,4 +41,4 @@ def chrome_trace(measurement: Measurement) -> dict[str, Any]:
                 events.append(
                     {"ph": "C", "name": "memory", "pid": processes[device], "ts": end, "args": {"bytes": live}}
                 )
-    return {"traceEvents": events, "displayTimeUnit": "ms"}
+    return {"traceEvents": events, "displayTimeUnit": "ms", "otherData": {"format_version": FORMAT_VERSION}}

@@ -14,7 +14,7 @@ from ...graph.dtypes import Array, DType
 from ...graph.errors import listing
 from ...graph.ops.basic import nan_count
 from ...graph.ops.state import Variable
-from ..config import as_names
+from ..arguments import as_names
 from .errors import RunError
 from .kernels import DEAD
 from .plan import Kind, Step

@@ -77,6 +77,16 @@ def test_a_dead_fetch_is_an_error(fetch):
         Executor(parse(BRANCH)).run(fetch, {"p": False})
 
 
+@pytest.mark.parametrize("index", [-1, 0, 1, 2, 3])
+def test_a_lowered_case_takes_one_way_before_and_after_optimizing(index):
+    ways = "".join(f"way{port} = Identity(s:{port})\nk{port} = Const({port + 5}.0, ^way{port})\n" for port in range(3))
+    module = parse(f"i = Placeholder() : i32[]\ns = _SwitchN(i, i, num_outs=3)\n{ways}y = Merge(k0, k1, k2)")
+    want = run_tensorflow(module, ["y"], {"i": index})
+    result = regraft.optimize(module, "y").module
+    assert_close(run_tensorflow(result, ["y"], {"i": index}), want)
+    assert_close(Executor(module).run(["y"], {"i": index}), want)
+
+
 def test_a_predicate_must_be_a_scalar():
     with pytest.raises(Error, match=r"Switch 's' failed.*scalar bool"):
         Executor(parse("s = Switch(1.0, [true])")).run("s:1")
