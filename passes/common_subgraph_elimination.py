@@ -52,6 +52,7 @@ def _branch_owners(graph: Graph) -> dict[Node, Hashable]:
     """The branch of each node in a conditional. tf2onnx moves the node into that branch, so no other may share it."""
     owners: dict[Node, Hashable] = {}
     for merge in [node for node in graph.find("Merge") if not _closes_loop(node)]:
+        conditional = merge.name.rpartition("/")[0]  # tf2onnx takes the Merges of one scope for one conditional
         for side, result in enumerate(merge.inputs):
             # The depth counts the inner conditionals, whose predicates and operands are of this branch again.
             pending, seen = [(result.node, 0)], set[Node]()
@@ -61,7 +62,7 @@ def _branch_owners(graph: Graph) -> dict[Node, Hashable]:
                     continue
                 seen.add(node)
                 if depth == 0:
-                    owners[node] = merge if node.op == "Switch" else (merge, side)
+                    owners[node] = conditional if node.op == "Switch" else (conditional, side)
                 depth += (node.op == "Merge") - (node.op == "Switch")
                 pending += [(value.node, depth) for value in node.inputs if depth >= 0]
     # A Switch that no Merge reads from, such as one before an update of a variable, may join any.
@@ -76,6 +77,7 @@ def _closes_loop(node: Node) -> bool:
 
 def _is_mergeable(node: Node) -> bool:
     steady = node.pure or node.op == "Switch" or (node.op == "Enter" and node.attrs["is_constant"])
+    steady = steady or (node.op == "Merge" and not _closes_loop(node))
     return steady and bool(node.outputs) and not node.fed
 
 

@@ -70,7 +70,15 @@ def test_a_switch_is_shared_with_a_side_effect_but_not_with_another_conditional(
     head = HEAD + "p = Placeholder() : bool[]\na = Switch(x, p)\nm = Merge(a, a:1)\n"
     check = "check = Assert(true, {}:1)\nreturn m, ^check"
     assert_rewrites(PASS, head + "b = Switch(x, p)\n" + check.format("b"), head + check.format("a"))
-    assert_rewrites(PASS, head + "b = Switch(x, p)\nn = Merge(b:1, b)\nreturn m, n")
+    assert_rewrites(PASS, head + "b = Switch(x, p)\nother/m = Merge(b, b:1)\nreturn m, other/m")
+
+
+def test_the_results_of_one_conditional_share_their_nodes():
+    def result(name):
+        return f"c/s{name} = Switch(x, p)\nc/n{name} = Neg(c/s{name})\nc/m{name} = Merge(c/n{name}, c/s{name}:1)\n"
+
+    head = HEAD + "p = Placeholder() : bool[]\n" + result("a")
+    assert_rewrites(PASS, head + result("b") + "y = Add(c/ma, c/mb)\nreturn y", head + "y = Add(c/ma, c/ma)\nreturn y")
 
 
 def test_a_loops_limit_is_shared_with_nothing():
