@@ -2,15 +2,29 @@
 
 import numpy as np
 
-from .. import dims, dtypes
+from .. import dtypes
 from ..dtypes import Array, DType
-from ..errors import KernelError, ShapeError
+from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
+from .operands import with_last_dimension
 from .pointwise import broadcast_type, direct, plain_numbers, row, unchanged_type
 from .size_arithmetic import followed_elements
+from .state import scalar_type
 
-_MANTISSA_BITS = {"float64": 52, "complex128": 52, "float32": 23, "complex64": 23, "float16": 10, "bfloat16": 7}
+# The mantissa bits that Truncate clears. Any other pair of types is rounded, whatever the attribute says.
+_TRUNCATED_BITS = {
+    ("float32", "bfloat16"): 16,
+    ("float32", "float16"): 13,
+    ("float64", "float16"): 42,
+    ("float64", "float32"): 29,
+    ("float64", "complex64"): 53,  # so TensorFlow has it: the whole mantissa, and a bit of the exponent
+    ("complex64", "float16"): 13,
+    ("complex128", "float16"): 42,
+    ("complex128", "float32"): 29,
+    ("complex128", "complex64"): 29,
+}
+_HAVE_TRUTH = ("bool", "string", "float32", "float64", "uint8", "int8", "int16", "int32", "int64")
 
 
 def cast_type(x: TensorType, *, DstT: DType) -> TensorType:
@@ -21,11 +35,8 @@ def cast_type(x: TensorType, *, DstT: DType) -> TensorType:
 
 
 def _truncated(x: Array, target: DType) -> Array:
-    """With the mantissa bits that `target` lacks set to zero."""
-    if x.dtype.name not in _MANTISSA_BITS or target.name not in _MANTISSA_BITS:
-        return x
-    dropped = _MANTISSA_BITS[x.dtype.name] - _MANTISSA_BITS[target.name]
-    if dropped <= 0 or x.itemsize == 2:
+    dropped = _TRUNCATED_BITS.get((x.dtype.name, target.name))
+    if dropped is None:
         return x
     parts = _parts(x).ravel() if x.dtype.kind == "c" else x.ravel()
     cleared = (parts.view(f"u{parts.itemsize}") >> dropped << dropped).view(parts.dtype)
@@ -40,11 +51,18 @@ def cast(x: Array, *, DstT: DType, Truncate: bool) -> Array:
     x = plain_numbers(x)
     if Truncate:
         x = _truncated(x, DstT)
-    if x.dtype.kind == "c" and DstT.kind not in "cb":
-        x = real_part(x)
+    if x.dtype.kind == "c" and DstT.kind != "c":
+        x = real_part(x)  # even for a bool
     if DstT.itemsize < 4 and dtypes.is_float(DstT):
         x = x.astype(np.float32, copy=False)  # TensorFlow rounds twice on the way to a narrow float
     return x.astype(dtypes.storage(DstT), order="C").view(DstT)
+
+
+def to_bool(x: Array) -> Array:
+    """As If reads its condition: a scalar by its value, and anything else by whether it has elements."""
+    if not x.ndim and dtypes.name(x.dtype) not in _HAVE_TRUTH:
+        raise KernelError(f"a scalar of type {dtypes.name(x.dtype)} is neither true nor false")
+    return np.array(bool(x.size if x.ndim else x.item()))
 
 
 def bitcast_type(x: TensorType, *, type: DType) -> TensorType:
@@ -54,9 +72,7 @@ def bitcast_type(x: TensorType, *, type: DType) -> TensorType:
         return TensorType(type, x.shape)
     if x.dtype.itemsize > type.itemsize:
         return TensorType(type, (*x.shape, x.dtype.itemsize // type.itemsize))
-    parts = type.itemsize // x.dtype.itemsize
-    if not dims.compatible(x.shape[-1:], (parts,)):
-        raise ShapeError(f"the last dimension of {x!r} must be {parts} to make {dtypes.name(type)}")
+    with_last_dimension(x.shape, type.itemsize // x.dtype.itemsize)
     return TensorType(type, x.shape[:-1])
 
 
@@ -98,6 +114,7 @@ def bucketize(x: Array, *, boundaries: list[float]) -> Array:
 
 OPS = [
     Op("Cast", Effects.NONE, infer=cast_type, kernel=cast),
+    Op("ToBool", Effects.NONE, infer=scalar_type, kernel=to_bool),
     Op("Bitcast", Effects.NONE, infer=bitcast_type, kernel=bitcast, aliases=0),
     Op("Complex", Effects.NONE, infer=broadcast_type, kernel=complex_),
     Op("Real", Effects.NONE, infer=unchanged_type, kernel=real_part),

@@ -17,7 +17,7 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import correlation, windows
-from .operands import checked, kernel_shape, known_count, listed_sizes, numbers, ranked
+from .operands import kernel_shape, known_count, listed_sizes, numbers, ranked
 from .pointwise import stored, widened
 from .windows import Slide
 
@@ -95,7 +95,7 @@ def forward_type(conv: Convolution, x: TensorType, filters: TensorType) -> Tenso
 
 
 def forward(conv: Convolution, x: Array, filters: Array) -> Array:
-    shape = numbers(checked(conv.output_shape, x.shape, filters.shape))
+    shape = numbers(conv.output_shape(x.shape, filters.shape))
     if not conv.depthwise and 0 in (filters.shape[:-1] if conv.rank == 4 else filters.shape):
         raise KernelError("the filter is empty")
     if 0 in shape or not x.size or not filters.size:
@@ -155,7 +155,7 @@ def filter_gradient_flops(conv: Convolution, x: TensorType, sizes: TensorType, g
 
 
 def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]]) -> Op:
-    def with_attributes(function: Callable[..., Any], is_kernel: bool = False) -> Callable[..., Any]:
+    def with_attributes(function: Callable[..., Any]) -> Callable[..., Any]:
         def bound(
             *inputs: Any,
             strides: list[int],
@@ -164,13 +164,13 @@ def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]]) -> Op:
             data_format: str,
             explicit_paddings: Sequence[int] = (),
         ) -> Any:
-            attributes = (rank, strides, padding, explicit_paddings, data_format, dilations, "Depthwise" in name)
-            return function(checked(describe, *attributes) if is_kernel else describe(*attributes), *inputs)
+            conv = describe(rank, strides, padding, explicit_paddings, data_format, dilations, "Depthwise" in name)
+            return function(conv, *inputs)
 
         return bound
 
-    infer, kernel, flops = functions
-    return Op(name, Effects.NONE, with_attributes(infer), with_attributes(kernel, True), flops=with_attributes(flops))
+    infer, kernel, flops = map(with_attributes, functions)
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops)
 
 
 @frozen

@@ -15,7 +15,8 @@ from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import element, numbers, require_min_rank, scalar, single, vector
+from .operands import element, numbers, require_min_rank, require_rank, scalar, single, vector
+from .pointwise import unchanged_type
 from .state import zeros
 
 Band: TypeAlias = tuple[int, int]
@@ -129,6 +130,8 @@ def matrix_diag(
 ) -> Array:
     band = _band(vector(k, "k", or_scalar=True))
     shape = _matrix_shape(x.shape, band, scalar(rows, "num_rows"), scalar(columns, "num_cols"))
+    if padding is not None:
+        require_rank(padding.shape, "the padding value", 0)
     return _written(_filled(shape, x.dtype, padding), x, band, align)
 
 
@@ -143,10 +146,6 @@ def matrix_diag_part(x: Array, k: Array = _MAIN, padding: Array | None = None, *
     for rows, columns, line in _diagonals(x, packed, band, align):
         line[...] = x[..., rows, columns]
     return packed
-
-
-def same_matrix_type(x: TensorType, *_: TensorType) -> TensorType:
-    return x.plain()
 
 
 def matrix_set_diag(x: Array, packed: Array, k: Array = _MAIN, *, align: str = _OLD_ALIGNMENT) -> Array:
@@ -173,6 +172,6 @@ OPS = [
     Op("DiagPart", Effects.NONE, infer=diag_part_type, kernel=diag_part),
     *(Op(f"MatrixDiag{v}", Effects.NONE, infer=matrix_diag_type, kernel=matrix_diag) for v in _VERSIONS),
     *(Op(f"MatrixDiagPart{v}", Effects.NONE, infer=matrix_diag_part_type, kernel=matrix_diag_part) for v in _VERSIONS),
-    *(Op(f"MatrixSetDiag{v}", Effects.NONE, infer=same_matrix_type, kernel=matrix_set_diag) for v in _VERSIONS),
-    Op("MatrixBandPart", Effects.NONE, infer=same_matrix_type, kernel=matrix_band_part),
+    *(Op(f"MatrixSetDiag{v}", Effects.NONE, infer=unchanged_type, kernel=matrix_set_diag) for v in _VERSIONS),
+    Op("MatrixBandPart", Effects.NONE, infer=unchanged_type, kernel=matrix_band_part),
 ]

@@ -12,7 +12,7 @@ from ..dtypes import Array
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import checked, known_count, numbers
+from .operands import known_count, numbers
 from .pointwise import stored, widened
 
 ELLIPSIS = "."  # one character, so that it is a label like the others
@@ -69,7 +69,7 @@ def einsum_type(inputs: list[TensorType], *, equation: str) -> TensorType:
 
 
 def einsum(inputs: list[Array], *, equation: str) -> Array:
-    extents = checked(_extents, equation, [x.shape for x in inputs])
+    extents = _extents(equation, [x.shape for x in inputs])
     terms, output = _terms(equation)
     distinct = "".join(dict.fromkeys(output))
     # `optimize` hands a product of two operands to BLAS.

@@ -8,10 +8,10 @@ from attrs import frozen
 from .. import dims
 from ..dims import Dim, Shape
 from ..dtypes import Array, DType
-from ..errors import ShapeError
+from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import kernel_shape, known_count, listed_sizes
+from .operands import kernel_shape, known_count, listed_sizes, require_min_rank
 from .pointwise import stored
 
 
@@ -36,10 +36,7 @@ class Transform:
         return tuple(range(-self.rank, 0))
 
     def complex_type(self, x: TensorType) -> TensorType:
-        if x.shape is not None and len(x.shape) < self.rank:
-            raise ShapeError(
-                f"the input must have rank {self.rank} or more, but has the shape {dims.describe(x.shape)}"
-            )
+        require_min_rank(x.shape, "the input", self.rank)
         return x.plain()
 
     def complex_kernel(self, x: Array) -> Array:
@@ -63,6 +60,8 @@ class Transform:
 
     def real_kernel(self, x: Array, fft_length: Array, *, Treal: DType, Tcomplex: DType) -> Array:
         shape, dtype = kernel_shape(self.real_type, x, fft_length), Treal if self.inverse else Tcomplex
+        if Tcomplex.itemsize != 2 * Treal.itemsize:
+            raise KernelError(f"{Treal} and {Tcomplex} must have the same precision")
         if not x.size or 0 in shape:
             return np.zeros(shape, dtype)
         return stored((np.fft.irfftn if self.inverse else np.fft.rfftn)(x, fft_length.tolist(), self.axes), dtype)

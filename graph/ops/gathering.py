@@ -25,6 +25,7 @@ from .operands import (
     small_constant,
     vector,
 )
+from .pointwise import unchanged_type
 from .state import zeros
 
 _MAX_INDICES_READ = 1 << 16  # by a shape rule
@@ -167,10 +168,6 @@ def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_poli
     return _scatter(zeros(vector(shape, "the shape"), updates.dtype), indices, updates, np.add, bad_indices_policy)
 
 
-def scattered_type(x: TensorType, _indices: TensorType, _updates: TensorType) -> TensorType:
-    return x.plain()
-
-
 def tensor_scatter(combine: np.ufunc | None) -> Callable[..., Array]:
     def kernel(x: Array, indices: Array, updates: Array, *, bad_indices_policy: str) -> Array:
         return _scatter(x.copy(), indices, updates, combine, bad_indices_policy)
@@ -245,9 +242,9 @@ OPS = [
     Op("GatherV2", Effects.NONE, infer=gather_v2_type, kernel=gather_v2),
     Op("GatherNd", Effects.NONE, infer=gather_nd_type, kernel=gather_nd),
     Op("ScatterNd", Effects.NONE, infer=scatter_nd_type, kernel=scatter_nd),
-    Op("TensorScatterUpdate", Effects.NONE, infer=scattered_type, kernel=tensor_scatter(None)),
+    Op("TensorScatterUpdate", Effects.NONE, infer=unchanged_type, kernel=tensor_scatter(None)),
     *(
-        Op(f"TensorScatter{name}", Effects.NONE, scattered_type, tensor_scatter(combine), flops=scatter_flops)
+        Op(f"TensorScatter{name}", Effects.NONE, unchanged_type, tensor_scatter(combine), flops=scatter_flops)
         for name, combine in _COMBINING.items()
     ),
     Op("DynamicPartition", Effects.NONE, infer=dynamic_partition_types, kernel=dynamic_partition),

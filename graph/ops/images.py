@@ -8,7 +8,17 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import windows
-from .operands import kernel_shape, known_count, listed_sizes, ranked
+from .operands import (
+    finite_range,
+    kernel_shape,
+    known_count,
+    listed_sizes,
+    ranked,
+    require_indices,
+    require_min_rank,
+    require_rank,
+    with_last_dimension,
+)
 from .pointwise import per_input_element, stored, widened
 from .resizing import rounded_up_at_half
 from .windows import Slide
@@ -45,8 +55,7 @@ def crop_and_resize(
         return np.zeros(shape, np.float32)
     if not np.isfinite(boxes).all():
         raise KernelError("a box has a corner that is not finite")
-    if sources.min() < 0 or sources.max() >= len(images):
-        raise KernelError(f"box_ind has a value outside [0, {len(images)})")
+    require_indices(sources, len(images), "box_ind")
     y, off_rows = _samples(boxes[:, 0:1], boxes[:, 2:3], images.shape[1], shape[1])
     x, off_columns = _samples(boxes[:, 1:2], boxes[:, 3:4], images.shape[2], shape[2])
     y, x = y[:, :, None], x[:, None, :]
@@ -92,9 +101,7 @@ def extract_patches(images: Array, *, ksizes: list[int], strides: list[int], rat
 
 
 def colours_type(images: TensorType) -> TensorType:
-    if images.shape is not None and not dims.compatible(images.shape[-1:], (3,)):
-        raise ShapeError(f"the last dimension must be 3, but the shape is {dims.describe(images.shape)}")
-    return TensorType(images.dtype, None if images.shape is None else (*images.shape[:-1], 3))
+    return TensorType(images.dtype, with_last_dimension(images.shape, 3))
 
 
 def rgb_to_hsv(images: Array) -> Array:
@@ -116,22 +123,21 @@ def hsv_to_rgb(images: Array) -> Array:
     return stored((1 - saturation + saturation * pure) * value, images.dtype)
 
 
-def contrast_type(images: TensorType, factor: TensorType) -> TensorType:
-    ranked(factor.shape, 0, "the amount")
-    if images.shape is not None and len(images.shape) < 3:
-        raise ShapeError(f"the images must have rank 3 or more, but have the shape {dims.describe(images.shape)}")
+def adjusted_type(images: TensorType, amount: TensorType) -> TensorType:
+    require_rank(amount.shape, "the amount", 0)
+    require_min_rank(images.shape, "the images", 3)
     return images.plain()
 
 
 def adjust_contrast(images: Array, factor: Array) -> Array:
-    shape = kernel_shape(contrast_type, images, factor)
+    shape = kernel_shape(adjusted_type, images, factor)
     wide = widened(images)
     mean = (wide.sum((-3, -2), np.float64, keepdims=True) / (shape[-3] * shape[-2])).astype(wide.dtype)
     return stored((wide - mean) * factor + mean, images.dtype)
 
 
 def adjust_hue(images: Array, delta: Array) -> Array:
-    kernel_shape(contrast_type, images, delta)
+    kernel_shape(adjusted_type, images, delta)
     least = widened(images).min(-1, keepdims=True)  # taken out, since a negative value has no saturation
     hsv = rgb_to_hsv(widened(images) - least)
     hsv[..., 0] = (hsv[..., 0] + delta) % 1
@@ -139,7 +145,7 @@ def adjust_hue(images: Array, delta: Array) -> Array:
 
 
 def adjust_saturation(images: Array, scale: Array) -> Array:
-    kernel_shape(contrast_type, images, scale)
+    kernel_shape(adjusted_type, images, scale)
     hsv = rgb_to_hsv(widened(images))
     hsv[..., 1] = (hsv[..., 1] * scale).clip(0, 1)
     return stored(hsv_to_rgb(hsv), images.dtype)
@@ -160,8 +166,8 @@ def dilate(images: Array, filters: Array, *, strides: list[int], rates: list[int
     moves, taps = _patch_moves([1] * 4, strides, rates, padding), filters.shape[:2]
     inside = windows.patches(np.ones((1, *images.shape[1:3], 1), bool), moves, taps)
     sums = windows.patches(images, moves, taps) + filters
-    lowest = np.iinfo(images.dtype).min if images.dtype.kind in "iu" else np.finfo(images.dtype).min
-    return stored(sums.max((3, 4), where=inside, initial=lowest).reshape(shape), images.dtype)
+    largest = np.fmax.reduce(sums, (3, 4), where=inside, initial=finite_range(images.dtype)[0])  # a NaN never wins
+    return stored(largest.reshape(shape), images.dtype)
 
 
 OPS = [
@@ -169,8 +175,8 @@ OPS = [
     Op("ExtractImagePatches", Effects.NONE, infer=patches_type, kernel=extract_patches),
     Op("RGBToHSV", Effects.NONE, infer=colours_type, kernel=rgb_to_hsv, flops=per_input_element(4)),
     Op("HSVToRGB", Effects.NONE, infer=colours_type, kernel=hsv_to_rgb, flops=per_input_element(9)),
-    Op("AdjustContrastv2", Effects.NONE, infer=contrast_type, kernel=adjust_contrast, flops=per_input_element(4)),
-    Op("AdjustHue", Effects.NONE, infer=contrast_type, kernel=adjust_hue, flops=per_input_element(13)),
-    Op("AdjustSaturation", Effects.NONE, infer=contrast_type, kernel=adjust_saturation, flops=per_input_element(13)),
+    Op("AdjustContrastv2", Effects.NONE, infer=adjusted_type, kernel=adjust_contrast, flops=per_input_element(4)),
+    Op("AdjustHue", Effects.NONE, infer=adjusted_type, kernel=adjust_hue, flops=per_input_element(13)),
+    Op("AdjustSaturation", Effects.NONE, infer=adjusted_type, kernel=adjust_saturation, flops=per_input_element(13)),
     Op("Dilation2D", Effects.NONE, infer=dilation_type, kernel=dilate),
 ]

@@ -11,7 +11,7 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .matmul import adjoint_of, matrix_parts
-from .operands import kernel_shape, known_count
+from .operands import kernel_shape, known_count, with_last_dimension
 from .pointwise import per_input_element, stored, widened
 
 
@@ -100,10 +100,7 @@ def cholesky(x: Array) -> Array:
 
 
 def cross_type(a: TensorType, b: TensorType) -> TensorType:
-    shape = dims.merge_shapes(a.shape, b.shape)
-    if shape is not None and not dims.compatible(shape[-1:], (3,)):
-        raise ShapeError(f"the last dimension must be 3, but the shape is {dims.describe(shape)}")
-    return TensorType(a.dtype, None if shape is None else (*shape[:-1], 3))
+    return TensorType(a.dtype, with_last_dimension(dims.merge_shapes(a.shape, b.shape), 3))
 
 
 def cross(a: Array, b: Array) -> Array:

@@ -4,23 +4,21 @@ import numpy as np
 
 from .. import dims
 from ..dtypes import Array
-from ..errors import KernelError, ShapeError
+from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import ranked
+from .operands import ranked, require_indices, require_min_rank
 from .pointwise import broadcast_type, per_element, per_input_element, row, scratch, stored, widened
 
 
 def softmax_type(logits: TensorType) -> TensorType:
-    if logits.shape == ():
-        raise ShapeError("the logits must have rank 1 or more")
+    require_min_rank(logits.shape, "the logits", 1)
     return logits.plain()
 
 
 def _shifted(logits: Array, out: Array | None = None) -> Array:
     """The logits less the largest of each row, so that exp does not overflow."""
-    if not logits.ndim:
-        raise KernelError("the logits must have rank 1 or more")
+    require_min_rank(logits.shape, "the logits", 1)
     wide = widened(logits)
     return np.subtract(wide, wide.max(-1, keepdims=True, initial=-np.inf), out=scratch(out, wide))
 
@@ -63,8 +61,7 @@ def sparse_cross_entropy_types(logits: TensorType, labels: TensorType) -> list[T
 def sparse_cross_entropy(logits: Array, labels: Array) -> list[Array]:
     if logits.ndim != 2 or labels.shape != logits.shape[:1] or not logits.shape[1]:
         raise KernelError("the logits must be a matrix of one class or more, with one label for each row")
-    if ((labels < 0) | (labels >= logits.shape[1])).any():
-        raise KernelError(f"a label is outside [0, {logits.shape[1]})")
+    require_indices(labels, logits.shape[1], "a label")
     work, chosen = _shifted(logits), (np.arange(len(labels)), labels)
     label_logits = work[chosen]
     total = np.exp(work, out=work).sum(1)

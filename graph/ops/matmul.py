@@ -10,7 +10,7 @@ from ..dtypes import Array, DType
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import checked, known_count, ranked
+from .operands import known_count, ranked, require_min_rank
 from .pointwise import stored, widened
 
 
@@ -18,8 +18,7 @@ def matrix_parts(shape: Shape | None, transposed: bool = False) -> tuple[Shape |
     """Of a stack of matrices: the batch, the rows and the columns."""
     if shape is None:
         return None, None, None
-    if len(shape) < 2:
-        raise ShapeError(f"a matrix must have rank 2 or more, but has the shape {dims.describe(shape)}")
+    require_min_rank(shape, "a matrix", 2)
     return (shape[:-2], shape[-1], shape[-2]) if transposed else (shape[:-2], shape[-2], shape[-1])
 
 
@@ -63,7 +62,7 @@ def matmul_type(a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b:
 
 def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     if a.ndim != 2 or b.ndim != 2 or a.shape[not transpose_a] != b.shape[transpose_b]:
-        checked(_matrix_shape, a.shape, b.shape, transpose_a, transpose_b)
+        _matrix_shape(a.shape, b.shape, transpose_a, transpose_b)
     left, right = _operand(a), _operand(b)
     return stored((left.T if transpose_a else left) @ (right.T if transpose_b else right), a.dtype)
 
@@ -77,7 +76,7 @@ def batch_matmul_type(x: TensorType, y: TensorType, *, adj_x: bool, adj_y: bool)
 
 
 def batch_matmul(x: Array, y: Array, *, adj_x: bool, adj_y: bool, Tout: DType | None = None) -> Array:
-    checked(_product_shape, x.shape, y.shape, adj_x, adj_y)
+    _product_shape(x.shape, y.shape, adj_x, adj_y)
     dtype = x.dtype if Tout is None else Tout
     left, right = _operand(x.astype(dtype, copy=False)), _operand(y.astype(dtype, copy=False))
     return stored(multiply(adjoint_of(left) if adj_x else left, adjoint_of(right) if adj_y else right), dtype)
@@ -97,18 +96,13 @@ def equal_batches_type(x: TensorType, y: TensorType, *, adj_x: bool, adj_y: bool
 
 
 def equal_batches(x: Array, y: Array, *, adj_x: bool, adj_y: bool) -> Array:
-    checked(dims.merge_shapes, x.shape[:-2], y.shape[:-2])
+    dims.merge_shapes(x.shape[:-2], y.shape[:-2])
     return batch_matmul(x, y, adj_x=adj_x, adj_y=adj_y)
 
 
 def hinted_matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
     """SparseMatMul's operands are dense, with a hint that they hold many zeros."""
-    return matmul(
-        a.astype(np.float32, copy=False),
-        b.astype(np.float32, copy=False),
-        transpose_a=transpose_a,
-        transpose_b=transpose_b,
-    )
+    return matmul(widened(a), widened(b), transpose_a=transpose_a, transpose_b=transpose_b)
 
 
 OPS = [

@@ -11,7 +11,7 @@ from ..dtypes import Array
 from ..errors import ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import checked, known_count, ranked
+from .operands import known_count, ranked, require_rank
 from .pointwise import per_input_element, stored, widened
 from .pooling import Pool
 from .windows import Slide, is_channels_first
@@ -20,8 +20,7 @@ from .windows import Slide, is_channels_first
 def _with_channels(x: Shape | None, vectors: Sequence[Shape | None], data_format: str) -> tuple[Shape | None, Dim]:
     """The input's shape and its number of channels, which is the length of each vector."""
     axis = 1 if is_channels_first(data_format) else -1
-    if x is not None and len(x) not in (4, 5):
-        raise ShapeError(f"the input must have rank 4 or 5, but has the shape {dims.describe(x)}")
+    require_rank(x, "the input", 4, 5)
     channels = None if x is None else x[axis]
     for vector in vectors:
         channels = dims.merge(channels, ranked(vector, 1, "each of scale, offset, mean and variance")[0])
@@ -68,9 +67,9 @@ def batch_norm(
     """The reserve spaces hold the mean and the variance that were used."""
     factor = exponential_avg_factor
     used = [scale, offset] if is_training and factor == 1 else [scale, offset, mean, variance]
-    checked(_with_channels, x.shape, [vector.shape for vector in used], data_format)
+    _with_channels(x.shape, [vector.shape for vector in used], data_format)
     for vector in (mean, variance):
-        checked(ranked, vector.shape, 1, "each of mean and variance")
+        require_rank(vector.shape, "each of mean and variance", 1)
     axes, spread = _along_channels(x, data_format)
     wide = widened(x)
     used_mean = _mean(wide, axes) if is_training else mean.copy()
@@ -134,7 +133,7 @@ def batch_norm_gradient_types(
 def batch_norm_gradient(
     gradient: Array, x: Array, *vectors: Array, epsilon: float, data_format: str, is_training: bool
 ) -> list[Array]:
-    checked(batch_norm_gradient_types, *map(TensorType.of_array, (gradient, x, *vectors)), data_format=data_format)
+    batch_norm_gradient_types(*map(TensorType.of_array, (gradient, x, *vectors)), data_format=data_format)
     axes, spread = _along_channels(x, data_format)
     scale, mean, variance = (vector.reshape(spread) for vector in vectors[:3])
     dy, centered, inverse_deviation = widened(gradient), widened(x) - mean, 1 / np.sqrt(variance + epsilon)
@@ -157,7 +156,7 @@ def global_norm_type(x: TensorType, *vectors: TensorType) -> TensorType:
 
 
 def global_norm(*inputs: Array, variance_epsilon: float, scale_after_normalization: bool) -> Array:
-    checked(global_norm_type, *map(TensorType.of_array, inputs))
+    global_norm_type(*map(TensorType.of_array, inputs))
     x, mean, variance, offset, scale = map(widened, inputs)
     factor = (scale if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)
     return stored((x - mean) * factor + offset, inputs[0].dtype)
@@ -177,13 +176,13 @@ def _neighbourhood_sums(x: Array, radius: int) -> Array:
 
 
 def lrn(x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
-    checked(lrn_type, TensorType.of_array(x), depth_radius=depth_radius)
+    lrn_type(TensorType.of_array(x), depth_radius=depth_radius)
     wide = widened(x)
     return stored(wide * (bias + alpha * _neighbourhood_sums(np.square(wide), depth_radius)) ** -beta, x.dtype)
 
 
 def lrn_gradient(*inputs: Array, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
-    checked(lrn_type, *map(TensorType.of_array, inputs), depth_radius=depth_radius)
+    lrn_type(*map(TensorType.of_array, inputs), depth_radius=depth_radius)
     gradient, x, y = map(widened, inputs)
     norm = bias + alpha * _neighbourhood_sums(np.square(x), depth_radius)
     through_norm = 2 * alpha * beta * x * _neighbourhood_sums(gradient * y / norm, depth_radius)

@@ -6,34 +6,23 @@ A check that a kernel shares with its shape rule takes a Shape, and raises Shape
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from .. import dims, dtypes
 from ..dims import Dim, Shape
-from ..dtypes import Array
+from ..dtypes import Array, DType
 from ..errors import KernelError, ShapeError
 from ..tensor_type import MAX_ELEMENTS, TensorType
 
 MAX_INSPECTED = 4096  # the most elements that a shape rule decodes
 _MAX_FOLLOWED_RANK = 8
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-
-def checked(rule: Callable[Arguments, Result], *inputs: Arguments.args, **options: Arguments.kwargs) -> Result:
-    """Apply a rule from inside a kernel, where a contradiction is the kernel's failure."""
-    try:
-        return rule(*inputs, **options)
-    except ShapeError as error:
-        raise KernelError(str(error)) from None
-
 
 def kernel_shape(rule: Callable[..., TensorType], *inputs: Array, **attributes: object) -> tuple[int, ...]:
     """The shape of a kernel's result, by its op's shape rule."""
-    return numbers(checked(rule, *map(TensorType.of_array, inputs), **attributes).shape)
+    return numbers(rule(*map(TensorType.of_array, inputs), **attributes).shape)
 
 
 def require_rank(shape: Shape | None, what: str, *ranks: int) -> None:
@@ -68,11 +57,33 @@ def ranked(shape: Shape | None, rank: int, what: str = "an input") -> Shape:
     return shape or (None,) * rank
 
 
+def with_last_dimension(shape: Shape | None, size: int) -> Shape | None:
+    """The shape of an operand whose last dimension must have this size."""
+    if shape is not None and not dims.compatible(shape[-1:], (size,)):
+        raise ShapeError(f"the last dimension must be {size}, but the shape is {dims.describe(shape)}")
+    return None if shape is None else (*shape[:-1], size)
+
+
+def finite_range(dtype: DType) -> tuple[Any, Any]:
+    """The lowest and the highest finite value of a type."""
+    if dtypes.is_integer(dtype):
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    highest = np.nextafter(np.array(np.inf, dtype), np.array(0, dtype))
+    return -highest, highest
+
+
 def axis_in(axis: int, rank: int) -> int:
     """The axis counted from the front."""
     if not -rank <= axis < rank:
         raise ShapeError(f"the axis {axis} is out of range for rank {rank}")
     return axis % rank
+
+
+def distinct_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    found = tuple([axis_in(axis, rank) for axis in axes])
+    if len(set(found)) < len(found):
+        raise ShapeError(f"the axes {list(found)} name one axis twice")
+    return found
 
 
 def scalar(operand: Array, what: str, *, or_vector: bool = False) -> int:
@@ -101,8 +112,7 @@ def element(operand: TensorType) -> Dim:
 def stated_size(x: TensorType) -> Dim:
     """The value of an operand that gives a dimension."""
     size = element(x)
-    if isinstance(size, int) and size < 0:
-        raise ShapeError(f"a size cannot be {size}")
+    require_sizes([size], "a size")
     return size
 
 
@@ -117,8 +127,7 @@ def listed_sizes(sizes: TensorType, count: int, what: str) -> Shape:
     if not dims.compatible(sizes.shape, (count,)):
         raise ShapeError(f"{what} must be a vector of {count} numbers, but has the shape {dims.describe(sizes.shape)}")
     elements = sizes.elements or (None,) * count
-    if any(isinstance(size, int) and size < 0 for size in elements):
-        raise ShapeError(f"{what} must not be negative, but is {dims.describe(elements)}")
+    require_sizes(elements, what)
     return elements
 
 

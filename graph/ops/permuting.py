@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import dims
-from ..dims import Shape
 from ..dtypes import Array
-from ..errors import KernelError, ShapeError
+from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .operands import (
     axis_in,
+    distinct_axes,
     elements_or_unknown,
     followed,
     require_indices,
@@ -21,14 +21,7 @@ from .operands import (
     small_constant,
     vector,
 )
-
-
-def _distinct_axes(axes: Shape, rank: int) -> list[int | None]:
-    found = [axis_in(axis, rank) if isinstance(axis, int) else None for axis in axes]
-    listed = [axis for axis in found if axis is not None]
-    if len(set(listed)) != len(listed):
-        raise ShapeError(f"the axes {dims.describe(axes)} name one axis twice")
-    return found
+from .pointwise import unchanged_type
 
 
 def transpose_type(x: TensorType, perm: TensorType) -> TensorType:
@@ -36,8 +29,9 @@ def transpose_type(x: TensorType, perm: TensorType) -> TensorType:
     shape = shape_or_unknown(x.shape, None if listed is None else len(listed))
     if shape is None or len(shape) < 2:
         return TensorType(x.dtype, shape)
-    axes = _distinct_axes(elements_or_unknown(perm, len(shape), "the permutation"), len(shape))
-    result = TensorType(x.dtype, tuple(None if axis is None else shape[axis] for axis in axes))
+    axes = elements_or_unknown(perm, len(shape), "the permutation")
+    distinct_axes([axis for axis in axes if isinstance(axis, int)], len(shape))
+    result = TensorType(x.dtype, tuple(shape[axis] if isinstance(axis, int) else None for axis in axes))
     order = small_constant(perm)
     return result if order is None else followed(result, lambda cells: transpose(cells, order), x)
 
@@ -64,11 +58,7 @@ def invert_permutation(x: Array) -> Array:
     return np.argsort(x).astype(x.dtype)
 
 
-def reordered_type(x: TensorType, *_: TensorType) -> TensorType:
-    return x.plain()
-
-
-def _flipped(x: Array, axes: Sequence[int | None]) -> Array:
+def _flipped(x: Array, axes: Sequence[int]) -> Array:
     index = [slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim)]
     return x[(*index, ...)].copy()
 
@@ -79,9 +69,7 @@ def reverse_v2_type(x: TensorType, axes: TensorType) -> TensorType:
 
 
 def reverse_v2(x: Array, axes: Array) -> Array:
-    if x.ndim == 0 or x.size == 0:  # TensorFlow does not look at the axes then
-        return x.copy()
-    return _flipped(x, _distinct_axes(vector(axes, "the axes"), x.ndim))
+    return _flipped(x, distinct_axes(vector(axes, "the axes"), x.ndim))
 
 
 def reverse(x: Array, flags: Array) -> Array:
@@ -117,8 +105,8 @@ OPS = [
     Op("Transpose", Effects.NONE, infer=transpose_type, kernel=transpose),
     Op("ConjugateTranspose", Effects.NONE, infer=transpose_type, kernel=conjugate_transpose),
     Op("InvertPermutation", Effects.NONE, infer=invert_permutation_type, kernel=invert_permutation),
-    Op("Reverse", Effects.NONE, infer=reordered_type, kernel=reverse),
+    Op("Reverse", Effects.NONE, infer=unchanged_type, kernel=reverse),
     Op("ReverseV2", Effects.NONE, infer=reverse_v2_type, kernel=reverse_v2),
-    Op("ReverseSequence", Effects.NONE, infer=reordered_type, kernel=reverse_sequence),
-    Op("Roll", Effects.NONE, infer=reordered_type, kernel=roll),
+    Op("ReverseSequence", Effects.NONE, infer=unchanged_type, kernel=reverse_sequence),
+    Op("Roll", Effects.NONE, infer=unchanged_type, kernel=roll),
 ]

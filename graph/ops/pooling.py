@@ -16,7 +16,7 @@ from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import windows
-from .operands import checked, known_count, listed_sizes, ranked
+from .operands import finite_range, kernel_shape, known_count, listed_sizes, numbers, ranked
 from .pointwise import stored, widened
 from .windows import Slide
 
@@ -35,8 +35,7 @@ class Pool:
 
     def places(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The output's shape, for a kernel."""
-        checked(self.output_shape, shape)
-        return tuple(map(Slide.count, self.moves, shape, self.window))
+        return numbers(self.output_shape(shape))
 
     def check_output(self, shape: Shape | None, output: Shape | None, what: str) -> None:
         expected = self.output_shape(shape)
@@ -98,17 +97,11 @@ def pooled_flops(pool: Pool, x: TensorType, *_: TensorType) -> int:
     return known_count(pool.output_shape(x.shape)) * math.prod(pool.window)
 
 
-def _lowest(dtype: DType) -> Any:
-    if dtypes.is_integer(dtype):
-        return np.iinfo(dtype).min
-    return np.nextafter(np.array(-np.inf, dtype), np.array(0, dtype)).item()
-
-
 def max_pool(pool: Pool, x: Array) -> Array:
     """As in TensorFlow, a NaN never wins, and a window with nothing finite gives the lowest finite number."""
     pool.places(x.shape)
     plain = dtypes.storage(x.dtype)
-    return stored(pool.reduce(widened(x.view(plain)), np.fmax, _lowest(plain)), plain).view(x.dtype)
+    return stored(pool.reduce(widened(x.view(plain)), np.fmax, finite_range(plain)[0]), plain).view(x.dtype)
 
 
 def avg_pool(pool: Pool, x: Array) -> Array:
@@ -151,13 +144,13 @@ def max_gradient_type(pool: Pool, x: TensorType, output: TensorType, gradient: T
 
 
 def max_gradient(pool: Pool, x: Array, output: Array, gradient: Array) -> Array:
-    checked(max_gradient_type, pool, *map(TensorType.of_array, (x, output, gradient)))
+    max_gradient_type(pool, *map(TensorType.of_array, (x, output, gradient)))
     return _scattered(gradient, _winners(pool, x)[1], x)
 
 
 def max_gradient_3d(pool: Pool, x: Array, output: Array, gradient: Array) -> Array:
     """Unlike in two dimensions, every element that ties for the maximum gets the whole gradient."""
-    checked(max_gradient_type, pool, *map(TensorType.of_array, (x, output, gradient)))
+    max_gradient_type(pool, *map(TensorType.of_array, (x, output, gradient)))
     x, output, amounts = widened(x), widened(output), widened(gradient)
     result = np.zeros(x.shape, amounts.dtype)
     for _, written, read in windows.reaches(pool.moves, x.shape, pool.window):
@@ -172,7 +165,7 @@ def avg_gradient_type(pool: Pool, sizes: TensorType, gradient: TensorType) -> Te
 
 
 def avg_gradient(pool: Pool, sizes: Array, gradient: Array) -> Array:
-    checked(avg_gradient_type, pool, TensorType.of_array(sizes), TensorType.of_array(gradient))
+    avg_gradient_type(pool, TensorType.of_array(sizes), TensorType.of_array(gradient))
     shape, result = tuple(sizes.tolist()), widened(gradient)
     result = result / pool.populations(shape, result.dtype)
     for axis, move, taps in pool.axes():
@@ -197,7 +190,7 @@ def with_argmax(
 ) -> tuple[Array, Array]:
     if not x.size:
         raise KernelError("the input is empty")
-    best, winners = _winners(checked(describe, 4, ksize, strides, padding, (), "NHWC"), x)
+    best, winners = _winners(describe(4, ksize, strides, padding, (), "NHWC"), x)
     if not include_batch_in_index:
         winners %= math.prod(x.shape[1:])
     return best, winners.astype(Targmax, copy=False)
@@ -219,8 +212,7 @@ def argmax_gradient(
     padding: str,
     include_batch_in_index: bool,
 ) -> Array:
-    types = [TensorType.of_array(array) for array in (x, gradient, argmax)]
-    checked(argmax_gradient_type, types[0], types[1], types[2], ksize=ksize, strides=strides, padding=padding)
+    kernel_shape(argmax_gradient_type, x, gradient, argmax, ksize=ksize, strides=strides, padding=padding)
     image_size = math.prod(x.shape[1:])
     starts = np.arange(len(x)).reshape(-1, 1, 1, 1) * image_size
     within = argmax - starts if include_batch_in_index else argmax
@@ -229,7 +221,7 @@ def argmax_gradient(
     return _scattered(gradient, within + starts, x)
 
 
-def _with_attributes(function: Callable[..., Any], rank: int, is_kernel: bool = False) -> Callable[..., Any]:
+def _with_attributes(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
     def bound(
         *inputs: Any,
         ksize: list[int],
@@ -238,15 +230,14 @@ def _with_attributes(function: Callable[..., Any], rank: int, is_kernel: bool = 
         explicit_paddings: Sequence[int] = (),
         data_format: str = "NHWC",
     ) -> Any:
-        attributes = (rank, ksize, strides, padding, explicit_paddings, data_format)
-        return function(checked(describe, *attributes) if is_kernel else describe(*attributes), *inputs)
+        return function(describe(rank, ksize, strides, padding, explicit_paddings, data_format), *inputs)
 
     return bound
 
 
 def _row(name: str, rank: int, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int]) -> Op:
     rule, cost = _with_attributes(infer, rank), _with_attributes(flops, rank)
-    return Op(name, Effects.NONE, infer=rule, kernel=_with_attributes(kernel, rank, is_kernel=True), flops=cost)
+    return Op(name, Effects.NONE, infer=rule, kernel=_with_attributes(kernel, rank), flops=cost)
 
 
 def _row_v2(
@@ -264,7 +255,7 @@ def _row_v2(
         return infer(pool, *inputs[:-2]) if pool else fallback(inputs[0])
 
     def run(*inputs: Array, padding: str, data_format: str) -> Array:
-        pool = checked(pool_of, [TensorType.of_array(x) for x in inputs[-2:]], padding, data_format)
+        pool = pool_of([TensorType.of_array(x) for x in inputs[-2:]], padding, data_format)
         return kernel(pool, *inputs[:-2])
 
     def cost(*inputs: TensorType, padding: str, data_format: str) -> int:

@@ -1,8 +1,7 @@
 """Reductions and scans."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,25 +12,10 @@ from ..op import Effects, Op
 from ..tensor_type import TensorType
 from . import size_arithmetic
 from .binary import divide
-from .operands import axis_in, element, require_rank
+from .operands import axis_in, distinct_axes, element, finite_range, scalar
 from .pointwise import Kernel, per_input_element, plain_numbers, stored, unchanged_type, widened
 
 Axes = tuple[int, ...]
-
-
-def finite_range(dtype: DType) -> tuple[Any, Any]:
-    """The lowest and the highest finite value of a type."""
-    if dtypes.is_integer(dtype):
-        return np.iinfo(dtype).min, np.iinfo(dtype).max
-    highest = np.nextafter(np.array(np.inf, dtype), np.array(0, dtype))
-    return -highest, highest
-
-
-def _distinct_axes(axes: Iterable[int], rank: int) -> Axes:
-    found = tuple([axis_in(axis, rank) for axis in axes])
-    if len(set(found)) < len(found):
-        raise ShapeError(f"the axes {list(found)} hold a duplicate")
-    return found
 
 
 def reduced_type(x: TensorType, axes: TensorType, *, keep_dims: bool) -> TensorType:
@@ -45,7 +29,7 @@ def reduced_type(x: TensorType, axes: TensorType, *, keep_dims: bool) -> TensorT
         if keep_dims:
             return TensorType(x.dtype, tuple(1 if size == 1 else None for size in x.shape))
         return TensorType.of_rank(x.dtype, None if count is None else rank - count)
-    reduced = _distinct_axes(listed, rank)
+    reduced = distinct_axes(listed, rank)
     if keep_dims:
         return TensorType(x.dtype, tuple(1 if axis in reduced else size for axis, size in enumerate(x.shape)))
     return TensorType(x.dtype, tuple(size for axis, size in enumerate(x.shape) if axis not in reduced))
@@ -98,7 +82,7 @@ def euclidean_norm(x: Array, axes: Axes) -> Array:
 
 def _reduction_row(name: str, reduce: Kernel, infer: Callable[..., TensorType] = reduced_type, cost: int = 1) -> Op:
     def kernel(x: Array, axes: Array, *, keep_dims: bool) -> Array:
-        numbers, reduced = plain_numbers(x), _distinct_axes(axes.ravel().tolist(), x.ndim)
+        numbers, reduced = plain_numbers(x), distinct_axes(axes.ravel().tolist(), x.ndim)
         result = stored(reduce(widened(numbers), reduced), numbers.dtype).view(x.dtype)
         return result if keep_dims else result.squeeze(reduced)
 
@@ -112,8 +96,7 @@ def position_type(x: TensorType, axis: TensorType) -> TensorType:
 
 
 def _searched_axis(x: Array, axis: Array) -> int:
-    require_rank(axis.shape, "the axis", 0)
-    position = axis_in(int(axis), x.ndim)
+    position = axis_in(scalar(axis, "the axis"), x.ndim)
     if not x.shape[position]:
         raise KernelError(f"axis {position} of the shape {dims.describe(x.shape)} is empty")
     return position
@@ -134,16 +117,15 @@ def arg_min(x: Array, axis: Array, *, output_type: DType) -> Array:
 
 def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
-        require_rank(axis.shape, "the axis", 0)
-        position = axis_in(int(axis), x.ndim)
-        wide = widened(x)
-        result = np.empty(x.shape, wide.dtype)
-        source, target = (np.moveaxis(array, position, 0)[:: -1 if reverse else 1] for array in (wide, result))
+        """Even a narrow float is rounded at every step, as in TensorFlow."""
+        position = axis_in(scalar(axis, "the axis"), x.ndim)
+        result = np.empty(x.shape, x.dtype)
+        source, target = (np.moveaxis(array, position, 0)[:: -1 if reverse else 1] for array in (x, result))
         if exclusive:
             target[:1] = ufunc.identity
             source, target = source[:-1], target[1:]
-        ufunc.accumulate(source, 0, wide.dtype, target)
-        return stored(result, x.dtype)
+        ufunc.accumulate(source, 0, x.dtype, target)
+        return result
 
     return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost))
 

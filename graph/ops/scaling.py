@@ -9,7 +9,7 @@ from ..dtypes import Array
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import kernel_shape, listed_sizes, ranked
+from .operands import kernel_shape, listed_sizes, ranked, require_rank
 
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
 
@@ -54,6 +54,8 @@ def scale_and_translate(
     images: Array, size: Array, scale: Array, translation: Array, *, kernel_type: str, antialias: bool
 ) -> Array:
     shape, kind = kernel_shape(scaled_type, images, size), kernel_type.lower()
+    require_rank(scale.shape, "the scale", 1)
+    require_rank(translation.shape, "the translation", 1)
     if kind not in _FILTERS:
         raise KernelError(f"{kernel_type!r} is not a filter")
     if 0 in (*images.shape[1:], *shape[1:]) or not (scale > 0).all():

@@ -1,7 +1,6 @@
 """Ops that rank, find and deduplicate elements."""
 
-from collections.abc import Hashable
-from typing import Literal
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def top_k_v2_types(x: TensorType, k: TensorType) -> list[TensorType]:
 
 def top_k(x: Array, *, k: int, index_type: DType = dtypes.INT32) -> list[Array]:
     """Always sorted: with `sorted` false, any order is allowed."""
-    if not x.ndim or x.shape[-1] < k:
+    if not x.ndim or not 0 <= k <= x.shape[-1]:
         raise KernelError(f"the last axis of the shape {dims.describe(x.shape)} must have {k} elements or more")
     # Sorted backwards and read backwards, equal values come out by rising index.
     backwards = np.argsort(widened(x)[..., ::-1], axis=-1, kind="stable")
@@ -83,18 +82,32 @@ def bound_type(sorted_rows: TensorType, values: TensorType) -> TensorType:
     return TensorType(None, (dims.merge(rows, ranked(sorted_rows.shape, 2)[0]), count))
 
 
-def _bound_row(name: str, side: Literal["left", "right"]) -> Op:
-    def kernel(sorted_rows: Array, values: Array, *, out_type: DType) -> Array:
-        if sorted_rows.ndim != 2 or values.ndim != 2 or len(sorted_rows) != len(values):
-            raise KernelError("the inputs must be matrices with equally many rows")
-        result = np.empty(values.shape, out_type)
-        for index, (ordered, sought) in enumerate(zip(widened(sorted_rows), widened(values), strict=True)):
-            result[index] = ordered.searchsorted(sought, side)
-        if side == "left" and dtypes.is_float(values.dtype):
-            result[np.isnan(values)] = 0  # nothing is less than NaN, which NumPy sorts last
-        return result
+def _bisected(rows: Array, values: Array, is_before: Callable[[Array, Array], Array]) -> Array:
+    """C++'s bisection, probe for probe. NumPy's ends elsewhere in a row that is not sorted, or with a NaN."""
+    if rows.ndim != 2 or values.ndim != 2 or len(rows) != len(values):
+        raise KernelError("the inputs must be matrices with equally many rows")
+    length = rows.shape[1]
+    first, left = np.zeros(values.shape, np.intp), np.full(values.shape, length)
+    while left.any():
+        half = left // 2
+        probed = np.take_along_axis(rows, np.minimum(first + half, length - 1), 1)
+        onwards = (left > 0) & is_before(probed, values)
+        first += onwards * (half + 1)
+        left = np.where(onwards, left - half - 1, half)
+    return first
 
-    return Op(name, Effects.NONE, infer=bound_type, kernel=kernel)
+
+def lower_bound(sorted_rows: Array, values: Array, *, out_type: DType) -> Array:
+    return stored(_bisected(sorted_rows, values, np.less), out_type)
+
+
+def upper_bound(sorted_rows: Array, values: Array, *, out_type: DType) -> Array:
+    return stored(_bisected(sorted_rows, values, lambda probed, sought: ~(sought < probed)), out_type)
+
+
+def _countable(x: TensorType) -> Array | None:
+    """The values, if a shape rule may count them. Whether a denormal float equals 0 depends on the device."""
+    return None if x.dtype is None or dtypes.is_float(x.dtype) or x.dtype.kind == "c" else small_constant(x)
 
 
 def _first_appearances(x: Array, axis: int) -> tuple[Array, Array]:
@@ -120,7 +133,7 @@ def _unique_row(name: str, outputs: int) -> Op:
         stated = None if axis is None else small_constant(axis)
         if shape is None or (axis is not None and stated is None):
             return [TensorType.of_rank(x.dtype, x.rank), *[TensorType.of_rank(None, 1)] * (outputs - 1)]
-        position, values = _unique_axis(len(shape), stated), small_constant(x)
+        position, values = _unique_axis(len(shape), stated), _countable(x)
         if shape[position] in (0, 1):
             count = shape[position]
         else:
@@ -139,7 +152,7 @@ def _unique_row(name: str, outputs: int) -> Op:
 def list_diff_types(x: TensorType, y: TensorType) -> list[TensorType]:
     [length], [removed] = ranked(x.shape, 1), ranked(y.shape, 1)
     if length != 0 and removed != 0:
-        values, others = small_constant(x), small_constant(y)
+        values, others = _countable(x), _countable(y)
         length = None if values is None or others is None else len(list_diff(values, others, out_idx=dtypes.INT64)[0])
     return [TensorType(x.dtype, (length,))] * 2
 
@@ -153,14 +166,9 @@ def list_diff(x: Array, y: Array, *, out_idx: DType) -> list[Array]:
 
 
 def where_type(condition: TensorType) -> TensorType:
-    values = small_constant(condition)
-    count = (
-        int(np.count_nonzero(widened(plain_numbers(values))))
-        if values is not None
-        else 0
-        if condition.size == 0
-        else None
-    )
+    count = 0 if condition.size == 0 else None
+    if (values := _countable(condition)) is not None:
+        count = int(np.count_nonzero(plain_numbers(values)))
     return TensorType(dtypes.INT64, (count, condition.rank))
 
 
@@ -176,8 +184,8 @@ OPS = [
     Op("InTopK", Effects.NONE, infer=in_top_k_type, kernel=in_top_k, flops=per_input_element(1)),
     Op("InTopKV2", Effects.NONE, infer=in_top_k_type, kernel=in_top_k_v2, flops=per_input_element(1)),
     Op("NthElement", Effects.NONE, infer=nth_element_type, kernel=nth_element, flops=per_input_element(1)),
-    _bound_row("LowerBound", "left"),
-    _bound_row("UpperBound", "right"),
+    Op("LowerBound", Effects.NONE, infer=bound_type, kernel=lower_bound),
+    Op("UpperBound", Effects.NONE, infer=bound_type, kernel=upper_bound),
     _unique_row("Unique", outputs=2),
     _unique_row("UniqueV2", outputs=2),
     _unique_row("UniqueWithCounts", outputs=3),

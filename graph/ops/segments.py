@@ -1,4 +1,4 @@
-"""Reductions over segments of the first axis, and counts in bins."""
+"""Reductions over segments of the first axis."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,15 +7,23 @@ import numpy as np
 
 from .. import dims
 from ..dims import Dim
-from ..dtypes import Array, DType
+from ..dtypes import Array
 from ..errors import KernelError, ShapeError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .binary import divide
-from .operands import kernel_shape, ranked, require_indices, require_rank, size_operand, small_constant, stated_size
+from .operands import (
+    finite_range,
+    kernel_shape,
+    ranked,
+    require_indices,
+    require_min_rank,
+    require_rank,
+    size_operand,
+    small_constant,
+    stated_size,
+)
 from .pointwise import Kernel, element_count, per_input_element, stored, widened
-from .reductions import finite_range
-from .sparse import require_sparse
 from .strings import raw
 
 
@@ -114,6 +122,13 @@ def sparse_segment_flops(data: TensorType, indices: TensorType, *_: TensorType) 
     return element_count(_with_rows(data, indices.size))
 
 
+def _gradient_rows(gradients: Array, indices: Array, ids: Array, rows: Array) -> int:
+    require_min_rank(gradients.shape, "the gradient", 1)
+    if indices.ndim != 1 or indices.shape != ids.shape:
+        raise KernelError("the indices and the segment ids must be vectors of one length")
+    return size_operand(rows, "the number of rows")
+
+
 def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
     """`divisor` makes, of a segment's size, what its sum is divided by."""
 
@@ -128,9 +143,7 @@ def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
         return stored(sums / divisor(_segment_sizes(ids, count, sums)) if divisor else sums, data.dtype)
 
     def backward(gradients: Array, indices: Array, ids: Array, rows: Array) -> Array:
-        if indices.ndim != 1 or indices.shape != ids.shape:
-            raise KernelError("the indices and the segment ids must be vectors of one length")
-        count = size_operand(rows, "the number of rows")
+        count = _gradient_rows(gradients, indices, ids, rows)
         if not count:
             return np.zeros((0, *gradients.shape[1:]), gradients.dtype)
         require_indices(indices, count, "the indices")
@@ -141,7 +154,7 @@ def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
         return stored(_reduce_unsorted(np.add, shares[ids], indices, count, 0), gradients.dtype)
 
     def backward_to_used_rows(gradients: Array, indices: Array, ids: Array, rows: Array) -> list[Array]:
-        if not size_operand(rows, "the number of rows"):
+        if not _gradient_rows(gradients, indices, ids, rows):
             indices, ids = indices[:0], ids[:0]
         require_indices(indices, int(rows), "the indices")
         used, places = np.unique(indices, return_inverse=True)
@@ -159,86 +172,9 @@ def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
     ]
 
 
-def _binned(values: Array, rows: Array | int, row_count: int, size: Array, weights: Array, binary: bool) -> Array:
-    """A matrix with, for each row, the weight of its values in each bin. Values past the last bin are left out."""
-    bins = size_operand(size, "the number of bins")
-    if weights.size and weights.shape != values.shape:
-        raise KernelError("the weights must be empty or have the shape of the values")
-    if (values < 0).any():
-        raise KernelError("a negative value has no bin")
-    inside = values < bins
-    cells = (rows * bins + values.astype(np.int64))[inside]
-    result = np.zeros(row_count * bins, weights.dtype)
-    if binary:
-        result[cells] = 1
-    else:
-        np.add.at(result, cells, weights[inside] if weights.size else 1)
-    return result.reshape(row_count, bins)
-
-
-def bincount_type(_values: TensorType, size: TensorType, weights: TensorType) -> TensorType:
-    return TensorType(weights.dtype, (stated_size(size),))
-
-
-def bincount(values: Array, size: Array, weights: Array) -> Array:
-    return _binned(values, 0, 1, size, weights, binary=False)[0]
-
-
-def dense_bincount_type(values: TensorType, size: TensorType, weights: TensorType) -> TensorType:
-    return TensorType(weights.dtype, None if values.shape is None else (*values.shape[:-1], stated_size(size)))
-
-
-def dense_bincount(values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
-    if values.ndim < 2:
-        return _binned(values, 0, 1, size, weights, binary_output)[0]
-    require_rank(values.shape, "the input", 2)
-    return _binned(values, np.arange(len(values))[:, None], len(values), size, weights, binary_output)
-
-
-def ragged_bincount_type(splits: TensorType, _values: TensorType, size: TensorType, weights: TensorType) -> TensorType:
-    length = dims.known(splits.size)
-    return TensorType(weights.dtype, (length - 1 if length else None, stated_size(size)))
-
-
-def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
-    if not splits.size or splits[0] != 0 or splits[-1] != values.size:
-        raise KernelError("the splits must run from 0 to the number of values")
-    rows = np.repeat(np.arange(splits.size - 1), np.diff(splits))
-    return _binned(values.ravel(), rows, splits.size - 1, size, weights.ravel(), binary_output)
-
-
-def sparse_bincount_type(
-    _indices: TensorType, _values: TensorType, shape: TensorType, size: TensorType, weights: TensorType
-) -> TensorType:
-    sizes = shape.elements
-    return TensorType(weights.dtype, None if sizes is None else (*sizes[:-1][:1], stated_size(size)))
-
-
-def sparse_bincount(
-    indices: Array, values: Array, shape: Array, size: Array, weights: Array, *, binary_output: bool
-) -> Array:
-    require_sparse(indices, values, shape)
-    if shape.size == 1:
-        return _binned(values, 0, 1, size, weights, binary_output)[0]
-    require_indices(indices[:, 0], shape[0], "a row")
-    return _binned(values, indices[:, 0], int(shape[0]), size, weights, binary_output)
-
-
-def histogram_type(_values: TensorType, _bounds: TensorType, bins: TensorType) -> TensorType:
-    return TensorType(None, (stated_size(bins),))
-
-
-def histogram(values: Array, bounds: Array, count: Array, *, dtype: DType) -> Array:
-    """Values beyond the bounds go into the first and last bins."""
-    bins = size_operand(count, "the number of bins")
-    if bounds.shape != (2,) or not bounds[0] < bounds[1] or not bins or np.isnan(values).any():
-        raise KernelError("it needs two rising bounds, at least one bin, and no NaN")
-    low, high = bounds.astype(np.float64)
-    places = (np.maximum(values, bounds[0]).astype(np.float64) - low) / (high / bins - low / bins)
-    return np.bincount(np.minimum(places, bins - 1).astype(np.intp).ravel(), minlength=bins).astype(dtype)
-
-
 def segment_join(texts: Array, ids: Array, num_segments: Array, *, separator: str) -> Array:
+    require_min_rank(ids.shape, "the segment ids", 1)
+    require_rank(num_segments.shape, "the number of segments", 0)
     shape = kernel_shape(unsorted_segment_type, texts, ids, num_segments)
     require_indices(ids, shape[0], "the segment ids")
     rows = texts.reshape(ids.size, *shape[1:])
@@ -264,10 +200,5 @@ OPS = [
     *_sparse_rows("SparseSegmentSum", None),
     *_sparse_rows("SparseSegmentMean", np.positive),
     *_sparse_rows("SparseSegmentSqrtN", np.sqrt),
-    Op("Bincount", Effects.NONE, infer=bincount_type, kernel=bincount, flops=per_input_element(1)),
-    Op("DenseBincount", Effects.NONE, infer=dense_bincount_type, kernel=dense_bincount, flops=per_input_element(1)),
-    Op("RaggedBincount", Effects.NONE, infer=ragged_bincount_type, kernel=ragged_bincount),
-    Op("SparseBincount", Effects.NONE, infer=sparse_bincount_type, kernel=sparse_bincount),
-    Op("HistogramFixedWidth", Effects.NONE, infer=histogram_type, kernel=histogram, flops=per_input_element(3)),
     Op("UnsortedSegmentJoin", Effects.NONE, infer=unsorted_segment_type, kernel=segment_join),
 ]

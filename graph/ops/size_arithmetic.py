@@ -14,6 +14,7 @@ from ..tensor_type import MAX_ELEMENTS, TensorType
 from .pointwise import broadcast_type
 
 MAX_FACTOR = 2**24  # a larger multiple of a size is more likely a hash, which is meant to wrap
+MAX_UNKNOWNS = 8  # and so is a product of more sizes, whose number would double with each squaring
 
 
 def followed_elements(x: TensorType) -> Array | None:
@@ -42,13 +43,17 @@ def following(combine: Callable[[Dim, Dim], Dim]) -> Callable[[TensorType, Tenso
     return infer
 
 
+def _if_modest(value: Dim) -> Dim:
+    too_large = isinstance(value, Symbol) and (value.factor > MAX_FACTOR or len(value.unknowns) > MAX_UNKNOWNS)
+    return None if too_large else value
+
+
 def product(factors: Iterable[Dim]) -> Dim:
-    result = dims.product(factors)
-    return None if isinstance(result, Symbol) and result.factor > MAX_FACTOR else result
+    return _if_modest(dims.product(factors))
 
 
 def add(a: Dim, b: Dim) -> Dim:
-    return dims.total((a, b))
+    return _if_modest(dims.total((a, b)))
 
 
 def multiply(a: Dim, b: Dim) -> Dim:

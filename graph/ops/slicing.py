@@ -22,6 +22,7 @@ from .operands import (
     shape_or_unknown,
     vector,
 )
+from .pointwise import unchanged_type
 from .state import zeros
 
 T = TypeVar("T")
@@ -164,10 +165,6 @@ def strided_slice_grad(masks: Masks, shape: Array, begin: Array, end: Array, str
     return result
 
 
-def updated_type(x: TensorType, *_: TensorType) -> TensorType:
-    return x.plain()
-
-
 @_with_masks
 def strided_slice_update(masks: Masks, x: Array, begin: Array, end: Array, strides: Array, value: Array) -> Array:
     result = x.copy()
@@ -220,5 +217,5 @@ OPS = [
     Op("Slice", Effects.NONE, infer=slice_type, kernel=slice_),
     Op("StridedSlice", Effects.NONE, infer=strided_slice_type, kernel=strided_slice),
     Op("StridedSliceGrad", Effects.NONE, infer=strided_slice_grad_type, kernel=strided_slice_grad),
-    Op("TensorStridedSliceUpdate", Effects.NONE, infer=updated_type, kernel=strided_slice_update),
+    Op("TensorStridedSliceUpdate", Effects.NONE, infer=unchanged_type, kernel=strided_slice_update),
 ]

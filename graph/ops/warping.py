@@ -7,7 +7,7 @@ from ..dtypes import Array
 from ..errors import KernelError
 from ..op import Effects, Op
 from ..tensor_type import TensorType
-from .operands import kernel_shape, listed_sizes, ranked
+from .operands import kernel_shape, listed_sizes, ranked, require_rank
 from .pointwise import stored, widened
 
 
@@ -42,7 +42,11 @@ def warp(
         raise KernelError(f"it cannot interpolate by {interpolation!r} and fill by {fill_mode!r}")
     if len(transforms) not in (1, len(images)) or 0 in shape[1:3]:
         raise KernelError("it needs one transform or one for each image, and an output size that is positive")
-    background = widened(np.asarray(0 if fill is None else fill).astype(images.dtype))
+    fill = np.zeros(()) if fill is None else fill
+    require_rank(fill.shape, "the fill value", 0)
+    if not images.size:
+        return np.full(shape, fill).astype(images.dtype)
+    background = widened(fill.astype(images.dtype))
     height, width = images.shape[1:3]
     row, column = np.indices(shape[1:3], np.float32)
     a0, a1, a2, b0, b1, b2, c0, c1 = transforms.T[..., None, None]

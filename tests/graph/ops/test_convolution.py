@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from regraft.graph import dims, dtypes
-from regraft.graph.errors import KernelError, ShapeError
+from regraft.graph.errors import ShapeError
 from regraft.graph.ops import builtin_registry, correlation
 from regraft.graph.tensor_type import TensorType
 from support.op_cases import Draw, all_cases
@@ -158,7 +158,7 @@ def test_the_rule_and_the_kernel_name_a_contradiction(filters, attrs, complaint)
     row, shapes = builtin_registry()["Conv2D"], [(1, 4, 4, 3), filters]
     with pytest.raises(ShapeError, match=complaint):
         row.output_types(types(*shapes), row.attrs({"T": dtypes.FLOAT32, **PLAIN, **attrs}))
-    with pytest.raises(KernelError, match=complaint):
+    with pytest.raises(ShapeError, match=complaint):
         run("Conv2D", *(np.ones(shape, np.float32) for shape in shapes), **PLAIN | attrs)
 
 

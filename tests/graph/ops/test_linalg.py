@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from regraft.graph.errors import KernelError
+from regraft.graph.errors import ShapeError
 from regraft.graph.ops import builtin_registry
 
 
@@ -22,7 +22,7 @@ def test_einsum_refuses_an_output_label_from_nowhere_as_a_graph_does():
     x = np.ones((2, 2), np.float32)
     with tf.Graph().as_default(), pytest.raises(ValueError, match="label"):
         tf.raw_ops.Einsum(inputs=[x, x], equation="ab,bc->ad")
-    with pytest.raises(KernelError, match="label that no operand has"):
+    with pytest.raises(ShapeError, match="label that no operand has"):
         run("Einsum", x, x, equation="ab,bc->ad", N=2)
 
 

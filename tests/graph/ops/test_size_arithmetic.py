@@ -41,6 +41,7 @@ def infer(name, *inputs, **attrs):
         ("Mul", 2**30, 4, None),
         ("AddV2", batch(), batch(2), batch(3)),
         ("AddV2", batch(), 1, None),
+        ("AddV2", batch(2**24), batch(2**24), None),
         ("Sub", batch(3), batch(), batch(2)),
         ("Sub", batch(), batch(), 0),
         ("Sub", batch(), batch(2), None),
@@ -60,6 +61,18 @@ def infer(name, *inputs, **attrs):
 )
 def test_elements_are_followed_as_far_as_is_proven(name, a, b, result):
     assert infer(name, vector(a, a), TensorType.of_elements(INT32, (), [b])).elements == (result, result)
+
+
+def test_squaring_a_size_over_and_over_costs_nothing():
+    power = vector(batch())
+    for _ in range(12):
+        power = infer("Mul", power, power)
+    assert power.elements == (None,)
+
+
+def test_floats_are_not_counted_since_a_denormal_may_be_zero():
+    assert infer("Where", TensorType.of_array(np.float32([1e-40, 1]))).shape == (None, 1)
+    assert infer("Where", TensorType.of_array(np.int32([0, 1]))).shape == (1, 1)
 
 
 def test_a_shape_survives_a_cast_and_a_product():

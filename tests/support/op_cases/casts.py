@@ -2,8 +2,8 @@ import numpy as np
 
 from regraft.graph import dtypes
 
-from . import COMPLEX, FLOATS, INDICES, INTEGERS, NUMBERS
-from .pointwise import LONGER_THAN_A_SHAPE, sizes_or_extremes, tensor, two
+from . import ANY, COMPLEX, FLOATS, INDICES, INTEGERS, NUMBERS
+from .pointwise import LONGER_THAN_A_SHAPE, one, sizes_or_extremes, tensor, two
 
 
 def cast(draw):
@@ -44,6 +44,7 @@ def bucketize(draw):
 CASES = {
     **dict.fromkeys(["Real", "Imag", "Angle"], part("input")),
     "Cast": cast,
+    "ToBool": one(ANY, "input"),
     "Bitcast": bitcast,
     "Complex": complex_,
     "ComplexAbs": part("x"),

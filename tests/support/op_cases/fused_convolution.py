@@ -7,11 +7,11 @@ def padded(draw):
     paddings = np.zeros((4, 2), np.int32)
     paddings[1:3] = draw.rng.integers(0, 3, (2, 2))
     return {
-        "input": draw.array(np.float32, (1, draw.integer(3, 6), draw.integer(3, 6), channels)),
+        "input": draw.array(np.float32, (1, draw.integer(3, 9), draw.integer(3, 9), channels)),
         "paddings": paddings,
         "filter": draw.array(np.float32, (draw.integer(1, 3), draw.integer(1, 3), channels, 2)),
         "mode": draw.choice(["REFLECT", "SYMMETRIC"]),
-        "strides": [1, draw.integer(1, 2), draw.integer(1, 2), 1],
+        "strides": [1, draw.integer(1, 6), draw.integer(1, 6), 1],
         "padding": draw.choice(["SAME", "VALID"]),
     }
 

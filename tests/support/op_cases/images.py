@@ -46,10 +46,11 @@ def adjusted(name, least):
 
 
 def dilation(draw):
-    dtype, shape = draw.choice([np.float32, np.float64, np.int32]), (2, draw.integer(5, 8), draw.integer(5, 8), 2)
+    dtype, shape = draw.choice([*FLOATS, np.int32]), (2, draw.integer(5, 8), draw.integer(5, 8), 2)
     attrs = {name: [1, draw.integer(1, 2), draw.integer(1, 2), 1] for name in ("strides", "rates")}
     filters = draw.array(dtype, (draw.integer(1, 3), draw.integer(1, 3), 2))
-    return {"input": draw.array(dtype, shape), "filter": filters, "padding": draw.choice(["SAME", "VALID"]), **attrs}
+    images = draw.array(dtype, shape, special=dtype in FLOATS)
+    return {"input": images, "filter": filters, "padding": draw.choice(["SAME", "VALID"]), **attrs}
 
 
 CASES = {

@@ -1,7 +1,7 @@
 import numpy as np
 
-from . import BFLOAT16, FLOATS, INDICES, NUMBERS, REALS
-from .pointwise import one, tensor
+from . import BFLOAT16, COMPLEX, FLOATS, INDICES, NUMBERS, REALS
+from .pointwise import tensor
 from .reductions import some_axis
 
 
@@ -42,13 +42,15 @@ def in_top_k_v2(draw):
 
 def bound(draw):
     dtype, (rows, columns) = draw.choice(REALS), draw.shape(2, 2)
-    ordered = orderable(draw, dtype, (rows, columns))
-    ordered = np.take_along_axis(ordered, np.argsort(ordered.astype(float)), -1)
+    ordered = tensor(draw, dtype, (rows, columns * draw.integer(1, 5)))
+    if draw.flag():  # nothing checks the order
+        ordered = np.take_along_axis(ordered, np.argsort(ordered.astype(float)), -1)
     values = tensor(draw, dtype, (rows + draw.flag(0.05), draw.integer(0, 5)))
     return {"sorted_inputs": ordered, "values": values, "out_type": np.dtype(draw.choice(INDICES))}
 
 
 def repetitive(draw, dtype, shape):
+    draw.shape_depends_on_data = dtype in FLOATS
     pool = draw.array(dtype, (3,), special=True)
     if dtype is BFLOAT16:
         pool[pool == 0] = 0  # its two zeros hash apart, so TensorFlow merges them only by chance
@@ -73,6 +75,12 @@ def list_diff(draw):
     return {"x": x, "y": y, "out_idx": np.dtype(draw.choice(INDICES))}
 
 
+def where(draw):
+    dtype = draw.choice([*NUMBERS, *[np.bool_] * 8])
+    draw.shape_depends_on_data = dtype in FLOATS + COMPLEX
+    return {"condition": tensor(draw, dtype)}
+
+
 CASES = {
     **dict.fromkeys(["LowerBound", "UpperBound"], bound),
     **dict.fromkeys(["Unique", "UniqueWithCounts"], unique),
@@ -82,6 +90,6 @@ CASES = {
     "InTopKV2": in_top_k_v2,
     "NthElement": nth_element,
     "ListDiff": list_diff,
-    "Where": one([*NUMBERS, *[np.bool_] * 8], "condition"),
+    "Where": where,
 }
 SCENARIOS = {"TopK"}

@@ -2,9 +2,6 @@ import numpy as np
 
 from . import FLOATS, INDICES, NUMBERS, REALS
 from .pointwise import tensor
-from .sparse import sparse
-
-WEIGHTS = [np.float32, np.float64, *INDICES]
 
 
 def sorted_ids(draw, length):
@@ -56,28 +53,6 @@ def sparse_segment_grad(draw):
     }
 
 
-def binned(draw, dtype, shape):
-    values = np.array(draw.rng.integers(-draw.flag(0.1), 7, shape), dtype)
-    weights = draw.array(draw.choice(WEIGHTS), draw.choice([shape, (0,)]))
-    return values, {"size": np.array(draw.integer(-1, 8), dtype), "weights": weights}
-
-
-def bincount(draw):
-    values, rest = binned(draw, np.int32, draw.shape(0, 3))
-    return {"arr": values, **rest}
-
-
-def dense_bincount(draw):
-    values, rest = binned(draw, draw.choice(INDICES), draw.shape(1, 2))
-    return {"input": values, **rest, "binary_output": draw.flag()}
-
-
-def ragged_bincount(draw):
-    splits = np.cumsum([0, *draw.rng.integers(0, 4, draw.integer(0, 4))])
-    values, rest = binned(draw, draw.choice(INDICES), (splits[-1] + draw.flag(0.05),))
-    return {"splits": splits, "values": values, **rest, "binary_output": draw.flag()}
-
-
 def used_rows_grad(draw):
     arguments = sparse_segment_grad(draw)
     draw.shape_depends_on_data = True
@@ -85,18 +60,6 @@ def used_rows_grad(draw):
 
 
 SPARSE = ["SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"]
-
-
-def sparse_bincount(draw):
-    indices, _, shape = sparse(draw, np.int32, draw.shape(1, 2, empty=False))
-    values, rest = binned(draw, draw.choice(INDICES), (len(indices),))
-    return {"indices": indices, "values": np.abs(values), "dense_shape": shape, **rest, "binary_output": draw.flag()}
-
-
-def histogram(draw):
-    dtype = draw.choice([np.float32, np.float64, np.int32])
-    bounds = np.array([draw.integer(-4, 0), draw.integer(0, 5)], dtype)
-    return {"values": draw.array(dtype), "value_range": bounds, "nbins": np.int32(draw.integer(0, 7))}
 
 
 def segment_join(draw):
@@ -119,11 +82,6 @@ CASES = {
     **dict.fromkeys(SPARSE, sparse_segment),
     **{f"{name}WithNumSegments": counted_sparse_segment for name in SPARSE},
     **{f"{name}Grad": sparse_segment_grad for name in SPARSE},
-    "Bincount": bincount,
-    "DenseBincount": dense_bincount,
-    "RaggedBincount": ragged_bincount,
-    "SparseBincount": sparse_bincount,
-    "HistogramFixedWidth": histogram,
     "UnsortedSegmentJoin": segment_join,
     **{f"{name}GradV2": used_rows_grad for name in SPARSE},
 }
