@@ -36,15 +36,15 @@ class Argument:
         if not name:
             return 1
         length: Any = attrs.get(name)
-        if self.type_list_attr and type(length) is list:
-            length = len(cast(list[Any], length))
+        if self.type_list_attr:
+            length = len(cast(list[Any], length)) if type(length) is list else None
         if not isinstance(length, int) or not 0 <= length <= MAX_LIST_LENGTH:
             raise GraphError(f"its attribute {name!r} is {'invalid' if name in attrs else 'missing'}")
         return length
 
     def dtypes(self, attrs: Mapping[str, Any]) -> list[DType | None]:
         if self.type_list_attr:
-            return [_dtype(item) for item in attrs.get(self.type_list_attr, ())]
+            return [_dtype(item) for item in attrs[self.type_list_attr]] if self.length(attrs) else []
         dtype = _dtype(attrs.get(self.type_attr)) if self.type_attr else dtypes.from_number(self.type_number)
         return [dtype] * self.length(attrs)
 

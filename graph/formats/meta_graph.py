@@ -21,7 +21,7 @@ ASSET_COLLECTION = "saved_model_assets"
 
 
 def tags_of(payload: wire.Payload) -> tuple[str, ...]:
-    return tuple(parsed("MetaGraphDef.MetaInfoDef", dict(wire.fields(payload)).get(INFO, b"")).tags)
+    return tuple(parsed("MetaGraphDef.MetaInfoDef", wire.merged(wire.fields(payload), INFO)).tags)
 
 
 def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
@@ -31,7 +31,7 @@ def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
     info = meta.meta_info_def
     if custom := [op for op in info.stripped_op_list.op if op.name not in schema.op_defs()]:
         registry = registry.extended(op_defs=custom)
-    module = read_graph_def(dict(fields).get(GRAPH, b""), registry)
+    module = read_graph_def(wire.merged(fields, GRAPH), registry)
     module.signatures = {key: meta.signature_def[key] for key in sorted(meta.signature_def)}
     module.saver = _saver(meta.saver_def, module.graph)
     module.init_op = _init_op(meta)

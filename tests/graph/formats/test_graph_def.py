@@ -321,3 +321,26 @@ def test_any_bytes_give_a_result_or_an_error(binary, data):
         assert text.render(result.module).endswith("\n")
     except regraft.Error:
         return
+
+
+def test_a_list_of_types_that_is_a_number_is_refused():
+    library = """library { function { signature {
+        name: "f" attr { name: "Ts" type: "list(type)" } output_arg { name: "y" type_list_attr: "Ts" } } } }"""
+    with pytest.raises(regraft.Error, match="'Ts' is invalid"):
+        regraft.load(('node { name: "y" op: "f" attr { key: "Ts" value { i: 2 } } }' + library).encode())
+
+
+def test_an_assignment_without_a_value_is_named_and_does_not_stop_inference():
+    dtype = 'attr { key: "dtype" value { type: DT_FLOAT } }'
+    variable = f'node {{ name: "v" op: "VarHandleOp" {dtype} attr {{ key: "shape" value {{ shape {{}} }} }} }}'
+    module = regraft.load(f'{variable} node {{ name: "w" op: "AssignVariableOp" input: "v" {dtype} }}'.encode())
+    assert module.graph.value("v").shape == ()
+    with pytest.raises(regraft.Error, match="AssignVariableOp 'w' is invalid"):
+        regraft.optimize(module)
+
+
+def test_a_meta_graph_in_two_parts_is_their_sum():
+    parts = [v1.MetaGraphDef(graph_def=proto(f'node {{ name: "{name}" op: "NoOp" }}')) for name in "ab"]
+    parts[0].meta_info_def.tensorflow_version = "2.0"
+    joined = b"".join(part.SerializeToString() for part in parts)
+    assert [node.name for node in regraft.load(joined).graph] == ["a", "b"]
