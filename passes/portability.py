@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..graph import Node, Value, dtypes
+from ..graph import Graph, Node, Value, dtypes
 
 # The types for which TFLite has every op that the rules make.
 PORTABLE_INTEGERS = (dtypes.INT32, dtypes.INT64)
@@ -15,6 +15,7 @@ BEYOND_OPENCV = {
     *("QuantizeV2", "TopKV2", "Cumsum", "Tile", "TensorListStack", "BatchMatMulV2", "BatchMatMulV3"),
 }
 _L2_NORM = ("Square", "Sum", "Maximum", "Rsqrt")
+_QUANTIZERS = ("FakeQuant", "QuantizeAndDequantize")
 
 
 def opencv_may_run(node: Node) -> bool:
@@ -42,3 +43,21 @@ def addition(node: Node) -> str:
     """The op to add with. A graph that has only Add may be meant for a runtime older than AddV2."""
     graph = node.graph
     return "Add" if graph.has("Add") and not graph.has("AddV2") else "AddV2"
+
+
+def marks_quantized_weights(node: Node) -> bool:
+    """Whether it fakes quantization in a graph that does so for activations too. Converters take its range from it."""
+    return node.op.startswith(_QUANTIZERS) and _quantizes_activations(node.graph)
+
+
+def _quantizes_activations(graph: Graph) -> bool:
+    quantizers = graph.find(*(op for op in graph.by_op if op.startswith(_QUANTIZERS)))
+    pending, seen = [node.inputs[0].node for node in reversed(quantizers)], set[Node]()
+    while pending:
+        node = pending.pop()
+        if node.fed or (not node.inputs and node.op != "Const"):
+            return True
+        if node not in seen:
+            seen.add(node)
+            pending += [value.node for value in node.inputs]
+    return False
