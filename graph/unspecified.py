@@ -36,7 +36,7 @@ def hangs_on_subnormals(node: Node, operands: list[Array], results: list[Array])
 
 
 def _flushed(values: Array) -> Array:
-    if values.dtype not in (np.float32, np.float64):
+    if values.dtype.name not in ("float32", "float64"):
         return values
     subnormal = (np.abs(values) < np.finfo(values.dtype).tiny) & (values != 0)
     return np.where(subnormal, np.copysign(values.dtype.type(0), values), values) if subnormal.any() else values

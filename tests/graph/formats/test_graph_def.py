@@ -326,7 +326,7 @@ def test_any_bytes_give_a_result_or_an_error(binary, data):
 def test_a_list_of_types_that_is_a_number_is_refused():
     library = """library { function { signature {
         name: "f" attr { name: "Ts" type: "list(type)" } output_arg { name: "y" type_list_attr: "Ts" } } } }"""
-    with pytest.raises(regraft.Error, match="'Ts' is invalid"):
+    with pytest.raises(regraft.Error, match="'Ts' must be of type list"):
         regraft.load(('node { name: "y" op: "f" attr { key: "Ts" value { i: 2 } } }' + library).encode())
 
 
