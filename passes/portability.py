@@ -15,7 +15,7 @@ BEYOND_OPENCV = {
     *("QuantizeV2", "TopKV2", "Cumsum", "Tile", "TensorListStack", "BatchMatMulV2", "BatchMatMulV3"),
 }
 _L2_NORM = ("Square", "Sum", "Maximum", "Rsqrt")
-_QUANTIZERS = ("FakeQuant", "QuantizeAndDequantize")
+QUANTIZERS = ("FakeQuant", "QuantizeAndDequantize")
 
 
 def opencv_may_run(node: Node) -> bool:
@@ -47,11 +47,11 @@ def addition(node: Node) -> str:
 
 def marks_quantized_weights(node: Node) -> bool:
     """Whether it fakes quantization in a graph that does so for activations too. Converters take its range from it."""
-    return node.op.startswith(_QUANTIZERS) and _quantizes_activations(node.graph)
+    return node.op.startswith(QUANTIZERS) and _quantizes_activations(node.graph)
 
 
 def _quantizes_activations(graph: Graph) -> bool:
-    quantizers = graph.find(*(op for op in graph.by_op if op.startswith(_QUANTIZERS)))
+    quantizers = graph.find(*(op for op in graph.by_op if op.startswith(QUANTIZERS)))
     pending, seen = [node.inputs[0].node for node in reversed(quantizers)], set[Node]()
     while pending:
         node = pending.pop()

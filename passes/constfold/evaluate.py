@@ -14,6 +14,7 @@ from ...graph.waits import is_overwritten
 from ...graph.wire import MESSAGE_LIMIT
 from ...optimizer.config import Config
 from ..operands import RESHAPES
+from ..portability import QUANTIZERS, marks_quantized_weights
 
 SIZE_CAP = 100 * 1024  # a result of this many bytes must be paid for by the inputs that it frees
 MAX_EXPANDED = 64 << 20  # bytes of compact constants that are spelled out in order to compute with them
@@ -69,11 +70,10 @@ def _check_allowed(node: Node, config: Config) -> None:
         raise Unfoldable("it is part of a TPU computation")
     if op in FILLS and config.experimental_disable_compressed_tensor_optimization:
         raise Unfoldable("the configuration keeps Fill, ZerosLike and OnesLike")
-    if (
-        op.startswith(("FakeQuant", "QuantizeAndDequantize"))
-        and config.experimental_disable_folding_quantization_emulation
-    ):
+    if op.startswith(QUANTIZERS) and config.experimental_disable_folding_quantization_emulation:
         raise Unfoldable("the configuration keeps quantization emulation")
+    if marks_quantized_weights(node):
+        raise Unfoldable("converters take the range of these weights from it")
     if node.row.aliases is not None and node.inputs[0].node.op in ENTERS:
         raise Unfoldable("it would only copy a constant into a loop")
 
