@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 
 VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 VariableKey: TypeAlias = tuple[str, str]
-_CALLS = WHILES | {"PartitionedCall", "StatefulPartitionedCall"}  # input n is argument n
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def variable_key(node: Node) -> VariableKey:
-    """Nodes with one key are one variable."""
-    return str(node.attrs["container"]), str(node.attrs["shared_name"] or node.name)
+    """Nodes with one key are one variable. A VarHandleOp does not fall back on its own name."""
+    name = node.attrs["shared_name"] or ("" if node.op == "VarHandleOp" else node.name)
+    return str(node.attrs["container"] or "localhost"), str(name)
 
 
 def assigned(node: Node) -> Sequence[Value]:
@@ -45,6 +46,9 @@ def resizable(graphs: Sequence[Graph]) -> set[VariableKey]:
                 elif origin.op == "_Arg" and origin.attrs["index"] not in arguments[graph.name]:
                     arguments[graph.name].add(origin.attrs["index"])
                     pending = True
+                elif names := origin.callees():  # it may return a variable that it names itself
+                    bodies = (function.body for function in graph.module.called(names) if function.body is not None)
+                    found.update(variable_key(node) for body in bodies for node in body.find(*VARIABLES))
     return found
 
 
@@ -58,22 +62,37 @@ def _resized(graph: Graph, arguments: Mapping[str, set[int]], holders: Mapping[V
     for node in graph.find(*(op for op in graph.by_op if module.functions and module.row(op).may_call)):
         for name in node.callees():
             written = arguments.get(name)  # None for a function whose body cannot be read
-            if written is not None and (not written or node.op in _CALLS | BRANCHINGS or node.op == name):
+            if written is not None and (not written or _keeps_places(node)):
                 first = 1 if node.op in BRANCHINGS else 0
                 yield from (value.node for index in written for value in node.inputs[first + index :][:1])
             else:
                 yield from _handed_on_from(node)
 
 
+def _keeps_places(node: Node) -> bool:
+    """Whether each argument is always the same input. A loop may pass its handles round."""
+    functions = node.graph.module.functions
+    if node.op not in WHILES:
+        return node.op in _CALLS or node.op in BRANCHINGS or node.op in functions
+    step = functions.get(node.attrs["body"].name)
+    if step is None or step.body is None:
+        return False
+    origins = ((result, reachable([result], _handed_on_from)) for result in step.results)
+    return all(n.op != "_Arg" or n.attrs["index"] == result.attrs["index"] for result, found in origins for n in found)
+
+
 def _resizes(write: Node) -> bool:
     """A checkpoint is taken to fit a resource variable."""
-    if write.attrs["validate_shape"]:
+    if write.attrs["validate_shape"] or len(write.inputs) != 2:
         return False
     value = write.inputs[1]
-    return write.op == "Assign" or not any(source.op == "RestoreV2" for source in (value, *value.inputs[:1]))
+    return (
+        write.op == "Assign"
+        or (value.inputs[0] if value.op == "Identity" and value.inputs else value).op != "RestoreV2"
+    )
 
 
 def _handed_on_from(node: Node) -> list[Node]:
     # The signature's word is enough, and asking for more would ask inference, which is asking us.
     stated = (value for value in node.inputs if value.node.row.signature)
-    return [value.node for value in stated if value.is_reference or value.dtype == dtypes.RESOURCE]
+    return [value.node for value in stated if value.is_reference or dtypes.is_handle(value.dtype)]

@@ -10,10 +10,11 @@ from .attributes import Attrs
 from .errors import GraphError, suggestion
 from .frames import Frames
 from .inference import Types
-from .node import DO_NOT_REMOVE, MERGES, PLACEMENT_ATTRS, Node, Value
+from .node import DO_NOT_REMOVE, PLACEMENT_ATTRS, Node, Value
 from .op import Op
 from .order import Order
 from .replace import replace
+from .waits import reads_from
 
 if TYPE_CHECKING:
     import networkx
@@ -214,15 +215,6 @@ def output(node: Node, port: int) -> Value | None:
     if not node.row.known and len(node.outputs) <= port < MAX_UNKNOWN_OUTPUTS:
         node.outputs = _resized(node, port + 1)
     return node.outputs[port] if port < len(node.outputs) else None
-
-
-def reads_from(node: Node, source: Node) -> bool:
-    """Whether a data input already makes `node` wait for all that a control input on `source` would."""
-    for value in source.outputs:
-        if node in value.readers and not value.fed:
-            # A Merge waits for only one of its inputs. Once inlined, a call's results do not wait for its effects.
-            return node.op not in MERGES and (source.pure or not source.callees())
-    return False
 
 
 def _resized(node: Node, count: int) -> tuple[Value, ...]:

@@ -7,6 +7,7 @@ import time
 from attrs import define
 
 from ..graph import Graph, Module, Node
+from ..graph.analysis.incidental import spared_functions
 from ..graph.errors import FormatError, listing
 from ..graph.verify import verify, verify_nodes
 from .config import Config, Toggle
@@ -126,7 +127,7 @@ class PassManager:
         module.forget_effects()
         _run_on(module.graph, item, context)
         graphs = module.graphs()
-        spared = set[str]() if item.final else module.differentiated()
+        spared = set[str]() if item.final else spared_functions(module)
         for graph in graphs[1:]:
             if graph.name not in spared:
                 _run_on(graph, item, context)

@@ -11,10 +11,10 @@ from itertools import islice
 from typing import TypeAlias
 
 from ..graph import Graph
-from ..node import ENTERS, TWO_WAY, Node, Value
+from ..node import ENTERS, SWITCHES, TWO_WAY, Node, Value
 from ..op import Effects
 from ..order import topological
-from ..waits import is_transparent
+from ..waits import gating_inputs, is_lowered, is_transparent, is_volatile
 
 BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()
@@ -41,10 +41,13 @@ class Barriers:
         """Of a data edge from it."""
         node = value.node
         found = self.of_node(node)
-        if value.fed or (node.callees() and not node.pure) or node.op == "_SwitchN":
+        if value.fed or _has_independent_outputs(node, found):
             # Reading it is not the same as waiting for its producer, nor as reading a sibling.
             return found and frozenset([value, *self._frame(node)])
         return found | {(node.inputs[1], value.index)} if node.op in TWO_WAY else found
+
+    def of_sources(self, inputs: Iterable[Value], controls: Iterable[Node]) -> BarrierSet:
+        return NONE.union(*map(self.of_value, inputs), *map(self.of_node, controls))
 
     def forget(self, node: Node) -> None:
         """After it has stopped waiting for something that all its consumers wait for anyway."""
@@ -66,6 +69,8 @@ class Barriers:
             for more in (*map(self.of_value, node.inputs), *map(self._of.__getitem__, node.controls)):
                 if more is not found and not more <= found:
                     found = self._union(found, more) if found else more
+            if is_lowered(node) and not found <= self.of_sources(gating_inputs(node), node.controls):
+                return frozenset([node, *self._frame(node)])
             if through and len(found) <= MAX_BARRIERS:
                 return found
             nearest = sorted(found, key=_place)
@@ -85,10 +90,18 @@ class Barriers:
         return [frame] if frame else []
 
 
+def _has_independent_outputs(node: Node, own: BarrierSet) -> bool:
+    if node.op in SWITCHES:
+        return not _sees_through(node)
+    return bool(node.callees()) and (not node.pure or (is_lowered(node) and node in own))
+
+
 def _sees_through(node: Node) -> bool:
+    if node.op in TWO_WAY:
+        return not is_volatile(node.inputs[1])  # a variable may change between one Switch's look and the next
     if node.op in ENTERS:
         return node.attrs["is_constant"]  # any other is there in the first iteration alone
-    return is_transparent(node) or node.op in (*TWO_WAY, "LoopCond", "PlaceholderWithDefault")
+    return is_transparent(node) or node.op in ("LoopCond", "PlaceholderWithDefault")
 
 
 def _waits_for_all(node: Node) -> bool:

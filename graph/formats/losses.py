@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from .. import dtypes, endpoints, wire
 from ..errors import Error, listing
 from ..module import Module
-from ..node import Node
+from ..node import PLACEHOLDERS, Node
 from ..order import reachable
 from . import collection_defs, initializers, savers
 from .forms import Form
@@ -111,7 +111,7 @@ def _check_state(module: Module) -> None:
         if sum(tensor.nbytes for tensor in numbers) > wire.MESSAGE_LIMIT:
             raise Error(f"{refusal}: {TOO_LARGE}")
         raise Error(
-            f"{refusal}. Only variables that nothing kept writes can be frozen into it. "
+            f"{refusal}. Only variables that nothing kept writes can be frozen into it. {_flag_advice(needed)}"
             "Write a SavedModel folder or a .meta file, or fetch only outputs that need no such state, and freeze."
         )
     unkept = [node for node in initializers.nodes_named(module, init_ops) if node not in needed]
@@ -120,6 +120,12 @@ def _check_state(module: Module) -> None:
             f"A GraphDef would lose the contents of {listing(lost)}, which are filled when the model is loaded. "
             f"Write a SavedModel folder, or add --target {listing(node.name for node in unkept)} and run that first."
         )
+
+
+def _flag_advice(needed: Iterable[Node]) -> str:
+    inputs = (node for node in needed if node.op in PLACEHOLDERS or node.op == "PlaceholderWithDefault")
+    flags = sorted(node.name for node in inputs if node.outputs[0].dtype == dtypes.BOOL and not node.outputs[0].shape)
+    return f"If {listing(flags)} turns the writes on, pin it with --set {flags[0] + '=false'!r}. " if flags else ""
 
 
 def _constant_bytes(constants: Iterable[Node]) -> int:

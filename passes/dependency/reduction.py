@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ...graph import Effects, Graph, Node, Value
 from ...graph.node import FRAME_OPS, MERGES
+from ...graph.waits import gating_inputs
 
 # An edge into or out of these says nothing certain about what has run, or about what is live.
 _UNCOUNTED = FRAME_OPS | MERGES
@@ -38,7 +39,8 @@ class Reducer:
             if not node.alive or not _has_rivals(node) or node.op in _UNCOUNTED or not node.row.known:
                 continue
             floor = min(position.get(source, 0) for source in node.controls)
-            pending, distant = [s for s in node.sources() if _passes_waits_on(s)], set[Node]()
+            sources = [*(value.node for value in gating_inputs(node)), *node.controls]
+            pending, distant = [source for source in sources if _passes_waits_on(source)], set[Node]()
             while pending:
                 for source in _counted_sources(pending.pop()):
                     if source not in distant and position.get(source, floor) >= floor:
@@ -91,7 +93,7 @@ class _Ancestry:
         """Note the node's ancestors. Returns its control inputs that are also ancestors of another input."""
         masks, slots = self._masks, self._slots
         distant = near = 0
-        for value in node.inputs:
+        for value in gating_inputs(node):
             source = value.node
             distant |= masks.get(source, 0)
             if source in slots and _waits_for_producer(value):

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.graph import reads_from
-from ...graph.node import MERGES, NEXT_ITERATIONS
-from ...graph.waits import anchor, needs_anchor
+from ...graph.node import BRANCHINGS, MERGES, NEXT_ITERATIONS
+from ...graph.waits import anchor, gating_inputs, is_lowered, needs_anchor, reads_from
 
 RELAYS = frozenset({"NoOp", "Identity", "IdentityN"})
 _VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
@@ -60,7 +59,8 @@ def _visit(node: Node, barriers: Barriers) -> list[Node]:
             graph.journal.commit("unused", node)
             return sources
         if node.op != "NoOp":
-            waits = [anchor(value, other_than=node) for value in node.inputs]
+            awaited = gating_inputs(node) if node.op in BRANCHINGS else node.inputs
+            waits = [anchor(value, other_than=node) for value in awaited]
             graph.morph(node, "NoOp")
             for source in waits:
                 graph.add_control(node, source)
@@ -109,7 +109,15 @@ def _why_identity_stays(node: Node, consumers: list[Node]) -> str | None:
             return f"it is how other nodes wait for {value.name!r}"
     if len(node.inputs) + len(node.controls) > 1 and any(c.op in MERGES or c.op == "_Retval" for c in consumers):
         return "its consumer cannot take over its control inputs"
+    if node.controls and any(_may_not_need(consumer, node) for consumer in consumers):
+        return "its consumer may not need it, and would always wait for its control inputs"
     return None
+
+
+def _may_not_need(consumer: Node, node: Node) -> bool:
+    if not is_lowered(consumer) or node in consumer.controls:
+        return False
+    return all(value.node is not node for value in gating_inputs(consumer))
 
 
 def _pays(node: Node, consumers: list[Node]) -> bool:

@@ -10,6 +10,7 @@ from operator import attrgetter
 from attrs import Factory, define
 
 from ...graph import Function, Module, Node, Value, dtypes
+from ...graph.assignments import variable_key
 from ...graph.formats.savers import VARIABLE_OPS
 from ...graph.function import has_lasting_effects
 from ...graph.node import FRAME_OPS, MERGES, TWO_WAY
@@ -47,7 +48,7 @@ class Flows:
             self._by_key[item.key].append(variable)
         for graph in module.graphs():
             for variable in graph.find(*VARIABLE_OPS):
-                self._by_name[_storage(variable)].append(variable)
+                self._by_name[variable_key(variable)].append(variable)
 
     def all(self) -> list[Flow]:
         flows, seen = list[Flow](), set[Node]()
@@ -127,7 +128,7 @@ class Flows:
             yield f"holds a {dtypes.name(dtype)}"
         elif dtype != first.attrs["dtype"]:
             yield "is passed to a function in the same place as a variable of another type"
-        if len(self._by_name[_storage(node)]) > 1:
+        if len(self._by_name[variable_key(node)]) > 1:
             yield "shares its storage with another node"
         if stored:
             yield from (other.outputs[0] for other in self._by_key[stored.key])
@@ -143,10 +144,6 @@ class Flows:
         sites = [site for node in callers if (site := self._site(node))]
         is_fixed = function.name in self._library.pinned or "api_implements" in function.attrs
         return None if is_fixed or len(sites) < len(callers) else sites
-
-
-def _storage(variable: Node) -> tuple[str, str]:
-    return variable.attrs["container"], variable.attrs["shared_name"] or variable.name
 
 
 def _is_dereferenced(value: Value, reader: Node, position: int) -> bool:

@@ -2,6 +2,7 @@
 
 from ...graph import Function, Graph, Node
 from ...graph.analysis.barriers import Barriers
+from ...graph.analysis.incidental import incidental_writes
 from ...optimizer.hooks import Context, Pass
 from .arguments import trim
 from .inline import inline_calls, why_not_inlined
@@ -20,7 +21,8 @@ def function(graph: Graph, context: Context) -> None:
     for current in pending:
         if is_saver(current) or current.name in spared or (current.name and current.name not in module.functions):
             continue
-        _simplify(current, library)
+        incidental = _simplify(current, library)
+        spared.update(callee.name for callee in module.called(name for node in incidental for name in node.callees()))
         fresh = [callee for name in module.callees(current) if (callee := module.functions[name]) not in seen]
         seen.update(fresh)
         pending += [callee.body for callee in fresh if callee.body is not None]
@@ -34,12 +36,14 @@ def obstacle(node: Node, context: Context) -> str | None:
     return why_not_inlined(site, Library(context.module)) if site and site.is_call else None
 
 
-def _simplify(graph: Graph, library: Library) -> None:
+def _simplify(graph: Graph, library: Library) -> list[Node]:
+    """Returns the nodes whose functions must stay as they are."""
     inline_calls(callers_in(graph), library, Barriers(graph))
-    barriers = Barriers(graph)
+    barriers, incidental = Barriers(graph), incidental_writes(graph)
     for node in callers_in(graph):
-        if node.alive and (site := Site.of(node)):
+        if node.alive and node not in incidental and (site := Site.of(node)):
             trim(site, library, barriers)
+    return list(incidental)
 
 
 _LATER = ["constfold", "loop", "shape", "arithmetic", "fold_weights", "common_subgraph_elimination", "dependency"]

@@ -9,8 +9,9 @@ from ...graph.analysis.barriers import Barriers
 from ...graph.function import has_lasting_effects
 from ...graph.node import CASES, IFS
 from ...graph.order import reachable
-from ...graph.waits import is_volatile
+from ...graph.waits import is_transparent, is_volatile
 from .library import Library, has_branches, is_marked, is_saver, is_weight
+from .lowered import loose_ports
 from .narrowing import effects_of, narrow, owned
 from .sites import Site, body_of
 
@@ -66,9 +67,15 @@ def _pass_through(site: Site, barriers: Barriers) -> None:
     node, graph = site.node, site.node.graph
     for port, index in _returned_arguments(site).items():
         output, value = node.outputs[port], site.arguments[index]
-        if output.readers and barriers.of_value(output) <= barriers.of_value(value) and not is_volatile(value):
+        if output.readers and _adds_no_wait(node, value, barriers) and not is_volatile(value):
             graph.redirect(output, value)
             graph.journal.commit("pass_through", node, value.name)
+
+
+def _adds_no_wait(node: Node, value: Value, barriers: Barriers) -> bool:
+    if not is_transparent(node):
+        return False
+    return barriers.of_sources(node.inputs, node.controls) <= barriers.of_value(value)
 
 
 def _readers(site: Site, function: Function, argument: Node) -> list[Node]:
@@ -161,6 +168,11 @@ def _is_wanted(node: Node, port: int) -> bool:
     return bool(node.outputs[port].readers) or fetched is None or port <= max(fetched, default=-1)
 
 
+def _wanted_ports(site: Site) -> list[int]:
+    loose = loose_ports(site)
+    return [port for port in range(len(site.node.outputs)) if port in loose or _is_wanted(site.node, port)]
+
+
 def _stop_counting(site: Site, library: Library) -> Site:
     """A conventional variable stays even if nothing needs it, but it need not be computed."""
     if not _conventional(site):
@@ -188,7 +200,7 @@ def _needed(site: Site) -> tuple[list[int], list[int]]:
         if not live and node.inputs:
             live = _live_variables(site, range(1))
         return sorted(live), sorted(live)
-    ports = [port for port in range(len(node.outputs)) if _is_wanted(node, port)]
+    ports = _wanted_ports(site)
     used: set[int] = set()
     for function in site.functions:
         results = function.results
@@ -198,7 +210,7 @@ def _needed(site: Site) -> tuple[list[int], list[int]]:
 
 def _live_variables(site: Site, kept: Iterable[int]) -> set[int]:
     condition, step = site.functions
-    live = {*kept, *(port for port in range(len(site.node.outputs)) if _is_wanted(site.node, port))}
+    live = {*kept, *_wanted_ports(site)}
     seen: set[Node] = set()
     live |= _arguments_behind([*effects_of(condition), *condition.results, *effects_of(step)], seen)
     results, fresh = step.results, set(live)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from ...graph import Function, Graph, TensorType, dtypes
+from ...graph import Function, Graph, Node, TensorType, dtypes
 from ...graph.analysis.barriers import Barriers
+from ...graph.analysis.incidental import incidental_writes, writes_state
 from ...graph.inference import Types
 from ...graph.node import CASES, IFS, WHILES
+from ...graph.waits import is_lowered
 from .arguments import trim
-from .inline import inline_calls
-from .library import Library
+from .inline import inline, inline_calls, why_not_inlined
+from .library import Library, has_branches
+from .lowered import unawaited_inputs
 from .sites import Site, body_of, callers_in, keep_waits, narrowed_attrs
+from .taken import BranchInliner
 
 _OF_THE_CHOICE = ("Tcond", "then_branch", "else_branch", "branches", "output_shapes", "_lower_using_switch_merge")
 
@@ -19,15 +23,16 @@ def simplify_functional(graph: Graph) -> None:
     if not graph.has(*IFS, *CASES, *WHILES):
         return
     library, barriers = Library(graph.module), Barriers(graph)
+    incidental, harmless = incidental_writes(graph), set[Node]()
     for node in callers_in(graph):
         site = Site.of(node) if node.alive and not node.fed else None
-        if site is None or site.is_call:
+        if site is None or site.is_call or not incidental.get(node, harmless) <= harmless:
             continue
         if site.is_loop and _never_runs(site):
             _drop_loop(site, library)
-        elif not site.is_loop and (branch := _chosen_branch(site)) and library.can_repeat(branch):
-            _call_branch(site, branch, library, barriers)
-            inline_calls([node], library, barriers)
+        elif not site.is_loop and (branch := _chosen_branch(site)) and _take_branch(site, branch, library, barriers):
+            if not any(map(writes_state, body_of(branch))):
+                harmless.add(node)
         else:
             trim(site, library, barriers)
 
@@ -51,13 +56,30 @@ def _chosen_branch(site: Site) -> Function | None:
     return branches[index if 0 <= index < len(branches) else -1]
 
 
-def _call_branch(site: Site, branch: Function, library: Library, barriers: Barriers) -> None:
+def _take_branch(site: Site, branch: Function, library: Library, barriers: Barriers) -> bool:
+    node = site.node
+    if not library.can_repeat(branch):
+        return False
+    # A call would run all the branch's effects, and all those before any argument.
+    is_lazy = is_lowered(node) and bool(barriers.of_node(node))
+    call = Site(node, (branch,))
+    if is_lazy and (has_branches(body_of(branch)) or why_not_inlined(call, library)):
+        return False
+    _call_branch(site, branch, library, barriers, is_lazy=is_lazy)
+    inline_calls(inline(BranchInliner(call, barriers, {}), library) if is_lazy else [node], library, barriers)
+    return True
+
+
+def _call_branch(site: Site, branch: Function, library: Library, barriers: Barriers, *, is_lazy: bool) -> None:
     node, graph = site.node, site.node.graph
     selector, op = node.inputs[0], "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
     attrs = narrowed_attrs(site, [*range(1, len(node.inputs))], [*range(len(node.outputs))]).without(*_OF_THE_CHOICE)
+    unawaited = unawaited_inputs(site, (output.index for output in node.outputs if output.readers))
+    awaited = [selector, *(value for value in site.arguments if value not in unawaited)]
     with graph.journal.group("constant_branch", node):
         graph.morph(node, op, site.arguments, attrs.updated(graph.module.row(op).attrs({"f": branch.name}).stored))
-        keep_waits(node, [selector], barriers)
+        keep_waits(node, awaited, barriers, () if is_lazy else node.inputs)
+        graph.remove_unused([selector.node])
         library.add(node)
         library.release(node, [function.name for function in site.functions])
 

@@ -9,6 +9,7 @@ from .branching import BranchingInliner
 from .endings import ends_with_its_results
 from .inliner import Inliner
 from .library import Library, has_branches, is_known_by_name, is_marked, is_saver, weights
+from .lowered import has_unreachable_effects
 from .sites import Site, body_of
 
 
@@ -25,6 +26,8 @@ def why_not_inlined(site: Site, library: Library, *, savers: bool = False) -> st
         return "its function has Switch and Merge control flow, with a result that may be dead or an effect outside"
     if any(map(is_known_by_name, body)):
         return "its function has state that is known by a node's name"
+    if has_unreachable_effects(body):
+        return "its function has an If or While with an effect that would not run outside a function"
     if not library.can_repeat(function):
         return "its function has other callers, and recurses, keeps state between calls or is too large to repeat"
     if library.is_shared(function) and not _can_share_weights(site, library):
@@ -40,13 +43,19 @@ def inline_calls(nodes: list[Node], library: Library, barriers: Barriers, *, sav
         site = Site.of(call) if call.alive else None
         if site and site.is_call and not why_not_inlined(site, library, savers=savers):
             inliner = BranchingInliner if has_branches(body_of(site.functions[0])) else Inliner
-            with call.graph.journal.group("inline", call):
-                copies = inliner(site, barriers, placed_weights).run()
-                for node in copies:
-                    if node.alive and not node.row.pure:
-                        library.add(node)
-                library.release(call, [site.functions[0].name])
-            pending += [node for node in reversed(copies) if node.row.effects is Effects.CALLS]
+            pending += reversed(inline(inliner(site, barriers, placed_weights), library))
+
+
+def inline(inliner: Inliner, library: Library) -> list[Node]:
+    """Returns the copies that run functions, in dependency order."""
+    call = inliner.call
+    with call.graph.journal.group("inline", call):
+        copies = inliner.run()
+        for node in copies:
+            if node.alive and not node.row.pure:
+                library.add(node)
+        library.release(call, [inliner.function.name])
+    return [node for node in copies if node.row.effects is Effects.CALLS]
 
 
 def _why_call_stays(call: Node) -> str | None:

@@ -7,7 +7,7 @@ control edges only where the data edges do not say as much already.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ...graph import Effects, Graph, Node, Value
 from ...graph.analysis.barriers import NONE, Barriers
@@ -16,8 +16,9 @@ from ...graph.function import BOUNDARY_OPS, change_preserved, has_lasting_effect
 from ...graph.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
 from ...graph.order import topological
 from ...graph.tensor import Tensor
-from ...graph.waits import anchor, is_transparent
+from ...graph.waits import anchor, gating_inputs, is_lowered, is_transparent
 from .library import is_weight
+from .lowered import loose_ports
 from .sites import Site, with_values
 
 _HOST = re.compile(r"(/(job|replica|task):[^/]*)*")
@@ -55,7 +56,7 @@ class Inliner:
 
     def _bind_arguments(self) -> None:
         call, barriers = self.call, self.barriers
-        waits = [(barriers.of_value(value), value) for value in call.inputs]
+        waits = [(barriers.of_value(value), value) for value in self._awaited_inputs()]
         waits = [*waits, *((barriers.of_node(source), source) for source in call.controls)]
         everything, sources = NONE, list[Node]()
         for found, wait in sorted(waits, key=lambda pair: -len(pair[0])):
@@ -70,6 +71,9 @@ class Inliner:
             given = self._identity(argument.name, value, self.start) if value.is_reference else value
             self.values[argument.outputs[0]] = given
 
+    def _awaited_inputs(self) -> Sequence[Value]:
+        return self.call.inputs
+
     def _copy_body(self) -> None:
         for node in topological(self.function.running()):
             if node.op not in BOUNDARY_OPS:
@@ -80,7 +84,7 @@ class Inliner:
         copy = self.copies[node] = self._placed(node, controls)
         self.values.update(zip(node.outputs, copy.outputs, strict=True))
         is_effect = not is_transparent(copy)
-        if not self.started.isdisjoint([*(value.node for value in node.inputs), *controls]):
+        if not self.started.isdisjoint([*(value.node for value in _awaited(node)), *controls]):
             self.started.add(node)
         elif self.start and (is_effect or self.in_loop or (self.may_be_dead and node.inputs)):
             self.graph.add_control(copy, self.start)
@@ -89,7 +93,7 @@ class Inliner:
 
     def _note_order(self, node: Node, controls: list[Node], is_effect: bool) -> None:
         before = 0
-        for value in node.inputs:
+        for value in _awaited(node):
             before |= self.read_after.get(value.node, 0)
         for source in controls:
             before |= self.ended_after[source]
@@ -101,6 +105,8 @@ class Inliner:
             # Where TensorFlow inlines or lowers a call, its results do not wait for its effects.
             if not (node.row.effects is Effects.CALLS and has_lasting_effects(node)):
                 self.read_after[node] = self.ended_after[node]
+            if is_lowered(node) and (site := Site.of(node)):
+                self.effects += [anchor(self.values[node.outputs[port]]) for port in loose_ports(site)]
 
     def _inputs(self, node: Node) -> list[Value]:
         return [self.values[value] for value in node.inputs]
@@ -141,10 +147,11 @@ class Inliner:
         last = [node for bit, node in enumerate(self.effects) if not self.followed >> bit & 1]
         end = self._joined("end", last) or self.start
         results = [result.inputs[0] for result in self.function.results]
+        after = self._result_waits_for(end)
         for output, result in zip(call.outputs, results, strict=True):
             if output.readers:
                 value = self.values[result]
-                graph.redirect(output, value if self._is_final(result) else self._identity("result", value, end))
+                graph.redirect(output, value if self._is_final(result) else self._identity("result", value, after))
         for waiter in list(call.waiters):
             graph.remove_control(waiter, call)
             if end:
@@ -153,6 +160,9 @@ class Inliner:
             self._keep_name(results, end)
         else:
             graph.remove(call)
+        return end
+
+    def _result_waits_for(self, end: Node | None) -> Node | None:
         return end
 
     def _keep_name(self, results: list[Value], end: Node | None) -> None:
@@ -181,6 +191,10 @@ class Inliner:
 
     def _add(self, name: str, op: str, inputs: list[Value], controls: Iterable[Node]) -> Node:
         return self.graph.add(f"{self.call.name}/{name}", op, inputs, None, controls, self.call.device)
+
+
+def _awaited(node: Node) -> Sequence[Value]:
+    return gating_inputs(node) if is_lowered(node) else node.inputs
 
 
 def _host(device: str) -> str:

@@ -146,7 +146,7 @@ def weights(function: Function) -> list[Node]:
 
 def is_known_by_name(node: Node) -> bool:
     """Whether its state may be looked up by the node's own name."""
-    return not node.row.pure and node.attrs.get("shared_name") == ""
+    return not node.row.pure and (node.attrs.get("shared_name") == "" or node.op == "TemporaryVariable")
 
 
 def _has_private_state(node: Node) -> bool:

@@ -9,7 +9,9 @@ from ...graph.analysis.barriers import Barriers
 from ...graph.attributes import encode
 from ...graph.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
 from ...graph.order import reachable
+from ...graph.waits import gating_inputs, is_lowered
 from .library import Library
+from .lowered import unawaited_inputs
 from .sites import Site, body_of, keep_waits, narrowed_attrs, with_values
 
 
@@ -33,10 +35,10 @@ def effects_of(function: Function) -> list[Node]:
 
 def narrow(site: Site, arguments: Sequence[int], ports: Sequence[int], library: Library, barriers: Barriers) -> None:
     """Keep only these arguments and outputs of an `owned` site. What is left of its functions must need no others."""
-    node, graph = site.node, site.node.graph
+    node, graph, unawaited = site.node, site.node.graph, unawaited_inputs(site, ports)
     for function in site.functions:
         if function in site.producers:
-            _keep_results(function, set(ports))
+            _keep_results(function, set(ports), keeps_effects=not is_lowered(node))
         _keep_arguments(function, arguments, library)
     positions = [*range(site.first), *(site.first + index for index in arguments)]
     dropped = [node.inputs[position] for position in sorted({*range(len(node.inputs))} - {*positions})]
@@ -47,14 +49,15 @@ def narrow(site: Site, arguments: Sequence[int], ports: Sequence[int], library: 
     if site.is_direct:
         site.functions[0].renew_row()
     graph.morph(node, op, [node.inputs[position] for position in positions], attrs)
-    keep_waits(node, dropped, barriers)
+    keep_waits(node, [value for value in dropped if value not in unawaited], barriers, gating_inputs(node))
+    graph.remove_unused(value.node for value in dropped)
 
 
-def _keep_results(function: Function, ports: Collection[int]) -> None:
+def _keep_results(function: Function, ports: Collection[int], *, keeps_effects: bool) -> None:
     body, results = body_of(function), function.results
     if len(ports) == len(results):
         return
-    effects = effects_of(function)
+    effects = effects_of(function) if keeps_effects else []
     _keep_numbered(results, ports)
     needed = reachable(body[name] for name in body.preserved)
     if stranded := [node for node in effects if node not in needed]:

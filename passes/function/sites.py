@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ...graph import Effects, Function, Graph, Node, Value
-from ...graph.analysis.barriers import NONE, Barriers
+from ...graph.analysis.barriers import Barriers
 from ...graph.attributes import Attrs, FunctionRef
 from ...graph.node import CASES, IFS, WHILES
 from ...graph.order import topological
@@ -116,16 +116,15 @@ def narrowed_attrs(site: Site, positions: list[int], ports: list[int]) -> Attrs:
     return with_values(node, attrs, changes)
 
 
-def keep_waits(node: Node, dropped: Sequence[Value], barriers: Barriers) -> None:
-    """The node has lost these inputs, but must still die with them and run after them."""
+def keep_waits(node: Node, dropped: Sequence[Value], barriers: Barriers, awaited: Sequence[Value]) -> None:
+    """The node has lost these inputs, but must still die with them and run after them. It still waits for `awaited`."""
     graph = node.graph
-    known = NONE.union(*map(barriers.of_value, node.inputs), *map(barriers.of_node, node.controls))
+    known = barriers.of_sources(awaited, node.controls)
     for value in dropped:
         if not barriers.of_value(value) <= known:
             known |= barriers.of_value(value)
             for source in list(value.node.controls) if value.op == "Const" else [anchor(value)]:
-                graph.add_control(node, source)
-    graph.remove_unused(value.node for value in dropped)
+                graph.set_control(node, source, 1)
 
 
 def _function_attrs(node: Node) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Control flow whose course is known beforehand."""
 
-from ...graph import Graph
+from ...graph import Graph, dims
 from ...graph.node import TWO_WAY
 from ...optimizer.hooks import Pass
 from ..function.functional import simplify_functional
@@ -10,6 +10,7 @@ from .iterations import simplify_loops
 
 def loop(graph: Graph) -> None:
     """Remove untaken branches, loops that never run, and unused or invariant loop variables."""
+    began = graph.journal.position
     simplify_functional(graph)
     start = -1
     # One cond's result may be the next one's predicate.
@@ -18,6 +19,18 @@ def loop(graph: Graph) -> None:
         remove_dead_branches(graph)
         simplify_loops(graph)
         unwrap_merges(graph)
+    if began < graph.journal.position and not graph.name:
+        _drop_false_hints(graph)
+
+
+def _drop_false_hints(graph: Graph) -> None:
+    """A recorded shape may hold only for a branch that is gone, and TensorFlow would then refuse to load the graph."""
+    for node in graph:
+        if "_output_shapes" in node.attrs.stored:
+            pairs = zip(node.attrs["_output_shapes"], node.outputs, strict=False)
+            if not all(dims.compatible(hint, value.shape) for hint, value in pairs):
+                graph.update(node, attrs=node.attrs.without("_output_shapes"))
+                graph.journal.commit("false_shape_hint", node)
 
 
 PASSES = [

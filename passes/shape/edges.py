@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...graph import Graph, Node
 from ...graph.analysis.barriers import NONE, Barriers
 from ...graph.node import MERGES, SWITCHES
+from ...graph.waits import gating_inputs
 
 
 def drop_needless_controls(graph: Graph) -> None:
@@ -45,9 +46,7 @@ def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
     """The control inputs that it takes to wait for as much as the node does now."""
     if not any(map(barriers.of_node, node.controls)):
         return {}
-    # A Merge does not wait for all its data inputs.
-    inputs = () if node.op in MERGES else node.inputs
-    covered = barriers.implied(barrier for value in inputs for barrier in barriers.of_value(value))
+    covered = barriers.implied(barrier for value in gating_inputs(node) for barrier in barriers.of_value(value))
     reach = {source: barriers.implied(barriers.of_node(source)) for source in node.controls}
     needed: dict[Node, None] = {}
     for source in sorted(reach, key=lambda source: -len(reach[source])):
@@ -65,7 +64,7 @@ def _can_leave_branch(constant: Node, barriers: Barriers) -> bool:
         return False
     wanted = barriers.of_node(constant)
     for reader in constant.outputs[0].readers:
-        others = [barriers.of_value(value) for value in reader.inputs if value.node.op != "Const"]
+        others = [barriers.of_value(value) for value in gating_inputs(reader) if value.node.op != "Const"]
         covered = barriers.implied(NONE.union(*others, *map(barriers.of_node, reader.controls)))
         if reader.op in MERGES or not wanted <= covered:
             return False

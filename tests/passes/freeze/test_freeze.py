@@ -221,3 +221,17 @@ def test_no_weight_is_read(tmp_path, monkeypatch):
 def test_nothing_is_frozen_unless_asked(tmp_path):
     save_v1(tmp_path, lambda x: x @ v1.Variable(weights(3, 3), name="w"))
     assert variables(regraft.optimize(regraft.load(tmp_path / "in"))) == ["w"]
+
+
+@pytest.mark.usefixtures("switch_and_merge")
+def test_the_refusal_names_the_flag_that_turns_writes_on(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        v, training = v1.Variable(1.0, use_resource=True), v1.placeholder(tf.bool, [], "training")
+        tf.identity(tf.cond(training, lambda: v.assign_add(1.0) * 2, lambda: v * 2), "y")
+        session.run(v.initializer)
+        v1.train.Saver().save(session, str(tmp_path / "model"))
+    model = regraft.load(tmp_path / "model.meta")
+    with pytest.raises(regraft.Error, match="--set 'training=false'"):
+        regraft.save(regraft.optimize(model, ["y"], freeze=True).module, tmp_path / "out.pb")
+    regraft.save(regraft.optimize(model, ["y"], pin={"training": False}, freeze=True).module, tmp_path / "out.pb")
+    assert regraft.Executor(regraft.load(tmp_path / "out.pb")).run(["y"], {}) == [2]

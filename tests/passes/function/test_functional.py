@@ -185,7 +185,8 @@ def test_the_limit_starts_no_other_invariant():
     assert run_tensorflow(result, ["y:2"]) == [5]
 
 
-def test_a_variable_that_only_an_effect_reads_stays_and_so_does_the_effect():
+@pytest.mark.parametrize(("lowered", "control_results"), [("false", ["add"]), ("true", [])])
+def test_a_variable_that_only_an_effect_reads_stays_and_so_does_the_effect(lowered, control_results):
     source = """
         def more(h: resource, idle: f32, a: f32, i: i32) {
             less = Less(i, 3)
@@ -201,13 +202,13 @@ def test_a_variable_that_only_an_effect_reads_stays_and_so_does_the_effect():
         x = Placeholder() : f32[2]
         v = VarHandleOp(shared_name="v") : f32[2]
         init = AssignVariableOp(v, [0.0,0.0])
-        w = While(v, x, x, 0, cond=@more, body=@step, _lower_using_switch_merge=true)
+        w = While(v, x, x, 0, cond=@more, body=@step, _lower_using_switch_merge=LOWERED)
         y = ReadVariableOp(v, ^w, dtype=f32)
     """
-    result = regraft.optimize(parse(source), "y", targets="init").module
+    result = regraft.optimize(parse(source.replace("LOWERED", lowered)), "y", targets="init").module
     assert result.graph.has("While")
     assert run_tensorflow(result, ["y"], X, init=["init"])[0].tolist() == [7, 14]
-    assert list(result.functions["step"].control_results.values()) == ["add"]
+    assert list(result.functions["step"].control_results.values()) == control_results
 
 
 CHOICE = """
