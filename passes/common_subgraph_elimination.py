@@ -18,6 +18,7 @@ from .formulas import spelled_for_opencv
 # Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.
 _COMMUTATIVE = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr", "SquaredDifference"})
 _INCIDENTAL = ("_output_shapes", "_class")
+_NEW_LISTS = ("TensorListReserve", "TensorListResize")
 _place = attrgetter("node.serial", "index")
 
 
@@ -82,7 +83,9 @@ def _is_mergeable(node: Node) -> bool:
 
 
 def _must_be_its_own(node: Node) -> bool:
-    """An Inplace op writes to its input, and tf2onnx changes the type of a While's constant limit where it stands."""
+    """An Inplace op writes to its input. tf2onnx retypes a While's constant limit, and removes the lists it fills."""
+    if node.op in _NEW_LISTS:
+        return True
     readers = node.outputs[0].readers if node.op == "Const" else ()
     return is_overwritten(node) or any(r.op.endswith("While") and r.inputs[1:2] == node.outputs for r in readers)
 

@@ -111,3 +111,11 @@ def test_weights_that_differ_only_at_the_end_stay_apart():
     first, second, third = module.graph["y"].inputs
     assert first is third
     assert first is not second
+
+
+def test_two_loops_keep_their_own_new_lists_for_tf2onnx():
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [3, 2], "x")
+        tf.add(tf.map_fn(tf.sin, x), tf.map_fn(tf.cos, x), name="y")
+    result = regraft.optimize(regraft.load(graph.as_graph_def()), "y")
+    assert len(result.module.graph.find("TensorListReserve")) == 2
