@@ -129,7 +129,8 @@ class PassManager:
         graphs = module.graphs()
         spared = set[str]() if item.final else spared_functions(module)
         for graph in graphs[1:]:
-            if graph.name not in spared:
+            function = module.functions.get(graph.name)  # the pass may have removed it on the way
+            if function and function.body is graph and graph.name not in spared:
                 _run_on(graph, item, context)
         for graph in module.graphs():
             graph.unplaced.clear()
