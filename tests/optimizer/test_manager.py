@@ -118,6 +118,32 @@ def test_a_pass_works_inside_functions():
     assert "s = Cos(a)" in render(regraft.optimize(parse(source), plugins=[cosine]).module)
 
 
+def test_a_pass_is_not_given_the_body_of_a_function_that_it_has_removed():
+    source = """
+        def inner(a: f32, _noinline=true) {
+            s = Sin(a)
+            return s
+        }
+        def outer(a: f32, _noinline=true) {
+            call = PartitionedCall(a, f=@inner)
+            return call
+        }
+        x = Placeholder() : f32[]
+        y = PartitionedCall(x, f=@outer)
+    """
+    seen = set()
+
+    def drops_inner(graph):
+        seen.add(graph.name)
+        if graph.name == "outer" and (call := graph["call"]).op == "PartitionedCall":
+            graph.replace(call, Builder(call).op("Sin", *call.inputs))
+            graph.module.set("functions", {"outer": graph.module.functions["outer"]})
+
+    config = Config(only=["drops_inner"], fail_on_optimizer_errors=True)
+    regraft.optimize(parse(source), "y", plugins=[Pass(drops_inner)], config=config)
+    assert seen == {"", "outer"}
+
+
 def test_the_original_is_unchanged():
     module = parse(GRAPH)
     before = render(module)
