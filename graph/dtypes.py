@@ -131,10 +131,12 @@ def storage(dtype: DType) -> DType:
 def as_array(value: Any, dtype: DType | None = None) -> Array:
     """What a person would pass for a tensor, as one. Python numbers become int32 and float32, as in TensorFlow."""
     array: Array = np.asarray(value)
-    if array.dtype.kind in "SUO":
+    if array.dtype.kind in "SUO" or dtype == STRING:
         # Straight from `value`, since a fixed-width array has already lost trailing NULs.
         items: Array = np.array(value, dtype=object)
         encoded = [item.encode(errors="surrogateescape") if isinstance(item, str) else item for item in items.flat]
+        if not all(isinstance(item, bytes) for item in encoded):
+            raise GraphError("a tensor holds either strings, or numbers of at most 64 bits")
         return np.array(encoded, dtype=object).reshape(items.shape)
     if dtype is not None:
         return array if array.dtype == dtype else np.asarray(value, storage(dtype)).view(dtype)

@@ -155,8 +155,6 @@ def _typed(values: Any, dtype: DType | None) -> Array:
         raise FormatError(f"a {dtypes.name(dtype)} cannot be a constant")
     with np.errstate(over="ignore"):
         array = dtypes.as_array(values, dtype)
-    if array.dtype == dtypes.STRING and not all(isinstance(item, bytes) for item in array.flat):
-        raise FormatError("a constant holds either strings, or numbers of at most 64 bits")
     if dtype is not None and array.dtype != dtype:
         raise FormatError(f"strings are not of type {dtypes.name(dtype)}")
     return array

@@ -9,6 +9,7 @@ import numpy as np
 from ...graph import Value, dims, dtypes
 from ...graph.dims import Shape
 from ...graph.dtypes import Array, DType
+from ...graph.errors import GraphError
 from ...graph.inference import LAST_LEGACY_PLACEHOLDER
 from ...graph.node import PLACEHOLDERS
 from .errors import RunError
@@ -39,8 +40,8 @@ def as_feed(name: str, value: Value, given: Any) -> Array:
             array = dtypes.as_array(given)
     except (ValueError, OverflowError):
         raise RunError(f"The feed {name!r} is not an array: its rows differ in length.") from None
-    if array.dtype == dtypes.STRING and not all(isinstance(item, bytes) for item in array.flat):
-        raise RunError(f"The feed {name!r} holds objects that are neither numbers nor strings.")
+    except GraphError:
+        raise RunError(f"The feed {name!r} holds objects that are neither numbers nor strings.") from None
     wanted = dtypes.as_array(given).dtype if value.dtype is None else value.dtype
     converted = array if array.dtype == wanted else _converted(array, wanted)
     if converted is None:

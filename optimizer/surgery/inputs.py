@@ -113,13 +113,10 @@ def _converted(value: Value, given: Any, dtype: DType) -> Array:
             given = json.loads(re.sub(r"[^\s,\[\]]+", _as_json, given))
         with np.errstate(over="raise"):
             array = dtypes.as_array(given, dtype)
-        if dtype == dtypes.STRING:
-            exact = all(isinstance(item, bytes) for item in array.flat)
-        else:
-            exact = dtypes.is_float(dtype) or np.array_equal(array, given)
+        exact = dtype == dtypes.STRING or dtypes.is_float(dtype) or np.array_equal(array, given)
         if array.dtype != dtype or not exact:
             raise ValueError(given)
-    except (ValueError, TypeError, ArithmeticError, RecursionError):
+    except (GraphError, ValueError, TypeError, ArithmeticError, RecursionError):
         raise GraphError(f"{wanted}, and cannot be set to {typed!r}.") from None
     if not array.ndim and (whole := dims.static(value.shape)):
         return np.broadcast_to(array, whole)

@@ -69,6 +69,7 @@ def test_real_graphs_survive_the_text_form(path):
         ("x = Custom(sizes=[[1]])", "cannot be an attribute"),
         ('x = Placeholder(dtype="a,(")', "cannot be an attribute"),
         ("x = Const(1.5:string)", "either strings, or numbers"),
+        ("x = Const(value=[c64])", "either strings, or numbers"),
         ('x = Const([1,"a"])', "either strings, or numbers"),
         ("x = Const(99999999999999999999)", "at most 64 bits"),
         ('x = Const("a":f32)', "strings are not of type float32"),
