@@ -47,7 +47,7 @@ def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
     if not any(map(barriers.of_node, node.controls)):
         return {}
     covered = barriers.implied(barrier for value in gating_inputs(node) for barrier in barriers.of_value(value))
-    reach = {source: barriers.implied(barriers.of_node(source)) for source in node.controls}
+    reach = {source: barriers.implied(barriers.of_node(source)) - covered for source in node.controls}
     needed: dict[Node, None] = {}
     for source in sorted(reach, key=lambda source: -len(reach[source])):
         waits = barriers.of_node(source)

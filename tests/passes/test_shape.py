@@ -138,6 +138,25 @@ def test_an_edge_into_a_branch_stays_unless_an_input_is_in_that_branch():
     assert_rewrites("shape", other + "t = Neg(r, ^pivot)\n" + tail)
 
 
+@pytest.mark.parametrize("controls", ["^first, ^second", "^second, ^first"])
+def test_an_edge_goes_that_an_input_and_another_edge_cover_between_them(controls):
+    source = (
+        X
+        + """
+        p = Placeholder() : bool[]
+        checked = CheckNumerics(x, message="m")
+        s = Switch(x, p)
+        r = Switch(checked, p)
+        first = Identity(r:1)
+        second = Assert(p, checked)
+        t = Neg(s:1, {})
+        y = Merge(s, t)
+        return y, ^first
+    """
+    )
+    assert_rewrites("shape", source.format(controls), source.format("^second"))
+
+
 def test_a_constant_leaves_a_branch_that_its_readers_are_in_anyway():
     source = BRANCH + "k = Const(2.0{})\nt = Mul({}, k)\ny = Merge(s, t)\nreturn y, ^pivot"
     assert_rewrites("shape", source.format(", ^pivot", "s:1"), source.format("", "s:1"))
