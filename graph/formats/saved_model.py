@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import evolve
 
 from .. import wire
-from ..errors import Error, FormatError, listing
+from ..errors import Error, FormatError
 from ..module import Module
 from ..op import Registry
 from .folder import Folder
@@ -17,7 +17,6 @@ from .meta_graph import ASSETS_FOLDER, read_meta_graph, tags_of
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
 SERVE = "serve"
-_OTHER_PARTS = ("variables", "assets", "assets.extra", "debug", "fingerprint.pb", "keras_metadata.pb", ".ds_store")
 VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
 
 
@@ -25,17 +24,6 @@ def main_file(folder: Path) -> Path | None:
     """None if the folder is no SavedModel."""
     found = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.name.lower() in FILE_NAMES}
     return next((found[name] for name in FILE_NAMES if name in found), None)
-
-
-def check_replaceable(path: Path) -> None:
-    """Raise unless this is an empty folder, or a SavedModel and nothing more."""
-    if not path.is_dir():
-        raise Error(f"Cannot write a SavedModel at {path}: it is a file. A GraphDef's name must end in .pb or .pbtxt.")
-    names = sorted(child.name for child in path.iterdir())
-    if names and not main_file(path):
-        raise Error(f"The folder {path} exists and is not a SavedModel, so it was not replaced. Choose another output.")
-    if others := [name for name in names if name.lower() not in (*FILE_NAMES, *_OTHER_PARTS)]:
-        raise Error(f"Replacing the SavedModel {path} would also delete {listing(others)}. Choose another output.")
 
 
 def read_saved_model(payload: wire.Payload, registry: Registry, tags: Sequence[str]) -> Module:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from .. import endpoints, wire
 from ..errors import Error, FormatError, listing
 from ..module import Module
-from . import atomic, collection_defs, initializers, losses, proto_text, saved_model, savers, signature_defs
+from . import atomic, collection_defs, initializers, losses, proto_text, replacing, saved_model, savers, signature_defs
 from .bundle import BundleWriter, shard_suffix
 from .forms import Form
 from .graph_def import write_graph_def
@@ -39,7 +39,7 @@ def check_output(module: Module, path: Path) -> None:
     if not path.is_dir():
         _check_name(path)
     if form is Form.SAVED_MODEL and path.exists():
-        saved_model.check_replaceable(path)
+        replacing.check_replaceable(path)
 
 
 def _check_name(path: Path) -> None:
@@ -54,7 +54,9 @@ def _check_name(path: Path) -> None:
             raise Error(f"Cannot write {path}: regraft writes no {path.suffix} files. {advice}")
 
 
-def write_model(module: Module, path: Path, progress: Progress | None = None) -> list[str]:
+def write_model(
+    module: Module, path: Path, progress: Progress | None = None, check: atomic.Check | None = None
+) -> list[str]:
     """Sentences that say what the written model lacks or has gained."""
     form = Form.of_output(path)
     check_output(module, path)
@@ -66,20 +68,21 @@ def write_model(module: Module, path: Path, progress: Progress | None = None) ->
         pieces = _within_limit(write_graph_def(module), path)
         if path.suffix.lower() == ".pbtxt":
             pieces = _as_text(pieces, path)
-        atomic.write_file(path, _counted({path.name: pieces}, progress)[path.name])
+        atomic.write_file(path, _counted({path.name: pieces}, progress)[path.name], check)
     elif form is Form.META_GRAPH:
         files = _checkpoint_files(module, path.stem) if module.checkpoint else {}
         files[path.name] = _within_limit(_meta_graph(module, form, notes), path)
         if not module.checkpoint and (index := path.with_suffix(".index")).exists():
             notes.append(f"No checkpoint was written. {index} was there before, and is unchanged.")
-        atomic.write_together(path.parent, _counted(files, progress))
+        atomic.write_together(path.parent, _counted(files, progress), check)
     else:
         pieces = saved_model.write_saved_model(_meta_graph(module, form, notes), module)
         files = {saved_model.FILE_NAMES[0]: _within_limit(pieces, path)}
         if module.checkpoint or module.packaging.shared_checkpoint:
             files |= _checkpoint_files(module, saved_model.VARIABLES, shared=True)
         files |= {name: [data] for name, data in {**module.assets, **module.packaging.extra_assets}.items()}
-        atomic.write_folder(path, _counted(files, progress), [Path(saved_model.VARIABLES).parent])
+        outdated = replacing.own_files(path, module.registry)
+        atomic.write_folder(path, _counted(files, progress), [Path(saved_model.VARIABLES).parent], check, outdated)
     return notes
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -25,6 +26,11 @@ COMMANDS = {
 }
 DIFFERENT, FAILED, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 DEBUG = "REGRAFT_DEBUG"  # set to anything: show the traceback of an error
+_STOPS = [signal.Signals[name] for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _Stopped(BaseException):
+    """A signal asked the process to end. Raising it lets a write in progress clear up."""
 
 
 class _Commands(click.Group):
@@ -68,13 +74,27 @@ def main() -> NoReturn:
     gc.disable()
     # A name may have letters that the terminal's encoding lacks.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    status = invoke()
+    try:
+        for number in _STOPS:
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as it is under nohup
+                signal.signal(number, _stop)
+        status = invoke()
+    except _Stopped as stopped:
+        signal.signal(stopped.args[0], signal.SIG_DFL)
+        signal.raise_signal(stopped.args[0])
+        status = 128 + stopped.args[0]  # the first process of a container outlives its own signal
     try:
         sys.stdout.flush()
         sys.stderr.flush()
     except OSError as error:
         status = CLOSED_PIPE if isinstance(error, BrokenPipeError) else FAILED
     os._exit(status)
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    for other in _STOPS:
+        signal.signal(other, signal.SIG_IGN)
+    raise _Stopped(number)
 
 
 def _sentence(error: Exception) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...graph.errors import Error
-from ...graph.formats import atomic
+from ...graph.formats import atomic, replacing
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None], model: Path | None = None) -> None:
@@ -16,12 +16,16 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None],
     None stands for an option that was not given. `model` is one more output, and the only one that may be a folder.
     """
     sources = [path for path in inputs if path]
-    taken: set[Path] = set()
+    taken: set[str] = set()
     for path in filter(None, (model, *outputs)):
         atomic.check_writable(path, sources, folder=path is model)
-        if atomic.real(path) in taken:
+        if (place := str(atomic.real(path)).lower()) in taken:  # some file systems ignore case
             raise Error(f"{path} is named for two outputs. Give each its own.")
-        taken.add(atomic.real(path))
+        taken.add(place)
+    for path in filter(None, outputs):
+        for whole in filter(None, (model, *sources)):
+            if replacing.is_part(path, whole):
+                raise Error(f"Writing {path} would change the model {whole}. Choose another name for it.")
 
 
 def write_json(path: Path, document: object, indent: int | None = None) -> None:

@@ -94,6 +94,16 @@ def test_a_full_disk_leaves_the_old_output_and_no_scraps(folder, kind):
     assert {path.name for path in folder.parent.rglob("*")} == {folder.name, *old}
 
 
+@pytest.mark.parametrize("kind", WRITERS)
+def test_the_new_output_is_flushed_before_it_shows_and_its_name_afterwards(folder, monkeypatch, kind):
+    old, flushed = write(kind, folder, b"old"), []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append((os.fstat(descriptor).st_ino, seen(folder))))
+    new = write(kind, folder, b"new")
+    for path in [*folder.iterdir(), *([folder] if kind == "folder" else [])]:
+        assert (path.stat().st_ino, old) in flushed
+    assert flushed[-1] == ((folder.parent if kind == "folder" else folder).stat().st_ino, new)
+
+
 @pytest.mark.parametrize("kind", ["folder", "together"])
 def test_without_links_or_an_exchange_old_and_new_are_still_never_mixed(folder, monkeypatch, kind):
     def refuse(*_):

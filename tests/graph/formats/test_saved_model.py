@@ -281,13 +281,11 @@ def test_a_hugging_face_cache_is_read_through_its_links(tf2_model, tmp_path):
         regraft.load(snapshot)
 
 
-def test_only_a_saved_model_is_replaced_and_never_the_input(tf2_model, meta, copy, tmp_path):
-    (copy / "notes.txt").write_text("mine")
+def test_only_a_saved_model_is_replaced_and_never_the_input(tf2_model, meta, tmp_path):
     (tmp_path / "file").touch()
     before = contents(tmp_path)
     refusals = {
         tmp_path: "is not a SavedModel",
-        copy: "would also delete 'notes.txt'",
         tmp_path / "file": "it is a file",
         tf2_model: "would change the input",
         tf2_model / "inner": "would change the input",

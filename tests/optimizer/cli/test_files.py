@@ -340,6 +340,75 @@ def test_a_read_only_folder(name):
         assert contents(Path(folder)) == before
 
 
+def test_writing_over_a_saved_model_keeps_the_users_files_and_none_of_the_old_model(models, tmp_path):
+    assert command("optimize", DEMO, "-o", tmp_path / "fresh").status == 0
+    old = models / "saved"
+    mine = {"assets.extra/warmup": b"1", "assets/labels.txt": b"2", "variables/README": b"3", "a/b/notes.txt": b"4"}
+    for name, data in {**mine, "fingerprint.pb": b"", "variables/variables.data-00001-of-00002": b""}.items():
+        (old / name).parent.mkdir(parents=True, exist_ok=True)
+        (old / name).write_bytes(data)
+    (old / "empty").mkdir()
+    (old / "link").symlink_to("../absent")
+    (old / "a/b").chmod(0o500)
+    assert command("optimize", DEMO, "-o", old).status == 0
+    assert contents(old) == contents(tmp_path / "fresh") | mine
+    assert ((old / "empty").is_dir(), (old / "link").readlink(), mode(old / "a/b")) == (True, Path("../absent"), 0o500)
+    assert not list(models.glob(".*"))
+
+
+def mode(path):
+    return path.stat().st_mode & 0o7777
+
+
+@pytest.mark.parametrize("name", ["out.pb", "out.meta", "out"])
+def test_an_output_keeps_its_permissions_and_is_not_replaced_if_read_only(originals, tmp_path, name):
+    words = ["optimize", originals / "trained", "--fetch", "y", "-o", tmp_path / name, "--report", tmp_path / "r.json"]
+    assert command(*words).status == 0
+    modes = {path: 0o710 if path.is_dir() else 0o620 for path in tmp_path.rglob("*")}
+    for path, bits in modes.items():
+        path.chmod(bits)
+    assert command(*words).status == 0
+    assert {path: mode(path) for path in tmp_path.rglob("*")} == modes
+    files = {path: path.stat().st_ino for path in modes}
+    for path, bits in modes.items():
+        path.chmod(bits & 0o555)
+        assert_refused(command(*words), "read-only")
+        path.chmod(bits)
+    assert {path: path.stat().st_ino for path in tmp_path.rglob("*")} == files
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "optimize trained --fetch y -o saved --report saved/saved_model.pb",
+        f"optimize trained --fetch y -o saved --html saved/{INDEX}",
+        f"optimize trained --fetch y -o saved --html linked/{ASSET}",
+        "optimize trained --fetch y -o saved --report saved/saved_model.pbtxt",
+        "optimize trained --fetch y -o out.meta --report out.index",
+        "optimize trained --fetch y -o out.meta --html out.data-00000-of-00001",
+        "optimize trained --fetch y -o out.pb --report trained/checkpoint",
+        "optimize trained/model.meta --checkpoint saved --fetch y -o out.pb --report trained/model.index",
+        "run trained --stats trained/checkpoint",
+        "memory saved --html saved/assets/link",
+        "diff saved trained --html trained/model.index",
+    ],
+)
+def test_a_side_output_never_takes_the_place_of_a_part_of_a_model(models, words):
+    (models / "linked").symlink_to("saved")
+    (models / "saved/assets/link").symlink_to("words.txt")
+    before = contents(models)
+    with contextlib.chdir(models):
+        assert_refused(command(*words.split()), "would change the")
+    assert contents(models) == before
+
+
+def test_a_report_may_lie_beside_the_parts_of_the_output(models):
+    report = models / "saved/report.json"
+    for _ in range(2):
+        assert command("optimize", DEMO, "-o", models / "saved", "--report", report).status == 0
+    assert json.loads(report.read_text())["format_version"] == 1
+
+
 @pytest.fixture(scope="module")
 def earlier_models(tmp_path_factory):
     return write_models(tmp_path_factory.mktemp("earlier"), 3)
