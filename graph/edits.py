@@ -33,7 +33,7 @@ def presence(node: Node, _key: None, alive: bool) -> bool:
         source.waiters = _counted(source.waiters, node, step * count)
     if alive:
         graph.nodes[node.name] = node
-        graph.by_op.setdefault(node.op, {})[node] = None
+        _index(node, node.op)
     else:
         del graph.nodes[node.name], graph.by_op[node.op][node]
         graph.types.forget(node)
@@ -78,7 +78,7 @@ def definition(node: Node, _key: None, new: Definition) -> Definition:
         node.graph.nodes[new.name] = node
     if new.row.name != node.op:
         del node.graph.by_op[node.op][node]
-        node.graph.by_op.setdefault(new.row.name, {})[node] = None
+        _index(node, new.row.name)
     node.name, node.row, node.attrs, node.device, node.extra, node.outputs = new
     node.op = new.row.name
     return old
@@ -89,6 +89,14 @@ def setting(owner: object, name: str, value: Any) -> Any:
     old = getattr(owner, name)
     setattr(owner, name, value)
     return old
+
+
+def _index(node: Node, op: str) -> None:
+    graph = node.graph
+    if op not in graph.by_op:
+        graph.by_op[op] = {}
+        graph.module.graphs_by_op.setdefault(op, {})[graph] = None
+    graph.by_op[op][node] = None
 
 
 def _counted(edges: Mapping[Node, int], node: Node, step: int) -> Mapping[Node, int]:

@@ -69,6 +69,7 @@ class Module:
         self.journal = Journal()
         self.serials = itertools.count()
         self.later_outputs = 0  # made so far, besides each node's first
+        self.graphs_by_op: dict[str, dict[Graph, None]] = {}  # the graphs that have, or once had, each op
         self.graph = Graph(self)
         self.functions: Mapping[str, Function] = {}
         self.gradients: Mapping[str, str] = {}  # a function's name, and that of its gradient
@@ -88,6 +89,8 @@ class Module:
         self.outputs: tuple[str, ...] = ()
         self.targets: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
+        self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
+        self._has_read_bodies = False
         self._effects: dict[Function, Effects] = {}
         self._resizable: set[VariableKey] | None = None
 
@@ -147,6 +150,17 @@ class Module:
         """The main graph, and the bodies of the functions that it leads to."""
         return [self.graph, *(function.body for function in self.called() if function.body is not None)]
 
+    def has(self, *ops: str) -> bool:
+        """Whether the main graph or a function has a node with one of these ops."""
+        if not self._has_read_bodies:
+            self._has_read_bodies = True
+            self.called()  # a body enters the index when it is read
+        for op in ops:
+            for graph in self.graphs_by_op.get(op, ()):
+                if graph.by_op.get(op) and (graph is self.graph or graph.name in self.functions):
+                    return True
+        return False
+
     def effects_of_call(self, node: Node) -> Effects:
         effects = Effects.NONE
         for name in node.callees():
@@ -165,10 +179,11 @@ class Module:
     def forget_effects(self) -> None:
         """They are remembered until this is called; a rewrite can only take effects away."""
         self._effects.clear()
+        self._has_read_bodies = False
         self._resizable = None
 
     def differentiated(self) -> set[str]:
-        """The functions whose gradients are taken at run time. A rewrite keeps values, and need not keep gradients."""
+        """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""
         names = [name for graph in self.graphs() for node in graph.find("SymbolicGradient") for name in node.callees()]
         return {function.name for function in self.called(names)}
 
@@ -176,6 +191,7 @@ class Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_resizable"}
+        own |= {"graphs_by_op", "_has_read_bodies"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
         twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
         for name, function in self.functions.items():

@@ -1,4 +1,4 @@
-"""The one `replace`. It owns names, control edges, deadness and frames, so that a rule need only state an identity.
+"""The one `replace`. It owns names, control edges, deadness, frames and gradients, so a rule only states an identity.
 
 It decides locally: what the old node waited for and the new value does not becomes a control input, which a pass may
 later prove needless.
@@ -12,10 +12,12 @@ from typing import TypeAlias
 from attrs import define
 
 from . import dtypes
+from .buffers import REFERENCE_VARIABLES, Aliasing, aliasing, is_overwritten, is_volatile
 from .errors import GraphError
+from .gradients import bypasses_gradient
 from .node import DO_NOT_REMOVE, FRAME_OPS, MERGES, SWITCHES, Node, Value
 from .order import reachable
-from .waits import REFERENCE_VARIABLES, anchor, is_overwritten, is_transparent, is_volatile, needs_anchor
+from .waits import anchor, is_transparent, needs_anchor
 
 Wait: TypeAlias = Node | Value
 LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
@@ -60,6 +62,8 @@ def replace(node: Node, values: Sequence[Value | None]) -> bool:
         raise GraphError(f"{node!r} cannot be replaced by a value that is computed from it.")
     if not all(_reads_at_the_same_time(node, replacement) for replacement in replacements):
         return False
+    if bypasses_gradient(node, {read for replacement in replacements for read in replacement.reads}):
+        return False
 
     start, sources = graph.journal.position, node.sources()
     root = pairs[0][1].node
@@ -96,14 +100,18 @@ def _check(node: Node, values: Sequence[Value | None], pairs: list[tuple[Value, 
 
 def _reads_at_the_same_time(node: Node, replacement: _Replacement) -> bool:
     """A value that later writes show through must be read just as the old node read it."""
-    if node.graph.has(*REFERENCE_VARIABLES) and _joins_two_reads(node, replacement):
+    if not node.graph.module.has(*REFERENCE_VARIABLES):
+        return True
+    if _joins_two_reads(node, replacement):
         return False
     volatile = [read for read in replacement.reads if is_volatile(read)]
     if not volatile:
         return True
     computing = [built for built in replacement.built if built.inputs]
-    aliases = not computing or computing[0].row.aliases is not None
-    return len(computing) <= 1 and aliases == (node.row.aliases is not None) and set(volatile) <= set(node.inputs)
+    if len(computing) > 1 or not set(volatile) <= set(node.inputs):
+        return False
+    after = aliasing(computing[0]) if computing else Aliasing.ALWAYS
+    return after is aliasing(node) and after is not Aliasing.MAYBE
 
 
 def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:

@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
+from .buffers import is_volatile
 from .node import BRANCHINGS, MERGES, PLACEHOLDERS, SWITCHES, WHILES, Node, Value
 from .op import Effects
 
-if TYPE_CHECKING:
-    from .graph import Graph
-    from .module import Module
-
-REFERENCE_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
-IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
 _FUNCTIONAL = BRANCHINGS | WHILES
-_writes_in_place: WeakKeyDictionary[Module, bool] = WeakKeyDictionary()  # no rewrite adds an Inplace op
 
 
 def is_lowered(node: Node) -> bool:
@@ -64,56 +56,6 @@ def anchor(value: Value, *, other_than: Node | None = None) -> Node:
         if reader.op == "Identity" and not reader.controls and not reader.fed and reader is not other_than:
             return reader
     return node.graph.add(f"ConstantFoldingCtrl/{node.name}_{value.index}", "Identity", [value], device=node.device)
-
-
-def is_volatile(value: Value) -> bool:
-    """Whether it may share a reference variable's buffer, so that a later write shows through it.
-
-    When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
-    """
-    row = value.node.row
-    if (row.pure and row.aliases is None) or not value.node.graph.has(*REFERENCE_VARIABLES):
-        return False
-    pending, seen = [value], {value}
-    while pending:
-        value = pending.pop()
-        node = value.node
-        if value.is_reference:
-            return True
-        if node.op in MERGES or node.op == "IdentityN" or node.row.effects is Effects.CALLS:
-            shared = [source for source in node.inputs if source.dtype == value.dtype]
-        else:
-            shared = list(() if node.row.aliases is None else node.inputs[node.row.aliases : node.row.aliases + 1])
-        pending += [source for source in shared if source not in seen]
-        seen.update(shared)
-    return False
-
-
-def writes_in_place(graph: Graph) -> bool:
-    """Whether it has an Inplace op, or may share a buffer with a graph that has."""
-    module = graph.module
-    if not module.functions:
-        return graph.has(*IN_PLACE)
-    if module not in _writes_in_place:
-        _writes_in_place[module] = any(other.has(*IN_PLACE) for other in module.graphs())
-    return _writes_in_place[module]
-
-
-def is_overwritten(node: Node) -> bool:
-    """Whether an Inplace op may write into the buffer that it makes, which must then be its own, and fresh."""
-    if node.row.aliases is not None or not writes_in_place(node.graph):
-        return False
-    pending, seen = list(node.outputs), {node}
-    for value in pending:
-        for reader in value.readers:
-            if reader.op in IN_PLACE and reader.inputs[0] is value:
-                return True
-            if reader.op == "_Retval" or reader.callees():  # what becomes of it there is not followed
-                return True
-            if reader not in seen and reader.row.aliases is not None:
-                seen.add(reader)
-                pending += reader.outputs
-    return False
 
 
 def is_transparent(node: Node) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
 from attrs import define
 
@@ -11,7 +12,7 @@ from ..graph.analysis.incidental import spared_functions
 from ..graph.errors import FormatError, listing
 from ..graph.verify import verify, verify_nodes
 from .config import Config, Toggle
-from .errors import PluginError
+from .errors import ConfigError, PluginError
 from .guard import Snapshot
 from .hooks import Context, Pass
 from .plugins import Catalog, first_line
@@ -38,6 +39,8 @@ class PassManager:
         self.notes = self.plan.notes
         self.faults: list[str] = []
         self.rounds = 0
+        # Whether every pass may change gradients. One that is set to AGGRESSIVE may in any case.
+        self.inference_only = _is_for_inference(self.plan.options.get("shape", {}))
         chosen = [*self.plan.rounds, *self.plan.finals]
         self.records = {item: PassRecord(item.name, catalog.origins[item]) for item in chosen}
         self.contexts = {item: self.context(item) for item in chosen}
@@ -115,6 +118,7 @@ class PassManager:
             )
         finally:
             journal.pass_name = journal.rule = ""
+            self.module.keeps_gradients = True
             record.seconds += time.perf_counter() - began
         self.contexts[item].since = journal.position
         if journal.position == start:
@@ -124,6 +128,7 @@ class PassManager:
     def _apply(self, item: Pass) -> None:
         module, context = self.module, self.contexts[item]
         module.journal.pass_name = item.name
+        module.keeps_gradients = not (self.inference_only or context.aggressive)
         module.forget_effects()
         _run_on(module.graph, item, context)
         graphs = module.graphs()
@@ -168,6 +173,13 @@ class PassManager:
         if self.config.fail_on_optimizer_errors:
             raise PluginError(sentence) from cause
         self.faults.append(sentence)
+
+
+def _is_for_inference(options: Mapping[str, object]) -> bool:
+    value = options.get("inference_only", False)
+    if not isinstance(value, bool):
+        raise ConfigError(f"The option inference_only of the pass 'shape' is true or false, not {value!r}.")
+    return value
 
 
 def _verifies_each_pass(config: Config) -> bool:

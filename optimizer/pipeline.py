@@ -89,6 +89,7 @@ class Job:
         extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
         enable = [name for name in extra if name not in request.config.disable]
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
+        self.manager.inference_only |= self.target is not None
         self.details: dict[str, Any] = {}
 
     def run(self) -> Result:

@@ -9,8 +9,9 @@ from typing import Any
 
 from ..graph import Graph, Node, dtypes
 from ..graph.attributes import Attrs
+from ..graph.buffers import is_overwritten, writes_in_place
+from ..graph.gradients import applies_custom_gradient
 from ..graph.tensor import DerivedTensor, Tensor, is_splat
-from ..graph.waits import is_overwritten
 from ..graph.wire import LARGE_BYTES
 from ..optimizer.hooks import Context, Pass
 from .formulas import spelled_for_opencv
@@ -26,7 +27,7 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     """Merge the nodes that have the same op, attributes and inputs, and the constants that have the same bits."""
     seen: dict[Hashable, list[Node]] = {}
     attr_keys: dict[int, Hashable] = {}
-    wary = any(nodes and ("Inplace" in op or op.endswith("While")) for op, nodes in graph.by_op.items())
+    wary = writes_in_place(graph) or graph.has("While", "StatelessWhile")
     owners = _branch_owners(graph)
     has_devices = any(node.device for node in graph.nodes.values())
     spared = spelled_for_opencv(graph)
@@ -42,6 +43,8 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
         twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
         if twin is None or (twin.preserved and node.preserved):
             alike.append(node)
+        elif applies_custom_gradient(node):
+            continue  # it need not be linear: clip(a) + clip(b) is not clip(a + b)
         elif node.preserved:
             alike[alike.index(twin)] = node
             _merge(twin, node)

@@ -10,11 +10,12 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import TypeAlias
 
+from ..buffers import is_volatile
 from ..graph import Graph
 from ..node import ENTERS, SWITCHES, TWO_WAY, Node, Value
 from ..op import Effects
 from ..order import topological
-from ..waits import gating_inputs, is_lowered, is_transparent, is_volatile
+from ..waits import gating_inputs, is_lowered, is_transparent
 
 BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()

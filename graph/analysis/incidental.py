@@ -1,38 +1,40 @@
-"""Writes that run only because they come before an input of an If, Case or While that TensorFlow lowers.
+"""Writes and checks that run only because they come before an input of an If, Case or While that TensorFlow lowers.
 
-Which outputs such a write runs for hangs on every branch and on every use of an argument, so those must stay.
+Whether such an effect runs depends on which branches use which arguments, so passes must not change these functions.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from ..function import has_lasting_effects
+from ..function import Function, has_lasting_effects
 from ..graph import Graph
 from ..module import Module
 from ..node import BRANCHINGS, MERGES, WHILES, Node
-from ..op import Effects
 from ..order import reachable
 from ..waits import gating_inputs, is_lowered
 
 
 def spared_functions(module: Module) -> set[str]:
     """Those whose bodies no pass may rewrite, since more than their values is observed."""
-    names = [name for graph in module.graphs() for node in incidental_writes(graph) for name in node.callees()]
+    graphs = module.graphs()
+    nodes = [node for graph in graphs for node in incidental_effects(graph)]
+    nodes += [node for graph in graphs for node in graph.find(*WHILES) if _carries_loose_effects(node)]
+    names = [name for node in nodes for name in node.callees()]
     return module.differentiated() | {function.name for function in module.called(names)}
 
 
-def incidental_writes(graph: Graph) -> dict[Node, set[Node]]:
-    """The lowered nodes that come after such writes, each with those writes."""
+def incidental_effects(graph: Graph) -> dict[Node, set[Node]]:
+    """The lowered nodes that come after such effects, each with those effects."""
     lowered = [node for node in graph.find(*BRANCHINGS, *WHILES) if is_lowered(node)]
     if not lowered:
         return {}
-    writes = [*filter(writes_state, graph.find(*(op for op in graph.by_op if not graph.module.row(op).pure)))]
-    later = reachable((consumer for write in writes for consumer in write.consumers()), Node.consumers)
+    effects = [*filter(has_lasting_effects, graph.find(*(op for op in graph.by_op if not graph.module.row(op).pure)))]
+    later = reachable((consumer for effect in effects for consumer in effect.consumers()), Node.consumers)
     if later.keys().isdisjoint(lowered):
         return {}
-    bits = {node: 1 << place for place, node in enumerate(writes)}
-    possible, certain = dict(bits), dict(bits)  # the writes that asking for a node may run, and is sure to
+    bits = {node: 1 << place for place, node in enumerate(effects)}
+    possible, certain = dict(bits), dict(bits)  # the effects that asking for a node may run, and is sure to
     for node in filter(later.__contains__, graph.order()):
         possible[node] = _union(possible, [node, *node.sources()])
         certain[node] = _union(certain, [node, *sure_sources(node)])
@@ -41,11 +43,28 @@ def incidental_writes(graph: Graph) -> dict[Node, set[Node]]:
     doubtful = _union(uncertain, (graph[name] for name in graph.preserved))
     doubtful &= ~_union(certain, (graph[name] for name in always))
     before = {node: uncertain.get(node, 0) & doubtful for node in lowered}
-    return {node: {write for write in writes if bits[write] & found} for node, found in before.items() if found}
+    return {node: {item for item in effects if bits[item] & found} for node, found in before.items() if found}
 
 
-def writes_state(node: Node) -> bool:
-    return has_lasting_effects(node) and bool(node.effects & (Effects.WRITES | Effects.UNKNOWN))
+def loose_effects(function: Function) -> list[Node]:
+    """The effects in its body that no control result waits for."""
+    body = function.body
+    if body is None:
+        return []
+    held = reachable((body[name] for name in function.control_results.values()), sure_sources)
+    return [node for node in function.running() if has_lasting_effects(node) and node not in held]
+
+
+def _carries_loose_effects(loop: Node) -> bool:
+    """Whether a variable of this lowered While may run an effect only by reading another variable."""
+    if not is_lowered(loop) or loop.pure:
+        return False
+    for function in loop.graph.module.called(loop.callees()):
+        for effect in loose_effects(function):
+            later = reachable([effect], Node.consumers)
+            if 0 < sum(result in later for result in function.results) < len(function.results):
+                return True
+    return False
 
 
 def sure_sources(node: Node) -> list[Node]:

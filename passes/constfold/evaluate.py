@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Node, TensorType, Value, dims, dtypes
+from ...graph.buffers import is_overwritten
 from ...graph.costly import is_costly
 from ...graph.dtypes import Array
 from ...graph.node import ENTERS
 from ...graph.tensor import ArrayTensor, DerivedTensor, Tensor
 from ...graph.unspecified import hangs_on_subnormals, is_unspecified
-from ...graph.waits import is_overwritten
 from ...graph.wire import MESSAGE_LIMIT
 from ...optimizer.config import Config
 from ..operands import RESHAPES

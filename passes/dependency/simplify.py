@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
+from ...graph.gradients import overrides_gradient
 from ...graph.node import BRANCHINGS, MERGES, NEXT_ITERATIONS
 from ...graph.waits import anchor, gating_inputs, is_lowered, needs_anchor, reads_from
 
@@ -102,6 +103,8 @@ def _can_bypass(node: Node, consumers: list[Node], barriers: Barriers) -> bool:
 def _why_identity_stays(node: Node, consumers: list[Node]) -> str | None:
     if node.preserved:
         return "it is preserved"
+    if node.is_read and overrides_gradient(node):
+        return "it has a custom gradient"
     for value in node.inputs:
         if value.node.op in _SNAPSHOT_SOURCES or value.node.op in NEXT_ITERATIONS or value.is_reference:
             return f"it takes a snapshot of {value.name!r}"

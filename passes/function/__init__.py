@@ -2,7 +2,7 @@
 
 from ...graph import Function, Graph, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.incidental import incidental_writes
+from ...graph.analysis.incidental import incidental_effects
 from ...optimizer.hooks import Context, Pass
 from .arguments import trim
 from .inline import inline_calls, why_not_inlined
@@ -39,7 +39,7 @@ def obstacle(node: Node, context: Context) -> str | None:
 def _simplify(graph: Graph, library: Library) -> list[Node]:
     """Returns the nodes whose functions must stay as they are."""
     inline_calls(callers_in(graph), library, Barriers(graph))
-    barriers, incidental = Barriers(graph), incidental_writes(graph)
+    barriers, incidental = Barriers(graph), incidental_effects(graph)
     for node in callers_in(graph):
         if node.alive and node not in incidental and (site := Site.of(node)):
             trim(site, library, barriers)

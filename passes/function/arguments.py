@@ -6,10 +6,12 @@ from collections.abc import Iterable
 
 from ...graph import Function, Node, Value, dtypes
 from ...graph.analysis.barriers import Barriers
+from ...graph.buffers import is_volatile
 from ...graph.function import has_lasting_effects
+from ...graph.gradients import carries_gradient, overrides_gradient
 from ...graph.node import CASES, IFS
 from ...graph.order import reachable
-from ...graph.waits import is_transparent, is_volatile
+from ...graph.waits import is_transparent
 from .library import Library, has_branches, is_marked, is_saver, is_weight
 from .lowered import loose_ports
 from .narrowing import effects_of, narrow, owned
@@ -18,7 +20,7 @@ from .sites import Site, body_of
 
 def trim(site: Site, library: Library, barriers: Barriers) -> None:
     node = site.node
-    if node.fed or is_marked(node.attrs) or any(map(_stays_whole, site.functions)):
+    if node.fed or is_marked(node.attrs) or overrides_gradient(node) or any(map(_stays_whole, site.functions)):
         return
     _pass_through(site, barriers)
     if not node.alive or not all(map(library.can_edit, site.functions)):
@@ -179,6 +181,8 @@ def _stop_counting(site: Site, library: Library) -> Site:
         return site
     live, steady, results = _live_variables(site, ()), _returned_arguments(site), site.functions[1].results
     idle = [index for index in _conventional(site) if index not in live and index not in steady]
+    if site.node.graph.module.keeps_gradients and any(map(carries_gradient, site.arguments)):
+        idle = [index for index in idle if index]  # a loop's gradient runs as many times as the counter says
     idle = [index for index in idle if not any(map(has_lasting_effects, reachable([results[index]])))]
     if not idle:
         return site

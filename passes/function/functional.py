@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from ...graph import Function, Graph, Node, TensorType, dtypes
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.incidental import incidental_writes, writes_state
+from ...graph.analysis.incidental import incidental_effects
+from ...graph.function import has_lasting_effects
+from ...graph.gradients import overrides_gradient
 from ...graph.inference import Types
 from ...graph.node import CASES, IFS, WHILES
 from ...graph.waits import is_lowered
@@ -23,15 +25,15 @@ def simplify_functional(graph: Graph) -> None:
     if not graph.has(*IFS, *CASES, *WHILES):
         return
     library, barriers = Library(graph.module), Barriers(graph)
-    incidental, harmless = incidental_writes(graph), set[Node]()
+    incidental, harmless = incidental_effects(graph), set[Node]()
     for node in callers_in(graph):
-        site = Site.of(node) if node.alive and not node.fed else None
+        site = Site.of(node) if node.alive and not node.fed and not overrides_gradient(node) else None
         if site is None or site.is_call or not incidental.get(node, harmless) <= harmless:
             continue
         if site.is_loop and _never_runs(site):
             _drop_loop(site, library)
         elif not site.is_loop and (branch := _chosen_branch(site)) and _take_branch(site, branch, library, barriers):
-            if not any(map(writes_state, body_of(branch))):
+            if not any(map(has_lasting_effects, body_of(branch))):
                 harmless.add(node)
         else:
             trim(site, library, barriers)

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...graph import Function, Graph, Node, Value
-from ...graph.analysis.incidental import sure_sources
-from ...graph.function import has_lasting_effects
+from ...graph.analysis.incidental import loose_effects, sure_sources
 from ...graph.node import BRANCHINGS, WHILES
 from ...graph.order import reachable
 from ...graph.waits import is_lowered
@@ -23,7 +22,7 @@ def loose_ports(site: Site) -> list[int]:
         return []
     ports: set[int] = set()
     for function in site.producers:
-        loose = [*_loose_effects(function), *filter(_hides_loose_effects, _lowered_in(body_of(function)))]
+        loose = [*loose_effects(function), *filter(_hides_loose_effects, _lowered_in(body_of(function)))]
         ports.update(node.attrs["index"] for node in reachable(loose, Node.consumers) if node.op == "_Retval")
     return sorted(ports)
 
@@ -47,7 +46,7 @@ def unawaited_inputs(site: Site, ports: Iterable[int]) -> set[Value]:
 def has_unreachable_effects(body: Graph) -> bool:
     """Whether a lowered node in it has effects that waiting for the node and for its outputs might not run."""
     for function in (function for node in _lowered_in(body) for function in _functions(node)):
-        if not reachable(function.results, sure_sources).keys() >= set(_loose_effects(function)):
+        if not reachable(function.results, sure_sources).keys() >= set(loose_effects(function)):
             return True
         if any(map(_hides_loose_effects, _lowered_in(body_of(function)))):
             return True
@@ -65,10 +64,4 @@ def _functions(node: Node) -> tuple[Function, ...]:
 
 def _hides_loose_effects(node: Node) -> bool:
     nested = reachable([node], lambda outer: [n for f in _functions(outer) for n in _lowered_in(body_of(f))])
-    return any(_loose_effects(function) for inner in nested for function in _functions(inner))
-
-
-def _loose_effects(function: Function) -> list[Node]:
-    body = body_of(function)
-    held = reachable((body[name] for name in function.control_results.values()), sure_sources)
-    return [node for node in function.running() if has_lasting_effects(node) and node not in held]
+    return any(loose_effects(function) for inner in nested for function in _functions(inner))

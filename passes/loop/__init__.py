@@ -1,7 +1,8 @@
 """Control flow whose course is known beforehand."""
 
 from ...graph import Graph, dims
-from ...graph.node import TWO_WAY
+from ...graph.gradients import overrides_gradient
+from ...graph.node import FRAME_OPS, MERGES, TWO_WAY
 from ...optimizer.hooks import Pass
 from ..function.functional import simplify_functional
 from .branches import remove_dead_branches, unwrap_merges
@@ -12,9 +13,9 @@ def loop(graph: Graph) -> None:
     """Remove untaken branches, loops that never run, and unused or invariant loop variables."""
     began = graph.journal.position
     simplify_functional(graph)
-    start = -1
+    start, is_plain = -1, not any(map(overrides_gradient, graph.find(*TWO_WAY, *MERGES, *FRAME_OPS)))
     # One cond's result may be the next one's predicate.
-    while graph.has("Merge", *TWO_WAY) and start < graph.journal.position:
+    while is_plain and graph.has("Merge", *TWO_WAY) and start < graph.journal.position:
         start = graph.journal.position
         remove_dead_branches(graph)
         simplify_loops(graph)

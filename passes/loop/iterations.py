@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ...graph import Graph, Node, TensorType, Value, dtypes
 from ...graph.analysis.barriers import Barriers
+from ...graph.buffers import is_volatile
 from ...graph.inference import Types
 from ...graph.node import ENTERS
 from ...graph.order import reachable
-from ...graph.waits import anchor, is_volatile
+from ...graph.waits import anchor
 from .liveness import EffectsBehind, is_inert, remove_all, sweep
 from .structure import Loop, Variable, loops
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...graph import Builder, Graph, Node, Value, dims
+from ...graph.gradients import GRADIENT_STOPS
 from ...optimizer.rules import rule
 
 
@@ -10,9 +11,9 @@ def _keeps_shape(node: Node) -> bool:
     return dims.same_shape(node.outputs[0].type.shape, node.inputs[0].type.shape)
 
 
-@rule("StopGradient", "PreventGradient")
+@rule(*GRADIENT_STOPS)
 def gradient_marker(node: Node, _new: Builder) -> Value | None:
-    """stop_gradient(x) = x, in a graph whose gradients have been taken or never will be"""
+    """stop_gradient(x) = x, which `replace` allows only where no gradient flows or none is wanted"""
     return node.inputs[0]
 
 

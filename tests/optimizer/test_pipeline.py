@@ -48,7 +48,7 @@ def test_rewrites_next_to_an_unknown_op_take_its_type_from_its_readers():
         c = Mine()
         a = Reshape(c, [2,2], T=f32)
         y = Reshape(a, [4,1])
-        z = StopGradient(c, T=f32)
+        z = Cast(c, SrcT=f32, DstT=f32)
     """
     graph = optimized(source, "y", "z").module.graph
     assert [(graph[name].op, graph[name].inputs[0].name) for name in "yz"] == [("Reshape", "c"), ("Identity", "c")]

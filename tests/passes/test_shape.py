@@ -67,7 +67,6 @@ def test_a_size_is_read_once_where_it_first_appears():
         ("y = Slice(x, [0,0,0], [-1,4,-1])", "y = Identity(x)"),
         ("y = StridedSlice(x, [5,0], [0,9], [1,1], begin_mask=1, end_mask=1)", "y = Identity(x)"),
         ("y = EnsureShape(x, shape=shape[?,4,?])", "y = Identity(x)"),
-        ("y = StopGradient(x)", "y = Identity(x)"),
         ("a = Sum(x, 0)\ny = ZerosLike(a)", "y = Const(0.0:f32[4,6])"),
         ("a = Neg(x)\ny = Identity(a)", "y = Neg(x)"),
     ],

@@ -150,16 +150,16 @@ def test_variables_that_swap_are_neither_unused_nor_invariant():
 
 def test_the_counter_and_its_limit_keep_their_places():
     loop = """
-        def more(count: i32, limit: i32, a: f32) {
-            less = Less(a, 9.0)
+        def more(count: i32, limit: i32, a: i32) {
+            less = Less(a, 9)
             return less
         }
-        def step(count: i32, limit: i32, a: f32) {
+        def step(count: i32, limit: i32, a: i32) {
             COUNTING
             twice = Add(a, a)
             return NEXT, limit, twice
         }
-        w = StatelessWhile(0, -1, 1.0, cond=@more, body=@step)
+        w = StatelessWhile(0, -1, 1, cond=@more, body=@step)
         y = Neg(w:2)
         return y
     """

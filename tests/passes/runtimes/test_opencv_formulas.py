@@ -89,4 +89,4 @@ def test_sizes_that_are_all_known_become_constants(name, tmp_path):
 def test_a_graph_that_opencv_cannot_run_anyway_is_simplified():
     module = built(lambda x: tf.cumsum(LAYERS["same"](normalization(x))), (None, 6, 8, 4))
     graph = regraft.optimize(module).module.graph
-    assert (len(graph.find("StridedSlice")), graph.find("StopGradient")) == (1, [])
+    assert len(graph.find("StridedSlice")) == 1
