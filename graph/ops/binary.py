@@ -45,7 +45,10 @@ def truncate_divide(x: Array, y: Array, *, out: Array | None = None) -> Array:
 
 def floor_divide(x: Array, y: Array, *, out: Array | None = None) -> Array:
     if not dtypes.is_integer(x.dtype):
-        return np.floor(np.divide(x, y, out=out), out=out)  # the floor of the rounded quotient, unlike NumPy's
+        quotient = np.asarray(np.divide(x, y, out=out))  # the floor is of the rounded quotient, unlike NumPy's
+        if x.itemsize >= 4:  # TensorFlow takes a subnormal one for 0, so its floor is never -1
+            np.multiply(quotient, 0, out=quotient, where=np.abs(quotient) < np.finfo(x.dtype).tiny)
+        return np.floor(quotient, out=quotient)
     _require_divisor(x, y)
     return np.floor_divide(x, y, out=out)
 

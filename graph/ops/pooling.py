@@ -180,8 +180,15 @@ def avg_gradient_flops(pool: Pool, _sizes: TensorType, gradient: TensorType) -> 
     return known_count(gradient.shape) * (math.prod(pool.window) + 1)
 
 
+def _spatial(ksize: list[int], strides: list[int], padding: str) -> Pool:
+    """TensorFlow's kernel ignores a window and a stride over the channels, whatever its shape function says."""
+    if ksize[3:] > [1] and (ksize[1:3] != [1, 1] or ksize[3:] != strides[3:]):
+        raise ShapeError("a pool along the channels must have a stride equal to its window, and no other window")
+    return describe(4, [*ksize[:-1], 1], [*strides[:-1], 1], padding, (), "NHWC")
+
+
 def with_argmax_types(x: TensorType, *, ksize: list[int], strides: list[int], padding: str) -> list[TensorType]:
-    shape = describe(4, ksize, strides, padding, (), "NHWC").output_shape(x.shape)
+    shape = _spatial(ksize, strides, padding).output_shape(x.shape)
     return [TensorType(x.dtype, shape), TensorType(None, shape)]
 
 
@@ -190,7 +197,7 @@ def with_argmax(
 ) -> tuple[Array, Array]:
     if not x.size:
         raise KernelError("the input is empty")
-    best, winners = _winners(describe(4, ksize, strides, padding, (), "NHWC"), x)
+    best, winners = _winners(_spatial(ksize, strides, padding), x)
     if not include_batch_in_index:
         winners %= math.prod(x.shape[1:])
     return best, winners.astype(Targmax, copy=False)

@@ -125,6 +125,8 @@ def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1) -> Op:
             target[:1] = ufunc.identity
             source, target = source[:-1], target[1:]
         ufunc.accumulate(source, 0, x.dtype, target)
+        if ufunc is not np.multiply:
+            result += x.dtype.type(0)  # TensorFlow starts from its identity, which turns -0 into 0
         return result
 
     return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost))

@@ -33,6 +33,8 @@ def _reduce_runs(ufunc: np.ufunc, rows: Array, ids: Array, count: int, empty: An
     if rows.size:
         starts = np.flatnonzero(np.diff(ids, prepend=-1))
         result[ids[starts]] = ufunc.reduceat(rows, starts, 0, rows.dtype)
+        if ufunc is np.add:
+            result += rows.dtype.type(0)  # TensorFlow starts from 0, which turns -0 into 0
     return result
 
 

@@ -35,9 +35,14 @@ def _bessel(kind: str) -> Kernel:
     return kernel
 
 
+def _growing_bessel(kind: str) -> Kernel:
+    """TensorFlow multiplies the scaled function by exp(|x|), so the result overflows as soon as that does."""
+    return formula(lambda x: np.exp(np.abs(x)) * _scipy(f"{kind.lower()}e")(x))
+
+
 def erf(x: Array, *, out: Array | None = None) -> Array:
     if x.dtype == np.float64:
-        x = np.where(np.isinf(x), np.nan, x)  # so TensorFlow has it, for this type alone
+        x = np.where(np.isinf(x * x), np.nan, x)  # so TensorFlow has it, for this type alone
     return _unary("erf")(x, out=out)
 
 
@@ -61,10 +66,12 @@ def igammac(a: Array, x: Array) -> Array:
 def betainc(a: Array, b: Array, x: Array) -> Array:
     if len({array.shape for array in (a, b, x) if array.ndim}) > 1:
         raise KernelError("the inputs that are not scalars must have one shape")
-    return np.where((a > 0) & (b > 0), _scipy("betainc")(a, b, x), np.nan)
+    undefined = (a < 0) | (b < 0) | ((a == 0) & (b == 0)) | (x < 0) | (x > 1)
+    borders = [undefined, a == 0, b == 0, x == 0, x == 1, np.isinf(a) | np.isinf(b)]
+    return np.select(borders, [np.nan, 1, 0, 0, 1, np.nan], _scipy("betainc")(a, b, x))
 
 
-_BESSEL_KINDS = ["I0", "I0e", "I1", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
+_BESSEL_KINDS = ["I0e", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
 _SCIPY_NAMES = {
     "Erfc": "erfc",
     "Erfinv": "erfinv",
@@ -74,6 +81,7 @@ _SCIPY_NAMES = {
 OPS = [
     *(row(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
     *(row(f"Bessel{kind}", _bessel(kind), unchanged_type) for kind in _BESSEL_KINDS),
+    *(row(f"Bessel{kind}", _growing_bessel(kind), unchanged_type) for kind in ("I0", "I1")),
     row("Erf", erf, unchanged_type),
     row("Lgamma", formula(lgamma), unchanged_type),
     row("Digamma", formula(digamma), unchanged_type),

@@ -142,7 +142,9 @@ def _on_references(kernel: Kernel, read: list[int], written: list[int]) -> Kerne
         operands = list(inputs)
         for position in read:
             operands[position] = dereferenced(operands[position])
-        buffers = [(inputs[position], inputs[position].value) for position in written]
+        buffers = [
+            (inputs[position], inputs[position].value) for position in written if type(inputs[position]) is Variable
+        ]
         returned = kernel(*operands, **options)
         for variable, old in buffers:
             new = variable.value

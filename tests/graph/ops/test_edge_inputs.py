@@ -33,6 +33,11 @@ AGREED = [
     ("StringFormat", [[f32([-np.nan, np.nan])]], {}),
     ("SparseDenseCwiseDiv", [np.int64([[0], [1]]), np.int64([2**62 + 3, -7]), np.int64([2]), np.int64([1, 2])], {}),
     ("SparseReshape", [np.int64([[0, 9]]), np.int64([2, 3]), np.int64([-1, 3])], {}),
+    ("SparseReorder", [np.int64([[3], [1], [3]]), np.int64([7, 8, 7]), np.int64([4])], {}),
+    *(
+        ("MaxPoolWithArgmax", [f32([[[[4, 1, 2, 3]]]])], {"ksize": window, "strides": [1, 1, 1, 2], "padding": "VALID"})
+        for window in ([1, 1, 1, 2], [1, 1, 1, 1])
+    ),
     ("SetSize", REPEATED, {"validate_indices": False}),
     ("CombinedNonMaxSuppression", detections([BOX, OTHER_BOX], [1, -2]), {}),
     (
