@@ -13,7 +13,7 @@ from ...graph.dtypes import Array
 from ...graph.errors import ShapeError
 from ...graph.node import PLACEHOLDERS
 from ..arguments import as_names
-from ..runtime.feeds import as_feed, check_shape, declared_shape
+from ..runtime.feeds import as_feed, check_shape, declared_shape, signature_defaults
 from ..runtime.selection import Selection
 from ..spelling import ShapeSpec
 
@@ -38,6 +38,7 @@ class Query:
         values = [item for item in wanted if isinstance(item, Value)]
         nodes = [item for item in wanted if isinstance(item, Node)]
         nodes += [endpoints.find_target(module, name) for name in as_names(targets)]
+        feeds = {**feeds, **signature_defaults(module, fetched, feeds)}
         names: dict[Value, str] = {}
         for name in feeds:
             if (first := names.setdefault(endpoints.find_input(module, name), name)) != name:

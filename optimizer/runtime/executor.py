@@ -18,7 +18,7 @@ from .allocators import set_full_statistics
 from .costs import CostModel, Costs
 from .devices import Devices
 from .errors import RunError
-from .feeds import as_feed
+from .feeds import as_feed, signature_defaults
 from .interpreter import Interpreter, Monitor
 from .ledger import Ledger
 from .meter import Measurement, Meter
@@ -146,6 +146,7 @@ class Executor:
         """
         names, feeds = as_names(fetches), dict[str, Any]() if feeds is None else feeds
         expect(feeds, Mapping, "Give the feeds as a dict of arrays, by tensor name.")
+        feeds = {**feeds, **signature_defaults(self.module, names, feeds)}
         watches = [watches] if isinstance(watches, Watch | str) else list(watches)
         watcher = Watcher(self.module, watches)
         # A pass may drop a watched node, or cut it off from what makes it run, so a watched run is not optimized.

@@ -2,17 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...graph import Value, dims, dtypes
+from ...graph import Module, Value, dims, dtypes, endpoints
 from ...graph.dims import Shape
 from ...graph.dtypes import Array, DType
 from ...graph.errors import GraphError
 from ...graph.inference import LAST_LEGACY_PLACEHOLDER
 from ...graph.node import PLACEHOLDERS
+from ...graph.tensor import EncodedTensor
 from .errors import RunError
+
+
+def signature_defaults(module: Module, fetches: Sequence[str], fed: Iterable[str]) -> dict[str, Array]:
+    """By tensor name, the defaults that the signatures with these outputs give for the inputs that are not fed."""
+    graph, signatures = module.graph, endpoints.public_signatures(module)
+    if not any(signature.defaults for signature in signatures.values()):
+        return {}
+    taken = {endpoints.find_input(module, name) for name in fed}
+    defaults: dict[str, Array] = {}
+    for fetch in fetches:
+        wanted = endpoints.find_output(module, fetch)
+        # Of several with one output, the fetch means one that has it as a key, and then the default signature.
+        offering = [
+            (fetch not in signature.outputs, key != endpoints.DEFAULT_SIGNATURE, key)
+            for key, signature in signatures.items()
+            if any(endpoints.by_tensor_name(graph, name) is wanted for name in endpoints.names_in(signature, "outputs"))
+        ]
+        for signature in [signatures[min(offering)[-1]]] if offering else []:
+            for key in sorted(signature.defaults):
+                name = signature.inputs[key].name if key in signature.inputs else ""
+                if name and (value := graph.value(name)) not in taken:
+                    taken.add(value)
+                    tensor = EncodedTensor(signature.defaults[key].SerializeToString())
+                    defaults[f"{value.node.name}:{value.index}"] = tensor.array()
+    return defaults
 
 
 def declared_shape(value: Value) -> Shape | None:
