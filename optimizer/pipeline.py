@@ -37,6 +37,7 @@ def optimize(
     pin: Mapping[str, Any] | None = None,
     rename: Mapping[str, str] | None = None,
     freeze: bool = False,
+    drop_writes: bool = False,
     runtime: str | None = None,
     config: Config | None = None,
     plugins: Iterable[object] = (),
@@ -60,6 +61,7 @@ def optimize(
         pins=pin or {},
         renames=rename or {},
         freeze=freeze,
+        drop_writes=drop_writes,
         runtime=runtime,
         config=as_config(config),
         verify=isinstance(verify, Mapping) or bool(verify),
@@ -114,6 +116,10 @@ class Job:
         """Leaves the main graph marked with what was preserved and fed."""
         module, notes = self.module, self.manager.notes
         request = self.request
+        if module.functions and request.names:
+            from .surgery.calls import expose
+
+            expose(module, request.names, self.catalog)
         if request.pins or request.cuts or request.renames:
             from .surgery import operate
 
@@ -123,6 +129,11 @@ class Job:
         if interface.guessed:
             notes.append(endpoints.ends_note([*interface.fetches, *interface.targets]))
         hold(module, interface)
+        if request.drop_writes:
+            from .surgery import calls, writes
+
+            calls.inline_calls(module, self.catalog)
+            writes.drop_writes(module, interface, notes)
         named = [*request.cuts.items(), *(request.feeds or {}).items()]
         if shapes := {name: shape for name, shape in named if shape is not None}:
             self._with_new_shapes(shapes, interface)
@@ -133,7 +144,7 @@ class Job:
         return interface
 
     def _with_new_shapes(self, shapes: Shapes, interface: Interface) -> None:
-        from .surgery import reshaping
+        from .surgery import batch, reshaping
 
         module = self.module
         module.journal.pass_name = "surgery"
@@ -141,7 +152,7 @@ class Job:
         if not all(change.narrows for change in changes):
             self.manager.run_early("function")  # a Reshape that spells out the old batch size may be in a function
             module.journal.pass_name = "surgery"
-            reshaping.free_batch(module, changes, self.manager.notes)
+            batch.change_batch(module, changes, self._roots(), self.manager.notes)
         had_calls = bool(module.called())
         reshaping.check_shapes(module, changes, self._roots())
         self._run_checked(interface)

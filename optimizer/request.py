@@ -25,6 +25,7 @@ class Request:
     pins: Mapping[str, Any] = field(factory=dict[str, Any])
     renames: Mapping[str, str] = field(factory=dict[str, str])
     freeze: bool = False
+    drop_writes: bool = False
     runtime: str | None = None
     config: Config = field(factory=Config)
     form: Form | None = None  # in which the result will be written, if that is known
@@ -33,6 +34,12 @@ class Request:
     rtol: float | None = None
     atol: float | None = None
     files: tuple[Path, ...] = ()  # what it was read from, and so must not be written over
+
+    @property
+    def names(self) -> list[str]:
+        """The tensors and nodes that it speaks of, other than by the names that it gives them itself."""
+        named = [*self.fetches, *self.targets, *(self.feeds or ()), *self.cuts, *self.pins]
+        return [*(name for name in named if name not in self.renames.values()), *self.renames]
 
     def __attrs_post_init__(self) -> None:
         for name, tolerance in (("rtol", self.rtol), ("atol", self.atol)):

@@ -112,6 +112,7 @@ def _check_state(module: Module) -> None:
             raise Error(f"{refusal}: {TOO_LARGE}")
         raise Error(
             f"{refusal}. Only variables that nothing kept writes can be frozen into it. {_flag_advice(needed)}"
+            "If no output reads what is written, as with a moving mean in training mode, add --drop-writes. "
             "Write a SavedModel folder or a .meta file, or fetch only outputs that need no such state, and freeze."
         )
     unkept = [node for node in initializers.nodes_named(module, init_ops) if node not in needed]

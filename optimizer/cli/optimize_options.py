@@ -34,6 +34,7 @@ _OPTIONS = [
     _repeated("--rename", "renames", "OLD=NEW", "Rename an input or an output."),
     _repeated("--set", "pins", "TENSOR=VALUE", "Pin an input, such as is_training=false."),
     click.option("--freeze", is_flag=True, help="Make constants of the variables that nothing kept writes."),
+    click.option("--drop-writes", is_flag=True, help="Drop the writes to variables whose values reach no output."),
     _repeated("--only", "only", "PASS", "Run just these passes."),
     _repeated("--enable", "enable", "PASS", "Run this pass too."),
     _repeated("--disable", "disable", "PASS", "Do not run this pass."),
@@ -65,7 +66,7 @@ _OPTIONS = [
 ]
 _NAMES = (
     *("fetches", "targets", "keep_all", "feeds", "cuts", "renames", "pins", "freeze", "only", "enable", "disable"),
-    *("aggressive", "config_file", "options", "runtime", "verify", "inputs_file", "rtol", "atol"),
+    *("aggressive", "config_file", "options", "runtime", "verify", "inputs_file", "rtol", "atol", "drop_writes"),
 )
 
 

@@ -14,6 +14,7 @@ from ..config import Config
 from ..runtime import reports
 from ..runtime.executor import Executor, Outputs
 from ..runtime.watches import Uninitialized
+from ..surgery.calls import expose
 from ..views import terminal
 from .model_options import PATH, ModelSource, model_argument
 from .outputs import check_outputs, write_json
@@ -56,6 +57,7 @@ def command(
     module = model.load()
     check_outputs([output, stats, trace], [*module.files, inputs, config])
     feeds = read_arrays(inputs) if inputs else {}
+    expose(module, [*fetches, *targets, *feeds])
     names = list(fetches) if fetches or targets else endpoints.default_outputs(module)
     executor = Executor(module, Config.read(config) if config else Config() if optimize else None, devices)
     for name in inits:

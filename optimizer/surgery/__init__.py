@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 
 from attrs import evolve
 
-from ...graph import Module, Node, Value, endpoints
+from ...graph import Effects, Module, Node, Value, endpoints
 from ...graph.errors import GraphError
 from ...graph.formats import Form
 from ...graph.order import forward_sources, reachable
 from ..interface import guess_ends
 from ..request import Request
 from .inputs import cut, pin
-from .renaming import is_key, rename_key, rename_tensor
+from .renaming import is_key, rename_key, rename_tensor, retire
 from .signatures import offered
 
 
@@ -41,6 +41,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
         changed, [*(wanted or offered(module, "outputs")), *(value for value in fed if value not in changed)]
     )
 
+    pinned_inputs = [value.node for value, _ in pins if value.node.row.effects is Effects.INPUT]
     for value, given in pins:
         constant = pin(value, given)
         wanted = [constant if item is value else item for item in wanted]
@@ -59,6 +60,10 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
         wanted = [after if item is before else item for item in wanted]
         if isinstance(after, Value):
             fed = {after if value is before else value: shape for value, shape in fed.items()}
+    ends = {*wanted, *targets, *offered(module, "outputs")}
+    for node in pinned_inputs:
+        if ends.isdisjoint([node, *node.outputs]):
+            retire(node)
     module.journal.pass_name = ""
 
     new_names = {**request.renames, **{name: _name(value) for name, value in made.items()}}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 
-from ...graph import Effects, Graph, Module, Node, Value, endpoints, schema
+from ...graph import Effects, Module, Node, Value, endpoints, schema
 from ...graph.errors import GraphError
 from ...graph.graph import split_name
 from ...graph.node import COLOCATION
@@ -45,7 +45,7 @@ def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value
         raise GraphError(f"{old!r} cannot be renamed {new!r}: that is the name of {graph[new]!r}.")
     if not _NODE_NAME.fullmatch(new):
         raise GraphError(f"{old!r} cannot be renamed {new!r}: a node's name is letters, digits and _ . / - only.")
-    if any(split_name(name)[0] == node.name for step in module.startup for name in (*step.targets, *step.feeds)):
+    if _is_named_by_loader(node):
         raise GraphError(f"{old!r} cannot be renamed: the model's saver or initializer goes by that name.")
     if isinstance(found, Value) and len(node.outputs) > 1:
         # One port cannot have a name of its own, so an Identity of it does. That is what is read, since it may be fed.
@@ -55,7 +55,7 @@ def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value
         renamed = dict.fromkeys([found.name, f"{node.name}:{found.index}"], f"{new}:0")
     else:
         result, renamed = found, {node.name: new, f"{node.name}:0": f"{new}:0"}
-        _rename_node(graph, node, new)
+        rename_node(node, new)
 
     def follow(signature: schema.Message) -> None:
         for info in endpoints.all_infos(signature):
@@ -68,12 +68,24 @@ def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value
     return result
 
 
+def retire(node: Node) -> None:
+    """Take its name from an input that became a constant. A feed by that name would reach only what was not folded."""
+    if not _is_named_by_loader(node):
+        rename_node(node, node.graph.unique_name(f"{node.name}/value"))
+        node.graph.journal.commit("set", node)
+
+
+def _is_named_by_loader(node: Node) -> bool:
+    steps = node.graph.module.startup
+    return any(split_name(name)[0] == node.name for step in steps for name in (*step.targets, *step.feeds))
+
+
 def _is_input(node: Node) -> bool:
     return node.row.effects is Effects.INPUT
 
 
-def _rename_node(graph: Graph, node: Node, new: str) -> None:
-    before, after = COLOCATION + node.name, COLOCATION + new
+def rename_node(node: Node, new: str) -> None:
+    graph, before, after = node.graph, COLOCATION + node.name, COLOCATION + new
     graph.update(node, name=new)
     for other in graph:
         if "_class" in other.attrs.stored and before in other.attrs["_class"]:

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from attrs import frozen
 
 from ...graph import Module, Node, TensorType, Value, attributes, dims, endpoints, schema
-from ...graph.builder import constant_attrs
-from ...graph.errors import ShapeError, listing
+from ...graph.errors import ShapeError
 from ...graph.inference import LAST_LEGACY_PLACEHOLDER, Types
 from ...graph.node import PLACEHOLDERS
 from ...graph.order import reachable, topological
@@ -29,6 +28,13 @@ class NewShape:
     def narrows(self) -> bool:
         """Whether all that was known of the input still holds."""
         return dims.compatible(self.before, self.after) and dims.merge_shapes(self.after, self.before) == self.after
+
+    @property
+    def old_batch(self) -> int | None:
+        """The size of the first axis, if that was fixed and has changed."""
+        if not self.before or len(self.before) != len(self.after) or self.before[0] == self.after[0]:
+            return None
+        return self.before[0]
 
     @property
     def probe(self) -> ShapeSpec:
@@ -62,27 +68,6 @@ def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
         _drop_shape_hints(module)
     module.journal.commit("feed")
     return changes
-
-
-def free_batch(module: Module, changes: list[NewShape], notes: list[str]) -> None:
-    """Where a Reshape keeps the batch first but spells out its old size, let it follow the new one."""
-    graph, freed = module.graph, list[str]()
-    batches = {c.before[0]: c.value.type.shape[0] for c in changes if c.before and c.value.type.shape and not c.narrows}
-    for node in graph.order():
-        target = node.inputs[1].type.constant if node.op == "Reshape" else None
-        if target is None or target.ndim != 1 or not target.size or target.min() <= 0:
-            continue
-        shape, first = node.inputs[0].type.shape, int(target[0])
-        if shape and shape[0] != first and dims.same(shape[0], batches.get(first)):
-            target = target.copy()
-            target[0] = -1
-            controls = node.inputs[1].node.controls
-            constant = graph.add(f"{node.name}/shape", "Const", (), constant_attrs(node, target), controls)
-            graph.set_input(node, 1, constant.outputs[0])
-            graph.journal.commit("free_batch", node)
-            freed.append(node.name)
-    if freed:
-        notes.append(f"The batch size that these Reshapes spelled out now follows their input: {listing(freed)}.")
 
 
 def check_shapes(module: Module, changes: list[NewShape], roots: Iterable[Node]) -> None:

@@ -50,12 +50,15 @@ def _fold(node: Node, context: Context) -> None:
 
 def _take_defaults(graph: Graph, context: Context) -> None:
     """One that may be fed is marked so, which all are unless the feeds were named."""
-    unfed = [node for node in graph.find("PlaceholderWithDefault") if not node.fed]
+    unfed = [node for node in graph.find("PlaceholderWithDefault") if not node.fed and not node.preserved]
+    names = [node.name for node in unfed]
     for node in unfed:
         graph.morph(node, "Identity", node.inputs)
+        # A feed by the old name must fail, since it would reach only the readers that were not folded.
+        graph.update(node, name=graph.unique_name(f"{node.name}/default"))
         graph.journal.commit("take_default", node)
     if unfed and not graph.name:
-        context.note(f"Not among the feeds, so fixed at their defaults: {listing(node.name for node in unfed)}.")
+        context.note(f"Not among the feeds, so fixed at their defaults: {listing(names)}.")
 
 
 PASSES = [Pass(constfold, after=["pruning", "function"], obstacle=obstacle)]

@@ -217,3 +217,93 @@ def test_inputs_to_verify_with_go_by_the_names_that_the_user_gave():
     assert result.report["verified"]["runs"] == 1
     result = regraft.optimize(parse(PAIR), "y", cut=["parts:1"], verify={"z": [1, 2, 3, 4], "parts:1": [1, 1]})
     assert result.report["verified"]["runs"] == 1
+
+
+GAINED = "x = Placeholder() : f32[?]\nt = PlaceholderWithDefault(1.0) : f32[]\nm = Mul(x, t)\ny = Maximum(m, t)"
+
+
+@pytest.mark.parametrize("request_", [{"feeds": {"x": (2,)}}, {"pin": {"t": 1}}, {"pin": {"t": 1}, "keep_all": True}])
+def test_an_input_that_became_a_constant_cannot_be_fed(request_):
+    module = optimized(GAINED, **request_)
+    assert "t" not in module.graph
+    assert run_tensorflow(module, ["y"], {"x": [0, 2]})[0].tolist() == [1, 2]
+
+
+def test_a_default_that_is_fetched_can_be_fed_throughout():
+    module = optimized(GAINED, ["y", "t"], feeds=["x"])
+    assert run_tensorflow(module, ["y"], {"x": [0, 2], "t": 10})[0].tolist() == [10, 20]
+
+
+def exported(folder, model, serve):
+    signature = tf.function(lambda x: {"y": serve(x)}, input_signature=[tf.TensorSpec([2], name="x")])
+    tf.saved_model.save(model, str(folder), signature)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def nested(tmp_path_factory):
+    model = tf.Module()
+    model.gain = tf.Variable(3.0)
+    scale = tf.function(lambda x: tf.identity(x / 2, "scaled"))
+    square = tf.function(lambda x: tf.square(x, "squared"))
+
+    def serve(x):
+        x = square(square(scale(x)))
+        return tf.cond(x[0] > 0, lambda: tf.multiply(x, model.gain, "inside"), lambda: x)
+
+    return exported(tmp_path_factory.mktemp("nested") / "model", model, serve)
+
+
+def test_a_node_inside_a_call_can_be_cut_and_fetched(nested, tmp_path):
+    assert command("optimize", nested, "--cut", "scaled", "--verify", "-o", tmp_path / "cut").status == 0
+    serve = (loaded := tf.saved_model.load(str(tmp_path / "cut"))).signatures["serving_default"]
+    assert serve(scaled=tf.constant([1.0, 2.0]))["y"].numpy().tolist() == [3, 48], loaded
+    module = regraft.optimize(regraft.load(nested), "scaled:0", freeze=True).module
+    assert run_tensorflow(module, ["scaled"], {"serving_default_x": [2, 4]})[0].tolist() == [1, 2]
+    assert not any(name.startswith(("_regraft", "_grappler")) for node in module.graph for name in node.attrs.stored)
+    np.savez(tmp_path / "in.npz", x=np.float32([2, 4]))
+    fetch = "PartitionedCall_1/squared"
+    assert (
+        command("run", nested, "--inputs", tmp_path / "in.npz", "--fetch", fetch, "-o", tmp_path / "o.npz").status == 0
+    )
+    assert np.load(tmp_path / "o.npz")[fetch].tolist() == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"), [("squared", "PartitionedCall_2/squared"), ("cond/inside", "the function")]
+)
+def test_an_inner_node_that_cannot_be_reached_says_why(nested, name, complaint):
+    with pytest.raises(regraft.Error, match=complaint):
+        regraft.optimize(regraft.load(nested), name)
+
+
+def test_writes_that_no_output_reads_can_be_dropped(tmp_path):
+    model = tf.Module()
+    model.mean, model.gain = tf.Variable([0.0, 0.0]), tf.Variable(3.0)
+
+    def serve(x):
+        model.mean.assign_sub((model.mean - x) * 0.1)
+        return x * model.gain
+
+    folder = exported(tmp_path / "model", model, serve)
+    assert_refused(command("optimize", folder, "-o", tmp_path / "out.pb"), "--drop-writes")
+    assert command("optimize", folder, "--drop-writes", "--rename", "y=y", "-o", tmp_path / "out.pb").status == 0
+    assert run_tensorflow(regraft.load(tmp_path / "out.pb"), ["y"], {"serving_default_x": [1, 2]})[0].tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_a_write_that_reaches_an_output_in_a_later_run_stays(resource, tmp_path):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default() as graph:
+        count, copy, unread = (v1.Variable(0.0, name=name, use_resource=resource) for name in "abc")
+        with tf.control_dependencies([v1.assign_add(count, 1.0)]):
+            copied = v1.assign(copy, count.read_value())
+        with tf.control_dependencies([copied, v1.assign_add(unread, 1.0)]):
+            tf.identity(copy.read_value(), "y")
+        v1.global_variables_initializer()
+    (tmp_path / "model.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    result = regraft.optimize(regraft.load(tmp_path / "model.pb"), "y", targets="init", drop_writes=True)
+    executor = regraft.Executor(result.module)
+    executor.run([], targets="init")
+    assert [executor.run("y") for _ in range(2)] == [1, 2]
+    assert executor.variables()["c"] == 0

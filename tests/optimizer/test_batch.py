@@ -1,0 +1,110 @@
+"""A new batch size is followed by every node, or refused: rows are never mixed or dropped."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import regraft
+from support.graphs import assert_close, run_tensorflow
+
+FILTER = np.arange(12, dtype=np.float32).reshape(2, 2, 1, 3)
+
+
+def transposed_convolution(x, n):
+    return tf.nn.conv2d_transpose(x[:, :, None], FILTER, [n, 4, 2, 1], 2)
+
+
+def time_major(x, n):
+    merged = tf.reshape(tf.transpose(x, [1, 0, 2]), [2 * n, 3])
+    return tf.transpose(tf.reshape(tf.nn.softmax(merged), [2, n, 3]), [1, 0, 2])
+
+
+def in_branch(build):
+    return lambda x, n: tf.cond(tf.compat.v1.placeholder_with_default(True, []), *[lambda: build(x, n)] * 2)
+
+
+def checked(x, n):
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(x > -99), ["low"])]):
+        return -x
+
+
+FOLLOWED = {
+    "flatten": lambda x, n: tf.nn.softmax(tf.reshape(x, [n, -1])),
+    "boxes": lambda x, n: tf.reshape(x, [n, -1, 2]),
+    "open": lambda x, n: tf.reshape(x, [-1, 6]),
+    "computed": lambda x, n: tf.reshape(x, [tf.shape(x)[0], -1]),
+    "half computed": lambda x, n: tf.reshape(x, [n, tf.shape(x)[1], -1]),
+    "merged": lambda x, n: tf.reshape(tf.nn.softmax(tf.reshape(x, [2 * n, 3])), [n, -1]),
+    "time major": time_major,
+    "slice": lambda x, n: tf.slice(x, [0, 0, 0], [n, 1, 2]),
+    "strided": lambda x, n: x[0:n, 1],
+    "strided past the end": lambda x, n: x[None, : n + 1, ..., :2][0],
+    "after an ellipsis": lambda x, n: tf.transpose(tf.transpose(x)[..., :n]),
+    "transposed convolution": transposed_convolution,
+    "broadcast": lambda x, n: tf.broadcast_to(x[:, :1], [n, 4, 3]),
+    "other axes": lambda x, n: (
+        tf.cumsum(tf.gather(tf.split(x, 2, 1)[1], [2, 0], axis=2), 2) - tf.unstack(x, axis=2)[0][:, None]
+    ),
+    "two halves": lambda x, n: tf.subtract(*tf.split(tf.concat([x, x * x], 0), 2)),
+    "assert": checked,
+    "branch": in_branch(lambda x, n: tf.reshape(x, [-1, 6])),
+}
+REFUSED = {
+    "first row": (1, lambda x, n: x[0], "StridedSlice"),
+    "some rows": (2, lambda x, n: tf.slice(x, [1, 0, 0], [1, 2, 3]), "Slice"),
+    "gather": (1, lambda x, n: tf.gather(x, [0]), "GatherV2"),
+    "flat gather": (1, lambda x, n: tf.gather(tf.reshape(x, [-1]), tf.argmax(x, 2)), "GatherV2"),
+    "split": (2, lambda x, n: tf.subtract(*tf.split(x, 2)), "Split"),
+    "unpack": (2, lambda x, n: tf.unstack(x)[1], "Unpack"),
+    "tile": (1, lambda x, n: tf.tile(x, [3, 1, 1]), "Tile"),
+    "fill": (1, lambda x, n: tf.concat([x, tf.fill([n, 1, 3], 2.0)], 1), "ConcatV2"),
+    "constant": (2, lambda x, n: x + np.ones((n, 2, 3), np.float32), "AddV2"),
+    "pairs": (4, lambda x, n: tf.reshape(x, [2, -1]), "Reshape"),
+    "maximum": (1, lambda x, n: x / tf.reduce_max(x), "Max"),
+    "flat softmax": (1, lambda x, n: tf.nn.softmax(tf.reshape(x, [-1])), "Softmax"),
+    "scan": (1, lambda x, n: tf.cumsum(tf.reshape(x, [-1])), "Cumsum"),
+    "gram": (1, lambda x, n: tf.matmul(*[tf.reshape(x, [-1, 3])] * 2, transpose_a=True), "MatMul"),
+    "masked": (1, lambda x, n: tf.reshape(tf.boolean_mask(x, x > 0), [1, -1]), "Reshape"),
+    "branch": (1, in_branch(lambda x, n: tf.reshape(x, [n, -1])), "Reshape .* in the function"),
+}
+
+
+def model(tmp_path, build, shape):
+    with tf.Graph().as_default() as graph:
+        tf.identity(build(tf.compat.v1.placeholder(tf.float32, shape, "x"), shape[0]), "y")
+    (tmp_path / "model.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    return regraft.load(tmp_path / "model.pb")
+
+
+def assert_row_by_row(module, old, declared):
+    x = np.random.default_rng(0).normal(size=(4, 2, 3)).astype(np.float32)
+    parts = [run_tensorflow(module, ["y"], {"x": part})[0] for part in np.split(x, 4 // old)]
+    result = regraft.optimize(module, "y", feeds={"x": declared}).module
+    assert_close(run_tensorflow(result, ["y"], {"x": x}), [np.concatenate(parts)])
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 4), (2, None)])
+@pytest.mark.parametrize("case", FOLLOWED)
+def test_each_row_gives_what_it_gave(case, old, new, tmp_path):
+    assert_row_by_row(model(tmp_path, FOLLOWED[case], (old, 2, 3)), old, (new, 2, 3))
+
+
+@pytest.mark.parametrize("case", ["flatten", "boxes", "slice"])
+def test_other_sizes_may_be_unknown(case, tmp_path):
+    assert_row_by_row(model(tmp_path, FOLLOWED[case], (1, None, 3)), 1, (None, None, 3))
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_a_node_that_would_mix_or_drop_rows_is_named(case, tmp_path):
+    old, build, named = REFUSED[case]
+    module = model(tmp_path, build, (old, 2, 3))
+    for new in {None, 8, 1} - {old}:
+        with pytest.raises(regraft.Error, match=f"cannot change from {old}: {named} "):
+            regraft.optimize(module, "y", feeds={"x": (new, 2, 3)})
+    assert "y" in regraft.optimize(module, "y", feeds={"x": (old, 2, 3)}).module.graph
+
+
+def test_rows_that_met_before_may_meet_still(tmp_path):
+    module = model(tmp_path, lambda x, n: tf.reduce_mean(x[1:] - x[:-1], 0), (2, 2, 3))
+    result = regraft.optimize(module, "y", feeds={"x": (3, 2, 3)}).module
+    assert_close(run_tensorflow(result, ["y"], {"x": np.arange(18).reshape(3, 2, 3)}), [np.full((2, 3), 6, np.float32)])
