@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import edits
 from .attributes import Attrs
+from .dtypes import INT32
 from .errors import GraphError, suggestion
 from .frames import Frames
 from .inference import Types
@@ -240,4 +241,6 @@ def _completed(row: Op, inputs: Sequence[Value], attrs: Attrs | None) -> Attrs:
         implied = row.signature.implied_attrs([value.dtype for value in inputs], Attrs(given.stored))
     except GraphError as error:
         raise GraphError(f"Cannot make a {row.name}: {error}.") from None
+    if row.name == "Fill" and implied.get("index_type") == INT32:
+        del implied["index_type"]  # it is the default, and TensorFlow before 1.6 refuses the attribute
     return row.attrs(implied).updated(given.stored)

@@ -15,7 +15,26 @@ BEYOND_OPENCV = {
     *("QuantizeV2", "TopKV2", "Cumsum", "Tile", "TensorListStack", "BatchMatMulV2", "BatchMatMulV3"),
 }
 _L2_NORM = ("Square", "Sum", "Maximum", "Rsqrt")
+# The first GraphDef version at which every release of TensorFlow has each of these. Version 21 is TensorFlow 1.0, 27 is
+# both 1.12 and 1.13, and 38 is 1.14. Whatever else the default passes write is in 1.0.
+EXPLICIT_PADDING = "Conv2D with EXPLICIT padding"
+_SINCE = {
+    "GatherV2": 24,
+    "IdentityN": 25,
+    "AddV2": 26,
+    "LeakyRelu": 28,
+    **dict.fromkeys((EXPLICIT_PADDING, "BatchMatMulV2", "FusedBatchNormV3", "SelectV2"), 38),
+}
 QUANTIZERS = ("FakeQuant", "QuantizeAndDequantize")
+
+
+def producer_knows(node: Node, feature: str) -> bool:
+    """Whether the TensorFlow that wrote the model has this op or feature.
+
+    Freezing in TensorFlow 1 dropped the version, so an op in the graph that is at least as new is proof too.
+    """
+    graph, since = node.graph, _SINCE[feature]
+    return graph.module.producer >= since or graph.has(*(op for op, version in _SINCE.items() if version >= since))
 
 
 def opencv_may_run(node: Node) -> bool:
@@ -42,7 +61,8 @@ def in_l2_norm(value: Value) -> bool:
 def addition(node: Node) -> str:
     """The op to add with. A graph that has only Add may be meant for a runtime older than AddV2."""
     graph = node.graph
-    return "Add" if graph.has("Add") and not graph.has("AddV2") else "AddV2"
+    prefers_add = graph.has("Add") and not graph.has("AddV2")
+    return "Add" if prefers_add or not producer_knows(node, "AddV2") else "AddV2"
 
 
 def marks_quantized_weights(node: Node) -> bool:

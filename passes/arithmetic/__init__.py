@@ -4,9 +4,9 @@ from ...graph import Graph
 from ...optimizer.hooks import Context, Pass
 from ...optimizer.rules import apply_rules
 from ..formulas import spelled_for_opencv
-from . import casts, idioms, integral, joins, loose, neutral, padding, reductions, reshapes, signs, transposes
+from . import casts, dropout, idioms, integral, joins, loose, neutral, padding, reductions, reshapes, signs, transposes
 
-_GROUPS = (neutral, signs, integral, idioms, casts, transposes, reshapes, joins, reductions, padding, loose)
+_GROUPS = (neutral, signs, integral, idioms, casts, transposes, reshapes, joins, reductions, padding, dropout, loose)
 RULES = [item for group in _GROUPS for item in group.RULES]
 
 

@@ -1,4 +1,8 @@
-"""Formulas that are one public op, to the last bit."""
+"""Formulas that are one public op, to the last bit.
+
+An activation that is spelled out often has another gradient at its corner than the op has, and oneDNN turns a NaN into
+0 when it fuses a Relu or a Relu6 with a layer. The rules that risk either are aggressive.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from ..operands import (
     uniform,
     with_constant,
 )
-from ..portability import PORTABLE_INTEGERS, in_l2_norm, opencv_may_run
+from ..portability import PORTABLE_INTEGERS, in_l2_norm, opencv_may_run, producer_knows
 
 _BOUNDED = ("Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu6", "Softmax")
 
@@ -40,7 +44,7 @@ def squared_difference(node: Node, new: Builder) -> Value | None:
             return None
 
 
-@rule("Maximum")
+@rule("Maximum", aggressive=True)
 def relu_for_maximum(node: Node, new: Builder) -> Value | None:
     """maximum(x, 0) = relu(x)"""
     x, zero = node.inputs
@@ -52,9 +56,19 @@ def relu_for_maximum(node: Node, new: Builder) -> Value | None:
     return new.op("Relu", x)
 
 
-@rule("Minimum", "Relu", "Relu6")
+@rule("Relu6")
+def relu_in_relu6(node: Node, new: Builder) -> Value | None:
+    """relu6(relu(x)) = relu6(x)"""
+    match node.inputs:
+        case [Value("Relu", [x])] if x.dtype in WIDE_FLOATS:
+            return new.op("Relu6", x)
+        case _:
+            return None
+
+
+@rule("Minimum", "Relu", aggressive=True)
 def relu6_for_clip(node: Node, new: Builder) -> Value | None:
-    """minimum(relu(x), 6) = relu(minimum(x, 6)) = relu6(relu(x)) = relu6(x)"""
+    """minimum(relu(x), 6) = relu(minimum(x, 6)) = relu6(x)"""
     inner = beside(node, 6) if node.op == "Minimum" else node.inputs[0]
     if inner is None or inner.op != ("Minimum" if node.op == "Relu" else "Relu") or inner.dtype not in WIDE_FLOATS:
         return None
@@ -65,18 +79,23 @@ def relu6_for_clip(node: Node, new: Builder) -> Value | None:
 @rule("Maximum")
 def leaky_relu_for_maximum(node: Node, new: Builder) -> Value | None:
     """maximum(a * x, x) = leaky_relu(x, a), for 0 < a < 1"""
-    first, second = node.inputs
-    return _leaky_relu(node, new, first, second) or _leaky_relu(node, new, second, first)
+    product, x = node.inputs
+    return _leaky_relu(node, new, x, product) if producer_knows(node, "LeakyRelu") else None
 
 
 @rule("Select", "SelectV2")
 def leaky_relu_for_select(node: Node, new: Builder) -> Value | None:
     """select(x > 0, x, a * x) = leaky_relu(x, a), for 0 < a < 1"""
-    match node.inputs:
-        case [Value("Greater" | "GreaterEqual", [tested, zero]), x, product] if tested is x:
-            return _leaky_relu(node, new, x, product) if uniform(zero) == 0 and keeps_shape(x, zero) else None
-        case _:
-            return None
+    return _selected_leaky_relu(node, new, "Greater") if producer_knows(node, "LeakyRelu") else None
+
+
+@rule("Maximum", "Select", "SelectV2", aggressive=True)
+def any_leaky_relu(node: Node, new: Builder) -> Value | None:
+    """maximum(x, a * x) = select(x >= 0, x, a * x) = leaky_relu(x, a), whatever the gradient at 0 and the producer"""
+    if node.op != "Maximum":
+        return _selected_leaky_relu(node, new, "Greater", "GreaterEqual")
+    first, second = node.inputs
+    return _leaky_relu(node, new, first, second) or _leaky_relu(node, new, second, first)
 
 
 @rule("Mul")
@@ -139,6 +158,14 @@ def _is_power_of_two(array: Array) -> bool:
     return array.size == 1 and abs(float(np.frexp(array.item())[0])) == 0.5
 
 
+def _selected_leaky_relu(node: Node, new: Builder, *comparisons: str) -> Value | None:
+    match node.inputs:
+        case [Value(op, [tested, zero]), x, product] if op in comparisons and tested is x:
+            return _leaky_relu(node, new, x, product) if uniform(zero) == 0 and keeps_shape(x, zero) else None
+        case _:
+            return None
+
+
 def _leaky_relu(node: Node, new: Builder, x: Value, product: Value) -> Value | None:
     if product.op != "Mul" or x not in product.inputs or x.dtype != dtypes.FLOAT32:  # the attribute is a float32
         return None
@@ -149,11 +176,13 @@ def _leaky_relu(node: Node, new: Builder, x: Value, product: Value) -> Value | N
     return new.op("LeakyRelu", x, alpha=slope)
 
 
+# Other runtimes take no gradients and have no oneDNN, so `--for` applies these too.
+ACTIVATIONS = [relu_for_maximum, relu6_for_clip, any_leaky_relu]
 RULES = [
     square_for_product,
     squared_difference,
-    relu_for_maximum,
-    relu6_for_clip,
+    *ACTIVATIONS,
+    relu_in_relu6,
     leaky_relu_for_maximum,
     leaky_relu_for_select,
     merge_power_of_two,

@@ -6,7 +6,7 @@ import math
 
 from ...graph import Builder, Node, Value, dtypes
 from ...optimizer.rules import rule
-from ..operands import UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
+from ..operands import UNIFORM_OPS, absorbable, beside, keeps_shape, uniform
 from ..portability import opencv_may_run
 
 _NEUTRAL_ON_EITHER_SIDE = {
@@ -93,9 +93,9 @@ def _completes_clip(node: Node, kept: Value) -> bool:
     if node.op == "Maximum":
         return kept.op == "Minimum"
     readers = node.outputs[0].readers if node.op == "Minimum" else ()
-    # Alone, a Maximum with 0 becomes a Relu, and one with -inf goes.
+    # Alone, a Maximum with -inf goes.
     bounds = [reader.inputs[1] for reader in readers if reader.op == "Maximum"]
-    return any(not is_positive_zero(bound) and uniform(bound) != -math.inf for bound in bounds)
+    return any(uniform(bound) != -math.inf for bound in bounds)
 
 
 RULES = [

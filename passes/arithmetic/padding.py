@@ -8,6 +8,7 @@ from ...graph import Builder, Node, Value, dtypes
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
 from ..operands import RESHAPES, absorbable, is_positive_zero, small_constant
+from ..portability import EXPLICIT_PADDING, producer_knows
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 
@@ -24,7 +25,7 @@ def merge_pads(node: Node, new: Builder) -> Value | None:
 
 @rule(*_CONVOLUTIONS)
 def pad_in_convolution(node: Node, new: Builder) -> Value | None:
-    """conv(pad(x, a), w, VALID) = conv(x, w, SAME) if that pads by a, else conv(x, w, EXPLICIT a)"""
+    """conv(pad(x, a), w, VALID) = conv(x, w, SAME) if that pads by a, else conv2d(x, w, EXPLICIT a)"""
     data, filters = node.inputs
     padded = data.inputs[0] if data.op in RESHAPES and data.inputs[0].read_once else data
     amounts, attrs = _zero_padding(padded), node.attrs
@@ -50,6 +51,9 @@ def pad_in_convolution(node: Node, new: Builder) -> Value | None:
     ]
     if same == amounts[space].tolist():
         return new.like(node, x, filters, padding="SAME")
+    # A depthwise convolution with EXPLICIT padding and a bias makes TensorFlow abort under oneDNN.
+    if node.op != "Conv2D" or not ("explicit_paddings" in attrs.stored or producer_knows(node, EXPLICIT_PADDING)):
+        return None
     return new.like(node, x, filters, padding="EXPLICIT", explicit_paddings=amounts.reshape(-1).tolist())
 
 
@@ -85,8 +89,8 @@ def _zero_padding(value: Value) -> Array | None:
 
 
 def _same_padding(size: int | None, window: int | None, stride: int) -> list[int] | None:
-    """What SAME adds before and after an axis."""
-    if window is None or stride < 1 or (size is None and stride > 1):
+    """What SAME adds before and after an axis. None where the stride exceeds the window: OpenCV then adds nothing."""
+    if window is None or not 1 <= stride <= window or (size is None and stride > 1):
         return None
     total = max(window - ((size or 0) % stride or stride), 0)
     return [total // 2, total - total // 2]

@@ -15,6 +15,7 @@ from ...graph.inference import either
 from ...graph.signature import Argument
 from ...graph.waits import anchor
 from ..function.sites import with_values
+from ..portability import producer_knows
 from .flows import QUERIES, READS, Flow
 from .saver import Stored
 
@@ -112,6 +113,8 @@ def _read_plainly(node: Node) -> None:
             graph.morph(node, "Identity", node.inputs)
         case "ResourceGatherNd":
             graph.morph(node, "GatherNd", node.inputs)
+        case "ResourceGather" if not node.attrs["batch_dims"] and not producer_knows(node, "GatherV2"):
+            graph.morph(node, "Gather", node.inputs)
         case "ResourceGather":
             batch_dims = node.attrs["batch_dims"]
             pivot = [anchor(node.inputs[1])] if graph.frames.of_inputs(node) else []

@@ -6,7 +6,9 @@ from ...graph import Graph, Node
 from ...graph.node import FRAME_OPS
 from ...optimizer.hooks import Context, Pass, Target
 from ...optimizer.rules import apply_rules
+from ..arithmetic.idioms import ACTIVATIONS
 from . import synonyms
+from .calls import is_marked_call
 from .gelu import spell_gelu
 
 VERSION = "(tf2onnx 1.17)"
@@ -50,6 +52,7 @@ _REWRITTEN = """
 OPS = frozenset((_HANDLED + _REWRITTEN).split()) | FRAME_OPS
 
 RULES = [
+    *ACTIVATIONS,
     spell_gelu,
     synonyms.plain_identity,
     synonyms.reciprocal,
@@ -89,6 +92,8 @@ def require_inputs(graph: Graph, context: Context) -> None:
 def refusal(node: Node) -> str | None:
     if node.op == "LookupTableFindV2" and node.inputs[0].op.startswith("Mutable"):
         return f"{node.op} in a mutable table"
+    if is_marked_call(node):
+        return "a call that is marked to stay one"
     return None if node.op in OPS or node.op in node.graph.module.functions else node.op
 
 
@@ -96,4 +101,4 @@ PASSES = [
     Pass(require_inputs, before=["pruning"], default=False),  # which then drops the input pipeline
     Pass(for_onnx, final=True, default=False),
 ]
-TARGET = Target("onnx", [item.name for item in PASSES], refusal, VERSION)
+TARGET = Target("onnx", ["unmark_calls", *(item.name for item in PASSES)], refusal, VERSION)

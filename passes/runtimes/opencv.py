@@ -9,6 +9,7 @@ from ...graph.builder import constant_attrs
 from ...graph.tensor import DerivedTensor, Tensor
 from ...optimizer.hooks import Pass, Target
 from ...optimizer.rules import apply_rules
+from ..arithmetic.idioms import ACTIVATIONS
 from ..attributes import spell_out_defaults
 from ..formulas import is_in_formula, spelled_for_opencv
 from ..operands import integers
@@ -32,7 +33,7 @@ _NAMESAKES = """
     Sqrt Tan
 """
 OPS = frozenset((_PARSED + _NAMESAKES).split())
-RULES = [*opencv_rules.RULES, *opencv_layout.RULES]
+RULES = [*ACTIVATIONS, *opencv_rules.RULES, *opencv_layout.RULES]
 _PASSING_ON = ("IdentityN", "Snapshot", "StopGradient", "PreventGradient")
 _WEIGHTED = (*CONVOLUTIONS, "Conv3D", "Conv2DBackpropInput", "FusedBatchNorm", "FusedBatchNormV3")
 _TRANSPOSES = ([0, 1, 2, 3], [0, 3, 1, 2], [0, 2, 3, 1], [0, 3, 2, 1])
@@ -135,4 +136,4 @@ def _varies_across_pixels(operand: Value) -> bool:
 
 
 PASS = Pass(for_opencv, final=True, default=False)
-TARGET = Target("opencv", [PASS.name], refusal, VERSION)
+TARGET = Target("opencv", ["unmark_calls", "unmark_fused_calls", PASS.name], refusal, VERSION)

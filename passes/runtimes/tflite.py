@@ -6,6 +6,7 @@ from ...graph import Graph, Node, dtypes
 from ...graph.node import FRAME_OPS
 from ...optimizer.hooks import Pass, Target
 from ...optimizer.rules import apply_rules
+from ..arithmetic.idioms import ACTIVATIONS
 from . import synonyms
 from .element_shapes import declare_element_shape, is_static, repeat_element_shape
 from .gelu import is_plain_gelu, spell_gelu
@@ -44,6 +45,7 @@ _LOWERED = """
 OPS = frozenset((_LEGALIZED + _LOWERED).split()) | FRAME_OPS
 
 RULES = [
+    *ACTIVATIONS,
     spell_gelu,
     synonyms.plain_identity,
     synonyms.count_as_input,
@@ -95,4 +97,4 @@ PASSES = [
     Pass(static_tensor_lists, after=["dependency"], default=False),
     Pass(for_tflite, final=True, default=False),
 ]
-TARGET = Target("tflite", [item.name for item in PASSES], refusal, VERSION)
+TARGET = Target("tflite", ["unmark_calls", *(item.name for item in PASSES)], refusal, VERSION)

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regraft import Error
 from regraft.graph import dtypes
 from regraft.testing import assert_rewrites, parse
 
 from .graphs import assert_close, run_tensorflow
+from .ordinary import OrdinarySession
 
 SPECIAL_FLOATS = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, 6.0, 0.5, 3e38, -3e38, 1e-30]
 UNKNOWN_SIZE = 3
@@ -53,7 +55,19 @@ def assert_same_results(original, rewritten, *, special=False, tolerance=1e-5):
     fetches = [value.name for node in graph for value in node.outputs if value.fetched]
     feeds = {node.name: _sample(node.outputs[0], random, special) for node in graph.find("Placeholder")}
     used = {name: value for name, value in feeds.items() if name in rewritten.graph}
-    assert_close(run_tensorflow(rewritten, fetches, used), run_tensorflow(original, fetches, feeds), tolerance)
+    want = run_tensorflow(original, fetches, feeds)
+    assert_close(run_tensorflow(rewritten, fetches, used), want, tolerance)
+    # Grappler and oneDNN take liberties of their own, which count only if they leave the original right.
+    if complaint := _ordinary_complaint(rewritten, fetches, used, want, tolerance):
+        assert _ordinary_complaint(original, fetches, feeds, want, tolerance), f"With oneDNN on: {complaint}"
+
+
+def _ordinary_complaint(module, fetches, feeds, want, tolerance):
+    try:
+        assert_close(OrdinarySession(module).run(fetches, feeds, targets=()), want, max(tolerance, 1e-5))
+    except (AssertionError, Error) as error:
+        return repr(error)
+    return None
 
 
 def assert_covers(cases, rules):

@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from regraft import Error
 from regraft.graph import dtypes
-from support.graphs import session, tensor_name
+from support.graphs import session, tensor_name, v1
 
 
 class TensorFlowSession:
-    def __init__(self, module):
+    def __init__(self, module, *, ordinary=False):
         try:
-            self._session = session(module)
+            self._session = _ordinary_session(module) if ordinary else session(module)
         except (ValueError, tf.errors.OpError) as error:
             raise Error(str(error)) from None
 
@@ -25,6 +25,14 @@ class TensorFlowSession:
         except tf.errors.OpError as error:
             raise Error(_gist(error)) from None
         return [dtypes.as_array(value) for value in values]
+
+
+def _ordinary_session(graph_def):
+    with tf.Graph().as_default() as graph:
+        v1.import_graph_def(graph_def, name="")
+    config = v1.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=60_000)
+    config.graph_options.rewrite_options.min_graph_nodes = -1  # Grappler skips the smallest graphs
+    return v1.Session(graph=graph, config=config)
 
 
 def _gist(error):

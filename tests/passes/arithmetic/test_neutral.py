@@ -45,7 +45,7 @@ CASES = [
         "x: f32[3]; w: f32[3]; p: bool[3]",
         "q = LogicalNot(p); y = Select(q, x, w); return y, q",
     ),
-    Case(neutral.drop_neutral_operand, FLOATS, "m = Minimum(x, inf); y = Maximum(m, 0.0)", "y = Maximum(x, 0.0)"),
+    Case(neutral.drop_neutral_operand, FLOATS, "m = Minimum(x, inf); y = Maximum(m, 0.0)"),
     Case(neutral.drop_neutral_operand, FLOATS, "m = Minimum(x, inf); y = Maximum(m, -inf)", "y = Identity(x)"),
 ]
 

@@ -48,7 +48,17 @@ CASES = [
         padding.pad_in_convolution,
         "x: f32[?,?,?,2]; w: f32[3,3,2,2]",
         'p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); y = DepthwiseConv2dNative(p, w, padding="VALID", strides=[1,2,2,1])',
-        'y = DepthwiseConv2dNative(x, w, padding="EXPLICIT", strides=[1,2,2,1], explicit_paddings=[0,0,1,1,1,1,0,0])',
+    ),
+    Case(
+        padding.pad_in_convolution,
+        "x: f32[1,9,9,2]; w: f32[3,3,2,2]",
+        'p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); y = Conv2D(p, w, padding="VALID", strides=[1,4,4,1])',
+        'y = Conv2D(x, w, padding="EXPLICIT", strides=[1,4,4,1], explicit_paddings=[0,0,1,1,1,1,0,0])',
+    ),
+    Case(
+        padding.pad_in_convolution,
+        "x: f32[1,9,9,2]; w: f32[3,3,2,2]",
+        'p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); y = DepthwiseConv2dNative(p, w, padding="VALID", strides=[1,4,4,1])',
     ),
     Case(
         padding.pad_in_convolution,
