@@ -1,9 +1,12 @@
-"""Assignments that do not check the shape, and so may give a variable another than it declares."""
+"""Assignments that may give a variable another shape than it declares.
+
+They are those without `validate_shape`, and the first to a resource variable, which has nothing to be checked against.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from . import dtypes
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 
 VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 VariableKey: TypeAlias = tuple[str, str]
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "a new variable every time"
+_Test: TypeAlias = Callable[[Node], bool]
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
@@ -25,22 +30,46 @@ def variable_key(node: Node) -> VariableKey:
 
 
 def assigned(node: Node) -> Sequence[Value]:
-    """What is written straight to a VarHandleOp, unchecked. Inference follows these shapes."""
+    """What is written straight to a VarHandleOp. Inference follows these shapes."""
     if node.op != "VarHandleOp":
         return ()
-    return [write.inputs[1] for write in node.outputs[0].readers if write.op == "AssignVariableOp" and _resizes(write)]
+    writes = (write for write in node.outputs[0].readers if write.op == "AssignVariableOp" and len(write.inputs) == 2)
+    return [write.inputs[1] for write in writes if not _restores(write)]
+
+
+def is_resized_temporary(node: Node) -> bool:
+    if node.op != "TemporaryVariable":
+        return False
+    holders = reachable([node], lambda holder: [r for v in holder.outputs if v.is_reference for r in v.readers])
+    return any(holder.op == "Assign" and _is_unchecked(holder) for holder in holders)
 
 
 def resizable(graphs: Sequence[Graph]) -> set[VariableKey]:
-    """The variables written unchecked in any other way: by reference, in a branch or a function, or by a twin node."""
-    holders = Counter(variable_key(node) for graph in graphs for node in graph.find(*VARIABLES))
+    """The variables resized in any other way: by reference, in a branch or a function, or by a twin node."""
+    variables = [node for graph in graphs for node in graph.find(*VARIABLES)]
+    holders = Counter(map(variable_key, variables))
+    found = _written(graphs, _is_unchecked, holders)
+    if first_written := _written(graphs, _may_come_first, holders):
+        # A loader restores the checkpoint before anything else runs.
+        restored = _written(graphs, _restores, None) if graphs[0].module.checkpoint else set[VariableKey]()
+        found |= first_written - restored
+    declared: dict[VariableKey, object] = {}
+    for node in variables:
+        key, shape = variable_key(node), node.attrs.get("shape")
+        if key[1] not in ("", ANONYMOUS) and declared.setdefault(key, shape) != shape:
+            found.add(key)
+    return found
+
+
+def _written(graphs: Sequence[Graph], counts: _Test, holders: Mapping[VariableKey, int] | None) -> set[VariableKey]:
+    """The variables that such a write may reach. With `holders`, the writes that inference follows are left out."""
     found: set[VariableKey] = set()
-    arguments: dict[str, set[int]] = {graph.name: set() for graph in graphs}  # those that each function may resize
+    arguments: dict[str, set[int]] = {graph.name: set() for graph in graphs}  # those that each function may write
     pending = True
     while pending:  # a recursive function may hand its arguments round
         pending = False
         for graph in reversed(graphs):
-            for origin in reachable(_resized(graph, arguments, holders), _handed_on_from):
+            for origin in reachable(_targets(graph, counts, arguments, holders), _handed_on_from):
                 if origin.op in VARIABLES:
                     found.add(variable_key(origin))
                 elif origin.op == "_Arg" and origin.attrs["index"] not in arguments[graph.name]:
@@ -52,11 +81,14 @@ def resizable(graphs: Sequence[Graph]) -> set[VariableKey]:
     return found
 
 
-def _resized(graph: Graph, arguments: Mapping[str, set[int]], holders: Mapping[VariableKey, int]) -> Iterator[Node]:
-    """The nodes whose handle or reference is resized in this graph, or by a function that it calls."""
-    for write in filter(_resizes, graph.find("Assign", "AssignVariableOp")):
+def _targets(
+    graph: Graph, counts: _Test, arguments: Mapping[str, set[int]], holders: Mapping[VariableKey, int] | None
+) -> Iterator[Node]:
+    """The nodes whose handle or reference is written in this graph, or by a function that it calls."""
+    writes = [write for write in graph.find("Assign", "AssignVariableOp") if len(write.inputs) == 2]
+    for write in filter(counts, writes):
         source = write.inputs[0].node
-        if source.op != "VarHandleOp" or holders[variable_key(source)] > 1:
+        if source.op != "VarHandleOp" or holders is None or holders[variable_key(source)] > 1:
             yield source
     module = graph.module
     for node in graph.find(*(op for op in graph.by_op if module.functions and module.row(op).may_call)):
@@ -81,15 +113,19 @@ def _keeps_places(node: Node) -> bool:
     return all(n.op != "_Arg" or n.attrs["index"] == result.attrs["index"] for result, found in origins for n in found)
 
 
-def _resizes(write: Node) -> bool:
+def _is_unchecked(write: Node) -> bool:
+    return not write.attrs["validate_shape"] and not _restores(write)
+
+
+def _may_come_first(write: Node) -> bool:
+    return write.op == "AssignVariableOp" and bool(write.attrs["validate_shape"]) and not _restores(write)
+
+
+def _restores(write: Node) -> bool:
     """A checkpoint is taken to fit a resource variable."""
-    if write.attrs["validate_shape"] or len(write.inputs) != 2:
-        return False
     value = write.inputs[1]
-    return (
-        write.op == "Assign"
-        or (value.inputs[0] if value.op == "Identity" and value.inputs else value).op != "RestoreV2"
-    )
+    source = value.inputs[0] if value.op == "Identity" and value.inputs else value
+    return write.op == "AssignVariableOp" and source.op == "RestoreV2"
 
 
 def _handed_on_from(node: Node) -> list[Node]:

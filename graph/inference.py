@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING
 from attrs import define, evolve, field
 
 from . import dims, dtypes
-from .assignments import VARIABLES, assigned
+from .assignments import VARIABLES, assigned, is_resized_temporary
 from .costly import is_costly
 from .dims import Dim, Symbol
 from .errors import ShapeError
 from .node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHILES, Node, Value
 from .op import Effects
 from .order import reachable, topological
+from .rounding import last_bit_may_differ, zero_sign_may_differ
 from .tensor_type import MAX_ELEMENTS, TensorType
 from .unspecified import hangs_on_subnormals, is_unspecified
 
@@ -177,11 +178,11 @@ class Types:
         found = row.output_types(inputs, node.attrs)
         if not inputs:
             return [self._trusted(node, found[0]), *found[1:]] if found else found
-        return evaluated(node, inputs, found) if row.pure else found
+        return evaluated(node, inputs, found, exactly=True) if row.pure else found
 
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
-        resizable = node.op in VARIABLES and node.graph.module.may_resize(node)
+        resizable = node.graph.module.may_resize(node) if node.op in VARIABLES else is_resized_temporary(node)
         if node.op == "VarHandleOp":
             unsized = evolve(declared, content=declared.content and TensorType(declared.content.dtype))
             return unsized if resizable else self._widened.get(node, declared)
@@ -267,8 +268,13 @@ def _restricted(found: TensorType, visible: Sequence[TensorType]) -> TensorType:
     return TensorType(found.dtype, kept(found.shape), found.tensor, kept(found.partial), content)
 
 
-def evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> list[TensorType]:
-    """Small values follow from small constants. Shapes are computed through any op, even by way of floats."""
+def evaluated(
+    node: Node, inputs: list[TensorType], found: list[TensorType], *, exactly: bool = False
+) -> list[TensorType]:
+    """Small values follow from small constants. Shapes are computed through any op, even by way of floats.
+
+    With `exactly`, only where TensorFlow is sure to give the same bits: a size or a predicate may hang on the last.
+    """
     if node.row.kernel is None or not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
         return found
     sizes = dims.static(item.size for item in (*inputs, *found))
@@ -282,6 +288,8 @@ def evaluated(node: Node, inputs: list[TensorType], found: list[TensorType]) -> 
             return found
         outputs = node.row.compute(arrays, node.attrs)
         if hangs_on_subnormals(node, arrays, outputs):
+            return found
+        if exactly and (last_bit_may_differ(node, arrays, outputs) or zero_sign_may_differ(node, arrays, outputs)):
             return found
     except Exception:  # then it fails at run time too, if it runs
         return found

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any, TypeVar
 
 from attrs import evolve, field, frozen
 
@@ -20,6 +21,7 @@ from .node import Node
 from .op import Effects, Op, Registry
 from .tensor import Tensor
 
+_T = TypeVar("_T")
 # In a function's body these are its own affair, and no effect of calling it.
 _INTERNAL_EFFECTS = Effects.CALLS | Effects.CONTROL
 CHECKPOINT_PREFIX = b"variables/variables"  # what a saver is fed; restoring reads `Module.checkpoint`, not this path
@@ -92,6 +94,7 @@ class Module:
         self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
         self._has_read_bodies = False
         self._effects: dict[Function, Effects] = {}
+        self.analyses: dict[type, Any] = {}  # see `analysis`
         self._resizable: set[VariableKey] | None = None
 
     @property
@@ -176,10 +179,17 @@ class Module:
             self._resizable = resizable(self.graphs())
         return variable_key(variable) in self._resizable
 
+    def analysis(self, kind: type[_T], make: Callable[[], _T]) -> _T:
+        """The module's one analysis of that kind, which follows edits by itself and lasts until `forget_effects`."""
+        if kind not in self.analyses:
+            self.analyses[kind] = make()
+        return self.analyses[kind]
+
     def forget_effects(self) -> None:
         """They are remembered until this is called; a rewrite can only take effects away."""
         self._effects.clear()
         self._has_read_bodies = False
+        self.analyses.clear()
         self._resizable = None
 
     def differentiated(self) -> set[str]:
@@ -193,6 +203,7 @@ class Module:
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_resizable"}
         own |= {"graphs_by_op", "_has_read_bodies"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
+        twin.analyses = {}
         twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
         for name, function in self.functions.items():
             _copy_body(function, twin.functions[name])

@@ -9,7 +9,7 @@ from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .operands import with_last_dimension
 from .pointwise import broadcast_type, direct, plain_numbers, row, unchanged_type
-from .size_arithmetic import followed_elements
+from .size_arithmetic import followed_elements, unwrapped
 from .state import scalar_type
 
 # The mantissa bits that Truncate clears. Any other pair of types is rounded, whatever the attribute says.
@@ -31,7 +31,9 @@ def cast_type(x: TensorType, *, DstT: DType) -> TensorType:
     elements = followed_elements(x)
     if elements is None:
         return TensorType(DstT, x.shape)
-    return TensorType.of_elements(DstT, elements.shape, elements.flat)
+    widens = x.dtype == dtypes.INT32 and DstT == dtypes.INT64
+    kept = (unwrapped(element, x.dtype) if widens else element for element in elements.flat)
+    return TensorType.of_elements(DstT, elements.shape, kept)
 
 
 def _truncated(x: Array, target: DType) -> Array:

@@ -1,6 +1,7 @@
 """Arithmetic on partly known integer tensors, which is how a graph computes shapes around a dynamic batch.
 
-A Symbol is taken to be small enough that sums and modest multiples of it do not wrap.
+An element that is a Symbol stands for that size as its type wraps it. Sums and products keep that true. Dividing,
+comparing and widening do not, so they follow only what cannot have wrapped. One dimension is taken to fit an int32.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,7 +10,7 @@ import numpy as np
 
 from .. import dims, dtypes
 from ..dims import Dim, Symbol
-from ..dtypes import Array
+from ..dtypes import Array, DType
 from ..tensor_type import MAX_ELEMENTS, TensorType
 from .pointwise import broadcast_type
 
@@ -25,8 +26,17 @@ def followed_elements(x: TensorType) -> Array | None:
     return None if elements is None else np.array(elements, object).reshape(x.static_shape)
 
 
+def unwrapped(element: Dim, dtype: DType | None) -> Dim:
+    """The element, unless it may have overflowed its type."""
+    if not isinstance(element, Symbol):
+        return element
+    fits = len(element.unknowns) == 1 and element.factor <= (MAX_FACTOR if dtype == dtypes.INT64 else 1)
+    return element if fits else None
+
+
 def following(combine: Callable[[Dim, Dim], Dim]) -> Callable[[TensorType, TensorType], TensorType]:
     """The shape rule of a broadcasting op whose effect on two elements is `combine`."""
+    modular = combine in (add, subtract, multiply)
 
     def infer(x: TensorType, y: TensorType) -> TensorType:
         result = broadcast_type(x, y)
@@ -38,7 +48,10 @@ def following(combine: Callable[[Dim, Dim], Dim]) -> Callable[[TensorType, Tenso
             return result
         unknown = np.array(None, object)
         sides = [np.broadcast_to(unknown if side is None else side, shape).flat for side in (left, right)]
-        return TensorType.of_elements(x.dtype, shape, map(combine, *sides))
+        pairs = zip(*sides, strict=True)
+        if not modular:
+            pairs = ((unwrapped(a, x.dtype), unwrapped(b, x.dtype)) for a, b in pairs)
+        return TensorType.of_elements(x.dtype, shape, (combine(a, b) for a, b in pairs))
 
     return infer
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import dims, dtypes
+from ..assignments import ANONYMOUS
 from ..dims import Shape
 from ..dtypes import Array, DType
 from ..errors import KernelError
@@ -13,8 +14,6 @@ from ..op import Effects, Op
 from ..tensor_type import TensorType
 from .basic import declared_type, identity, no_types
 from .state import State, Variable, box, check_dtype, content_shape, scalar_type, unbox, unbox_as, zeros
-
-ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "a new variable every time"
 
 
 def variable_in(handle: Array) -> Variable:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from ...graph import Builder, Node, Value, dtypes
+from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
 from ...optimizer.rules import rule
-from ..operands import UNIFORM_OPS, absorbable, beside, keeps_shape, uniform
+from ..operands import ADDS, UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
 from ..portability import opencv_may_run
 
 _NEUTRAL_ON_EITHER_SIDE = {
@@ -31,21 +32,25 @@ def drop_neutral_operand(node: Node, new: Builder) -> Value | None:
     if x.node.op not in UNIFORM_OPS and y.node.op not in UNIFORM_OPS:
         return None
     kept = beside(node, _NEUTRAL_ON_EITHER_SIDE[node.op])
-    return None if kept is None or (_completes_clip(node, kept) and opencv_may_run(node)) else kept
+    if kept is None or (node.op in ADDS and zero_sign_shows(node.outputs[0])):  # -0.0 + 0.0 is 0.0
+        return None
+    return None if _completes_clip(node, kept) and opencv_may_run(node) else kept
 
 
 @rule(*_NEUTRAL_ON_THE_RIGHT)
 def drop_neutral_right_operand(node: Node, new: Builder) -> Value | None:
     """x - 0 = x / 1 = x ** 1 = x << 0 = x"""
     x, y = node.inputs
-    return x if uniform(y) == _NEUTRAL_ON_THE_RIGHT[node.op] and keeps_shape(x, y) else None
+    if uniform(y) != _NEUTRAL_ON_THE_RIGHT[node.op] or not keeps_shape(x, y):
+        return None
+    return None if node.op == "Sub" and not is_positive_zero(y) and zero_sign_shows(node.outputs[0]) else x
 
 
 @rule("BiasAdd")
 def drop_zero_bias(node: Node, new: Builder) -> Value | None:
     """bias_add(x, 0) = x"""
     x, bias = node.inputs
-    return x if uniform(bias) == 0 else None
+    return x if uniform(bias) == 0 and not zero_sign_shows(node.outputs[0]) else None
 
 
 @rule("AddN")
@@ -54,6 +59,11 @@ def shorten_sum(node: Node, new: Builder) -> Value | None:
     if dtypes.is_handle(node.outputs[0].dtype):
         return None
     terms = [term for term in node.inputs if uniform(term) != 0] or [node.inputs[0]]
+    if len(terms) < len(node.inputs):
+        # TensorFlow adds in groups, which fewer terms would form otherwise.
+        total = node.outputs[0]
+        if zero_sign_shows(total) or (len(terms) > 2 and rounding_shows(total)):
+            return None
     if len(terms) == 1:
         return terms[0]
     return new.op("AddN", *terms) if len(terms) < len(node.inputs) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...graph import Builder, Node, Value, dtypes
+from ...graph.analysis.sensitivity import zero_sign_shows
 from ...optimizer.rules import rule
 from ..operands import ADDS, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
 from ..portability import PORTABLE_TYPES, addition, in_l2_norm, opencv_may_run
@@ -77,7 +78,7 @@ def swap_for_negation(node: Node, new: Builder) -> Value | None:
     """-(x - y) = y - x"""
     match node.inputs:
         case [Value("Sub", [x, y]) as difference] if absorbable(difference, node):
-            return new.op("Sub", y, x)
+            return None if zero_sign_shows(node.outputs[0]) else new.op("Sub", y, x)
         case _:
             return None
 
@@ -109,7 +110,7 @@ def negate(node: Node, new: Builder) -> Value | None:
         x = second
     if x is None or x.dtype not in PORTABLE_TYPES or opencv_may_run(node):
         return None
-    return new.op("Neg", x)
+    return None if node.op == "Sub" and zero_sign_shows(node.outputs[0]) else new.op("Neg", x)
 
 
 RULES = [

@@ -5,7 +5,7 @@ from ...graph.errors import listing
 from ...graph.node import MERGES
 from ...optimizer.hooks import Context, Pass
 from .control_flow import fold_merge, fold_switch
-from .evaluate import Unfoldable, evaluate, has_constant_inputs
+from .evaluate import Unfoldable, WouldShow, evaluate, has_constant_inputs
 from .install import install
 from .shapes import SHAPE_OPS, fold_shape
 
@@ -44,6 +44,8 @@ def _fold(node: Node, context: Context) -> None:
         return
     try:
         install(node, evaluate(node, context.config), "fold")
+    except WouldShow:
+        pass
     except Unfoldable:
         context.memo[node] = attempt
 

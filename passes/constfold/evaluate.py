@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Node, TensorType, Value, dims, dtypes
+from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
 from ...graph.buffers import is_overwritten
 from ...graph.costly import is_costly
 from ...graph.dtypes import Array
 from ...graph.node import ENTERS
+from ...graph.rounding import last_bit_may_differ, zero_sign_may_differ
 from ...graph.tensor import ArrayTensor, DerivedTensor, Tensor
 from ...graph.unspecified import hangs_on_subnormals, is_unspecified
 from ...graph.wire import MESSAGE_LIMIT
@@ -27,6 +29,10 @@ _TPU_MARKS = ("_tpu", "_replication_info", "_xla_compile_device_type")
 
 class Unfoldable(Exception):  # noqa: N818 - failing to fold is no error
     """Its message is the reason."""
+
+
+class WouldShow(Unfoldable):
+    """The reason lies downstream, so it may pass while the node and its inputs stay as they are."""
 
 
 def stored(value: Value) -> Tensor | None:
@@ -106,6 +112,10 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
     arrays = row.compute(operands, attrs)
     if hangs_on_subnormals(node, operands, arrays):
         raise Unfoldable("its result depends on whether the device takes subnormal numbers for zero")
+    if last_bit_may_differ(node, operands, arrays) and any(map(rounding_shows, node.outputs)):
+        raise WouldShow("TensorFlow may round it otherwise, and it reaches an op that jumps")
+    if zero_sign_may_differ(node, operands, arrays) and any(map(zero_sign_shows, node.outputs)):
+        raise WouldShow("TensorFlow may give a zero the other sign, and it reaches an op that shows that")
     if any(found.dtype not in (None, array.dtype) for found, array in zip(types, arrays, strict=True)):
         raise Unfoldable("its kernel gives another type than it declares")
     results: list[Tensor] = [ArrayTensor(_compacted(array) if compact else array) for array in arrays]

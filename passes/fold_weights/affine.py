@@ -6,6 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from ...graph import Node, Value, dtypes
+from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
 from ...graph.dtypes import Array
 from ..operands import WIDE_FLOATS, only_first_output_is_used
 
@@ -15,6 +16,9 @@ OFFSETS = ("Add", "AddV2", "Sub", "BiasAdd")
 AFFINE_OPS = (*OFFSETS, "Mul", "RealDiv", "Div", "Neg", *BATCH_NORMS)
 # An offset this many times larger than its neighbours is there to round, and one this much smaller is an epsilon.
 OFFSET_RATIO = 2.0**10
+# An offset that moves behind a product cancels later, among larger numbers. It may be this many times the offset that
+# was added there anyway, whose rounding the original had too. Whatever gain follows then enlarges both alike.
+MOVED_RATIO = 16.0
 MAX_CHANNELS = 2**20  # a compact constant may claim any size
 
 _ONE, _ZERO = np.ones(1), np.zeros(1)
@@ -64,6 +68,18 @@ class Affine:
 
 def largest(array: Array) -> float:
     return float(np.abs(array).max())
+
+
+def may_cancel_later(moved: Array, added: Array) -> bool:
+    """Whether an offset of this size may move to where the original adds another."""
+    return largest(moved) <= MOVED_RATIO * float(np.median(np.abs(added)))
+
+
+def would_show(node: Node, affine: Affine) -> bool:
+    """Whether computing the node's result in another order could give a different answer downstream."""
+    result = node.outputs[0]
+    flips_zeros = node.op not in BATCH_NORMS and bool((affine.scale <= 0).any())
+    return rounding_shows(result) or (flips_zeros and zero_sign_shows(result))
 
 
 def representable(array: Array, dtype: dtypes.DType) -> bool:

@@ -5,15 +5,27 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Builder, Node, Value, dtypes
+from ...graph.analysis.sensitivity import is_learned
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
-from .affine import AFFINE_OPS, OFFSETS, Affine, affine_of, largest, operand, representable
+from .affine import (
+    AFFINE_OPS,
+    BATCH_NORMS,
+    OFFSETS,
+    Affine,
+    affine_of,
+    largest,
+    may_cancel_later,
+    operand,
+    representable,
+    would_show,
+)
 from .layers import LAYERS, PRODUCTS, Layer, bias_layout, layer_of
 from .paths import BLOCK_MOVES, moved_before, path_to_layer
 from .weights import scaled
 
-# An offset that moves behind a layer cancels later, among larger numbers. This bounds them, and so the rounding error.
-MAX_MOVED_OFFSET = 32.0
+# Without learned weights a layer's result may be exact, and then a larger offset than this must cancel before all else.
+MAX_EXACT_OFFSET = 16.0
 
 
 @rule(*AFFINE_OPS)
@@ -32,6 +44,11 @@ def fold_into_previous_layer(node: Node, new: Builder) -> Value | None:
     if affine is None or not affine.fits(layer.result_axis, layer.output_channels):
         return None
     if affine.shifts and not _takes_bias(layer, affine.offset, moves[:bias_place]):
+        return None
+    regroups = node.op in BATCH_NORMS or len(moves) < len(steps)
+    if (regroups or affine.scales) and would_show(node, affine):
+        return None
+    if regroups and largest(affine.offset) > MAX_EXACT_OFFSET and not is_learned(layer.node.outputs[0]):
         return None
     weights = scaled(layer.stored, layer.weights, layer.spread(affine.scale, layer.output_axes))
     if weights is None:
@@ -79,7 +96,7 @@ def fold_into_next_layer(node: Node, new: Builder) -> Value | None:
     if step.op == "BiasAdd" and path_to_layer(x, node.device):
         return None
     affine = affine_of(step, x)
-    if affine is None or not affine.fits(layer.data_axis, layer.input_channels):
+    if affine is None or not affine.fits(layer.data_axis, layer.input_channels) or would_show(node, affine):
         return None
     bias = _moved_offset(layer, affine.offset) if affine.shifts else np.zeros(1)
     weights = scaled(layer.stored, layer.weights, layer.spread(affine.scale, (layer.input_axis,)))
@@ -118,20 +135,25 @@ def _moved_offset(layer: Layer, offset: Array) -> Array | None:
     """The bias that stands for an offset of the layer's data."""
     if not layer.meets_every_weight or not layer.stored.read_once:
         return None
-    if layer.weights.compact or not _bias_is_free(layer):
+    following = _following_offset(layer)
+    if layer.weights.compact or following is None:
         return None
     with np.errstate(all="ignore"):
         terms = layer.weights.array() * layer.spread(offset, (layer.input_axis,)).astype(layer.weights.dtype)
-        if not largest(layer.per_output(terms * terms)) <= MAX_MOVED_OFFSET**2:
+        if not may_cancel_later(np.sqrt(layer.per_output(terms * terms)), following):
             return None
     bias = layer.per_output(terms)
     return bias if _takes_bias(layer, bias, []) else None
 
 
-def _bias_is_free(layer: Layer) -> bool:
-    """Whether a scale or an offset follows the layer anyway, so that a new bias merges with it."""
+def _following_offset(layer: Layer) -> Array | None:
+    """What is added to the layer's result anyway, so that a new bias merges with it."""
     result = layer.node.outputs[0]
-    return result.read_once and all(operand(reader) is result for reader in result.readers)
+    if not result.read_once:
+        return None
+    [reader] = result.readers
+    affine = affine_of(reader, result) if reader.op in OFFSETS and operand(reader) is result else None
+    return affine and affine.offset
 
 
 def _through(new: Builder, x: Value, moves: list[Node]) -> Value:

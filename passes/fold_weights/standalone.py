@@ -6,7 +6,17 @@ from ...graph import Builder, Node, Value
 from ...graph.dtypes import Array, DType
 from ...optimizer.rules import rule
 from ..portability import addition
-from .affine import AFFINE_OPS, BATCH_NORMS, Affine, affine_of, largest, operand, representable
+from .affine import (
+    AFFINE_OPS,
+    BATCH_NORMS,
+    Affine,
+    affine_of,
+    largest,
+    may_cancel_later,
+    operand,
+    representable,
+    would_show,
+)
 
 # `(x - mean) * s` cancels before it rounds, and `x * s - mean * s` after. This bounds what that can lose.
 MAX_OFFSET = 256.0
@@ -23,6 +33,8 @@ def shorten_normalization(node: Node, new: Builder) -> Value | None:
     total: Affine | None = Affine()
     for step, x in chain:
         earlier = affine_of(step, x)
+        if earlier and step is not node and not may_cancel_later(earlier.offset * total.scale, total.offset):
+            return None
         total = earlier and total.after(earlier)
         if total is None or largest(total.offset) > MAX_OFFSET:
             return None
@@ -31,7 +43,7 @@ def shorten_normalization(node: Node, new: Builder) -> Value | None:
     # Runs of scalars are formulas, whose order is deliberate. Broadcasting along another axis than the last is slow.
     if dtype is None or total.axis not in ((-1, None) if fused else (-1,)) or not total.scale.any():
         return None
-    if not (representable(total.scale, dtype) and representable(total.offset, dtype)):
+    if not (representable(total.scale, dtype) and representable(total.offset, dtype)) or would_show(node, total):
         return None
     if total.scales:
         x = new.op("Mul", x, _constant(new, total.scale, dtype))

@@ -97,7 +97,26 @@ def test_a_variable_keeps_its_shape_only_if_assignments_do(validate, expected):
         shape(head + f"v = VariableV2() : f32[2]\nw = Assign(v, x, validate_shape={validate})\ny = Neg(v)") == expected
     )
     resource = f"v = VarHandleOp() : f32[2]\nw = AssignVariableOp(v, x, validate_shape={validate})\n"
-    assert dims.static(shape(head + resource + "y = ReadVariableOp(v, dtype=f32)")) == expected
+    assert dims.static(shape(head + resource + "y = ReadVariableOp(v, dtype=f32)")) is None  # it may be the first
+
+
+@pytest.mark.parametrize(("value", "expected"), [("[1.0,2.0]", (2,)), ("[1.0,2.0,3.0]", None)])
+def test_the_first_assignment_to_a_resource_is_not_checked(value, expected):
+    text = f"v = VarHandleOp() : f32[2]\nw = AssignVariableOp(v, {value}, validate_shape=true)\n"
+    assert dims.static(shape(text + "y = ReadVariableOp(v, dtype=f32)")) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'k = VariableV2(shared_name="v") : f32[3]\nv = VariableV2(shared_name="v") : f32[2]\ny = Neg(v)',
+        "v = TemporaryVariable(dtype=f32, shape=[2])\nw = Assign(v, [1.0], validate_shape=false)\ny = Neg(v, ^w)",
+        "v = VarHandleOp() : f32[2]\nk = Identity(v)\nw = AssignVariableOp(k, [1.0], validate_shape=true)\n"
+        "y = ReadVariableOp(v, dtype=f32)",
+    ],
+)
+def test_a_declared_shape_that_need_not_hold_is_not_believed(text):
+    assert shape(text) is None
 
 
 PUT = "def put(other: resource, h: resource, a: f32) {\nw = AssignVariableOp(h, a)\nreturn a, ^w\n}\n"

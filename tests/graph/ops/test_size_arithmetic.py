@@ -46,12 +46,15 @@ def infer(name, *inputs, **attrs):
         ("Sub", batch(), batch(), 0),
         ("Sub", batch(), batch(2), None),
         ("Sub", None, None, None),
-        ("FloorDiv", batch(6), 3, batch(2)),
+        ("FloorDiv", batch(6), 3, None),
+        ("FloorDiv", batch(), 1, batch()),
         ("FloorDiv", batch(), 2, None),
         ("FloorDiv", batch(), batch(), None),
         ("FloorDiv", -7, 2, -4),
         ("FloorDiv", 7, 0, None),
-        ("FloorMod", batch(6), 3, 0),
+        ("FloorMod", batch(6), 3, None),
+        ("Maximum", batch(6), 0, None),
+        ("Minimum", batch(), batch(6), None),
         ("Maximum", batch(), 0, batch()),
         ("Maximum", batch(), 1, None),
         ("Maximum", None, 0, None),
@@ -61,6 +64,12 @@ def infer(name, *inputs, **attrs):
 )
 def test_elements_are_followed_as_far_as_is_proven(name, a, b, result):
     assert infer(name, vector(a, a), TensorType.of_elements(INT32, (), [b])).elements == (result, result)
+
+
+def test_only_what_cannot_have_wrapped_is_divided_or_widened():
+    wide = TensorType.of_elements(INT64, (2,), [batch(6), Symbol(OTHER.unknowns * 4, 6)])
+    assert infer("FloorDiv", wide, TensorType.of_elements(INT64, (), [3])).elements == (batch(2), None)
+    assert infer("Cast", vector(batch(), batch(6)), DstT=INT64).elements == (batch(), None)
 
 
 def test_squaring_a_size_over_and_over_costs_nothing():

@@ -1,0 +1,238 @@
+"""Where a change of rounding, or of the sign of a zero, would become a different answer.
+
+Each is a walk backwards from the ops that show it, through calls, branches, loops and state. It is made once for a
+module and then follows the journal, so all the questions of a pass together take linear time. Ask before building.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from .. import dtypes
+from ..function import BOUNDARY_OPS
+from ..graph import Graph
+from ..module import Module
+from ..node import BRANCHINGS, MERGES, WHILES, Node, Value
+from ..op import Effects
+from ..rounding import REARRANGING, rounds
+from .learned import BATCH_NORMS, PRODUCTS, Origin, Origins
+
+MAX_EXAMINED = 16_384  # elements of a constant
+_STATE = Effects.HANDLE | Effects.READS | Effects.WRITES | Effects.UNKNOWN
+_SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+_CONTINUOUS = REARRANGING | PRODUCTS | MERGES | {"Const", "IdentityN", "Add", "AddV2", "Sub", "Mul", "BiasAdd", "Relu"}
+_COMPARISONS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
+# These jump, or their domain ends at 1. So does every op that makes anything but floats out of floats.
+_JUMPS = frozenset(
+    {
+        *("Floor", "Ceil", "Round", "Rint", "Sign", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod"),
+        *("Range", "Bitcast", "Acos", "Asin", "Acosh", "Atanh", "Angle", "RGBToHSV", "CropAndResize"),
+        *("ImageProjectiveTransformV2", "ImageProjectiveTransformV3"),
+    }
+)
+_JUMPING_FAMILIES = ("FakeQuant", "QuantizeAndDequantize", "MaxPoolGrad", "MaxPool3DGrad")
+_JUMPS_IN_SECOND = frozenset({"DivNoNan", "ReluGrad", "Relu6Grad", "LeakyReluGrad"})
+_SHOWS_SIGN = frozenset(
+    {
+        *("Atan2", "Angle", "Reciprocal", "Inv", "Rsqrt", "Digamma", "NextAfter"),
+        *("AsString", "StringFormat", "Bitcast", "Fingerprint", "SerializeTensor"),
+    }
+)
+_DIVISIONS = frozenset({"Div", "RealDiv", "FloorDiv", "TruncateDiv", "Xdivy", "SparseDenseCwiseDiv"})
+_BRANCH_CUTS = frozenset({"Sqrt", "Log", "Log1p", "Pow", "Acos", "Asin", "Atan", "Acosh", "Asinh", "Atanh"})
+_EVEN_AT_ZERO = frozenset(
+    {
+        *("Abs", "ComplexAbs", "Square", "SquaredDifference", "EuclideanNorm", "L2Loss", "Cos", "Cosh", "Erfc"),
+        *("Exp", "Log", "Sigmoid", "Softplus", "Softmax", "LogSoftmax"),
+    }
+)
+
+
+def rounding_shows(value: Value) -> bool:
+    """Whether it may be exact, and reaches an op that jumps, such as Floor, a cast to an integer or a comparison."""
+    return _may_hold_floats(value) and _walk(value.node.graph.module, _Rounding).reaches(value)
+
+
+def zero_sign_shows(value: Value) -> bool:
+    """Whether it reaches an op that tells -0.0 from 0.0, such as Atan2, a division or AsString."""
+    return _may_hold_floats(value) and _walk(value.node.graph.module, _ZeroSign).reaches(value)
+
+
+def is_learned(value: Value) -> bool:
+    """Whether it is learned weights, or has been computed with some."""
+    return value.node.graph.module.analysis(Origins, Origins).of(value) >= Origin.WEIGHTS
+
+
+class _Walk(ABC):
+    """The values that reach an op of some kind. Edits only add to them, which errs on the safe side."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.start = self._position = module.journal.position
+        self._undos = len(module.journal.undone_to)
+        self._marked: set[Value] = set()
+        self._reached: set[Node] = set()  # those with a marked output
+        self._pending: dict[Node, None] = {}
+        self._pending_calls: dict[Node, None] = {}  # a call may be wide, so it waits until nothing else does
+        self._graphs: set[Graph] = set()
+        self._callers: dict[str, dict[Node, None]] = {}
+        self._writers: dict[Node, None] = {}
+        self._state_is_read = False
+        self._include(module.graph)
+
+    @abstractmethod
+    def shown_by(self, node: Node) -> Sequence[Value]:
+        """The inputs in which the node shows a change."""
+
+    @abstractmethod
+    def passes(self, node: Node) -> bool:
+        """Whether a change in its inputs can reach its outputs."""
+
+    def matters(self, value: Value) -> bool:
+        return _may_hold_floats(value)
+
+    def follow_undoing(self) -> bool:
+        """False if the module has gone back to a state that the walk has not seen."""
+        undone = self.module.journal.undone_to
+        self._position, self._undos = min([self._position, *undone[self._undos :]]), len(undone)
+        return self._position >= self.start
+
+    def reaches(self, value: Value) -> bool:
+        journal, pending = self.module.journal, self._pending
+        self._include(value.node.graph)
+        pending.update((node, None) for node in journal.touched(self._position) if isinstance(node, Node))
+        self._position = journal.position
+        while pending or self._pending_calls:
+            node, _ = (pending or self._pending_calls).popitem()
+            if node.alive:
+                for source in self._reached_through(node):
+                    self._mark(source)
+        return value in self._marked
+
+    def _include(self, graph: Graph) -> None:
+        if graph not in self._graphs:
+            self._graphs.add(graph)
+            self._pending.update(dict.fromkeys(graph.nodes.values()))
+
+    def _mark(self, value: Value) -> None:
+        if value not in self._marked and self.matters(value):
+            self._marked.add(value)
+            node = value.node
+            if node.row.may_call:
+                self._pending_calls[node] = None
+            if node not in self._reached:
+                self._reached.add(node)
+                self._pending[node] = None
+
+    def _reached_through(self, node: Node) -> Iterator[Value]:
+        op, effects = node.op, node.row.effects
+        if op in BOUNDARY_OPS:
+            self._pending_calls.update(self._callers.get(node.graph.name, {}))
+            return
+        if op in _SHAPE_READERS:
+            return
+        if node.row.may_call and (names := node.callees()):
+            yield from self._through_call(node, names)
+            return
+        if Effects.UNKNOWN in effects:
+            yield from node.inputs
+        elif op not in _CONTINUOUS:
+            yield from self.shown_by(node)
+        if Effects.WRITES in effects:
+            self._writers[node] = None
+            if self._state_is_read:
+                yield from node.inputs
+        if node in self._reached and self.passes(node):
+            yield from node.inputs
+            if effects & _STATE and not self._state_is_read:  # any write may be the one that it sees
+                self._state_is_read = True
+                self._pending.update(self._writers)
+
+    def _through_call(self, node: Node, names: list[str]) -> Iterator[Value]:
+        first = 1 if node.op in BRANCHINGS else 0
+        yield from node.inputs[:first]
+        for name in names:
+            function = self.module.functions.get(name)
+            if function is None or function.body is None:
+                yield from node.inputs
+                continue
+            self._include(function.body)
+            self._callers.setdefault(name, {})[node] = None
+            arguments = [argument.outputs[0] for argument in function.arguments]
+            results = [result.inputs[0] for result in function.results]
+            if node.row.effects is not Effects.CALLS:  # a dataset, say, which calls it in some way of its own
+                yield from (*node.inputs, *results)
+                continue
+            marked = self._marked
+            if node.op in WHILES:
+                # Each loop variable is an input, an argument of both functions, a result of the body and an output.
+                for argument, output in zip(arguments, node.outputs, strict=False):
+                    if argument in marked or output in marked:
+                        yield from (output, node.inputs[output.index])
+                if name == node.attrs["cond"].name:
+                    yield from results
+                    continue
+            yield from (value for value, inner in zip(node.inputs[first:], arguments, strict=False) if inner in marked)
+            yield from (inner for inner, value in zip(results, node.outputs, strict=False) if value in marked)
+
+
+class _Rounding(_Walk):
+    def matters(self, value: Value) -> bool:
+        return _may_hold_floats(value) and not is_learned(value)
+
+    def passes(self, node: Node) -> bool:
+        return True
+
+    def shown_by(self, node: Node) -> Sequence[Value]:
+        op = node.op
+        if op in _JUMPS_IN_SECOND:
+            return node.inputs[1:]
+        if op in _COMPARISONS:
+            origins = self.module.analysis(Origins, Origins)
+            by_chance = any(rounds(value.dtype) and origins.of(value) is Origin.ACTIVATION for value in node.inputs)
+            return () if by_chance else node.inputs
+        jumps = op in _JUMPS or op.startswith(_JUMPING_FAMILIES) or not all(map(_may_hold_floats, node.outputs))
+        return node.inputs if jumps else ()
+
+
+class _ZeroSign(_Walk):
+    def passes(self, node: Node) -> bool:
+        op = node.op
+        if op in ("Add", "AddV2", "Sub", "BiasAdd", "Maximum"):
+            return not any(_is_never_zero(value, positive=op == "Maximum") for value in node.inputs)
+        if op in PRODUCTS or op in BATCH_NORMS:
+            return not is_learned(node.outputs[0])
+        return op not in _EVEN_AT_ZERO
+
+    def shown_by(self, node: Node) -> Sequence[Value]:
+        op, inputs = node.op, node.inputs
+        if op in _DIVISIONS:
+            return inputs[-1:]
+        if op in _BRANCH_CUTS and (dtype := node.outputs[0].dtype) is not None and dtype.kind == "c":
+            return inputs
+        if op == "Pow":
+            return () if _is_never_zero(inputs[1], positive=True) else inputs[:1]
+        return inputs if op in _SHOWS_SIGN else ()
+
+
+_W = TypeVar("_W", bound=_Walk)
+
+
+def _walk(module: Module, kind: type[_W]) -> _W:
+    if not module.analysis(kind, lambda: kind(module)).follow_undoing():
+        del module.analyses[kind]
+    return module.analysis(kind, lambda: kind(module))
+
+
+def _may_hold_floats(value: Value) -> bool:
+    dtype = value.dtype
+    return dtype is None or rounds(dtype) or dtypes.is_handle(dtype)
+
+
+def _is_never_zero(value: Value, *, positive: bool) -> bool:
+    tensor = value.tensor
+    if tensor is None or tensor.size > MAX_EXAMINED or not dtypes.is_float(tensor.dtype):
+        return False
+    return bool((tensor.array() > 0).all() if positive else tensor.array().all())
