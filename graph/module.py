@@ -57,6 +57,10 @@ class Packaging:
     shortened: tuple[str, ...] = ()  # the keys of the collections that have lost entries
     unknown: tuple[wire.Piece, ...] = ()  # the MetaGraphDef's other fields
     had_object_graph: bool = False
+    object_graph: wire.Payload = b""  # as it was read
+    trainable: frozenset[str] = frozenset()  # the variables that the object graph calls so, by their nodes' names
+    had_checkpoint: bool = False  # freezing may since have emptied it
+    left_out: tuple[str, ...] = ()  # the files of the model's folder that were not read
     is_meta_graph: bool = False
     is_saved_model: bool = False
     extra_assets: Mapping[str, Extent] = field(factory=dict[str, Extent])  # by their paths in the model's folder

@@ -19,12 +19,24 @@ def load(
     tags: Names | None = None,
     signature: Names | None = None,
     checkpoint: str | PathLike[str] | None = None,
+    restore_op: str | None = None,
 ) -> Module:
     """Read a model from a path, from bytes, or from one of TensorFlow's protos. Weights stay in the file until needed.
 
     `tags` chooses among a SavedModel's MetaGraphs. With `signature`, one key or several, the others are left out.
-    `checkpoint` is read instead of the one that comes with the model.
+    `checkpoint` is read instead of the one that comes with the model, and `restore_op` chooses among a graph's savers.
     """
+    return read(source, tags, signature, checkpoint, restore_op)
+
+
+def read(
+    source: str | PathLike[str] | bytes | Any,
+    tags: Names | None,
+    signature: Names | None,
+    checkpoint: str | PathLike[str] | None,
+    restore_op: str | None,
+    weights_optional: bool = False,
+) -> Module:
     if hasattr(source, "SerializeToString"):
         source = cast(Any, source).SerializeToString(deterministic=True)
     if not isinstance(source, str | PathLike | bytes | bytearray | memoryview):
@@ -35,6 +47,8 @@ def load(
         [tag.strip() for words in as_names(tags) for tag in words.split(",")],
         as_names(signature),
         None if checkpoint is None else Path(checkpoint),
+        restore_op,
+        weights_optional,
     )
 
 

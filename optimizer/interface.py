@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from ..graph import Graph, Module, Node, Value, endpoints, schema
 from ..graph.errors import GraphError, listing
-from ..graph.formats import Form, collection_defs, losses
+from ..graph.formats import Form, collection_defs, initializers, losses
 from ..graph.formats.messages import copied
 from ..graph.formats.savers import free_ends
 from ..graph.node import DO_NOT_REMOVE
@@ -32,20 +32,30 @@ def resolve(
     feeds: Sequence[str] | None = None,
     keep_all: bool = False,
 ) -> Interface:
-    """From a user's names. With no fetch or target, the signatures count; without those, the graph's ends."""
+    """From a user's names. With no fetch or target, the signatures count; without those, the graph's ends.
+
+    Targets that only initialize the model are kept besides those.
+    """
     wanted = [endpoints.find_output(module, name) for name in fetches]
     wanted += [endpoints.find_target(module, name) for name in targets]
     fed = None if feeds is None else [endpoints.find_input(module, name) for name in feeds]
     signatures = list(endpoints.public_signatures(module).values())
-    if wanted:
+    steps = [item for item in wanted if isinstance(item, Node)]
+    if fetches or not (steps and initializers.are_initializers(module, steps)):
+        steps = []
+    if wanted and not steps:
         signatures = [signature for signature in signatures if _offers(module, signature.outputs, wanted)]
     else:
         wanted = [endpoints.by_tensor_name(module.graph, name) for s in signatures for name in _names(s.outputs)]
     if signatures:
         fed = [*(fed or ()), *(module.graph.value(name) for s in signatures for name in _names(s.inputs))]
-    guessed = not wanted
+    guessed = not (wanted or steps)
     if guessed:
         wanted = guess_ends(module)
+    elif not wanted:
+        results = [end for end in guess_ends(module) if isinstance(end, Value)]
+        wanted = [value for value in results if value.node not in steps and not value.is_reference]
+    wanted = [*wanted, *steps]
     return Interface(
         tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Value))),
         tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Node))),
@@ -94,6 +104,7 @@ def hold(module: Module, interface: Interface) -> None:
     for name in interface.feeds or ():
         _feed(graph.value(name))
     _hold_for_loaders(module)
+    initializers.keep(module, interface.feeds or ())
     if interface.feeds is None or interface.keep_all:
         for node in graph.find("PlaceholderWithDefault"):
             node.outputs[0].fed = True
@@ -110,9 +121,13 @@ def settle(module: Module, interface: Interface, form: Form | None = None) -> No
     module.set("targets", () if interface.guessed else interface.targets)
     if form:
         losses.check(module, form)
+        initializers.plan(module, form)
     if form is Form.GRAPH_DEF:
+        packaging = module.packaging
         module.set("signatures", endpoints.public_signatures(module))
-        module.set("packaging", evolve(module.packaging, collections={}))
+        module.set(
+            "packaging", evolve(packaging, collections={}, shortened=(*packaging.shortened, *packaging.collections))
+        )
         module.set("saver", None)
         module.set("checkpoint", {})
         module.set("init_op", None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..graph import Module, Value, attributes, dtypes, endpoints, schema
 from ..graph.formats.messages import parsed
-from ..graph.formats.savers import OBJECT_GRAPH_KEY, VARIABLE_OPS, free_ends
+from ..graph.formats.savers import OBJECT_GRAPH_KEY, VARIABLE_OPS, free_ends, restored_keys
 from ..graph.node import PLACEHOLDERS
 from .result import Census
 
@@ -34,6 +34,7 @@ def overview(module: Module) -> dict[str, Any]:
         "targets": [node.name for node in ends if not node.outputs],
         "init_op": module.init_op,
         "variables": _variables(module),
+        "weights_missing": not module.checkpoint and bool(restored_keys(module)),
         "assets": [
             {"name": name, "bytes": len(data)}
             for name, data in (*module.assets.items(), *packaging.extra_assets.items())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from attrs import evolve
 
@@ -10,23 +10,24 @@ from .. import schema, wire
 from ..endpoints import exists, keep
 from ..graph import Graph, split_name
 from ..module import Module
-from ..node import PLACEHOLDERS, Node
+from ..node import PLACEHOLDERS
 from ..order import reachable
 from .messages import copied, parsed, serialized
-from .savers import ASSIGNS, VARIABLE_OPS, restoring
+from .savers import VARIABLE_OPS
 
 TABLES = "table_initializer"
-LOCAL_VARIABLES = "local_variables"
+GLOBAL_VARIABLES, LOCAL_VARIABLES, TRAINABLE_VARIABLES = "variables", "local_variables", "trainable_variables"
 VARIABLES = (
-    "variables",
+    GLOBAL_VARIABLES,
     LOCAL_VARIABLES,
-    "trainable_variables",
+    TRAINABLE_VARIABLES,
     "model_variables",
     "moving_average_variables",
     "metric_variables",
     "global_step",
 )
 _QUEUE_RUNNERS = "queue_runners"
+_PATHS = "asset_filepaths"
 _NAME = "name"
 # For each kind of entry, the fields that lead to names: by number, a name or the kind of a nested message.
 _LAYOUTS: Mapping[str, Mapping[int, str]] = {
@@ -66,9 +67,12 @@ def initializers(module: Module) -> list[str]:
 def hold(module: Module, *, for_training: bool) -> None:
     """Before the passes: drop the entries that name a node which is not preserved, and so may come to mean another.
 
+    A listed constant, such as a model's labels, is preserved, since that hinders no rewrite.
     A MetaGraph for training first preserves its variables, its tables, and the entries that the rest depends on.
     """
     graph, packaging = module.graph, module.packaging
+    listed = [name for key, found in packaging.collections.items() if key != _PATHS for name in found.node_list.value]
+    keep(graph, [name for name in listed if exists(graph, name) and graph[split_name(name)[0]].op == "Const"])
     if for_training:
         keep(graph, named_in(module, *VARIABLES, TABLES))
         keep_queue_runners(module)
@@ -103,13 +107,9 @@ def keep_queue_runners(module: Module) -> None:
             waiting.remove(entry)
 
 
-def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema.Message], list[str]]:
-    """The collections without the entries that name deleted nodes, and the keys of those that lost any.
-
-    With `rebind`, a variable that the saver restores keeps its entries even if its initializer or snapshot has gone.
-    """
+def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
+    """The collections without the entries that name deleted nodes, and the keys of those that lost any."""
     graph = module.graph
-    restores = set(restoring(module) if rebind else ())
     kept: dict[str, schema.Message] = {}
     shortened = set(module.packaging.shortened)
     for key, original in module.packaging.collections.items():
@@ -120,8 +120,7 @@ def surviving(module: Module, *, rebind: bool = False) -> tuple[dict[str, schema
             left = [name for name in entries if exists(graph, name)]
         elif kind == "bytes_list" and key in _KINDS:
             entries = collection.bytes_list.value
-            rebound = [_rebound(graph, entry, restores) for entry in entries] if key in VARIABLES else entries
-            left = [entry for entry in rebound if _is_whole(graph, entry, key)]
+            left = [entry for entry in entries if _is_whole(graph, entry, key)]
             left = [_mended_variable(graph, entry) for entry in left] if key in VARIABLES else left
         else:
             kept[key] = collection
@@ -159,22 +158,6 @@ def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
         return True
     variable = graph.nodes.get(split_name(parsed("VariableDef", entry).variable_name)[0])
     return variable is not None and variable.op in VARIABLE_OPS  # a frozen one leaves a constant of its name
-
-
-def _rebound(graph: Graph, entry: bytes, restores: Container[Node]) -> bytes:
-    """The saver's assignment stands in for the initializer, and any plain read for the snapshot."""
-    variable = parsed("VariableDef", entry)
-    node = graph.nodes.get(split_name(variable.variable_name)[0])
-    if node is None or node.op not in VARIABLE_OPS or _is_whole(graph, entry, VARIABLES[0]):
-        return entry
-    readers = list(node.outputs[0].readers)
-    assigns = [reader for reader in readers if reader.op in ASSIGNS and reader in restores]
-    reads = [reader for reader in readers if reader.op == "ReadVariableOp" and not reader.controls]
-    snapshots = reads if node.op == "VarHandleOp" else [node]
-    if assigns and snapshots:
-        variable.initializer_name, variable.snapshot_name = assigns[0].name, f"{snapshots[0].name}:0"
-        variable.ClearField("initial_value_name")
-    return serialized(variable)
 
 
 def _mended_variable(graph: Graph, entry: bytes) -> bytes:

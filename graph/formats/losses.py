@@ -56,10 +56,6 @@ def notes(module: Module, form: Form) -> list[str]:
                     f"tf.saved_model.load will refuse the model, since it needs the object graph for the ragged "
                     f"tensors of {listing(keys)}. TF Serving, the C API and tf.compat.v1.saved_model.load do not."
                 )
-        if not packaging.is_saved_model and (empty := initializers.never_filled(module)):
-            sentences.append(
-                f"No loader will give {listing(empty)} a value. Give the model as a .meta file with its checkpoint."
-            )
         if others:
             sentences.append(f"The MetaGraphs tagged {others} were copied as they are, with the whole checkpoint.")
     else:
@@ -67,7 +63,11 @@ def notes(module: Module, form: Form) -> list[str]:
             sentences.append(f"The MetaGraphs tagged {others} were left out. A SavedModel folder would keep them.")
         if assets := listing([*module.assets, *packaging.extra_assets]):
             sentences.append(f"The files {assets} were left out. A SavedModel folder would keep them.")
+    if packaging.left_out:
+        sentences.append(f"These parts of the model's folder were left out: {listing(packaging.left_out, 50)}.")
     if form is Form.GRAPH_DEF:
+        if keys := sorted({*packaging.collections, *packaging.shortened}):
+            sentences.append(f"A GraphDef has no collections, so these were left out: {listing(keys, 50)}.")
         for key, signature in endpoints.public_signatures(module).items():
             infos = [*sorted(signature.inputs.items()), *sorted(signature.outputs.items())]
             tensors = ", ".join(f"{name!r} is {listing(endpoints.tensor_names(info))}" for name, info in infos)
@@ -101,7 +101,7 @@ def _check_runs_without_object_graph(module: Module) -> None:
 def _check_state(module: Module) -> None:
     restore_ops = [module.saver.restore_op] if module.saver and module.checkpoint else []
     init_ops = [module.init_op] if module.init_op else collection_defs.named_in(module, collection_defs.TABLES)
-    if not restore_ops and not init_ops:
+    if not (restore_ops or init_ops or module.asset_feeds):
         return
     needed = initializers.needed_nodes(module)
     state = initializers.state_of(module, needed)
@@ -116,11 +116,21 @@ def _check_state(module: Module) -> None:
             "Write a SavedModel folder or a .meta file, or fetch only outputs that need no such state, and freeze."
         )
     unkept = [node for node in initializers.nodes_named(module, init_ops) if node not in needed]
-    if lost := initializers.filled_by(module, unkept, state):
+    unkept = [node for node in unkept if initializers.filled_by(module, [node], state)]
+    running = {node.name for node in reachable([*needed, *unkept])}
+    supplied = initializers.nodes_named(module, module.inputs)
+    assets = [node.name for node in initializers.nodes_named(module, module.asset_feeds) if node not in supplied]
+    unfed = [name for name in assets if name in running]
+    options = " ".join([*(f"--target {node.name!r}" for node in unkept), *(f"--feed {name!r}" for name in unfed)])
+    feeding = f", feeding {listing(unfed)} the path of each file in assets" if unfed else ""
+    if unkept:
+        lost = initializers.filled_by(module, unkept, state)
         raise Error(
             f"A GraphDef would lose the contents of {listing(lost)}, which are filled when the model is loaded. "
-            f"Write a SavedModel folder, or add --target {listing(node.name for node in unkept)} and run that first."
+            f"Write a SavedModel folder, or add {options} and run that first{feeding}."
         )
+    if unfed:
+        raise Error(f"A GraphDef cannot hold assets. Write a SavedModel folder, or add {options} and run it{feeding}.")
 
 
 def _flag_advice(needed: Iterable[Node]) -> str:

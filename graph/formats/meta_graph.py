@@ -46,6 +46,7 @@ def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
         unknown=tuple(piece for key, data in fields if key not in known for piece in wire.nested(key, [data])),
         is_meta_graph=True,
         had_object_graph=OBJECT_GRAPH in dict(fields),
+        object_graph=wire.merged(fields, OBJECT_GRAPH),
     )
     for name in [module.init_op, *module.asset_feeds]:
         if name and split_name(name)[0] not in module.graph:

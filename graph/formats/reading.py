@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attrs import evolve
@@ -11,7 +11,8 @@ from ..errors import Error, FormatError, GraphError
 from ..extent import Extent, OpenFile
 from ..module import Module
 from ..op import Registry
-from . import checkpoint, foreign, forms, proto_text, saved_model, savers
+from ..tensor import Tensor
+from . import checkpoint, foreign, forms, object_graph, own_savers, proto_text, saved_model, savers
 from .folder import Folder
 from .forms import Form
 from .graph_def import read_graph_def
@@ -25,7 +26,10 @@ def read_model(
     tags: Sequence[str] = (),
     signatures: Sequence[str] = (),
     checkpoint_path: Path | None = None,
+    restore_op: str | None = None,
+    weights_optional: bool = False,
 ) -> Module:
+    """With `weights_optional`, a SavedModel that has no checkpoint is read without one."""
     name = "The model" if isinstance(source, bytes) else str(source)
     try:
         if isinstance(source, Path) and source.is_fifo():  # a pipe cannot be read again later
@@ -38,7 +42,8 @@ def read_model(
             select_signatures(module, signatures)
         if path:
             module.files = (path.resolve(),)
-        _read_companions(module, form, path, checkpoint_path)
+        module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
+        _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional)
     except OSError as error:
         raise Error(f"Cannot read {error.filename or name}: {error.strerror}.") from None
     except GraphError as error:
@@ -80,7 +85,7 @@ def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> 
         module = (read_meta_graph if form is Form.META_GRAPH else read_graph_def)(data, registry)
     except FormatError as error:
         raise FormatError(f"{name} is not a readable TensorFlow graph: {error}.") from None
-    if tags and set(tags) != set(module.packaging.tags):
+    if tags and set(tags) - {""} != set(module.packaging.tags):
         raise saved_model.unknown_tags(tags, [module.packaging.tags])
     return form, module
 
@@ -91,25 +96,46 @@ def _form_by_name(name: str) -> Form:
     return Form.META_GRAPH if name.lower().endswith(".meta") else Form.GRAPH_DEF
 
 
-def _read_companions(module: Module, form: Form, path: Path | None, checkpoint_path: Path | None) -> None:
+def _read_companions(
+    module: Module, form: Form, path: Path | None, checkpoint_path: Path | None, restore_op: str | None, optional: bool
+) -> None:
     """The assets and the checkpoint."""
     folder, prefix = Folder(path) if path else None, None
     if path and folder and form is Form.SAVED_MODEL:
         saved_model.read_assets(module, folder)
         if path.name.lower() in saved_model.FILE_NAMES:
             module.files = (folder.path.resolve(),)
+            saved_model.read_other_files(module, folder)
         prefix = folder.path / saved_model.VARIABLES
-        if not checkpoint.files_of(prefix) and not savers.restored_keys(module):
+        if not checkpoint.files_of(prefix) and (optional or not savers.restored_keys(module)):
             prefix = None
     elif path and form is Form.META_GRAPH and checkpoint.files_of(path.with_suffix("")):
         prefix = path.with_suffix("") if path.suffix else None
     if checkpoint_path:
         prefix = checkpoint.prefix_of(checkpoint_path)
         folder = Folder(next(iter(checkpoint.files_of(prefix)), prefix))
+    if restore_op is not None and not prefix:
+        raise Error("--restore-op says how to read a checkpoint, and there is none. Give --checkpoint.")
     if folder and prefix:
         tensors = checkpoint.read_checkpoint(folder, prefix)
-        savers.attach(module, tensors, str(prefix))
+        savers.attach(module, _with_saver(module, tensors, restore_op), str(prefix))
+        module.packaging = evolve(module.packaging, had_checkpoint=True)
         if not any(folder.path.resolve().is_relative_to(known) for known in module.files):
             module.files += tuple(folder.opened)
         if module.packaging.siblings:
             module.packaging = evolve(module.packaging, shared_checkpoint=tensors)
+
+
+def _with_saver(module: Module, tensors: Mapping[str, Tensor], restore_op: str | None) -> Mapping[str, Tensor]:
+    """See to it that the module has a saver. Returns the tensors that it keeps."""
+    if module.saver and restore_op in (None, module.saver.restore_op):
+        return tensors
+    if module.packaging.had_object_graph and savers.OBJECT_GRAPH_KEY in tensors and restore_op is None:
+        savers.add_saver(module, object_graph.entries(module, tensors), tensors)
+    elif module.packaging.is_saved_model and restore_op is None:  # as its loaders do
+        savers.add_saver(module, savers.entries_by_name(module), tensors)
+    else:
+        own_savers.adopt(module, tensors, restore_op)
+    return {
+        key: tensors[key] for key, _ in dict(savers.restored_by(module, savers.restoring(module))) if key in tensors
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from attrs import evolve
@@ -17,6 +18,9 @@ from .meta_graph import ASSETS_FOLDER, read_meta_graph, tags_of
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
 SERVE = "serve"
+_KNOWN_PARTS = ("variables", "assets", "assets.extra", "debug", "fingerprint.pb", "keras_metadata.pb", ".ds_store")
+_UNTRUE_PARTS = ("debug", "keras_metadata.pb")  # they describe the old nodes and the object graph
+_MOST_FILES = 1000  # a subfolder with more is something that the model lies beside, and no part of it
 VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
 
 
@@ -31,7 +35,7 @@ def read_saved_model(payload: wire.Payload, registry: Registry, tags: Sequence[s
     graphs = [(tags_of(data), data) for key, data in wire.fields(payload) if key == META_GRAPH]
     if not graphs:
         raise FormatError("it holds no MetaGraph")
-    choices = [set(tags)] if tags else [set(graphs[0][0])] if len(graphs) == 1 else [{SERVE}, set[str]()]
+    choices = [set(tags) - {""}] if tags else [set(graphs[0][0])] if len(graphs) == 1 else [{SERVE}, set[str]()]
     chosen = next((graph for wanted in choices for graph in graphs if set(graph[0]) == wanted), None)
     if chosen is None:
         raise unknown_tags(tags, [found for found, _ in graphs])
@@ -42,7 +46,7 @@ def read_saved_model(payload: wire.Payload, registry: Registry, tags: Sequence[s
 
 
 def unknown_tags(tags: Sequence[str], tag_sets: Sequence[Sequence[str]]) -> Error:
-    there_are = " or ".join(repr(",".join(found)) for found in tag_sets if found)
+    there_are = " or ".join(repr(",".join(found)) for found in tag_sets if found or len(tag_sets) > 1)
     fault = f"no MetaGraph tagged {','.join(tags)!r}" if tags else "several MetaGraphs"
     return Error(f"The model has {fault}. " + (f"Give --tag {there_are}." if there_are else "It has no tags."))
 
@@ -53,6 +57,27 @@ def read_assets(module: Module, folder: Folder) -> None:
     for path in module.asset_feeds.values():
         if path not in module.assets and not folder.confined(path).is_dir():
             raise Error(f"The asset {path!r} is missing from {folder.path}. Copy the whole model.")
+
+
+def read_other_files(module: Module, folder: Folder) -> None:
+    """The user's own files, such as labels, go along with the model. Those that cannot are noted."""
+    files, left_out = dict(module.packaging.extra_assets), list[str]()
+    for path in sorted(folder.path.iterdir()):
+        if path.name.lower() in (*FILE_NAMES, *_KNOWN_PARTS):
+            is_empty = path.is_dir() and next(path.iterdir(), None) is None
+            left_out += [path.name] if path.name.lower() in _UNTRUE_PARTS and not is_empty else []
+            continue
+        try:
+            is_separate = path.is_dir() and (main_file(path) or any(islice(path.rglob("*"), _MOST_FILES, None)))
+            if is_separate or path.name.startswith("."):
+                left_out.append(path.name)
+            else:
+                files |= folder.read_tree(path.name)
+        except (Error, OSError):
+            left_out.append(path.name)
+    beside = sorted((folder.path / VARIABLES).parent.glob("*"))
+    left_out += [f"{path.parent.name}/{path.name}" for path in beside if not path.name.startswith("variables")]
+    module.packaging = evolve(module.packaging, extra_assets=files, left_out=tuple(left_out))
 
 
 def write_saved_model(meta_graph: list[wire.Piece], module: Module) -> list[wire.Piece]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,14 +18,16 @@ from ..tensor_type import TensorType
 from .messages import parsed, serialized
 
 OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
+_RESTORES = ("RestoreV2", *OLD_RESTORES)
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNS = ("Assign", "AssignVariableOp")
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
+Entry: TypeAlias = tuple[str, str]  # a checkpoint's key, and the slice of it that is meant, or "" for all
 
 
 def restored_keys(module: Module) -> list[str]:
     """Those that the model cannot do without."""
-    return [key for key, _, _ in _restored(module) if key != OBJECT_GRAPH_KEY]
+    return [key for (key, _), _ in restored_by(module, restoring(module)) if key != OBJECT_GRAPH_KEY]
 
 
 def restoring(module: Module) -> list[Node]:
@@ -41,12 +43,22 @@ def free_ends(module: Module) -> list[Node]:
     return [node for node in endpoints.ends(module) if node.name not in loaders]
 
 
+def with_callees(module: Module, nodes: Collection[Node]) -> list[Node]:
+    """These nodes, and those of the functions that they call."""
+    functions = module.called([name for node in nodes for name in node.callees()])
+    return [*nodes, *(node for function in functions for node in function.body or ())]
+
+
+def filenames(nodes: Iterable[Node]) -> list[Value]:
+    """The tensors that name the checkpoints which these nodes restore from, themselves or in a function."""
+    callers = (node for node in nodes if node.inputs and (node.op in _RESTORES or node.callees()))
+    restores = (node for node in callers if _restore_nodes(node.graph.module, [node]))
+    return [node.inputs[0] for node in restores if node.inputs[0].dtype == dtypes.STRING]
+
+
 def attach(module: Module, tensors: Mapping[str, Tensor], name: str) -> None:
-    """Make this the module's checkpoint, if it suits the graph. Without a saver, variables are matched by name."""
-    if module.saver is None:
-        _add_saver(module, tensors)
-        tensors = {key: tensors[key] for key in restored_keys(module) if key in tensors}
-    restored = list(_restored(module))
+    """Make this the module's checkpoint, if it suits the module's saver."""
+    restored = [(key, bool(part), value) for (key, part), value in restored_by(module, restoring(module))]
     mismatch = f"The checkpoint {name} does not match the graph"
     if missing := [key for key, _, _ in restored if key not in tensors]:
         raise Error(f"{mismatch}: it lacks {listing(dict.fromkeys(missing))}. Give the one that was saved from it.")
@@ -64,42 +76,44 @@ def with_current_restores(module: Module) -> Module:
         return module
     module = module.copy()
     graph = module.graph
-    for node in _restore_nodes(module):
+    for node in _restore_nodes(module, restoring(module)):
         if node.op in OLD_RESTORES and node.graph is graph:
             prefix, *scalars = node.inputs
             if node.op == "Restore":
-                scalars.append(_constant(graph, f"{node.name}/shape_and_slice", b""))
-            one = _constant(graph, f"{node.name}/one", [1])
+                scalars.append(constant(graph, f"{node.name}/shape_and_slice", b""))
+            one = constant(graph, f"{node.name}/one", [1])
             vectors = [graph.add(f"{node.name}/vector", "Reshape", [x, one]).outputs[0] for x in scalars]
             attrs = module.row("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
             graph.morph(node, "RestoreV2", [prefix, *vectors], attrs)
     return module
 
 
-def _restore_nodes(module: Module) -> list[Node]:
-    nodes = restoring(module)
-    functions = module.called([name for node in nodes for name in node.callees()])
-    nodes += [node for function in functions for node in function.body or ()]
-    return [node for node in nodes if node.op in ("RestoreV2", *OLD_RESTORES)]
+def _restore_nodes(module: Module, nodes: Collection[Node]) -> list[Node]:
+    return [node for node in with_callees(module, nodes) if node.op in _RESTORES]
 
 
-def _restored(module: Module) -> Iterator[tuple[str, bool, Value]]:
-    """Each key that is a constant, whether only a slice of it is read, and the value that it gives."""
-    for node in _restore_nodes(module):
-        keys = _strings(node.inputs[1:2])
-        slices = _strings(node.inputs[2:3])
-        for position, (key, value) in enumerate(zip(keys, node.outputs, strict=False)):
-            yield key, len(node.inputs) > 2 and slices[position : position + 1] != [""], value
+def restored_by(module: Module, nodes: Collection[Node]) -> Iterator[tuple[Entry, Value]]:
+    """What these nodes read under each key that is a constant, and the value that it gives."""
+    for node in _restore_nodes(module, nodes):
+        keys = strings(node.inputs[1:2])
+        # A slice that is computed could be any.
+        slices = strings(node.inputs[2:3]) or ["?" if len(node.inputs) > 2 else ""] * len(keys)
+        yield from zip(zip(keys, slices, strict=False), node.outputs, strict=False)
 
 
-def _strings(values: Sequence[Value]) -> list[str]:
+def readers_of(value: Value) -> list[Node]:
+    """Directly, or through an Identity."""
+    return [*value.readers, *(x for reader in value.readers if reader.op == "Identity" for x in reader.consumers())]
+
+
+def strings(values: Sequence[Value]) -> list[str]:
     arrays = [value.constant for value in values if value.dtype == dtypes.STRING]
     return [item.decode(errors="surrogateescape") for array in arrays if array is not None for item in array.flat]
 
 
 def _assigned_shape(value: Value) -> dims.Shape | None:
     """The declared shape of the variable that a restored value goes straight into."""
-    for reader in [*value.readers, *(x for r in value.readers if r.op == "Identity" for x in r.consumers())]:
+    for reader in readers_of(value):
         if reader.op in ASSIGNS and reader.inputs and (variable := _variable_behind(reader.inputs[0].node)):
             shape = variable.attrs.get("shape")
             is_unknown = variable.op == "Variable" and shape == ()  # the first op had no way to say so
@@ -118,20 +132,25 @@ def _variable_behind(node: Node) -> Node | None:
     return node if node.op in VARIABLE_OPS else None
 
 
-def _add_saver(module: Module, tensors: Mapping[str, Tensor]) -> None:
-    graph = module.graph
-    variables, parts = graph.find(*VARIABLE_OPS), _parts(module)
-    entries = {node: parts.get(node.name, (node.name, "")) for node in variables}
+def entries_by_name(module: Module) -> dict[Node, Entry]:
+    """Where a saver made with no arguments would look for each variable."""
+    parts = _parts(module)
+    return {node: parts.get(node.name, (node.name, "")) for node in module.graph.find(*VARIABLE_OPS)}
+
+
+def add_saver(module: Module, entries: Mapping[Node, Entry], tensors: Mapping[str, Tensor]) -> None:
+    """Add the nodes that restore and save these variables."""
+    graph, variables = module.graph, list(entries)
     # Those that the checkpoint lacks may be local ones, which their initializers set. If it has none, it is the wrong
     # one, as `attach` will say, or else it is there for a SavedModel's other MetaGraphs.
     stored = [node for node in variables if entries[node][0] in tensors]
     variables = stored if stored or module.packaging.siblings else variables
     if not variables:
         return
-    filename = _constant(graph, "save/Const", b"model")
+    filename = constant(graph, "save/Const", b"model")
     scope = filename.node.name
-    keys = _constant(graph, f"{scope}/keys", [entries[node][0].encode() for node in variables])
-    slices = _constant(graph, f"{scope}/slices", [entries[node][1].encode() for node in variables])
+    keys = constant(graph, f"{scope}/keys", [entries[node][0].encode(errors="surrogateescape") for node in variables])
+    slices = constant(graph, f"{scope}/slices", [entries[node][1].encode() for node in variables])
     where = [filename, keys, slices]
     restore = _add(graph, f"{scope}/restore", "RestoreV2", where, dtypes=[node.attrs["dtype"] for node in variables])
     assigns: list[Node] = []
@@ -145,7 +164,11 @@ def _add_saver(module: Module, tensors: Mapping[str, Tensor]) -> None:
     save = graph.add(f"{scope}/save", "SaveV2", [*where, *reads])
     saved = graph.add(f"{scope}/saved", "Identity", [filename], controls=[save])
     restored = graph.add(f"{scope}/restore_all", "NoOp", controls=assigns)
-    names = f"{scope}:0", f"{saved.name}:0", restored.name
+    set_saver(module, filename, saved.outputs[0], restored)
+
+
+def set_saver(module: Module, filename: Value, save_tensor: Value, restore_op: Node) -> None:
+    names = f"{filename.node.name}:{filename.index}", f"{save_tensor.node.name}:{save_tensor.index}", restore_op.name
     saver_def = schema.message("SaverDef")(version="V2", max_to_keep=5)
     saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name = names
     module.saver = Saver(*names, serialized(saver_def))
@@ -169,6 +192,6 @@ def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any
     return graph.add(name, op, inputs, graph.module.row(op).attrs(attrs))
 
 
-def _constant(graph: Graph, name: str, value: Any) -> Value:
+def constant(graph: Graph, name: str, value: Any) -> Value:
     array = np.asarray(dtypes.as_array(value))
     return _add(graph, name, "Const", [], value=array, dtype=array.dtype).outputs[0]

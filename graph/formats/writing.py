@@ -9,7 +9,7 @@ from typing import TypeAlias
 from .. import endpoints, wire
 from ..errors import Error, FormatError, listing
 from ..module import Module
-from . import atomic, collection_defs, initializers, losses, proto_text, replacing, saved_model, savers, signature_defs
+from . import atomic, collection_defs, completion, losses, proto_text, replacing, saved_model, savers, signature_defs
 from .bundle import BundleWriter, shard_suffix
 from .forms import Form
 from .graph_def import write_graph_def
@@ -60,10 +60,7 @@ def write_model(
     """Sentences that say what the written model lacks or has gained."""
     form = Form.of_output(path)
     check_output(module, path)
-    losses.check(module, form)
-    if form is Form.SAVED_MODEL and not module.packaging.is_saved_model:
-        module = initializers.with_init_op(module)
-    notes = losses.notes(module, form)
+    module, notes = completion.completed(module, form)
     if form is Form.GRAPH_DEF:
         pieces = _within_limit(write_graph_def(module), path)
         if path.suffix.lower() == ".pbtxt":
@@ -91,7 +88,7 @@ def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece
     signatures = signature_defs.surviving(module)
     if gone := [key for key in module.signatures if key not in signatures]:
         notes.append(f"Signatures whose tensors are gone, or that have no outputs, were left out: {listing(gone)}.")
-    collections, shortened = collection_defs.surviving(module, rebind=form is Form.META_GRAPH)
+    collections, shortened = collection_defs.surviving(module)
     collections.pop(ASSET_COLLECTION, None)  # written afresh
     tags, saver = module.packaging.tags, module.saver
     if form is Form.SAVED_MODEL:
@@ -102,8 +99,8 @@ def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece
         if not module.checkpoint:
             saver = None
             collections.pop("variables", None)  # a loader would make a saver for them, and look for its checkpoint
-    elif shortened:
-        notes.append(f"These collections lost the entries that name deleted nodes: {listing(shortened)}.")
+    if shortened:
+        notes.append(f"These collections lost the entries that name deleted nodes: {listing(shortened, 50)}.")
     return write_meta_graph(module, tags, saver, signatures, collections)
 
 

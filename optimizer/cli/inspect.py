@@ -23,7 +23,7 @@ _ROWS = 30
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
 def command(model: ModelSource, everything: bool, as_json: bool) -> None:
     """Show MODEL's tags, signatures, variables, functions and ops."""
-    facts = overview(model.load())
+    facts = overview(model.load(weights_optional=True))
     if as_json:
         terminal.show_json(facts)
         return
@@ -40,6 +40,8 @@ def _show_heading(facts: dict[str, Any]) -> None:
         terminal.say(f"Tags: {','.join(facts['tags'])}")
     if facts["other_tags"]:
         terminal.say(f"Other MetaGraphs, which --tag selects: {listing(map(','.join, facts['other_tags']))}")
+    if facts["weights_missing"]:
+        terminal.say("The weights are missing: there is no checkpoint for the saver to restore.")
     if facts["custom_ops"]:
         terminal.say(f"Ops that are not TensorFlow's own: {listing(facts['custom_ops'], _ROWS)}")
 

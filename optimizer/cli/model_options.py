@@ -11,7 +11,7 @@ import click
 from attrs import frozen
 
 from ...graph import Module
-from ..files import load
+from ..files import read
 
 PATH = click.Path(path_type=Path, readable=False)  # regraft reports a missing or unreadable file itself
 
@@ -22,9 +22,10 @@ class ModelSource:
     tags: tuple[str, ...] = ()
     signatures: tuple[str, ...] = ()
     checkpoint: Path | None = None
+    restore_op: str | None = None
 
-    def load(self) -> Module:
-        return load(self.path, tags=self.tags, signature=self.signatures, checkpoint=self.checkpoint)
+    def load(self, *, weights_optional: bool = False) -> Module:
+        return read(self.path, self.tags, self.signatures, self.checkpoint, self.restore_op, weights_optional)
 
 
 def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,10 +35,16 @@ def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--signature", metavar="KEY", multiple=True, help="Use only this signature. May be repeated.")
     @click.option("--tag", metavar="TAG", multiple=True, help="A tag of the MetaGraph to use. May be repeated.")
     @click.option("--checkpoint", metavar="PREFIX", type=PATH, help="The variables. Default: those beside MODEL.")
+    @click.option("--restore-op", metavar="NODE", help="Of the saver that reads the checkpoint, if there are several.")
     @functools.wraps(command)
     def with_source(
-        model: Path, tag: tuple[str, ...], signature: tuple[str, ...], checkpoint: Path | None, **options: Any
+        model: Path,
+        tag: tuple[str, ...],
+        signature: tuple[str, ...],
+        checkpoint: Path | None,
+        restore_op: str | None,
+        **options: Any,
     ) -> Any:
-        return command(model=ModelSource(model, tag, signature, checkpoint), **options)
+        return command(model=ModelSource(model, tag, signature, checkpoint, restore_op), **options)
 
     return with_source

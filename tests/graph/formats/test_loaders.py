@@ -220,9 +220,9 @@ def test_a_meta_graphs_tables_and_local_variables_get_an_init_op(out, tmp_path, 
         session.run(v1.global_variables_initializer())
         v1.train.Saver().save(session, f"{tmp_path}/model")
         v1.train.write_graph(session.graph, str(tmp_path), "graph.pb", as_text=False)
-    assert "No loader" not in optimized(tmp_path / "model.meta", out, "--fetch", "y", *options)
+    optimized(tmp_path / "model.meta", out, "--fetch", "y", *options)
     assert run_signature(out, x=X) == {"y": [[10, -10], [0, -10]]}
-    assert "No loader will give" in optimized(tmp_path / "graph.pb", out, "--fetch", "y", *options)
+    assert_refused(command("optimize", tmp_path / "graph.pb", "-o", out, "--fetch", "y", *options), "--checkpoint")
 
 
 @either_way

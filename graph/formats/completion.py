@@ -1,0 +1,19 @@
+"""The check before every write: the model holds, or is given, all that its outputs need."""
+
+from __future__ import annotations
+
+from ..module import Module
+from . import asset_files, initializers, losses, variable_defs
+from .forms import Form
+
+
+def completed(module: Module, form: Form) -> tuple[Module, list[str]]:
+    """The module as it is to be written, and sentences on what it lacks or has gained. Raises if it would not run."""
+    losses.check(module, form)
+    steps, notes = initializers.plan(module, form)
+    if form is Form.SAVED_MODEL:
+        module, copied = asset_files.with_vocabularies(initializers.with_init_op(module, steps))
+        notes += copied
+    if form is not Form.GRAPH_DEF:
+        module = variable_defs.with_collections(module)
+    return module, [*losses.notes(module, form), *notes, *asset_files.notes(module, form)]
