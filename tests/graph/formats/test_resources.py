@@ -46,8 +46,8 @@ def export(build, saver=lambda: v1.train.Saver(allow_empty=True)):
 
 
 def run_graph(path, *steps, fetch="y:0", feeds=None):
-    with tf.Graph().as_default(), v1.Session() as session, open(path, "rb") as file:
-        v1.import_graph_def(v1.GraphDef.FromString(file.read()), name="")
+    with tf.Graph().as_default(), v1.Session() as session:
+        v1.import_graph_def(v1.GraphDef.FromString(Path(path).read_bytes()), name="")
         feeds = {"x:0": X} if feeds is None else feeds
         for step in steps:
             session.run(step, feeds)
