@@ -59,6 +59,8 @@ def last_bit_may_differ(node: Node, operands: list[Array], results: list[Array])
         return False
     if any(operand.dtype.kind == "c" for operand in operands):
         return op not in ("Add", "AddV2", "Sub", "Neg", "Cast")
+    if op == "QuantizeV2":  # its floats are the range that it was given, widened a little, unless it scales that
+        return node.attrs["mode"] == "SCALED"
     if op == "Range":
         return not _are_small_and_whole([*operands, *results])
     if op in _ACCUMULATING:

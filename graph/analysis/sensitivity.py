@@ -21,7 +21,12 @@ from .learned import BATCH_NORMS, PRODUCTS, Origin, Origins
 
 MAX_EXAMINED = 16_384  # elements of a constant
 _STATE = Effects.HANDLE | Effects.READS | Effects.WRITES | Effects.UNKNOWN
-_SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+_SHAPE_READERS = frozenset(
+    {
+        *("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape", "VarIsInitializedOp"),
+        *("IsVariableInitialized", "TensorArraySizeV3", "TensorListLength", "TensorListElementShape"),
+    }
+)
 _CONTINUOUS = REARRANGING | PRODUCTS | MERGES | {"Const", "IdentityN", "Add", "AddV2", "Sub", "Mul", "BiasAdd", "Relu"}
 _COMPARISONS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
 # These jump, or their domain ends at 1. So does every op that makes anything but floats out of floats.

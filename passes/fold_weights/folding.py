@@ -8,6 +8,7 @@ from ...graph import Builder, Node, Value, dtypes
 from ...graph.analysis.sensitivity import is_learned
 from ...graph.dtypes import Array
 from ...optimizer.rules import rule
+from ..operands import MAX_EXAMINED
 from .affine import (
     AFFINE_OPS,
     BATCH_NORMS,
@@ -49,6 +50,8 @@ def fold_into_previous_layer(node: Node, new: Builder) -> Value | None:
     if (regroups or affine.scales) and would_show(node, affine):
         return None
     if regroups and largest(affine.offset) > MAX_EXACT_OFFSET and not is_learned(layer.node.outputs[0]):
+        return None
+    if _takes_exact_differences(layer, affine.scale):
         return None
     weights = scaled(layer.stored, layer.weights, layer.spread(affine.scale, layer.output_axes))
     if weights is None:
@@ -118,6 +121,15 @@ def _at_layer(affine: Affine | None, steps: list[Node]) -> Affine | None:
         else:
             affine = moved_before(step, affine)
     return affine
+
+
+def _takes_exact_differences(layer: Layer, scale: Array) -> bool:
+    """A filter such as [1, -2, 1] cancels exactly on data of any size. With a scale in it, each term rounds first."""
+    if layer.weights.size > MAX_EXAMINED or np.isin(np.abs(np.frexp(scale)[0]), (0, 0.5)).all():
+        return False
+    weights = layer.weights.array()
+    subtracts = (layer.per_output(weights > 0) * layer.per_output(weights < 0)).any()
+    return bool(subtracts) and not is_learned(layer.node.outputs[0])
 
 
 def _takes_bias(layer: Layer, offset: Array, moves_before: list[Node]) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ...graph import Builder, Node, Value
 from ...graph.dtypes import Array, DType
 from ...optimizer.rules import rule
@@ -9,6 +11,7 @@ from ..portability import addition
 from .affine import (
     AFFINE_OPS,
     BATCH_NORMS,
+    FUSED_BATCH_NORMS,
     Affine,
     affine_of,
     largest,
@@ -34,6 +37,8 @@ def shorten_normalization(node: Node, new: Builder) -> Value | None:
     for step, x in chain:
         earlier = affine_of(step, x)
         if earlier and step is not node and not may_cancel_later(earlier.offset * total.scale, total.offset):
+            return None
+        if earlier and step.op in BATCH_NORMS and _mean_in_deviations(step) > MAX_OFFSET:
             return None
         total = earlier and total.after(earlier)
         if total is None or largest(total.offset) > MAX_OFFSET:
@@ -66,6 +71,15 @@ def _chain(node: Node) -> list[tuple[Node, Value]]:
             break
         step = x.node
     return chain
+
+
+def _mean_in_deviations(norm: Node) -> float:
+    """How much a valid batch norm cancels, whatever gain it or a later node has."""
+    fused = norm.op in FUSED_BATCH_NORMS
+    mean, variance = (
+        np.asarray(value.constant, np.float64) for value in (norm.inputs[3:] if fused else norm.inputs[1:3])
+    )
+    return largest(mean / np.sqrt(variance + norm.attrs["epsilon" if fused else "variance_epsilon"]))
 
 
 def _constant(new: Builder, vector: Array, dtype: DType) -> Value:

@@ -18,6 +18,8 @@ v1 = tf.compat.v1
 RANDOM = np.random.default_rng(0)
 LEARNED = np.float32(RANDOM.normal(0, 0.3, (4, 8)))
 POWERS = np.float32(2.0 ** np.arange(1, 31))
+LOWS = [-0.3, -0.001, 0.0007, 0.9, -1.7]
+quantize = tf.quantization.quantize
 MASK = np.ones((1, 8, 8, 1), np.float32)
 
 
@@ -77,6 +79,14 @@ STEPS = {
     "zero bias": lambda x: tf.as_string(tf.nn.bias_add((x - 1) * -2, [0.0])),
     "zero term": lambda x: tf.bitcast(tf.add_n([(x - 1) * -2, tf.zeros_like(x)]), tf.int32),
     "negated layer": lambda x: tf.atan2(-count(x - x * x), -1.0),
+    "sum of one": lambda x: 1 / tf.reduce_sum((x - 1) * -2, 3),
+    "mean of one": lambda x: 1 / tf.reduce_mean((x - 1) * -2, 3, keepdims=True),
+    "first power": lambda x: tf.bitcast((x * POWERS * 0.3) ** 1.0, tf.int32),
+    "folded zeros": lambda x: x / tf.stack([tf.nn.relu(-0.0), tf.round(-0.3), tf.sign(-0.0), tf.maximum(-0.0, 0.0)]),
+    "quantized range": lambda x: tf.bitcast(
+        x[0, 0, 0] * [quantize(LEARNED, low, low + 0.003, tf.quint8, "MIN_FIRST")[1:] for low in LOWS],
+        tf.int32,
+    ),
     "wrapped size": lambda x: tf.size(x[:, 0, 0]) * 2**24 * 255 % 255,
 }
 
@@ -89,6 +99,24 @@ def test_the_answer_stays(name):
 @pytest.mark.parametrize("rest", [lambda m: m * 1000, lambda m: tf.nn.relu(m + np.float32(1e-4)) * 1000])
 def test_an_offset_cancels_first(rest):
     optimized(lambda x: rest((x - 20) @ LEARNED), np.float32(20 + RANDOM.normal(0, 1e-3, (8, 4))), 1e-5)
+
+
+def small_gain_norm(x):
+    statistics = [np.full(4, number, np.float32) for number in (1e-3, 0, 20, 1e-6)]
+    return v1.nn.fused_batch_norm(x[:, None, None], *statistics, epsilon=1e-4, is_training=False)[0]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: x @ np.float32([[1], [-2], [1], [0]]) / 0.003,
+        lambda x: (x @ np.eye(4, dtype=np.float32) - 20) * 1000,
+        lambda x: ((x - 20) * LEARNED[0, :4] + np.float32(1e-4)) * 1000,
+        lambda x: tf.nn.relu(small_gain_norm(x)) * 1000,
+    ],
+)
+def test_exact_cancellation_is_kept(build):
+    optimized(build, np.float32(20 + RANDOM.normal(0, 1e-3, (8, 4))), 1e-5)
 
 
 @pytest.mark.parametrize("step", [lambda v: tf.argmax(tf.nn.softmax(v), 1), lambda v: tf.sigmoid(v) > 0.5])
