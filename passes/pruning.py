@@ -2,7 +2,7 @@
 
 from ..graph import Effects, Function, Graph, Node
 from ..graph.function import has_lasting_effects
-from ..graph.gradients import GRADIENT_OVERRIDE
+from ..graph.gradients import GRADIENT_OVERRIDE, overrides_gradient
 from ..graph.order import reachable
 from ..optimizer.hooks import Context, Pass
 from .function.library import has_branches
@@ -66,7 +66,8 @@ def _companions(context: Context, kept: list[Function]) -> list[str]:
         names += [function.attrs.get(mark, "") for mark in ("forward_function_name", "backward_function_name")]
     if module.registered_gradients:
         nodes = [*module.graph, *(node for function in kept for node in function.body or ())]
-        names += [module.registered_gradients.get(str(node.attrs.get(GRADIENT_OVERRIDE)), "") for node in nodes]
+        marks = [str(node.attrs.get(GRADIENT_OVERRIDE)) for node in nodes if overrides_gradient(node)]
+        names += [module.registered_gradients.get(mark, "") for mark in marks]
     return [name for name in names if name in module.functions]
 
 

@@ -149,6 +149,10 @@ class Interpreter:
         else:
             results = yield self._function(step, called_name(node), arguments, scope)
         self._depth -= 1
+        if step.part:  # nothing reads the outputs that it did not compute
+            computed = dict(zip(step.part.ports, results, strict=True))
+            results.clear()
+            return [computed.pop(port, DEAD) for port in range(len(step.outputs))]
         return results
 
     def _function(self, step: Step, name: str, arguments: list[Any], scope: str) -> Work:
@@ -159,7 +163,7 @@ class Interpreter:
         condition, body = step.node.attrs["cond"].name, step.node.attrs["body"].name
         for iteration in itertools.count():
             verdict = yield self._function(step, condition, list(state), scope)
-            if len(verdict) != 1 or len(state) != len(step.outputs):
+            if len(verdict) != 1 or len(state) != len(step.part.ports if step.part else step.outputs):
                 raise RunError(f"The functions of {step.node!r} must return one condition, and each loop variable.")
             if not self._continues(step, scope, verdict.pop(), iteration):
                 break

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Final
 
@@ -30,7 +30,8 @@ def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
     if node.op == "Const":
         value = store.constant(node)
         return lambda: value
-    kernel = _with_references(node, _bare_kernel(node), fed)
+    inputs = [node.inputs[position] for position in step.part.positions] if step.part else node.inputs
+    kernel = _with_references(node, inputs, _bare_kernel(node), fed)
     return _one_at_a_time(kernel, store) if node.row.effects & (Effects.WRITES | Effects.RANDOM) else kernel
 
 
@@ -119,8 +120,8 @@ def _one_at_a_time(kernel: Kernel, store: Store) -> Kernel:
     return run
 
 
-def _with_references(node: Node, kernel: Kernel, fed: Collection[Value]) -> Kernel:
-    references = [at for at, value in enumerate(node.inputs) if value.is_reference and value not in fed]
+def _with_references(node: Node, inputs: Sequence[Value], kernel: Kernel, fed: Collection[Value]) -> Kernel:
+    references = [at for at, value in enumerate(inputs) if value.is_reference and value not in fed]
     signature = node.row.signature
     if signature is None or not any(argument.is_reference for argument in signature.inputs):
         return _on_references(kernel, references, []) if references else kernel

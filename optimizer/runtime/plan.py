@@ -14,6 +14,7 @@ from attrs import define, field, frozen
 
 from ...graph import Node, TensorType
 from .devices import Device
+from .pruning import Part
 from .selection import Selection
 
 DISCARD = 0  # the slot for what nothing reads
@@ -42,6 +43,7 @@ class Step:
     overwritable: tuple[int, ...] = ()  # the inputs whose buffers die here, and that nothing else can see
     port: int = 0  # the output that a transfer copies
     argument_types: tuple[TensorType, ...] = ()  # what a call passes to its functions
+    part: Part | None = None  # of a lowered node: `inputs` then has only those that this needs
     kernel: Callable[..., Any] | None = None  # bound when it first runs
     stateful: bool = False  # whether that kernel takes `state`
     _last_fit: tuple[Shapes, int | None] | None = field(default=None, init=False)

@@ -35,10 +35,11 @@ class Planner:
     def callee(self, step: Step, name: str) -> Plan:
         plan = self._called.get((step, name))
         if plan is None:
-            key = name, step.device, repr([(found, found.content) for found in step.argument_types])
+            needed = step.part and (step.part.arguments, step.part.bodies[name])
+            key = name, needed, step.device, repr([(found, found.content) for found in step.argument_types])
             plan = self._functions.get(key)
             if plan is None:
-                selection = Selection.of_function(self.module.functions[name])
+                selection = Selection.of_function(self.module.functions[name], step.part)
                 if len(selection.fed) != len(step.argument_types):
                     raise RunError(
                         f"{step.node!r} passes {len(step.argument_types)} argument(s) to the function {name!r}, "
@@ -70,7 +71,7 @@ class _Draft:
         self._placed: dict[Node, Device] = {}
         self._loops: dict[Frame, Loop] = {}
         for node in self._selection.nodes:
-            self._reserve(node.inputs)
+            self._reserve(self._selection.inputs(node))
             if self._has_control_flow:
                 self._reserve(self._selection.controls(node))
         self._reserve(self._selection.fetches)
@@ -122,7 +123,7 @@ class _Draft:
 
     def _step(self, node: Node, steps: list[Step | Loop]) -> Step:
         slots, fed, device = self._slots, self._selection.fed, self._device(node)
-        inputs = tuple([self._read(value, device, steps) for value in node.inputs])
+        inputs = tuple([self._read(value, device, steps) for value in self._selection.inputs(node)])
         outputs = tuple([DISCARD if value in fed else slots.get(value, DISCARD) for value in node.outputs])
         step = Step(node, _kind(node), device, inputs, outputs)
         if self._has_control_flow:
@@ -131,6 +132,8 @@ class _Draft:
         if step.kind is Kind.CALL:
             checked_callees(node)
             passed = node.outputs if node.op in WHILES else node.inputs[1:] if node.op in BRANCHINGS else node.inputs
+            if part := self._selection.parts.get(node):
+                step.part, passed = part, [passed[index] for index in part.arguments]
             step.argument_types = tuple([self._schedule.types.of(value).outline() for value in passed])
         return step
 

@@ -150,7 +150,7 @@ class Schedule:
 
         for task, made in zip(tasks, problem.makes, strict=True):
             if isinstance(task, Node):
-                problem.reads.append(held(task.inputs))
+                problem.reads.append(held(self.selection.inputs(task)))
                 problem.reuses.append(held(self._fitting_inputs(task)) if made else [])
                 if task.op in NEXT_ITERATIONS or task.op in EXITS:
                     problem.kept.update(problem.reads[-1])

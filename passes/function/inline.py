@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Effects, Graph, Node
+from ...graph import Effects, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.gradients import GRADIENT_OVERRIDE, overrides_gradient
+from ...graph.gradients import overrides_gradient
 from ...graph.tensor import Tensor
 from .branching import BranchingInliner
 from .endings import ends_with_its_results
@@ -21,8 +21,6 @@ def why_not_inlined(site: Site, library: Library, *, savers: bool = False) -> st
         return reason
     if is_marked(function.attrs) or function.attrs.get("_noinline"):
         return "its function is marked to stay whole"
-    if not call.graph.name and _has_saved_gradient(body):
-        return "its function has a saved custom gradient, which TensorFlow restores only inside a function"
     if is_saver(body) and not savers:
         return "its function saves or restores a checkpoint"
     if has_branches(body) and not ends_with_its_results(function):
@@ -69,11 +67,6 @@ def _why_call_stays(call: Node) -> str | None:
     if is_marked(call.attrs) or call.attrs.get("_noinline") or call.attrs.get("executor_type"):
         return "it is marked to stay a call"
     return None
-
-
-def _has_saved_gradient(body: Graph) -> bool:
-    saved = body.module.registered_gradients
-    return bool(saved) and any(overrides_gradient(n) and n.attrs.get(GRADIENT_OVERRIDE) in saved for n in body)
 
 
 def _can_share_weights(site: Site, library: Library) -> bool:

@@ -24,8 +24,9 @@ CHECKED_BATCHES = (1, GUESSED_DIM, 1024)
 def sequence(graph: Graph, context: Context) -> None:
     fetches, targets = _purpose(graph)
     # A tensor that may be fed or not counts as computed, so that the order holds for every edge of the graph.
-    inputs = [node.outputs[0] for node in Selection.of(graph, (), fetches, targets).nodes if node.op in PLACEHOLDERS]
-    selection = Selection.of(graph, inputs, fetches, targets)
+    nodes = Selection.of(graph, (), fetches, targets, whole=True).nodes
+    inputs = [node.outputs[0] for node in nodes if node.op in PLACEHOLDERS]
+    selection = Selection.of(graph, inputs, fetches, targets, whole=True)
     try:
         edges = _edges(selection)
         before = _peaks(selection, targets) if edges else []
