@@ -176,10 +176,10 @@ class PassManager:
 
 
 def _is_for_inference(options: Mapping[str, object]) -> bool:
-    value = options.get("inference_only", False)
-    if not isinstance(value, bool):
+    value = str(options.get("inference_only", False))
+    if value.lower() not in ("true", "false"):
         raise ConfigError(f"The option inference_only of the pass 'shape' is true or false, not {value!r}.")
-    return value
+    return value.lower() == "true"
 
 
 def _verifies_each_pass(config: Config) -> bool:

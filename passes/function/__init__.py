@@ -2,7 +2,7 @@
 
 from ...graph import Function, Graph, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.incidental import incidental_effects
+from ...graph.analysis.incidental import incidental_effects, spared_functions
 from ...optimizer.hooks import Context, Pass
 from .arguments import trim
 from .inline import inline_calls, why_not_inlined
@@ -17,7 +17,7 @@ def function(graph: Graph, context: Context) -> None:
     if graph.name or not module.callees(graph):
         return  # bodies are reached from the main graph, so that none is worked on only to be inlined and dropped
     library, pending, seen = Library(module), [graph], set[Function]()
-    spared = module.differentiated()
+    spared = spared_functions(module)
     for current in pending:
         if is_saver(current) or current.name in spared or (current.name and current.name not in module.functions):
             continue

@@ -37,8 +37,8 @@ def clipped(x):
 
 
 def with_gradient_function(x):
-    backward = Defun(tf.float32, tf.float32)(lambda x, gradient: gradient * 7)
-    return Defun(tf.float32, grad_func=backward)(lambda x: x * 2)(x)
+    backward = Defun(tf.float32, tf.float32, func_name="backward")(lambda x, gradient: gradient * 7)
+    return Defun(tf.float32, grad_func=backward, func_name="forward")(lambda x: x * 2)(x)
 
 
 def in_loop(x):
@@ -102,7 +102,7 @@ def test_a_forbidden_gradient_stays_forbidden():
 
 @pytest.mark.parametrize(
     "request_",
-    [{"runtime": "tflite"}, {"aggressive": ["shape"]}, {"options": {"shape": {"inference_only": True}}}],
+    [{"runtime": "tflite"}, {"aggressive": ["shape"]}, {"options": {"shape": {"inference_only": "true"}}}],
     ids=str,
 )
 def test_for_inference_only_the_marks_go(request_):

@@ -73,6 +73,11 @@ def cond_inside_loop(effect, n, p):
     return loop(lambda a, b, c: (*tf.cond(p, lambda: (a + b * 0, effect(b)), lambda: (a, b)), c * 2), n, n, n)
 
 
+def call_inside_loop(effect, n, _p):
+    first = tf.function(lambda a, b: a + 1, autograph=False)
+    return loop(lambda a, b, c: (first(a, b), effect(b), c * 2), n, n, n)
+
+
 def inside_condition(effect, n, _p):
     return loop(lambda a: (a * 2,), n, test=lambda i: i < 2 - effect(n))
 
@@ -109,7 +114,8 @@ def control_results(effect, n, p):
 
 BUILDS = [
     *(before_cond, before_case, before_nested_cond, before_loop),
-    *(inside_cond, inside_loop, cond_inside_loop, inside_condition, by_its_own_name, control_results),
+    *(inside_cond, inside_loop, cond_inside_loop, call_inside_loop, inside_condition),
+    *(by_its_own_name, control_results),
 ]
 
 
