@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, evolve
 
 from ..graph import Module, Node, endpoints
 from ..graph.errors import GraphError, listing, suggestion
-from ..graph.formats import Form
+from ..graph.formats import Form, read_model
 from ..graph.node import PLACEHOLDERS
 from ..graph.order import reachable
 from ..graph.tidy import tidy
@@ -24,6 +25,9 @@ from .manager import PassManager
 from .plugins import Catalog, installed
 from .request import Request
 from .result import Census, Result
+
+if TYPE_CHECKING:
+    from .equivalence import Tolerance, Trial
 
 
 def optimize(
@@ -93,6 +97,7 @@ class Job:
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
         self.manager.inference_only |= self.target is not None
         self.details: dict[str, Any] = {}
+        self._trials: tuple[list[Trial], int, Tolerance] | None = None
 
     def run(self) -> Result:
         interface = self.rewrite()
@@ -190,9 +195,19 @@ class Job:
             if not (value := endpoints.find_input(module, name)).fed and value.op not in PLACEHOLDERS:
                 raise GraphError(f"The inputs to verify with hold {name!r}, which is no feed. Add --feed for it.")
         start, trials = module.journal.position, equivalence.plan_trials(module, interface, request.inputs)
+        equivalence.require_evidence(trials)
         self._run_passes(interface)
         lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)
-        verified = equivalence.check(module, trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy))
+        self._trials = trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy)
+        if request.form is None:
+            self.details["verified"] = asdict(equivalence.check(module, *self._trials))
+
+    def verify_written(self, path: Path) -> None:
+        """A request with a `form` is verified by this call, on the files that were made of its result."""
+        from . import equivalence
+
+        assert self._trials is not None
+        verified = equivalence.check_written(lambda: read_model(path, self.module.registry), self.module, *self._trials)
         self.details["verified"] = asdict(verified)
 
     def _roots(self) -> list[Node]:

@@ -9,9 +9,8 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from ...graph.formats import Form, atomic, check_output
+from ...graph.formats import Form, atomic, check_output, write_model
 from ..errors import VerificationError
-from ..files import save
 from ..memory.summary import Peaks
 from ..pipeline import Job
 from ..plugins import installed
@@ -48,17 +47,18 @@ def command(
     check_outputs([report_file, html_file], [*module.files, *request.files], model=output)
     original = module.copy() if html_file else None
     peaks = Peaks(module)
-    try:
-        result = Job(module, evolve(request, form=Form.of_output(output)), installed(), peaks.start).run()
-    except VerificationError as error:
-        terminal.complain(f"{error} Nothing was written.")
-        return DIFFERENT
+    job = Job(module, evolve(request, form=Form.of_output(output)), installed(), peaks.start)
+    result = job.run()
     for warning in result.warnings:
         terminal.warn(warning)
 
     began = time.perf_counter()
-    with byte_progress(f"Writing {output}") as progress:
-        result.notes += save(module, output, progress=progress)
+    try:
+        with byte_progress(f"Writing {output}") as progress:
+            result.notes += write_model(module, output, progress, job.verify_written if request.verify else None)
+    except VerificationError as error:
+        terminal.complain(f"{error} Nothing was written.")
+        return DIFFERENT
     result.seconds = {"load": loading, **result.seconds, "save": time.perf_counter() - began}
     began = time.perf_counter()
     result.details |= peaks.report()

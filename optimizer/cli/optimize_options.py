@@ -61,7 +61,7 @@ _OPTIONS = [
         "--atol",
         type=click.FloatRange(min=0),
         metavar="A",
-        help="Absolute tolerance. Default: 1e-4 of the largest value.",
+        help="Absolute tolerance. Default: 1e-4 of the tensor's ordinary values.",
     ),
 ]
 _NAMES = (

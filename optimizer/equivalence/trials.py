@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,18 @@ from attrs import evolve, field, frozen
 
 from ...graph import Effects, Error, Module, Node, Value, dtypes, endpoints
 from ...graph.dtypes import Array
+from ...graph.formats import collection_defs, initializers
+from ...graph.formats.messages import parsed
 from ...graph.node import PLACEHOLDERS
+from ...graph.ops.state import unbox_as
+from ...graph.ops.tables import Table
 from ...graph.order import reachable
 from ..interface import Interface
 from ..runtime.executor import Executor
 from ..runtime.store import STAND_IN_SEED
-from .compare import Observed, is_finite
-from .samples import STYLES, sample, shape_choices
+from .compare import Observed, finite
+from .evidence import blanks, is_flat
+from .samples import PIXELS, STYLES, Sampler
 
 MAX_SHAPE_CHOICES = 4
 WANTED_TRIALS = 2  # with made-up inputs, so that a flag is seen both ways
@@ -32,6 +38,8 @@ class Trial:
     targets: tuple[str, ...]
     feeds: Mapping[str, Any]
     expected: Observed = field(factory=dict[str, Array])
+    results: Observed = field(factory=dict[str, Array])  # of those, the ones that the run computed
+    made_up: bool = False  # whether any of the feeds is
 
 
 def plan_trials(module: Module, interface: Interface, inputs: Mapping[str, Any] | None) -> list[Trial]:
@@ -49,16 +57,55 @@ def plan_trials(module: Module, interface: Interface, inputs: Mapping[str, Any] 
 
 def observe(module: Module, trial: Trial) -> Observed | Error:
     try:
-        executor = Executor(_repeatable(module))
         feeds = {name: array for name, array in trial.feeds.items() if name.rpartition(":")[0] in module.graph}
+        executor = _started(module, trial, feeds)
         for target in trial.targets:
             executor.run([], feeds, targets=[target])
         outputs: Sequence[Array] = executor.run(trial.fetches, feeds) if trial.fetches else ()
     except Error as error:
         return error
-    seen = {f"the output {name!r}": array for name, array in zip(trial.fetches, outputs, strict=True)}
-    seen |= {f"the variable {name!r}": array for name, array in executor.variables().items()}
+    seen = {_output(name): array for name, array in zip(trial.fetches, outputs, strict=True)}
+    seen |= {_variable(name): array for name, array in executor.variables().items()}
     return {name: array for name, array in seen.items() if not dtypes.is_handle(array.dtype)}
+
+
+def _output(name: str) -> str:
+    return f"the output {name!r}"
+
+
+def _variable(name: str) -> str:
+    return f"the variable {name!r}"
+
+
+def _started(module: Module, trial: Trial, feeds: Mapping[str, Any]) -> Executor:
+    executor = Executor(_repeatable(module))
+    assets = {name: path.encode() for name, path in module.asset_feeds.items() if name not in feeds}
+    for node in _listed_initializers(module, trial):
+        executor.run([], {**assets, **feeds}, targets=[f"^{node.name}"])
+    return executor
+
+
+def _listed_initializers(module: Module, trial: Trial) -> list[Node]:
+    """What whoever imports a MetaGraph runs first, as far as the trial needs it and nothing else runs it."""
+    names = [] if module.init_op else collection_defs.initializers(module)
+    if not module.checkpoint and (variables := module.packaging.collections.get("variables")) is not None:
+        names = [*(parsed("VariableDef", entry).initializer_name for entry in variables.bytes_list.value), *names]
+    if not names:
+        return []
+    run = reachable(initializers.nodes_named(module, [*trial.fetches, *trial.targets]))
+    state, chosen = initializers.state_of(module, run), list[Node]()
+    for node in reversed(initializers.nodes_named(module, dict.fromkeys(names))):  # one may read an earlier one's
+        if node not in run and initializers.filled_by(module, [node], state):
+            state |= initializers.state_of(module, reachable([node]))
+            chosen.append(node)
+    return chosen[::-1]
+
+
+def _table_keys(executor: Callable[[], Executor], handle: Value) -> list[Any]:
+    try:
+        return list(unbox_as(executor().run(_full_name(handle)), Table).entries)
+    except Error:  # a trial will tell why, if it matters
+        return []
 
 
 def _fetch_groups(module: Module, interface: Interface) -> list[tuple[str, ...]]:
@@ -74,21 +121,29 @@ def _fetch_groups(module: Module, interface: Interface) -> list[tuple[str, ...]]
 
 
 def _trials_of(module: Module, blank: Trial, interface: Interface, given: Mapping[Value, Any]) -> list[Trial] | Error:
+    """Inputs are tried until enough runs show something. Those with NaNs count only for want of better."""
     trials: list[Trial] = []
     failure: Error | None = None
     for alike in _feed_choices(module, blank, interface, given):
-        for feeds in alike:
-            trial = _in_runnable_order(module, evolve(blank, feeds=feeds))
+        for number, feeds in enumerate(alike):
+            if number == len(STYLES) and _shows_all(trials):
+                break
+            trial = _in_runnable_order(module, evolve(blank, feeds=feeds, made_up=len(feeds) > len(given)))
             if isinstance(trial, Error):
                 failure = failure or trial
             else:
                 trials.append(trial)
-            telling = [trial for trial in trials if all(map(is_finite, trial.expected.values()))]
-            if len(telling) == WANTED_TRIALS:
-                return telling
-        if trials:
+            clean = [trial for trial in trials if all(finite(array).all() for array in trial.results.values())]
+            if len(clean) >= WANTED_TRIALS and _shows_all(clean):
+                return clean
+        if trials and len(blanks([trial.results for trial in trials])) < max(len(trials[0].results), 1):
             break
     return trials or failure or Error("no inputs could be made up for it.")
+
+
+def _shows_all(trials: Sequence[Trial]) -> bool:
+    runs = [trial.results for trial in trials]
+    return not blanks(runs) and not is_flat(runs)
 
 
 def _feed_choices(
@@ -113,17 +168,29 @@ def _feed_choices(
     if not wanted:
         yield iter([known])
         return
-    rng = np.random.default_rng(0)
-    for shapes in itertools.islice(shape_choices(wanted, needed), MAX_SHAPE_CHOICES):
-        pairs = list(zip(wanted, shapes, strict=True))
-        yield (known | {_full_name(v): sample(v, shape, style, rng) for v, shape in pairs} for style in STYLES)
+    executor = functools.cache(lambda: _started(module, blank, known))
+    sampler = Sampler(module, wanted, functools.partial(_table_keys, executor))
+    for layout in itertools.islice(sampler.layouts(needed), MAX_SHAPE_CHOICES):
+        drawn = map(functools.partial(sampler.feeds, layout), [*STYLES, PIXELS])
+        yield ({_full_name(value): array for value, array in feeds.items()} | known for feeds in drawn)
 
 
 def _in_runnable_order(module: Module, trial: Trial) -> Trial | Error:
     """Targets come in no order, and an initializer must go first: try those that only write before those that read."""
     trial = evolve(trial, targets=tuple(sorted(trial.targets, key=lambda name: _reads_state(module.graph[name]))))
     seen = observe(module, trial)
-    return seen if isinstance(seen, Error) else evolve(trial, expected=seen)
+    return seen if isinstance(seen, Error) else evolve(trial, expected=seen, results=_results(module, trial, seen))
+
+
+def _results(module: Module, trial: Trial, seen: Observed) -> Observed:
+    """Less the variables that are as they were loaded, and the outputs that are empty whatever is fed."""
+    loaded = Executor(module).variables() if trial.targets else {}
+    kept = {
+        _variable(name) for name, array in loaded.items() if np.array_equal(array, seen.get(_variable(name), array))
+    }
+    written = [name for name in seen if trial.targets and name not in kept and name not in map(_output, trial.fetches)]
+    outputs = [_output(name) for name in trial.fetches if 0 not in (module.graph.value(name).shape or ())]
+    return {name: seen[name] for name in (*outputs, *written) if name in seen}
 
 
 def _reads_state(target: Node) -> bool:

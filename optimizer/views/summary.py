@@ -11,6 +11,7 @@ from . import terminal
 from .terminal import change, size
 
 MAX_OP_ROWS = 16
+MAX_DOUBTS = 3
 
 
 def show(result: Result, output: Path) -> None:
@@ -31,7 +32,16 @@ def show(result: Result, output: Path) -> None:
         outcome = (
             f"the largest error is {error:.2g} of its tensor's largest value" if error else "the results are identical"
         )
-        terminal.say(f"Verified on {runs} run{'s' * (runs != 1)}: {outcome}.", fg="green")
+        counted = f"{runs} run{'s' * (runs != 1)}"
+        if doubts := verified.get("doubts"):
+            more = f", and so are {len(doubts) - MAX_DOUBTS} more" if len(doubts) > MAX_DOUBTS else ""
+            terminal.say(
+                f"No difference showed on {counted}, but that is no proof: {'; '.join(doubts[:MAX_DOUBTS])}{more}. "
+                "Give --inputs on which the model shows more.",
+                fg="yellow",
+            )
+        else:
+            terminal.say(f"Verified on {counted}: {outcome}.", fg="green")
     terminal.say(f"Wrote {output} in {sum(result.seconds.values()):.2f} s.")
 
 

@@ -1,8 +1,14 @@
+import os
+
 import numpy as np
 import pytest
 
 import regraft
 from regraft import Pass, VerificationError, rule
+from regraft.graph.formats import writing
+from regraft.optimizer.cli import optimize as optimize_command
+from regraft.optimizer.equivalence.compare import Tolerance, difference
+from regraft.optimizer.plugins import installed
 from regraft.testing import assert_rewrites
 from support.commands import assert_refused
 from support.commands import regraft as command
@@ -106,3 +112,99 @@ def test_assert_rewrites_runs_both_graphs():
             "x = Placeholder() : f32[8]\ny = Abs(x)\nreturn y",
             "x = Placeholder() : f32[8]\ny = Identity(x)\nreturn y",
         )
+
+
+def verified(tmp_path, source, *options, output="out.pb"):
+    regraft.save(parse(source), tmp_path / "in.pb")
+    return command("optimize", tmp_path / "in.pb", "--verify", "-o", tmp_path / output, *options)
+
+
+X = "x = Placeholder() : f32[?,4]\n"
+NAN = "a = Tanh(x)\nb = Sub(a, 2.0)\ny = Log(b)"
+
+
+@pytest.mark.parametrize(
+    ("source", "phrase"),
+    [
+        (NAN, "NaN or infinite"),
+        ("y = RealDiv(x, 0.0)", "NaN or infinite"),
+        ("a = Tanh(x)\nb = Greater(a, 2.0)\ny = Where(b)", "is empty"),
+        ("y = NoOp(^x)", "gives no values"),
+    ],
+)
+def test_results_that_any_model_would_match_are_refused(tmp_path, source, phrase):
+    assert_refused(verified(tmp_path, X + source), "Cannot verify", phrase)
+    assert not (tmp_path / "out.pb").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "doubt"),
+    [
+        (NAN + "\nz = Neg(x)", "'y:0' is all NaN"),
+        ("a = Tanh(x)\nb = Sub(a, 2.0)\ny = Relu(b)", "one and the same value"),
+        ("a = Sub(x, 100.0)\ny = Log(a)", None),
+        ("y = Slice(x, [0,0], [-1,0])\nz = Neg(x)", None),
+    ],
+)
+def test_verified_is_said_only_if_the_outputs_showed_something(tmp_path, source, doubt):
+    status, out, _ = verified(tmp_path, X + source)
+    assert (status, "Verified" in out, (doubt or "") in out) == (0, doubt is None, True)
+
+
+@pytest.mark.parametrize(
+    ("want", "wrong"),
+    [
+        ([0, -1e9], 1),
+        ([0.5, 1, -1e9], 0.501),
+        ([3e-6, 1e-6, 1e9], 4e-6),
+        ([2, *(np.arange(50) - 1e4)], 2.01),
+        ([0.5, 1, 2, 3, 90, 5e3, 2e5], 0.6),
+        ([0.5, 1e9, np.finfo(np.float32).min], 0.6),
+        ([np.inf, 1], 3e38),
+        ([np.nan, 1], 0),
+    ],
+)
+def test_huge_values_do_not_widen_the_tolerance_of_the_rest(want, wrong):
+    want = np.float32(want)
+    assert difference({"y": want * np.float32(1 - 1e-6)}, {"y": want}, Tolerance()) is None
+    assert "differs in 1 of" in difference({"y": np.float32([wrong, *want[1:]])}, {"y": want}, Tolerance())
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 300, 1e7])
+@pytest.mark.parametrize("size", [3, 10, 5000])
+def test_the_rounding_of_a_layer_is_no_difference_at_any_scale(scale, size):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(20, 256)) * scale / 16, rng.normal(size=(256, size))
+    for want, got in zip(np.float32(x @ w), np.float32(x) @ np.float32(w), strict=True):
+        assert difference({"y": got, "z": got.clip(0)}, {"y": want, "z": want.clip(0)}, Tolerance()) is None
+
+
+@pytest.mark.parametrize("output", ["out.pb", "out.pbtxt", "out.meta", "out"])
+def test_a_fault_in_saving_shows_and_the_old_output_stays(tmp_path, monkeypatch, output):
+    assert "Verified" in verified(tmp_path, X + "y = Abs(x)", output=output).out
+    files = {path: path.stat().st_ino for path in tmp_path.rglob("*")}
+    other = parse(X + "y = Neg(x)")
+    for name in ("write_graph_def", "write_meta_graph"):
+        write = getattr(writing, name)
+        monkeypatch.setattr(writing, name, lambda _, *rest, write=write: write(other, *rest))
+    status, _, err = command("optimize", tmp_path / "in.pb", "--verify", "-o", tmp_path / output)
+    assert (status, "the fault is in saving or loading" in err) == (1, True)
+    assert {path: path.stat().st_ino for path in tmp_path.rglob("*")} == files
+
+
+def test_a_written_model_that_does_not_load_is_a_difference(tmp_path, monkeypatch):
+    regraft.save(parse(X + "y = Abs(x)"), tmp_path / "in.pb")
+    monkeypatch.setattr(writing, "write_graph_def", lambda _: [b"\x0a\x7f"])
+    status, _, err = command("optimize", tmp_path / "in.pb", "--verify", "-o", tmp_path / "out.pb")
+    assert (status, "cannot be loaded again" in err, len(list(tmp_path.iterdir()))) == (1, True, 1)
+
+
+@pytest.mark.parametrize("output", ["out.pb", "out"])
+def test_a_difference_in_the_written_model_is_traced_to_its_rewrite(tmp_path, monkeypatch, output):
+    monkeypatch.setattr(optimize_command, "installed", lambda: installed().extended([WRONG]))
+    status, _, err = verified(tmp_path, X + "a = Identity(x)\nb = Abs(a)\ny = Neg(b)", output=output)
+    assert (status, "'wishful' at the node 'b'" in err, len(list(tmp_path.iterdir()))) == (1, True, 1)
+
+
+def test_a_model_that_goes_to_a_device_is_verified(tmp_path):
+    assert "Verified" in verified(tmp_path, X + "y = Abs(x)", output=os.devnull).out
