@@ -36,6 +36,10 @@ _SUMMING = frozenset(
 _FACTORING = frozenset(
     {"Cholesky", "LogMatrixDeterminant", "MatrixDeterminant", "MatrixInverse", "MatrixSolve", "MatrixTriangularSolve"}
 )
+_SORTING_INDICES = frozenset({"SparseReorder", "SparseConcat", "SparseSoftmax"})
+# TensorFlow's approximations of these lose their digits as an operand grows.
+_SMALL_ONLY = frozenset({"BesselJ0", "BesselJ1", "BesselY0", "BesselY1", "Igamma", "Igammac", "Betainc"})
+_SMALL = 1000
 _FEW_TERMS = 16
 _MAX_AMPLIFIED_ROUNDING = 1e-4
 _NEGLIGIBLE = 1e-30
@@ -49,6 +53,12 @@ def is_unspecified(node: Node, operands: list[Array]) -> bool:
         return not node.attrs.get("sorted", True) or _has_nan(first)
     if op == "ClipByValue":
         return any(map(_has_nan, operands))
+    if op in ("MaxPool", "MaxPoolV2"):  # along the channels, a NaN wins or not by its place
+        return _has_nan(first)
+    if op in _SORTING_INDICES:  # the sort is not stable
+        return any(len(np.unique(indices, axis=0)) < len(indices) for indices in operands if indices.ndim == 2)
+    if op in _SMALL_ONLY:
+        return any((np.abs(operand) > _SMALL).any() for operand in operands)
     if op in _DIVISIONS:
         return first.dtype.kind == "c" and not operands[-1].all()
     if op in _FACTORING:

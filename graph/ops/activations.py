@@ -28,7 +28,8 @@ def relu(x: Array, *, out: Array | None = None) -> Array:
 
 
 def relu6(x: Array, *, out: Array | None = None) -> Array:
-    return stored(x.clip(x.dtype.type(0), x.dtype.type(6), out=out), x.dtype, out)
+    result = np.asarray(relu(x, out=out))
+    return np.minimum(result, x.dtype.type(6), out=result)
 
 
 def leaky_relu(x: Array, *, alpha: float, out: Array | None = None) -> Array:
@@ -88,7 +89,7 @@ def leaky_relu_grad(gradients: Array, x: Array, *, alpha: float, out: Array | No
 def _gradient_row(name: str, function: Kernel, cost: int) -> Op:
     def kernel(gradients: Array, x: Array, *, out: Array | None = None) -> Array:
         require_same_shape(gradients, x)
-        return stored(function(widened(gradients), widened(x)), x.dtype, out)
+        return stored(function(gradients, x), x.dtype, out)
 
     return row(name, kernel, merged_type, cost)
 

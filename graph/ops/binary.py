@@ -43,11 +43,15 @@ def truncate_divide(x: Array, y: Array, *, out: Array | None = None) -> Array:
     return quotient if dtypes.is_integer(x.dtype) else np.trunc(quotient, out=out)
 
 
+def _least_normal(x: Array) -> float:
+    return float(np.finfo(np.float64 if x.itemsize == 8 else np.float32).tiny)
+
+
 def floor_divide(x: Array, y: Array, *, out: Array | None = None) -> Array:
     if not dtypes.is_integer(x.dtype):
         quotient = np.asarray(np.divide(x, y, out=out))  # the floor is of the rounded quotient, unlike NumPy's
-        if x.itemsize >= 4:  # TensorFlow takes a subnormal one for 0, so its floor is never -1
-            np.multiply(quotient, 0, out=quotient, where=np.abs(quotient) < np.finfo(x.dtype).tiny)
+        if x.dtype != np.float16:  # TensorFlow takes a subnormal one for 0, so its floor is never -1
+            np.multiply(quotient, 0, out=quotient, where=np.abs(widened(quotient)) < _least_normal(x))
         return np.floor(quotient, out=quotient)
     _require_divisor(x, y)
     return np.floor_divide(x, y, out=out)

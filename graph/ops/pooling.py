@@ -29,6 +29,7 @@ class Pool:
 
     moves: tuple[Slide, ...]
     window: tuple[int, ...]
+    along_channels: bool = False
 
     def output_shape(self, shape: Shape | None) -> Shape:
         return tuple(map(Slide.output, self.moves, ranked(shape, len(self.window), "the input"), self.window))
@@ -86,7 +87,7 @@ def describe(
         raise ShapeError("along the channels, a pool's stride must equal its window")
     if any(max(move.padding or (0,)) >= taps for move, taps in zip(moves, ksize, strict=True)):
         raise ShapeError("a pool's padding must be smaller than its window")
-    return Pool(moves, tuple(ksize))
+    return Pool(moves, tuple(ksize), ksize[channel] > 1)
 
 
 def pooled_type(pool: Pool, x: TensorType) -> TensorType:
@@ -98,10 +99,11 @@ def pooled_flops(pool: Pool, x: TensorType, *_: TensorType) -> int:
 
 
 def max_pool(pool: Pool, x: Array) -> Array:
-    """As in TensorFlow, a NaN never wins, and a window with nothing finite gives the lowest finite number."""
+    """As in TensorFlow, a NaN never wins, and a spatial window with nothing finite gives the lowest finite number."""
     pool.places(x.shape)
     plain = dtypes.storage(x.dtype)
-    return stored(pool.reduce(widened(x.view(plain)), np.fmax, finite_range(plain)[0]), plain).view(x.dtype)
+    start = -np.inf if pool.along_channels and dtypes.is_float(plain) else finite_range(plain)[0]
+    return stored(pool.reduce(widened(x.view(plain)), np.fmax, start), plain).view(x.dtype)
 
 
 def avg_pool(pool: Pool, x: Array) -> Array:

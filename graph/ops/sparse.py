@@ -145,12 +145,7 @@ def reorder_types(indices: TensorType, values: TensorType, shape: TensorType) ->
 def reorder(indices: Array, values: Array, shape: Array) -> list[Array]:
     require_sparse(indices, values, shape)
     order = np.lexsort(indices.T[::-1])
-    ordered = [indices[order], values[order]]
-    # TensorFlow's sort leaves repeats in any order, which shows if they differ.
-    repeats = (np.diff(ordered[0], axis=0) == 0).all(1)
-    if (repeats & (ordered[1][1:] != ordered[1][:-1])).any():
-        raise KernelError("an index repeats with different values, whose order TensorFlow leaves open")
-    return ordered
+    return [indices[order], values[order]]  # repeats keep their order, which TensorFlow leaves open
 
 
 def concat_types(indices: list[TensorType], values: list[TensorType], shapes: list[TensorType]) -> list[TensorType]:

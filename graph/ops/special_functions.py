@@ -46,6 +46,11 @@ def erf(x: Array, *, out: Array | None = None) -> Array:
     return _unary("erf")(x, out=out)
 
 
+def erfinv(x: Array) -> Array:
+    result = _scipy("erfinv")(x)
+    return result + 0 if x.dtype == np.float64 else np.copysign(result, x)  # TensorFlow keeps -0 short of float64
+
+
 def lgamma(x: Array) -> Array:
     return np.where(np.isinf(x), np.inf, _scipy("gammaln")(x))
 
@@ -74,7 +79,6 @@ def betainc(a: Array, b: Array, x: Array) -> Array:
 _BESSEL_KINDS = ["I0e", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
 _SCIPY_NAMES = {
     "Erfc": "erfc",
-    "Erfinv": "erfinv",
     "Ndtri": "ndtri",
 }
 
@@ -83,6 +87,7 @@ OPS = [
     *(row(f"Bessel{kind}", _bessel(kind), unchanged_type) for kind in _BESSEL_KINDS),
     *(row(f"Bessel{kind}", _growing_bessel(kind), unchanged_type) for kind in ("I0", "I1")),
     row("Erf", erf, unchanged_type),
+    row("Erfinv", formula(erfinv), unchanged_type),
     row("Lgamma", formula(lgamma), unchanged_type),
     row("Digamma", formula(digamma), unchanged_type),
     row("Igamma", formula(igamma)),

@@ -244,7 +244,7 @@ def _versions(name: str, effects: Effects, infer: Callable[..., Any], kernel: Ca
 OPS = [
     *(_creator(name, mutable=False) for name in ("HashTable", "HashTableV2")),
     *(_creator(f"MutableHashTable{form}", mutable=True) for form in ("", "V2", "OfTensors", "OfTensorsV2")),
-    *(_creator(name, mutable=True) for name in ("MutableDenseHashTable", "MutableDenseHashTableV2")),
+    _creator("MutableDenseHashTableV2", mutable=True),
     *_versions("InitializeTable", Effects.WRITES, no_types, initialize),
     *_versions("InitializeTableFromTextFile", Effects.WRITES, no_types, initialize_from_file),
     *_versions("LookupTableInsert", Effects.WRITES, no_types, insert),

@@ -40,12 +40,12 @@ def sqrt_grad(y: Array, dy: Array) -> Array:
 
 
 def rsqrt_grad(y: Array, dy: Array) -> Array:
-    return np.where(dy == 0, 0, -0.5 * (dy * y.conj()) * np.square(y.conj()))
+    return np.where((dy == 0) | (y == 0) & np.isfinite(dy), 0, -0.5 * (dy * y.conj()) * np.square(y.conj()))
 
 
 def sigmoid_grad(y: Array, dy: Array) -> Array:
-    result = dy * y
-    result *= 1 - y
+    result = y * (1 - y)
+    result *= dy
     return result
 
 
@@ -59,7 +59,7 @@ def _gradient_row(name: str, function: Kernel, cost: int) -> Op:
     def kernel(y: Array, dy: Array, *, out: Array | None = None) -> Array:
         if y.size != dy.size:
             raise KernelError(f"the inputs have {y.size} and {dy.size} elements, and must have equally many")
-        return stored(function(widened(y), widened(dy).reshape(y.shape)), y.dtype, out)
+        return stored(function(y, dy.reshape(y.shape)), y.dtype, out)
 
     return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost))
 

@@ -19,7 +19,7 @@ from .store import Store
 
 DEAD: Final = object()  # in a slot, in place of a value. An empty slot holds None: nothing has come, or ever will
 Kernel = Callable[..., Any]
-_FINISHED = (np.ndarray, Variable, object)  # the last is the type of DEAD
+_FINISHED = (np.ndarray, object)  # the last is the type of DEAD
 
 
 def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
@@ -42,7 +42,7 @@ def takes_state(node: Node) -> bool:
 def as_outputs(returned: Any) -> list[Any]:
     """Arrays where a kernel gave bare scalars. References and the dead mark stay as they are."""
     items: Any = () if returned is None else returned if type(returned) in (tuple, list) else (returned,)
-    return [item if type(item) in _FINISHED else _as_array(item) for item in items]
+    return [item if type(item) in _FINISHED or isinstance(item, Variable) else _as_array(item) for item in items]
 
 
 def dereferenced(value: Any) -> Array:
@@ -143,9 +143,7 @@ def _on_references(kernel: Kernel, read: list[int], written: list[int]) -> Kerne
         operands = list(inputs)
         for position in read:
             operands[position] = dereferenced(operands[position])
-        buffers = [
-            (inputs[position], inputs[position].value) for position in written if type(inputs[position]) is Variable
-        ]
+        buffers = [(inputs[position], inputs[position].value) for position in written]
         returned = kernel(*operands, **options)
         for variable, old in buffers:
             new = variable.value

@@ -38,6 +38,7 @@ AGREED = [
         ("MaxPoolWithArgmax", [f32([[[[4, 1, 2, 3]]]])], {"ksize": window, "strides": [1, 1, 1, 2], "padding": "VALID"})
         for window in ([1, 1, 1, 2], [1, 1, 1, 1])
     ),
+    ("SparseReorder", REPEATED, {}),
     ("SetSize", REPEATED, {"validate_indices": False}),
     ("CombinedNonMaxSuppression", detections([BOX, OTHER_BOX], [1, -2]), {}),
     (
@@ -71,7 +72,6 @@ ARBITRARY = [
     ("StringLower", [["\U000e0080".encode()]], {"encoding": "utf-8"}),
     ("SparseAdd", [*SORTED, *UNSORTED, np.int64(0)], {}),
     ("SparseAdd", [*REPEATED, *SORTED, np.int64(0)], {}),
-    ("SparseReorder", REPEATED, {}),
     ("SparseReshape", [np.int64([[-1, 1]]), np.int64([2, 3]), np.int64([3, 2])], {}),
     ("SparseReduceMax", [SORTED[0], f32([1, np.nan]), SORTED[2], i32([0, 1])], {}),
     ("SparseCrossV2", [*([part] for part in UNSORTED), [], b"x"], {}),
