@@ -75,7 +75,7 @@ def looks_learned(tensor: Tensor) -> bool:
     sizes = np.unique(np.abs(flat[np.flatnonzero(flat[: SAMPLE**3])[: SAMPLE**2]].astype(np.float64)))
     sizes = sizes[np.isfinite(sizes)]
     sizes = sizes[:: max(len(sizes) // SAMPLE, 1), None]
-    multiples = np.hstack([sizes * _DENOMINATORS, 1 / sizes])
+    multiples = np.hstack([sizes * _DENOMINATORS, np.where(sizes > 2.0**-17, 1 / sizes, 0.5)])  # dead weights are tiny
     simple = (np.abs(multiples - np.rint(multiples)) <= multiples * 2.0**-23).any(axis=1)
     return len(sizes) >= LEAST_DISTINCT and 2 * int(simple.sum()) < len(sizes)
 

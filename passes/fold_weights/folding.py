@@ -27,6 +27,7 @@ from .weights import scaled
 
 # Without learned weights a layer's result may be exact, and then a larger offset than this must cancel before all else.
 MAX_EXACT_OFFSET = 16.0
+SHORT_BITS = 12  # a product with a weight of more significant bits rounds anyway
 
 
 @rule(*AFFINE_OPS)
@@ -129,7 +130,8 @@ def _takes_exact_differences(layer: Layer, scale: Array) -> bool:
         return False
     weights = layer.weights.array()
     subtracts = (layer.per_output(weights > 0) * layer.per_output(weights < 0)).any()
-    return bool(subtracts) and not is_learned(layer.node.outputs[0])
+    short = (np.frexp(weights)[0] * 2**SHORT_BITS % 1 == 0).all()
+    return bool(subtracts and short) and not is_learned(layer.node.outputs[0])
 
 
 def _takes_bias(layer: Layer, offset: Array, moves_before: list[Node]) -> bool:

@@ -143,6 +143,7 @@ def test_whole_numbers_fold_before_a_step():
     [
         (LEARNED, True),
         (LEARNED.astype(np.float16).astype(np.float32), True),
+        (np.vstack([LEARNED, LEARNED * 1e-13, LEARNED * 1e-14]), True),
         (np.ones((7, 7)) / 49, False),
         (np.arange(256).reshape(16, 16) / 255, False),
         (np.array([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5]]), False),
