@@ -13,7 +13,7 @@ from ...graph.formats import signature_defs
 from ...graph.journal import Rewrite
 from ..errors import VerificationError
 from .compare import Tolerance, difference, largest_error
-from .evidence import blanks, is_flat
+from .evidence import blanks, is_blank, is_flat
 from .trials import Trial, observe, plan_trials
 
 __all__ = ["Tolerance", "Trial", "Verified", "check", "check_written", "plan_trials", "require_evidence"]
@@ -22,6 +22,7 @@ __all__ = ["Tolerance", "Trial", "Verified", "check", "check_written", "plan_tri
 @frozen
 class Verified:
     runs: int
+    blank_runs: int  # others, which gave no finite value and so do not count
     tensors: int  # outputs and variables compared, over all runs
     largest_error: float  # as a share of the largest value in its tensor
     doubts: list[str]  # why agreeing on these runs proves little, or nothing about some of the outputs
@@ -32,7 +33,7 @@ def require_evidence(trials: list[Trial]) -> None:
     runs = [trial.results for trial in trials]
     if not any(runs):
         raise Error("Cannot verify, because the model gives no values and changes no variable. Add a --fetch.")
-    if len(blanks(runs)) == len({name for run in runs for name in run}):
+    if all(map(is_blank, runs)):
         advice = "Give real inputs" if any(trial.made_up for trial in trials) else "Give other inputs"
         raise Error(f"Cannot verify, because in the original model {_doubts(trials)[0]}. {advice} with --inputs.")
 
@@ -76,7 +77,8 @@ def _compare(
             shared = seen.keys() & trial.expected.keys()
             compared += len(shared)
             worst = max([worst, *(largest_error(seen[name], trial.expected[name]) for name in shared)])
-    return Verified(len(trials), compared, worst, _doubts(trials))
+    blank = sum(is_blank(trial.results) for trial in trials)
+    return Verified(len(trials) - blank, blank, compared, worst, _doubts(trials))
 
 
 def _doubts(trials: list[Trial]) -> list[str]:

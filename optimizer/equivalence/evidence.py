@@ -21,6 +21,10 @@ def blanks(runs: Sequence[Observed]) -> dict[str, str]:
     return found
 
 
+def is_blank(run: Observed) -> bool:
+    return not any(finite(array).any() for array in run.values())
+
+
 def is_flat(runs: Sequence[Observed]) -> bool:
     """Whether no tensor ever holds two different finite values, as when a Relu cuts everything off."""
 

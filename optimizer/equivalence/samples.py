@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
+import wave
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from ...graph.errors import ShapeError
 from ...graph.inference import Types
 from .composites import find_composites, row_splits, sparse_parts
 from .examples import features_read, serialized_example
+from .shapes import expected, filled, settled
 from .uses import Reading, Site, readings
 
 MAX_BYTES = 1 << 30
@@ -25,6 +28,7 @@ _COMPOSITE_SIZES = (6, 4)  # enough for rows of several lengths
 _RANKS = [2, 1, 0, 4, 3]
 _WORDS = [b"a", b"one two", b"Word", b"7"]
 _NUMERALS = [b"0", b"1", b"3", b"12"]
+_SAMPLE_RATE = 16_000
 _UNKNOWN_SHARE = 0.2  # of the words for a table, those that it does not hold
 
 
@@ -73,9 +77,11 @@ class Sampler:
     def layouts(self, needed: Sequence[Node]) -> Iterator[Layout]:
         """The likeliest, then the others that the graph is not known to contradict."""
         tried: list[Layout] = []
-        for rank, (batch, others) in itertools.product(_RANKS, [_COMPOSITE_SIZES] * bool(self._composites) + _SIZES):
-            parts = self._composites.shapes(batch)
-            shapes = {v: _settled(v.shape, parts.get(v), rank, batch, others) for v in self._inputs}
+        sizes = [_COMPOSITE_SIZES, *_SIZES] if self._composites else _SIZES
+        for (batch, others), rank, guided in itertools.product(sizes, _RANKS, (False, True)):
+            wanted = {v: expected(v, self._readings(Site(v)), batch, others) for v in self._inputs if guided}
+            wanted |= self._composites.shapes(batch)
+            shapes = {v: settled(v, wanted.get(v), rank, batch, others) for v in self._inputs}
             if all(shapes != layout.shapes for layout in tried):
                 tried.append(Layout(shapes, batch, others))
                 if len(tried) == 1 or _fits(shapes, needed):
@@ -87,7 +93,7 @@ class Sampler:
         for value in filter(self._composites.row_splits.__contains__, shapes):
             feeds[value] = row_splits(feeds[value].size, layout.batch, style.tame, rng).astype(value.dtype)
         for item in self._composites.sparse:
-            feeds |= sparse_parts(item, shapes, _filled(item.shape, layout.batch, layout.others), style.tame, rng)
+            feeds |= sparse_parts(item, shapes, filled(item.shape, layout.batch, layout.others), style.tame, rng)
         return feeds
 
     def _draw(self, site: Site, shape: tuple[int, ...], style: Style) -> Array:
@@ -112,6 +118,8 @@ class Sampler:
         elif features := features_read(found):
             lengths = [1] * count if style.tame else rng.integers(1, 4, count).tolist()
             words = [serialized_example(features, n, lambda at, size: self._draw(at, (size,), style)) for n in lengths]
+        elif sound := next((reading.node for reading in found if reading.node.op == "DecodeWav"), None):
+            words = [_wav(sound, rng) for _ in range(count)]
         elif records:
             comma = str(records.attrs["field_delim"]).encode()
             fields = [[str(cell).encode() for cell in rng.integers(4, size=len(records.outputs))] for _ in range(count)]
@@ -137,19 +145,14 @@ class Sampler:
         return values
 
 
-def _settled(
-    declared: Sequence[int | None] | None, part: tuple[int, ...] | None, rank: int, first: int, others: int
-) -> tuple[int, ...]:
-    """`part` is the shape that it should have as a part of a composite."""
-    if part is not None and declared is None:
-        return part
-    if part is not None and declared is not None and len(declared) == len(part):
-        return tuple(wanted if size is None else size for size, wanted in zip(declared, part, strict=True))
-    return _filled((None,) * rank if declared is None else declared, first, others)
-
-
-def _filled(shape: Sequence[int | None], first: int, others: int) -> tuple[int, ...]:
-    return tuple(size if size is not None else others if axis else first for axis, size in enumerate(shape))
+def _wav(node: Node, rng: np.random.Generator) -> bytes:
+    """Noise, as long as this DecodeWav wants it, or else a second of it."""
+    count = node.attrs["desired_samples"] if node.attrs["desired_samples"] > 0 else _SAMPLE_RATE
+    with io.BytesIO() as data:
+        with wave.open(data, "wb") as sound:
+            sound.setparams((1, 2, _SAMPLE_RATE, 0, "NONE", ""))
+            sound.writeframes(rng.integers(-8000, 8000, min(count, MAX_BYTES // 8), np.int16).tobytes())
+        return data.getvalue()
 
 
 def _fits(shapes: Mapping[Value, tuple[int, ...]], needed: Sequence[Node]) -> bool:

@@ -25,7 +25,7 @@ from .compare import Observed, finite
 from .evidence import blanks, is_flat
 from .samples import PIXELS, STYLES, Sampler
 
-MAX_SHAPE_CHOICES = 4
+MAX_SHAPE_CHOICES = 8
 WANTED_TRIALS = 2  # with made-up inputs, so that a flag is seen both ways
 _SETTERS = ("Assign", "AssignVariableOp", "IsVariableInitialized", "VarIsInitializedOp")
 

@@ -42,6 +42,8 @@ def show(result: Result, output: Path) -> None:
             )
         else:
             terminal.say(f"Verified on {counted}: {outcome}.", fg="green")
+        if blank := verified.get("blank_runs"):
+            terminal.say(f"Not counted: {blank} more, on which the original gave only NaNs, infinities or nothing.")
     terminal.say(f"Wrote {output} in {sum(result.seconds.values()):.2f} s.")
 
 

@@ -81,6 +81,11 @@ def test_both_sides_of_a_flag_are_tried():
         "x = Placeholder() : f32[?]\ny = Log(x)",
         "x = Placeholder() : f32[*]\ny = MatMul(x, random:f32[3,2])",
         "n = RandomUniform([4], dtype=f32)\nc = Identity(n)\ny = Neg(c)",
+        "x = Placeholder() : f32[*]\ny = MatMul(x, random:f32[7,2])",
+        "x = Placeholder() : f32[?,?]\ny = Reshape(x, [-1,7,5])",
+        "x = Placeholder() : f32[*]\ny = Reshape(x, [3,7,5])",
+        'x = Placeholder() : f32[*]\ny = Conv2D(x, random:f32[3,3,5,2], strides=[1,1,1,1], padding="SAME")',
+        "s = Placeholder() : string[*]\ny = DecodeWav(s, desired_samples=50)",
         "s = Placeholder() : string[?]\ny = StringLength(s)",
     ],
 )
@@ -208,3 +213,8 @@ def test_a_difference_in_the_written_model_is_traced_to_its_rewrite(tmp_path, mo
 
 def test_a_model_that_goes_to_a_device_is_verified(tmp_path):
     assert "Verified" in verified(tmp_path, X + "y = Abs(x)", output=os.devnull).out
+
+
+def test_runs_that_gave_only_nans_are_not_counted(tmp_path):
+    out = verified(tmp_path, X + "a = Sub(x, 100.0)\ny = Log(a)").out
+    assert ("Verified on 1 run:" in out, "Not counted: 5 more" in out) == (True, True)
