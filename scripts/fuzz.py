@@ -18,8 +18,9 @@ from regraft.optimizer.fuzzing import failures
 @click.option("--only", multiple=True, metavar="PASS", help="Run just these passes.")
 @click.option("--op", "ops", multiple=True, metavar="OP", help="Put one of these ops in every graph.")
 @click.option("--judge", type=click.Choice(["tensorflow", "regraft"]), default="tensorflow", show_default=True)
+@click.option("--ordinary", is_flag=True, help="Also run the results in TensorFlow with Grappler and oneDNN on.")
 @click.option("--max-failures", type=click.IntRange(1), default=10, show_default=True, help="Stop after so many.")
-def main(graphs, seed, only, ops, judge, max_failures):
+def main(graphs, seed, only, ops, judge, ordinary, max_failures):
     began, tried = time.perf_counter(), []
 
     def seeds():
@@ -30,9 +31,12 @@ def main(graphs, seed, only, ops, judge, max_failures):
             yield number
 
     count = 0
+    sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
     chosen = tensorflow_judge() if judge == "tensorflow" else None
+    client = ordinary_judge() if ordinary else None
+    found = failures(only, seeds=seeds(), judge=chosen, ops=ops, alone=bool(only), client=client)
     try:
-        for failure in islice(failures(only, seeds=seeds(), judge=chosen, ops=ops, alone=bool(only)), max_failures):
+        for failure in islice(found, max_failures):
             count += 1
             click.echo(f"{failure}\n")
     except Error as error:
@@ -45,10 +49,15 @@ def tensorflow_judge():
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
-    sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
     from support.judge import TensorFlowSession
 
     return TensorFlowSession
+
+
+def ordinary_judge():
+    from support.ordinary import OrdinarySession
+
+    return OrdinarySession
 
 
 if __name__ == "__main__":

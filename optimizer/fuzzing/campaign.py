@@ -45,15 +45,17 @@ def fuzz(
     judge: Judge | None = None,
     ops: str | Sequence[str] = (),
     alone: bool = False,
+    client: Judge | None = None,
 ) -> None:
     """Optimize random graphs, and raise AssertionError with a minimal one if any comes out wrong.
 
     `passes` is one or a list of: rules, passes, their functions or names, ops, and plugin modules. They run together
     with the default passes, unless `alone`. Every graph holds one of `ops`. Graph number n has the seed `seed + n`.
+    `client` is a second judge, which must get the result right wherever it gets the original right.
     """
     if graphs < 1:
         raise Error(f"With graphs={graphs} nothing would be tried. Ask for at least one.")
-    for failure in failures(passes, seeds=range(seed, seed + graphs), judge=judge, ops=ops, alone=alone):
+    for failure in failures(passes, seeds=range(seed, seed + graphs), judge=judge, ops=ops, alone=alone, client=client):
         raise AssertionError(str(failure))
 
 
@@ -64,13 +66,14 @@ def failures(
     judge: Judge | None = None,
     ops: str | Sequence[str] = (),
     alone: bool = False,
+    client: Judge | None = None,
 ) -> Iterator[Failure]:
     """As `fuzz`, but it yields each failure and goes on."""
     catalog, names = _with_passes(passes)
     if alone and not names:
         raise Error("There is no pass to run alone.")
     config = Config(only=names if alone else (), enable=names, fail_on_optimizer_errors=True)
-    trial, registry, favoured = Trial(catalog, config, judge or _own_judge()), catalog.registry(), as_names(ops)
+    trial, registry, favoured = Trial(catalog, config, judge or _own_judge(), client), catalog.registry(), as_names(ops)
     for name in favoured:
         if not registry[name].known:
             raise Error(f"There is no op {name!r}.{suggestion(name, registry.modelled)}")

@@ -29,6 +29,7 @@ class Case:
     stateful: bool
     facts: Mapping[str, Facts]  # by tensor name
     vital: frozenset[str]  # nodes that shrinking must not touch, or a loop may never end or a race begin
+    differentiable: bool = False  # whether its gradients are well conditioned too
 
     @property
     def interface(self) -> Interface:

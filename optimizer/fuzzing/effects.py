@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 from attrs import evolve
 
 from .algebra import combine
@@ -102,10 +103,48 @@ def reference_variable(scope: Scope) -> None:
                 continue
         if scope.chance(0.4):
             source = in_order(scope, "Identity", source)
+        if scope.chance(0.6):
+            source = _view(scope, held.named(source))
         op, *numbers = scope.one_of(("Mul", 1), ("AddV2", 0), ("Sub", 0), ("Neg",))
-        copy = scope.add(held.named(in_order(scope, op, source, *(scope.constant(n, dtype) for n in numbers))))
+        if numbers and scope.chance(0.2):
+            copy = _in_function(scope, held.named(source), f"{op}(given, {numbers[0]}:{dtype})")
+        else:
+            copy = in_order(scope, op, source, *(scope.constant(n, dtype) for n in numbers))
+        scope.add(held.named(copy))
         if op == "Neg":
-            scope.op("Neg", copy)
+            scope.op("Neg", held.named(copy))
+        elif scope.chance(0.5):  # the copy is read only after the next write
+            write = in_order(scope, "AssignAdd", held, scope.constant(np.ones(shape), dtype))
+            scope.draft.fetches.append(held.named(scope.node("Neg", copy, waits=[write])))
+
+
+def _view(scope: Scope, x: Operand) -> str:
+    """The whole of `x`, through an op that TensorFlow lets share its input's buffer."""
+    origin, sizes, ones = ([0] * x.rank, x.shape, [1] * x.rank)
+    match scope.random.randrange(7):
+        case 0 if x.rank:
+            return in_order(scope, "Slice", x, scope.constant(origin), scope.constant(sizes))
+        case 1 if x.rank:
+            return in_order(scope, "StridedSlice", x, *map(scope.constant, (origin, sizes, ones)))
+        case 2 if x.rank:
+            return in_order(scope, "Split", scope.constant(0), x, num_split=1)
+        case 3:
+            return in_order(scope, "Unpack", in_order(scope, "ExpandDims", x, scope.constant(0)), num=1)
+        case 4:
+            unknown = scope.constant(-1)
+            empty = scope.node("EmptyTensorList", unknown, unknown, element_dtype=x.dtype)
+            items = in_order(scope, "TensorListPushBack", empty, x)
+            return in_order(scope, "TensorListGetItem", items, scope.constant(0), unknown, element_dtype=x.dtype)
+        case 5:
+            return _in_function(scope, x, "Identity(given)")
+        case _:
+            return in_order(scope, "Reshape", x, scope.constant(sizes))
+
+
+def _in_function(scope: Scope, x: Operand, formula: str) -> str:
+    name, mark = scope.draft.name("function"), ", _noinline=true" if scope.chance(0.5) else ""
+    scope.draft.functions.append(f"def {name}(given: {x.dtype}{mark}) {{\nresult = {formula}\nreturn result\n}}")
+    return in_order(scope, "PartitionedCall", x, f=f"@{name}")
 
 
 def tally(scope: Scope) -> None:
@@ -147,4 +186,4 @@ def draw(scope: Scope) -> None:
         scope.draft.fetches.append(scope.add(Operand(name, "f32", shape, Facts(1, 23))))
 
 
-PATTERNS = {resource_access: 12, reference_variable: 2, tally: 8, check: 1.5, draw: 0.4}
+PATTERNS = {resource_access: 12, reference_variable: 3, tally: 8, check: 1.5, draw: 0.4}

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
+from attrs import evolve
+
 from ...graph import Error, Op, text
 from ...graph.op import Registry
 from ...graph.text.spelling import dtype_word
 from ..interface import release
-from . import algebra, calls, control, effects, layers, layout
+from . import algebra, calls, control, edges, effects, gradients, layers, layout
 from .case import Case, Run
 from .operands import Facts, Operand
 from .scope import RUNS, Draft, Scope
@@ -19,8 +21,9 @@ Pattern = Callable[[Scope], None]
 _ATTEMPTS = 300  # at a graph that holds a favoured op
 # Each graph leans toward one family, so that its patterns meet each other, and leaves some of the others out.
 _FAMILIES: list[dict[Pattern, float]] = [
-    dict(module.PATTERNS) for module in (algebra, layout, layers, effects, control, calls)
+    dict(module.PATTERNS) for module in (algebra, layout, layers, effects, control, calls, edges)
 ]
+_DIFFERENTIABLE = 0.12  # the share of graphs that are made for their gradients
 
 
 def generate(seed: int, registry: Registry, favoured: Sequence[str] = ()) -> Case:
@@ -28,10 +31,11 @@ def generate(seed: int, registry: Registry, favoured: Sequence[str] = ()) -> Cas
     random = Random(seed)
     wanted = random.choice(favoured) if favoured else None
     for _ in range(_ATTEMPTS):
-        scope = _grown(random, registry[wanted] if wanted else None)
+        differentiable = random.random() < _DIFFERENTIABLE
+        scope = _differentiable(random) if differentiable else _grown(random, registry[wanted] if wanted else None)
         source = "\n".join([*scope.draft.functions, *scope.lines])
         if wanted is None or f" = {wanted}(" in source:
-            return _case(scope, source, registry)
+            return evolve(_case(scope, source, registry), differentiable=differentiable)
     raise Error(
         f"The fuzzer cannot make a {wanted!r}. Besides its own patterns, it makes pure ops that have a kernel, need "
         "no attribute but types, and take tensors of one shape."
@@ -56,6 +60,16 @@ def _grown(random: Random, favoured: Op | None) -> Scope:
     size = random.choice((8, 16, 24, 36))
     while len(scope.lines) + sum(function.count("\n") for function in draft.functions) < size + 4 * len(draft.init):
         draft.grow(scope)
+    return scope
+
+
+def _differentiable(random: Random) -> Scope:
+    patterns, odds = list(gradients.PATTERNS), list(gradients.PATTERNS.values())
+    scope = Scope(Draft(random, lambda scope: random.choices(patterns, odds)[0](scope), special=False))
+    scope.placeholder("f32", scope.shape(scope.one_of(1, 2)))
+    size = random.choice((6, 10, 16))
+    while len(scope.lines) < size:
+        scope.draft.grow(scope)
     return scope
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...graph import Error, Module, dtypes, text
 from ...graph.dtypes import Array
@@ -16,11 +16,12 @@ from ..config import Config
 from ..pipeline import Job
 from ..plugins import Catalog
 from ..request import Request
-from .case import Case
-from .judge import Judge
+from .case import Case, Run
+from .judge import Differentiating, Judge
 from .operands import Facts, listed
 
 Outcome: TypeAlias = Sequence[Array] | Error
+_GRADIENT_ERROR = 1e-3
 
 
 @frozen
@@ -35,6 +36,7 @@ class Trial:
     catalog: Catalog
     config: Config
     judge: Judge
+    client: Judge | None = None  # a second runtime, which must take the result if it took the original
 
     def fault(self, case: Case, expected: list[Outcome]) -> Fault | None:
         """`expected` is `outcomes` of the case's own module."""
@@ -43,6 +45,19 @@ class Trial:
             again = self._optimized(case, optimized)
         except Error as error:
             return Fault("The optimizer failed", str(error))
+        if fault := self._difference(case, expected, optimized) or self._gradient_difference(case, optimized):
+            return fault
+        if self.client:
+            # A client has faults of its own, so it counts only where it gets the original right.
+            served = evolve(self, judge=self.client)
+            fault = served._difference(case, expected, optimized)
+            if fault and not served._difference(case, expected, case.module):
+                return evolve(fault, kind=f"{fault.kind} in the client")
+        if rules_applied(again) and text.render(again, canonical=True) != text.render(optimized, canonical=True):
+            return Fault("A second run changed the graph", f"by {rules_applied(again)}", optimized)
+        return None
+
+    def _difference(self, case: Case, expected: list[Outcome], optimized: Module) -> Fault | None:
         try:
             found = self.outcomes(case, optimized)
         except Error as error:
@@ -59,18 +74,48 @@ class Trial:
                     return Fault(
                         "A value changed", f"in run {number}, {name} was {_show(a)} and is {_show(b)}", optimized
                     )
-        if rules_applied(again) and text.render(again, canonical=True) != text.render(optimized, canonical=True):
-            return Fault("A second run changed the graph", f"by {rules_applied(again)}", optimized)
         return None
+
+    def _gradient_difference(self, case: Case, optimized: Module) -> Fault | None:
+        if not case.differentiable:
+            return None
+        wanted, found = self._gradients(case, case.module), self._gradients(case, optimized)
+        for fetch, want in wanted.items():
+            got = found[fetch]
+            if want is None or (isinstance(want, Error) and isinstance(got, Error)):
+                continue
+            if isinstance(want, Error):
+                return Fault("A gradient is no longer forbidden", f"that of {fetch}", optimized)
+            if got is None or isinstance(got, Error):
+                return Fault("A gradient is lost", f"that of {fetch}", optimized)
+            for name in sorted({*want, *got}):
+                zeros = np.zeros_like(case.runs[-1].feeds[name])
+                a, b = want.get(name, zeros), got.get(name, zeros)
+                if a.shape != b.shape or not np.allclose(b, a, rtol=_GRADIENT_ERROR, atol=_GRADIENT_ERROR):
+                    detail = f"in the last run, that of {fetch} by {name} was {_show(a)} and is {_show(b)}"
+                    return Fault("A gradient changed", detail, optimized)
+        return None
+
+    def _gradients(self, case: Case, module: Module) -> dict[str, Mapping[str, Array] | Error | None]:
+        """By fetch, in the last run. Empty if the judge takes none."""
+        session, run = self.judge(module), case.runs[-1]
+        if not isinstance(session, Differentiating):
+            return {}
+        gradients: dict[str, Mapping[str, Array] | Error | None] = {}
+        for fetch in run.fetches:
+            try:
+                gradients[fetch] = session.gradients(fetch, _feeds(run, module))
+            except Error as error:
+                gradients[fetch] = error
+        return gradients
 
     def outcomes(self, case: Case, module: Module) -> list[Outcome]:
         """They end with a failed run if there is state, since how far that run got is anyone's guess."""
         session = self.judge(module)
         outcomes: list[Outcome] = []
         for run in case.runs:
-            feeds = {name: array for name, array in run.feeds.items() if split_name(name)[0] in module.graph}
             try:
-                outcomes.append(session.run(run.fetches, feeds, targets=run.targets))
+                outcomes.append(session.run(run.fetches, _feeds(run, module), targets=run.targets))
             except Error as error:
                 outcomes.append(error)
                 if case.stateful:
@@ -85,6 +130,10 @@ class Trial:
         if endless := [note for note in result.notes if note.startswith("Stopped after")]:
             raise Error(endless[0])
         return result.module
+
+
+def _feeds(run: Run, module: Module) -> dict[str, Array]:
+    return {name: array for name, array in run.feeds.items() if split_name(name)[0] in module.graph}
 
 
 def rules_applied(module: Module) -> str:

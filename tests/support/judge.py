@@ -26,6 +26,23 @@ class TensorFlowSession:
             raise Error(_gist(error)) from None
         return [dtypes.as_array(value) for value in values]
 
+    def gradients(self, fetch, feeds):
+        graph = self._session.graph
+        y, *xs = (graph.get_tensor_by_name(tensor_name(name)) for name in (fetch, *feeds))
+        sources = {name: x for name, x in zip(feeds, xs, strict=True) if x.dtype == tf.float32}
+        if y.dtype != tf.float32 or not sources:
+            return {}
+        try:
+            with graph.as_default():
+                found = dict(zip(sources, tf.gradients(y, list(sources.values())), strict=True))
+                wanted = {name: tf.convert_to_tensor(slope) for name, slope in found.items() if slope is not None}
+        except LookupError as error:
+            if "explicitly disabled" in str(error):
+                raise Error("The gradient is prevented.") from None
+            return None
+        values = self.run([slope.name for slope in wanted.values()], feeds, targets=())
+        return dict(zip(wanted, values, strict=True))
+
 
 def _ordinary_session(graph_def):
     with tf.Graph().as_default() as graph:
