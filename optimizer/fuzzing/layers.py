@@ -105,6 +105,8 @@ def _finish(scope: Scope, x: Operand) -> None:
                 x = _spelled_batch_norm(scope, x)
             case 6:
                 x = reshape(scope, x) if scope.chance(0.5) else apply(scope, scope.one_of("Relu", "Identity"), x)
+            case 7:
+                x = combine(scope, "Maximum", x, scope.constant(0, x.dtype))
             case _:
                 x = _scale_or_offset(scope, x)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from ...graph import Builder, Node, Value, dtypes
 from ...graph.analysis.sensitivity import zero_sign_shows
 from ...optimizer.rules import rule
-from ..operands import ADDS, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
+from ..operands import ADDS, RESHAPES, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
 from ..portability import PORTABLE_TYPES, addition, in_l2_norm, opencv_may_run
 
+_MOVES = (*RESHAPES, "Transpose", "ReverseV2", "DepthToSpace", "SpaceToDepth")
 _WHOLE = ("Floor", "Ceil", "Round", "Rint")
 # Each op, with those whose results it leaves as they are.
 _FIXES = {
@@ -27,6 +28,22 @@ def cancel_involution(node: Node, new: Builder) -> Value | None:
     """-(-x) = not not x = x"""
     [inner] = node.inputs
     return inner.inputs[0] if inner.op == node.op else None
+
+
+@rule("Neg", "LogicalNot", "Invert")
+def cancel_involution_around_moves(node: Node, new: Builder) -> Value | None:
+    """-move(-x) = move(x). Where the result is fetched, Grappler would wrongly drop only the inner op."""
+    moves: list[Node] = []
+    [value] = node.inputs
+    while value.op in _MOVES and absorbable(value, node):
+        moves.append(value.node)
+        value = value.inputs[0]
+    if not moves or value.op != node.op:
+        return None
+    [value] = value.inputs
+    for move in reversed(moves):
+        value = new.like(move, value, *move.inputs[1:])
+    return value
 
 
 @rule("ReverseV2")
@@ -115,6 +132,7 @@ def negate(node: Node, new: Builder) -> Value | None:
 
 RULES = [
     cancel_involution,
+    cancel_involution_around_moves,
     cancel_reversal,
     drop_idempotent,
     drop_sign_under_even,

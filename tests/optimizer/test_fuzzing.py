@@ -3,12 +3,14 @@ import re
 import numpy as np
 import pytest
 
-from regraft import Effects, Error, Op, Pass, Value, rule
+from regraft import Context, Effects, Error, Executor, Op, Pass, Value, rule
 from regraft.graph.ops import builtin_registry
-from regraft.optimizer.fuzzing import failures, fuzz
+from regraft.optimizer.fuzzing import campaign, failures, fuzz
 from regraft.optimizer.fuzzing.generator import generate
+from regraft.optimizer.rules import Rule
 from regraft.testing import parse
 from support.judge import TensorFlowSession
+from support.ordinary import OrdinarySession
 
 
 @rule("Mul")
@@ -44,6 +46,51 @@ def checks_are_identities(graph):
         graph.morph(node, "Identity", node.inputs)
 
 
+def gradients_never_stop(graph):
+    for node in graph.find("StopGradient"):
+        graph.morph(node, "Identity", node.inputs)
+
+
+def a_view_needs_no_copy(graph):
+    """Forgets that a slice or a split of a reference variable shares its buffer."""
+    for node in graph.find("Mul"):
+        x, one = node.inputs
+        if x.op in ("Slice", "StridedSlice", "Split") and one.shape == () and one.constant == 1:
+            graph.morph(node, "Identity", [x])
+
+
+@rule("Mul", "RealDiv")
+def scale_always_folds(node, new):
+    """Forgets that a step may follow."""
+    match node.inputs:
+        case [Value("MatMul", [x, w]) as product, c] if c.shape == () and None not in (w.tensor, c.tensor):
+            weights = w.constant * c.constant if node.op == "Mul" else w.constant / c.constant
+            return new.like(product.node, x, new.constant(weights)) if np.isfinite(c.constant) else None
+        case _:
+            return None
+
+
+def adding_zero_does_nothing(graph):
+    """Forgets that -0.0 + 0.0 is 0.0."""
+    for node in graph.find("AddV2"):
+        x, zero = node.inputs
+        if zero.shape == () and zero.constant == 0:
+            graph.morph(node, "Identity", [x])
+
+
+def first_failure(fault, op, judge=None):
+    """Only graphs that the fault changes are run, since the others show nothing."""
+    planted = Pass.from_rules("planted", [fault]) if isinstance(fault, Rule) else Pass(fault)
+
+    def is_changed(seed):
+        module = generate(seed, builtin_registry(), [op]).module
+        start = module.journal.position
+        planted.run(module.graph, Context(module))
+        return module.journal.position > start
+
+    return next(failures(planted, seeds=filter(is_changed, range(3000)), ops=op, judge=judge, alone=True))
+
+
 def minimal_graph(fault, op, judge=None):
     with pytest.raises(AssertionError) as caught:
         fuzz(fault, graphs=400, ops=op, judge=judge, alone=True)
@@ -52,7 +99,11 @@ def minimal_graph(fault, op, judge=None):
 
 
 def test_the_passes_agree_with_tensorflow():
-    fuzz(graphs=250, judge=TensorFlowSession)
+    fuzz(graphs=200, judge=TensorFlowSession)
+
+
+def test_the_results_agree_under_grappler_and_onednn():
+    fuzz(graphs=50, seed=1000, judge=TensorFlowSession, client=OrdinarySession)
 
 
 def test_the_passes_agree_with_the_executor():
@@ -69,10 +120,39 @@ def test_the_passes_agree_with_the_executor():
     ],
 )
 def test_a_planted_fault_is_caught_and_shrunk(fault, op, kind, most_nodes):
-    headline, graph = minimal_graph(fault, op)
-    assert headline.startswith(kind)
+    failure = first_failure(fault, op)
+    graph = failure.case.module.graph
+    assert failure.fault.kind == kind
     assert graph.has(op)
     assert len(graph) <= most_nodes
+
+
+@pytest.mark.parametrize(
+    ("fault", "op", "kind", "shown_by"),
+    [
+        (gradients_never_stop, "StopGradient", "A gradient", {"StopGradient"}),
+        (a_view_needs_no_copy, "VariableV2", "A value changed", {"Assign", "AssignAdd", "AssignSub"}),
+        (scale_always_folds, "MatMul", "A value changed", {"Floor", "Ceil", "Cast", "Equal", "Less", "GreaterEqual"}),
+        (adding_zero_does_nothing, "Atan2", "A value changed", {"Atan2", "RealDiv"}),
+    ],
+)
+def test_a_fault_that_few_graphs_show_is_caught(fault, op, kind, shown_by, monkeypatch):
+    monkeypatch.setattr(campaign, "shrink", lambda _trial, *found: found)  # it takes TensorFlow seconds
+    failure = first_failure(fault, op, TensorFlowSession)
+    assert failure.fault.kind.startswith(kind)
+    assert failure.case.module.graph.has(*shown_by)
+    assert not list(failures(seeds=[failure.seed], ops=op, judge=TensorFlowSession))
+
+
+def test_a_fault_that_only_the_client_shows_is_caught():
+    def lacking_square(module):
+        if module.graph.has("Square"):
+            raise Error("There is no Square.")
+        return Executor(module)
+
+    failure = next(failures("arithmetic", seeds=range(200), ops="Mul", client=lacking_square, alone=True))
+    assert failure.fault.kind == "The optimized graph does not load in the client"
+    assert not failure.case.module.graph.has("Square")
 
 
 def test_tensorflow_as_the_judge_catches_a_fault_too():
