@@ -41,7 +41,7 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
         key = node.op, placement, attrs, _inputs_key(node), frozenset(node.controls), owners.get(node)
         alike = seen.setdefault(key, [])
         twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
-        if twin is None or (twin.preserved and node.preserved):
+        if twin is None or (twin.preserved and node.preserved) or _would_be_fused_away(node, twin):
             alike.append(node)
         elif applies_custom_gradient(node):
             continue  # it need not be linear: clip(a) + clip(b) is not clip(a + b)
@@ -91,6 +91,14 @@ def _must_be_its_own(node: Node) -> bool:
         return True
     readers = node.outputs[0].readers if node.op == "Const" else ()
     return is_overwritten(node) or any(r.op.endswith("While") and r.inputs[1:2] == node.outputs for r in readers)
+
+
+def _would_be_fused_away(node: Node, twin: Node) -> bool:
+    """Under oneDNN, Grappler makes a LeakyRelu of `maximum(x, a * x)`, and drops even a fetched product."""
+    if node.op != "Mul" or not (node.preserved or twin.preserved):
+        return False
+    readers = (twin if node.preserved else node).outputs[0].readers
+    return any(reader.op == "Maximum" and not set(reader.inputs).isdisjoint(node.inputs) for reader in readers)
 
 
 def _colocated_devices(node: Node) -> frozenset[str]:

@@ -69,7 +69,7 @@ def relay(scope: Scope) -> None:
 def neutral(scope: Scope) -> None:
     x = scope.pick()
     op = scope.one_of("AddV2", "Sub", "Mul", "Mul", "divide")
-    number = scope.one_of(0, 0, 0, 1) if op in ("AddV2", "Sub") else scope.one_of(1, 1, 1, 0, -1, 2)
+    number = scope.one_of(0, 0, 0, 1) if op in ("AddV2", "Sub") else scope.one_of(1, 1, 1, 0, 0, -1, 2)
     if op == "divide":
         _divide(scope, x, scope.one_of(1, 1, -1, 2, 4))
         return

@@ -8,7 +8,7 @@ from random import Random
 
 from attrs import evolve
 
-from ...graph import Error, Op, text
+from ...graph import Error, Op, dtypes, text
 from ...graph.op import Registry
 from ...graph.text.spelling import dtype_word
 from ..interface import release
@@ -82,6 +82,9 @@ def _by_signature(row: Op, scope: Scope) -> None:
     count = len(signature.inputs) if signature else scope.one_of(1, 2, 3)
     inputs = [x, *(scope.like(x.dtype, x.shape, exact=True) for _ in range(count - 1))]
     samples = [scope.array(x.dtype, x.shape, special=0) for _ in inputs]
+    limits = [attr.allowed_values.list.type for attr in signature.op_def.attr if attr.name == "T"] if signature else []
+    if any(allowed and dtypes.to_number(samples[0].dtype) not in allowed for allowed in limits):
+        return  # a kernel in NumPy takes more types than TensorFlow does
     try:
         attrs = row.attrs(signature.implied_attrs([array.dtype for array in samples], {}) if signature else {})
         if any(kind not in attrs for kind in (signature.kinds if signature else ())):

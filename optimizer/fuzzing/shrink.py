@@ -74,11 +74,12 @@ def _steps(trial: Trial, case: Case) -> Iterator[Step]:
         yield partial(evolve, case, runs=case.runs[:index] + case.runs[index + 1 :])
     for body in case.module.graphs():
         for node in reversed(list(body)):
-            if node.name in case.vital:
-                continue
-            if not body.name and node.inputs:
+            is_vital = node.name in case.vital
+            if not body.name and node.inputs and (not is_vital or node.op == "ReadVariableOp"):
                 for value in node.outputs:
                     yield from (partial(_cut, trial, case, value, fed=fed) for fed in (True, False) if value.readers)
+            if is_vital:
+                continue
             if node.pure or node.callees() or node.op == "CheckNumerics" or _ends_cond(node):
                 for value in node.outputs:
                     for source in node.inputs if value.readers else ():

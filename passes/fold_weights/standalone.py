@@ -36,11 +36,13 @@ def shorten_normalization(node: Node, new: Builder) -> Value | None:
     total: Affine | None = Affine()
     for step, x in chain:
         earlier = affine_of(step, x)
-        if earlier and step is not node and not may_cancel_later(earlier.offset * total.scale, total.offset):
+        if earlier is None or total.after(earlier) is None:  # their axes may differ
+            return None
+        if step is not node and not may_cancel_later(earlier.offset * total.scale, total.offset):
             return None
         if earlier and step.op in BATCH_NORMS and _mean_in_deviations(step) > MAX_OFFSET:
             return None
-        total = earlier and total.after(earlier)
+        total = total.after(earlier)
         if total is None or largest(total.offset) > MAX_OFFSET:
             return None
     _, x = chain[-1]

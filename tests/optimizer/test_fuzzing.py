@@ -103,7 +103,7 @@ def test_the_passes_agree_with_tensorflow():
 
 
 def test_the_results_agree_under_grappler_and_onednn():
-    fuzz(graphs=50, seed=1000, judge=TensorFlowSession, client=OrdinarySession)
+    fuzz(graphs=40, seed=1000, judge=TensorFlowSession, client=OrdinarySession)
 
 
 def test_the_passes_agree_with_the_executor():

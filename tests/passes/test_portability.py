@@ -1,5 +1,6 @@
 """What took the original takes the result: the TensorFlow that wrote it, TensorFlow with oneDNN, and OpenCV."""
 
+import functools
 import itertools
 import signal
 
@@ -10,6 +11,7 @@ import regraft
 from regraft.graph.ops import builtin_registry
 from regraft.optimizer.fuzzing.generator import generate
 from regraft.testing import parse
+from support import ordinary
 from support.clients import prepared, run_opencv, sample
 from support.graphs import assert_close, run_tensorflow
 from support.ordinary import OrdinarySession, in_server
@@ -40,11 +42,17 @@ def test_onednn_neither_aborts_nor_loses_a_nan(shape, body):
     assert_close(session.run(["y"], {"x": x}, targets=()), run_tensorflow(module, ["y"], {"x": x}))
 
 
-def test_an_abort_is_an_error_and_the_next_session_works():
+def test_onednn_still_finds_a_fetched_product():
+    module, x = model((1, 3), "y = Mul(0.5, x); m = Mul(0.5, x); z = Maximum(x, m)"), sample((1, 3))
+    session = OrdinarySession(regraft.optimize(module, ["y", "z"]).module)
+    assert_close(session.run(["y", "z"], {"x": x}, targets=()), run_tensorflow(module, ["y", "z"], {"x": x}))
+
+
+def test_an_abort_is_an_error_and_the_next_call_works(monkeypatch):
+    monkeypatch.setattr(ordinary, "_server", functools.cache(ordinary._server.__wrapped__))  # spares the shared one
     with pytest.raises(regraft.Error, match="aborted"):
         in_server(signal.raise_signal, signal.SIGKILL)
-    [y] = OrdinarySession(model([1], "y = Neg(x)")).run(["y"], {"x": np.ones(1, np.float32)}, targets=())
-    assert y.tolist() == [-1]
+    assert in_server(abs, -1) == 1
 
 
 @pytest.mark.parametrize("op", ["Conv2D", "DepthwiseConv2dNative"])

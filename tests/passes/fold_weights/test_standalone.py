@@ -30,6 +30,11 @@ CASES = [
     Case(shorten, IMAGE, "a = Mul(x, 3.0); b = AddV2(a, 1.0); y = Mul(b, 5.0)"),
     Case(shorten, IMAGE, "a = Mul(x, [3.0,4.0]); b = AddV2(a, 12582912.0); y = Sub(b, 12582912.0)"),
     Case(shorten, IMAGE, "a = Mul(x, [3.0,4.0]); b = Sub(1.0, a); y = AddV2(b, 1e-09)"),
+    Case(
+        shorten,
+        "x: f32[1,2,1,3]",
+        f'n = {NORM[:-1]}, data_format="NCHW"); y = Mul(n, [1.0,2.0,3.0])',
+    ),
 ]
 
 
