@@ -37,7 +37,11 @@ def _bessel(kind: str) -> Kernel:
 
 def _growing_bessel(kind: str) -> Kernel:
     """TensorFlow multiplies the scaled function by exp(|x|), so the result overflows as soon as that does."""
-    return formula(lambda x: np.exp(np.abs(x)) * _scipy(f"{kind.lower()}e")(x))
+
+    def function(x: Array) -> Array:
+        return np.exp(np.abs(x)) * _scipy(f"{kind.lower()}e")(x)
+
+    return formula(function)
 
 
 def erf(x: Array, *, out: Array | None = None) -> Array:

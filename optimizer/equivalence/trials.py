@@ -20,6 +20,7 @@ from ...graph.ops.tables import Table
 from ...graph.order import reachable
 from ..interface import Interface
 from ..runtime.executor import Executor
+from ..runtime.feeds import signature_defaults
 from ..runtime.store import STAND_IN_SEED
 from .compare import Observed, finite
 from .evidence import blanks, is_flat
@@ -47,7 +48,9 @@ def plan_trials(module: Module, interface: Interface, inputs: Mapping[str, Any] 
     given = {endpoints.find_input(module, name): array for name, array in (inputs or {}).items()}
     trials: list[Trial] = []
     for fetches in _fetch_groups(module, interface):
-        found = _trials_of(module, Trial(fetches, interface.targets, {}), interface, given)
+        defaults = signature_defaults(module, fetches, inputs) if inputs else {}
+        known = given | {module.graph.value(name): array for name, array in defaults.items()}
+        found = _trials_of(module, Trial(fetches, interface.targets, {}), interface, known)
         if isinstance(found, Error):
             advice = "" if inputs is not None else " If the made-up inputs are at fault, give real ones with --inputs."
             raise Error(f"Cannot verify, because the original model does not run: {found}{advice}")

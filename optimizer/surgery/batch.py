@@ -13,6 +13,7 @@ from typing import NamedTuple, NoReturn
 from ...graph import Effects, Graph, Module, Node, TensorType, Value, dims, dtypes
 from ...graph.errors import ShapeError, listing
 from ...graph.inference import Types
+from ...graph.node import IFS, MERGES, NEXT_ITERATIONS, TWO_WAY, WHILES
 from ...graph.order import reachable, topological
 from . import resizing
 from .reshaping import NewShape
@@ -27,6 +28,7 @@ _DIVIDING = ("Split", "BatchToSpace", "BatchToSpaceND")
 _TRANSPOSED_CONVOLUTIONS = ("Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput")
 # These keep the size of an axis that they work along. The number is the position of the input that names the axis.
 _ALONG_GIVEN_AXES = {"Cumsum": 1, "Cumprod": 1, "CumulativeLogsumexp": 1, "ReverseV2": 1, "Roll": 2}
+_UNSTACKING = {"TensorListFromTensor": 0, "TensorArrayScatterV3": 2}  # with the position of the tensor
 _ALONG_LAST_AXIS = ("Softmax", "LogSoftmax", "LRN", "FFT", "IFFT", "TopKV2")
 
 
@@ -72,6 +74,8 @@ class _Walk:
         self.rows: dict[Value, Rows] = {}
         self.tainted: set[Node] = set()  # computed from the rows' values
         self.measured: set[Node] = set()  # integers computed from their shape or their positions
+        self.loop: Node | None = None  # the While that this graph is the body of
+        self.dead: set[Node | Value] = set()
         self.mended: list[str] = []
         self.lost: list[str] = []
 
@@ -79,6 +83,8 @@ class _Walk:
         """Returns the walks that the called functions need."""
         bodies: list[_Walk] = []
         for node in topological(reachable(roots)):
+            if self._is_dead(node):
+                continue
             sources = {value.node for value in node.inputs}
             counts = node.op == "Where" or not self.measured.isdisjoint(sources)
             if counts and any(dtypes.is_integer(value.dtype) for value in node.outputs):
@@ -89,7 +95,38 @@ class _Walk:
                 self._visit(node)
             if node.row.effects is Effects.CALLS and node in self.tainted:
                 bodies += self._bodies(node)
+        self._check_loop_state()
         return bodies
+
+    def _is_dead(self, node: Node) -> bool:
+        """Whether a constant predicate, such as a flag that was set, keeps the node from running. Records it too."""
+        gone = [
+            value in self.dead or value.node in self.dead for value in node.inputs if value.op not in NEXT_ITERATIONS
+        ]
+        if all(gone) if node.op in MERGES else any(gone) or not self.dead.isdisjoint(node.controls):
+            self.dead.add(node)
+        elif node.op in TWO_WAY and (taken := self._predicate(node.inputs[1])) is not None:
+            self.dead.add(node.outputs[not taken])
+        return node in self.dead
+
+    def _predicate(self, value: Value) -> bool | None:
+        while value.op in ("Identity", "PlaceholderWithDefault") and not value.fed:
+            value = value.inputs[0]
+        constant = self.new.of(value).constant
+        return bool(constant) if constant is not None and not constant.ndim else None
+
+    def _check_loop_state(self) -> None:
+        """A loop variable that is computed from the rows must not start with the old number of them."""
+        merges = (node for node in self.graph.find(*sorted(MERGES)) if node.inputs[-1].op in NEXT_ITERATIONS)
+        steps = [(node, node.inputs[0], node.inputs[-1]) for node in merges]
+        if self.loop:
+            function = self.graph.module.functions[self.graph.name]
+            pairs = zip(function.arguments, function.results, strict=False)
+            steps += [(self.loop, argument.outputs[0], result.inputs[0]) for argument, result in pairs]
+        for node, first, following in steps:
+            is_old = first not in self.rows and (self.new.of(first).shape or ())[:1] == (self.size,)
+            if is_old and following.node in self.tainted:
+                self._refuse(node, "starts a loop with a state of the old size")
 
     def _visit(self, node: Node) -> None:
         carried = [value for value in node.inputs if value in self.rows]
@@ -201,6 +238,14 @@ class _Walk:
                 self._refuse(node, "has a size or an operand that fits only the old one")
         if self._gathers_rows(node) or (alone and self._works_along_rows(node)):
             self._refuse(node, "would mix rows")
+        if node.op in _UNSTACKING and (x := node.inputs[_UNSTACKING[node.op]]) in self.rows:
+            element, shape = self.new.of(result).content, self.new.of(x).shape or ()
+            if element and not dims.compatible(element.shape, shape[1:]):
+                self._refuse(node, "spells out the old size")
+            if not self.rows[x].axis and not any(reader.op in _MEASURING for reader in x.readers):
+                self._refuse(node, "hands the rows to a loop that does not count them")
+            self.lost += [] if element else [node.name]
+            return
         if any(self._batch_axis(value) is not None or self.new.of(value).content for value in node.outputs):
             return
         shapes = self._shapes(result)
@@ -244,13 +289,15 @@ class _Walk:
 
     def _bodies(self, call: Node) -> list[_Walk]:
         walks: list[_Walk] = []
-        for name in call.callees():
+        taken = self._predicate(call.inputs[0]) if call.op in IFS else None
+        for name in call.callees() if taken is None else [call.attrs["then_branch" if taken else "else_branch"].name]:
             function = self.graph.module.functions.get(name)
             if function and function.body is not None and len(function.arguments) <= len(call.inputs):
                 inputs = call.inputs[len(call.inputs) - len(function.arguments) :]
                 pairs = [(node.outputs[0], value) for node, value in zip(function.arguments, inputs, strict=True)]
                 old, new = ({inner: types.of(outer) for inner, outer in pairs} for types in (self.old, self.new))
                 walks.append(_Walk(function.body, self.size, old, new))
+                walks[-1].loop = call if call.op in WHILES and call.attrs["body"].name == name else None
                 walks[-1].rows = {inner: self.rows[outer] for inner, outer in pairs if outer in self.rows}
                 walks[-1].tainted = {inner.node for inner, outer in pairs if outer.node in self.tainted}
         return walks
@@ -266,10 +313,10 @@ class _Walk:
         self.new.forget(node)
 
     def _refuse(self, node: Node, why: str) -> NoReturn:
-        where = f" in the function {self.graph.name!r}" if self.graph.name else ""
+        where = f" in the function {node.graph.name!r}" if node.graph.name else ""
         raise ShapeError(
             f"The batch size cannot change from {self.size}: {node!r}{where} {why}. "
-            "Export the model again with the new size, or --fetch a tensor before that node."
+            "Export the model with the new size, --fetch a tensor before that node, or --set a flag that skips it."
         )
 
 

@@ -47,7 +47,7 @@ class NewShape:
 def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
     graph = module.graph
     values = {endpoints.find_input(module, name): shape for name, shape in feeds.items()}
-    changes = [NewShape(v, v.shape, shape) for v, shape in values.items() if shape is not None]
+    changes = [NewShape(v, _unfed_shape(v), shape) for v, shape in values.items() if shape is not None]
     for change in changes:
         node = change.value.node
         can_state_it = change.after or module.producer > LAST_LEGACY_PLACEHOLDER  # for the first ones, () is unknown
@@ -68,6 +68,14 @@ def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
         _drop_shape_hints(module)
     module.journal.commit("feed")
     return changes
+
+
+def _unfed_shape(value: Value) -> ShapeSpec | None:
+    """The shape that the graph was built for. Inference forgets it for an inner tensor that may be fed."""
+    fed, value.fed = value.fed, False
+    shape = Types(value.node.graph).of(value).shape
+    value.fed = fed
+    return None if shape is None else tuple(map(dims.known, shape))
 
 
 def check_shapes(module: Module, changes: list[NewShape], roots: Iterable[Node]) -> None:

@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 
 import regraft
+from regraft.optimizer.equivalence import plan_trials
+from regraft.optimizer.interface import resolve
 
 v1, ops = tf.compat.v1, tf.raw_ops
 
@@ -37,6 +39,11 @@ def test_the_estimate_takes_the_default(with_defaults):
         regraft.estimate_memory(with_defaults, "y", inputs=feeds).peak_bytes for feeds in ({}, {"count": np.int32(3)})
     ]
     assert peaks[0] == peaks[1]
+
+
+def test_verifying_takes_the_default(with_defaults):
+    trials = plan_trials(with_defaults, resolve(with_defaults), {"x": np.float32([1, 2])})
+    assert [array.size for trial in trials for array in trial.expected.values()] == [6]
 
 
 def filled_table(kind, keys, values):
