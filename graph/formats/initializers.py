@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 from .. import endpoints
 from ..errors import Error, listing
@@ -12,7 +13,7 @@ from ..node import PLACEHOLDERS, Node
 from ..order import reachable
 from . import collection_defs, savers
 from .forms import Form
-from .resources import Resource, Resources, has_resources
+from .resources import Resource, Resources, has_resources, may_fill
 
 
 def wanted_nodes(module: Module) -> list[Node]:
@@ -49,15 +50,20 @@ class Initializers:
         self._module = module
         self._assets = set(nodes_named(module, module.asset_feeds))
         self.resources = Resources(module, {value for value in fed if value.node.op != "PlaceholderWithDefault"})
-        self._steps = nodes_named(module, (name for step in module.startup for name in step.targets))
-        self.loaded = self.resources.usage(self._steps).fills
-        self._fills = self.resources.usage(graph).fills
-        self._fillers = {node for nodes in self._fills.values() for node in nodes}
+        loading = self.resources.usage(nodes_named(module, (name for step in module.startup for name in step.targets)))
+        self.loaded = loading.fills.keys() | loading.needs.keys()  # what a custom op takes while loading, it may fill
+
+    @cached_property
+    def _fills(self) -> dict[Resource | int, list[Node]]:
+        return self.resources.usage(self._module.graph).fills
+
+    @cached_property
+    def _fillers(self) -> set[Node]:
+        return {node for nodes in self._fills.values() for node in nodes}
 
     def lacking(self, roots: Iterable[Node]) -> list[Resource]:
-        """What these nodes and the steps of loading need, and loading does not fill."""
-        needed = self.resources.usage([*roots, *self._steps]).needed
-        return [resource for resource in needed if resource not in self.loaded]
+        """What these nodes need, and loading does not fill."""
+        return [resource for resource in self.resources.usage(roots).needed if resource not in self.loaded]
 
     def of(self, resource: Resource) -> list[Node]:
         """The nodes that fill it. An assignment of some input counts only if there is nothing else."""
@@ -78,11 +84,11 @@ class Initializers:
         """Whether the node does nothing but fill resources."""
         below = reachable([node], lambda node: node.controls if node.op == "NoOp" else ())
         members = [member for member in below if member.op != "NoOp"]
-        return bool(members) and self._fillers.issuperset(members)
+        return bool(members) and all(may_fill(member) and member in self._fillers for member in members)
 
     def _overwrites(self, node: Node) -> bool:
         """Whether running it would undo what loading has done."""
-        return bool(self.loaded) and not self.loaded.keys().isdisjoint(self.resources.usage([node]).fills)
+        return bool(self.loaded) and not self.loaded.isdisjoint(self.resources.usage([node]).fills)
 
 
 def are_initializers(module: Module, nodes: Collection[Node]) -> bool:
@@ -128,7 +134,9 @@ def plan(module: Module, form: Form) -> tuple[list[Node], list[str]]:
     wanted = wanted_nodes(module)
     listed = found.resources.running(nodes_named(module, collection_defs.initializers(module)))
     targeted = found.resources.running(nodes_named(module, module.targets))
-    outputs = [node for node in wanted if form is not Form.SAVED_MODEL or not found.is_one(node)]
+    fetched = set(nodes_named(module, [*module.outputs, *endpoints.offered_names(module, "outputs")]))
+    outputs = [node for node in wanted if form is not Form.SAVED_MODEL or node in fetched or not found.is_one(node)]
+    running = found.resources.running(outputs)
     own_saver = module.saver is not None and form is Form.META_GRAPH and not module.checkpoint
     done = set(found.resources.usage(savers.restoring(module) if own_saver else steps).fills)
     manual: dict[Resource, list[Node]] = {}
@@ -139,13 +147,14 @@ def plan(module: Module, form: Form) -> tuple[list[Node], list[str]]:
             fillers = found.of(resource)
             chosen = [node for node in fillers if node in targeted] or [node for node in fillers if node in listed]
             if form is Form.SAVED_MODEL:
-                # A variable's initial value is seldom the trained one, so only the user may choose it.
-                offered = chosen or ([] if resource.kind == "variable" else fillers)
+                # Only the user can say that a variable is to have its initial value, which is seldom the trained one,
+                # or that a table which a SavedModel served empty is not to be.
+                is_choice = resource.kind == "variable" or (resource.starts_empty and module.packaging.is_saved_model)
+                offered = chosen or ([] if is_choice else [node for node in fillers if node not in running])
                 automatic = [node for node in offered if not found.inputs(node) and not _restores(node)]
                 if len(automatic) == 1:
                     steps += automatic
                     continue
-            if form is Form.SAVED_MODEL:
                 is_left = bool(chosen) or (module.packaging.is_saved_model and bool(fillers))
             else:  # it is run as it was before, unless the user gave weights and takes them to be all
                 is_left = bool(chosen) or not (resource.kind == "variable" and _had_checkpoint(module))
@@ -157,7 +166,9 @@ def plan(module: Module, form: Form) -> tuple[list[Node], list[str]]:
     if stuck:
         raise Error(_refusal(module, found, stuck))
     _check_order(found, [step for step in steps if step not in listed], steps)
-    return list(dict.fromkeys(steps)), _left_to_user(found, manual)
+    steps = list(dict.fromkeys(steps))
+    added = [f"Loading the SavedModel will run {listing(step.name for step in steps)}."] if steps else []
+    return steps, [*added, *_left_to_user(found, manual)]
 
 
 def with_init_op(module: Module, steps: Collection[Node]) -> Module:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from attrs import Factory, define, field, frozen
 
@@ -139,9 +140,10 @@ class Resources:
                 reads[resource] = dict.fromkeys(early)
             else:
                 reads[resource] = {}
+        upstream = lru_cache(maxsize=4)(_upstream)  # one call may fill every variable
         for resource, fillers in fills.items():
             early = reads.get(resource, {})
-            if first := [node for node in fillers if not early or early.keys().isdisjoint(reachable([node]))]:
+            if first := [node for node in fillers if not any(reader in upstream(node) for reader in early)]:
                 usage.fills[resource] = first
         return usage
 
@@ -169,8 +171,16 @@ class Resources:
             yield "read"
 
 
+def _upstream(node: Node) -> dict[Node, None]:
+    return reachable([node])
+
+
 def _passes_in_order(call: Node) -> bool:
     return call.op in _BY_POSITION or call.op in call.graph.module.functions
+
+
+def may_fill(node: Node) -> bool:
+    return node.op in _FILLS or bool(node.callees())
 
 
 def has_resources(module: Module) -> bool:
