@@ -107,6 +107,7 @@ def keep(module: Module, feeds: Iterable[str]) -> None:
         return
     found, saver = Initializers(module, feeds), nodes_named(module, module.saver.names if module.saver else ())
     roots = [graph[name] for name in graph.preserved if graph[name] not in saver]
+    roots = [node for node in roots if not node.fed or any(v.fetched and not v.fed for v in node.outputs)]
     while True:
         filled = found.resources.usage(roots).fills if (lacking := found.lacking(roots)) else {}
         named = {resource for resource, nodes in filled.items() if not set(nodes).isdisjoint(found.of(resource))}

@@ -106,6 +106,12 @@ def test_an_initializer_that_no_output_needs_goes():
     assert "init_all_tables" not in regraft.load("out.pb").graph
 
 
+def test_a_variable_whose_read_is_fed_needs_no_initializer():
+    export(lambda x: x * v1.Variable(2.0, name="w", use_resource=False))
+    optimized("graph.pb --fetch y --feed x --feed w/read -o out.pb")
+    assert "w/Assign" not in regraft.load("out.pb").graph
+
+
 def test_an_iterator_that_must_be_fed_cannot_be_served():
     export(lambda x: v1.data.make_initializable_iterator(v1.data.Dataset.from_tensors(x)).get_next())
     advice("graph.pb --fetch y -o out", "must be fed 'x'")
