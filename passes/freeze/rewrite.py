@@ -11,6 +11,7 @@ from ...graph import Function, Node, TensorType, Value, edits, schema
 from ...graph.attributes import Attrs, encode
 from ...graph.builder import constant_attrs
 from ...graph.formats.savers import VARIABLE_OPS
+from ...graph.gradients import GRADIENT_OVERRIDE, overrides_gradient
 from ...graph.inference import either
 from ...graph.signature import Argument
 from ...graph.waits import anchor
@@ -19,7 +20,7 @@ from ..portability import producer_knows
 from .flows import QUERIES, READS, Flow
 from .saver import Stored
 
-_OF_A_HANDLE = ("_handle_dtypes", "_handle_shapes", "_resource_arg_unique_id", "_gradient_op_type")
+_OF_A_HANDLE = ("_handle_dtypes", "_handle_shapes", "_resource_arg_unique_id")
 Retyped = Mapping[Value, TensorType]
 
 
@@ -71,7 +72,8 @@ def _retype(node: Node, retyped: Retyped) -> None:
         changes["_read_only_resource_inputs"] = [
             position for position, value in enumerate(node.inputs) if position in positions and value not in retyped
         ]
-    attrs = with_values(node, node.attrs.without(*_OF_A_HANDLE), changes)
+    stale = _OF_A_HANDLE if overrides_gradient(node) else (*_OF_A_HANDLE, GRADIENT_OVERRIDE)
+    attrs = with_values(node, node.attrs.without(*stale), changes)
     # The other fields of a node or an argument describe its old type.
     extra = b""
     if node.op in ("_Arg", "_Retval"):

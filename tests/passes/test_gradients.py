@@ -14,7 +14,7 @@ X = np.array([[1.3, -2.6], [0.0, 6.0]], np.float32)
 
 
 @tf.RegisterGradient("TimesSevenForTests")
-def _times_seven(op, gradient):
+def _times_seven(op, gradient, *_others):
     return [gradient * 7, *[None] * (len(op.inputs) - 1)]
 
 
@@ -157,6 +157,18 @@ def test_calls_that_hold_a_custom_gradient_are_not_merged():
     for mark, calls in (("", 1), (', _gradient_op_type="Clipped"', 2)):
         graph = regraft.optimize(parse(source.replace("MARK", mark)), ["y"]).module.graph
         assert len(graph.find("PartitionedCall")) == calls
+
+
+def test_freezing_keeps_the_custom_gradient_of_a_node_that_passes_on_a_handle(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as runner:
+        x, w = v1.placeholder(tf.float32, [2, 2], "x"), v1.get_variable("w", initializer=2.0, use_resource=True)
+        marked, handle = overridden("IdentityN", lambda: tf.identity_n([x, w.handle]), "TimesSevenForTests")
+        tf.multiply(marked, tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32), "y")
+        runner.run(w.initializer)
+        v1.train.Saver().save(runner, str(tmp_path / "model"))
+    result = regraft.optimize(regraft.load(tmp_path / "model.meta"), ["y"], freeze=True).module
+    assert not result.graph.find("VarHandleOp")
+    assert (gradient(imported(result))[0] == 14).all()
 
 
 def test_a_plugins_rule_cannot_look_through_a_stop():
