@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -30,7 +31,8 @@ class Tolerance:
     def of(self, expected: Array) -> tuple[float, float | Array]:
         share = max(self.lossy, NARROW_ROUNDING if expected.dtype.itemsize <= 2 else ROUNDING)
         rtol = share if self.rtol is None else self.rtol
-        return rtol, min(share, rtol) * _scales(expected) if self.atol is None else self.atol
+        spread = math.inf if self.lossy else _SPREAD  # a narrowed channel errs by a share of its own largest value
+        return rtol, min(share, rtol) * _scales(expected, spread) if self.atol is None else self.atol
 
 
 def difference(seen: Observed | Error, expected: Observed, tolerance: Tolerance) -> str | None:
@@ -73,7 +75,7 @@ def _largest_gap(got: Array, want: Array) -> float:
     return float(errors[np.isfinite(errors)].max(initial=0))
 
 
-def _scales(array: Array) -> Array:
+def _scales(array: Array, spread: float) -> Array:
     """For each element, the size of the numbers whose rounding it may carry.
 
     A small value is often what is left of a sum of ordinary ones, so it cannot be held to its own size. Huge ones must
@@ -86,7 +88,7 @@ def _scales(array: Array) -> Array:
     gaps = np.flatnonzero((levels[1:] > _GAP) & (levels[1:] / _GAP > levels[:-1])) + 1
     above = zip(gaps, np.split(levels, gaps)[1:], strict=True)
     starts = [start for start, part in above if not _trails_off(part, levels[:start])]
-    scales = [min(float(p[-1]), max(_SPREAD * float(p[p.size // 2]), 1.0)) for p in np.split(levels, starts)]
+    scales = [min(float(p[-1]), max(spread * float(p[p.size // 2]), 1.0)) for p in np.split(levels, starts)]
     found = np.array(scales, sizes.dtype)[np.searchsorted(levels[starts], sizes, side="right")]
     return np.where(sizes == 0, 1, found) if levels[0] > _GAP else found
 

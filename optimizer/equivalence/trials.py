@@ -23,10 +23,11 @@ from ..runtime.executor import Executor
 from ..runtime.feeds import signature_defaults
 from ..runtime.store import STAND_IN_SEED
 from .compare import Observed, finite
-from .evidence import blanks, is_flat
+from .evidence import blanks, is_blank, is_flat
 from .samples import PIXELS, STYLES, Sampler
 
 MAX_SHAPE_CHOICES = 8
+MAX_BLANK_TRIALS = 12  # after which no other shapes are tried
 WANTED_TRIALS = 2  # with made-up inputs, so that a flag is seen both ways
 _SETTERS = ("Assign", "AssignVariableOp", "IsVariableInitialized", "VarIsInitializedOp")
 
@@ -139,7 +140,7 @@ def _trials_of(module: Module, blank: Trial, interface: Interface, given: Mappin
             clean = [trial for trial in trials if all(finite(array).all() for array in trial.results.values())]
             if len(clean) >= WANTED_TRIALS and _shows_all(clean):
                 return clean
-        if trials and len(blanks([trial.results for trial in trials])) < max(len(trials[0].results), 1):
+        if len(trials) >= MAX_BLANK_TRIALS or not all(is_blank(trial.results) for trial in trials):
             break
     return trials or failure or Error("no inputs could be made up for it.")
 
