@@ -110,8 +110,8 @@ def keep(module: Module, feeds: Iterable[str]) -> None:
     roots = [node for node in roots if not node.fed or any(v.fetched and not v.fed for v in node.outputs)]
     while True:
         filled = found.resources.usage(roots).fills if (lacking := found.lacking(roots)) else {}
-        named = {resource for resource, nodes in filled.items() if not set(nodes).isdisjoint(found.of(resource))}
-        fillers = [node for resource in lacking if resource not in named for node in found.of(resource)]
+        unfilled = [resource for resource in lacking if set(filled.get(resource, ())).isdisjoint(found.of(resource))]
+        fillers = [node for resource in unfilled for node in found.of(resource)]
         more = [node for node in dict.fromkeys([*fillers, *found.groups(fillers)]) if not node.preserved]
         if not more:
             return

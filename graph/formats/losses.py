@@ -124,7 +124,7 @@ def _check_state(module: Module) -> None:
     options = " ".join([*(f"--target {node.name!r}" for node in unkept), *(f"--feed {name!r}" for name in unfed)])
     feeding = f", feeding {listing(unfed)} the path of each file in assets" if unfed else ""
     if unkept:
-        lost = initializers.filled_by(module, unkept, state)
+        lost = [state[name].name for name in initializers.filled_by(module, unkept, state)]
         raise Error(
             f"A GraphDef would lose the contents of {listing(lost)}, which are filled when the model is loaded. "
             f"Write a SavedModel folder, or add {options} and run that first{feeding}."
