@@ -123,6 +123,22 @@ def keep(module: Module, feeds: Iterable[str]) -> None:
         roots += more
 
 
+def left_to_run(module: Module, roots: Collection[Node]) -> list[Node]:
+    """What a program must run by name before these nodes: the one initializer of each table and iterator they need."""
+    if module.packaging.is_saved_model or not has_resources(module):
+        return []
+    found = Initializers(module, ())
+    steps: list[Node] = []
+    while True:
+        usage = found.resources.usage([*roots, *steps])
+        lacking = [r for r in usage.needed if r.kind != "variable" and r not in found.loaded and r not in usage.fills]
+        options = ([node for node in found.of(resource) if not _restores(node)] for resource in lacking)
+        more = [nodes[0] for nodes in options if len(nodes) == 1 and nodes[0] not in steps]
+        if not more:
+            return steps
+        steps = [*more, *steps]
+
+
 def plan(module: Module, form: Form) -> tuple[list[Node], list[str]]:
     """The nodes that a SavedModel's init op must also run, and notes on what is left to the user.
 

@@ -84,7 +84,9 @@ def _variable(name: str) -> str:
 def _started(module: Module, trial: Trial, feeds: Mapping[str, Any]) -> Executor:
     executor = Executor(_repeatable(module))
     assets = {name: path.encode() for name, path in module.asset_feeds.items() if name not in feeds}
-    for node in _listed_initializers(module, trial):
+    listed = _listed_initializers(module, trial)
+    roots = [*initializers.nodes_named(module, [*trial.fetches, *trial.targets]), *listed]
+    for node in [*listed, *initializers.left_to_run(module, roots)]:
         executor.run([], {**assets, **feeds}, targets=[f"^{node.name}"])
     return executor
 

@@ -92,6 +92,8 @@ def iterated(_):
 def test_a_needed_initializer_is_kept_or_becomes_the_init_op(build, steps):
     export(build)
     assert f"'{steps[-1]}'" in optimized("graph.pb --fetch y -o out.pb")
+    if build is not iterated:  # the executor runs no datasets
+        assert "Verified" in optimized("graph.pb --fetch y -o verified.pb --verify")
     feeds = {} if build is iterated else {"x:0": X}
     assert run_graph("out.pb", *steps, feeds=feeds) == [[10, 0], [30, 0]]
     regraft.save(regraft.optimize(regraft.load("graph.pb"), "y").module, "out")
