@@ -194,7 +194,11 @@ class Module:
         self._effects.clear()
         self._has_read_bodies = False
         self.analyses.clear()
-        self._resizable = None
+        known, self._resizable = self._resizable, None
+        if known:
+            self._resizable = resizable(graphs := self.graphs())
+            for graph in graphs if self._resizable != known else ():
+                graph.types.clear()  # they were inferred without the shapes that can now be trusted
 
     def differentiated(self) -> set[str]:
         """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""

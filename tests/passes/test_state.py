@@ -96,3 +96,25 @@ def test_two_switches_on_a_variable_may_go_different_ways():
     for module in (parse(source), optimized(source, ["init"])):
         with pytest.raises(tf.errors.InvalidArgumentError, match="does not have value"):
             run_tensorflow(module, ["y"], FEEDS, init=["init"])
+
+
+def test_a_declared_shape_is_trusted_once_the_assignment_that_may_change_it_is_gone():
+    source = """
+        def resize(h: resource, a: i32) {
+            write = AssignVariableOp(h, a)
+            return a, ^write
+        }
+        def leave(h: resource, a: i32) {
+            return a
+        }
+        v = VarHandleOp(shared_name="v") : i32[2]
+        x = Placeholder() : i32[*]
+        r = ReadVariableOp(v, dtype=i32)
+        y = ZerosLike(r)
+        p = Less(2, 1)
+        flag = Placeholder() : bool[]
+        q = LogicalAnd(p, flag)
+        z = If(q, v, x, Tout=[i32], then_branch=@resize, else_branch=@leave)
+    """
+    graph = regraft.optimize(parse(source), ["y", "z"]).module.graph
+    assert graph["y"].op == "Const"
