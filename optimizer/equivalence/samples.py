@@ -16,6 +16,7 @@ from ...graph import Error, Module, Node, TensorType, Value, dims, dtypes
 from ...graph.dtypes import Array
 from ...graph.errors import ShapeError
 from ...graph.inference import Types
+from ...graph.node import ENTERS, WHILES
 from .composites import find_composites, row_splits, sparse_parts
 from .examples import features_read, serialized_example
 from .shapes import expected, filled, settled
@@ -28,6 +29,7 @@ _COMPOSITE_SIZES = (6, 4)  # enough for rows of several lengths
 _RANKS = [2, 1, 0, 4, 3]
 _WORDS = [b"a", b"one two", b"Word", b"7"]
 _NUMERALS = [b"0", b"1", b"3", b"12"]
+_RATES = (0.5, 0.75)
 _SAMPLE_RATE = 16_000
 _UNKNOWN_SHARE = 0.2  # of the words for a table, those that it does not hold
 
@@ -72,6 +74,7 @@ class Sampler:
         self._composites = find_composites(module, inputs)
         self._inputs = [*inputs, *self._composites.open_shapes()]
         self._table_keys, self._readings = functools.cache(table_keys), functools.cache(readings)
+        self._has_loops = any(graph.find(*ENTERS, *WHILES) for graph in module.graphs())
         self._rng = np.random.default_rng(0)
 
     def layouts(self, needed: Sequence[Node]) -> Iterator[Layout]:
@@ -108,7 +111,9 @@ class Sampler:
         if dtypes.is_integer(storage):
             low, high = style.integers or (0, min(_index_bound(self._readings(site)), np.iinfo(storage).max))
             return self._with_keys(np.asarray(rng.integers(low, high, shape)), site, style).astype(storage).view(dtype)
-        return np.asarray(rng.uniform(*style.floats, shape) if style.floats else rng.normal(size=shape)).astype(dtype)
+        # A scalar is mostly a rate or a factor, and a loop that shrinks by one ends only if it is below 1.
+        bounds = style.floats if shape or not self._has_loops else _RATES
+        return np.asarray(rng.uniform(*bounds, shape) if bounds else rng.normal(size=shape)).astype(dtype)
 
     def _strings(self, site: Site, shape: tuple[int, ...], style: Style) -> Array:
         found, count, rng = self._readings(site), int(np.prod(shape)), self._rng

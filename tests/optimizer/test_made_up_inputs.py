@@ -127,3 +127,14 @@ def test_the_initializers_that_a_meta_graph_lists_are_run(tmp_path, checkpoint, 
     assert {23, 43, 63} <= set(outputs(trials_of(regraft.load(tmp_path / "model.meta"), ["y"])))
     outcome = command("optimize", tmp_path / "model.meta", "--fetch", "y", "--verify", "-o", tmp_path / output)
     assert "Verified" in outcome.out, outcome
+
+
+def test_a_loop_that_shrinks_by_a_factor_gets_one_with_which_it_ends():
+    with tf.Graph().as_default() as graph:
+        factor = v1.placeholder(tf.float32, [], "factor")
+        [size] = tf.while_loop(lambda size: size > 1, lambda size: [size * factor], [9.0], maximum_iterations=50)
+        tf.nn.relu(-tf.abs(size), name="y")  # it shows nothing, so every style is tried
+    module = regraft.load(graph.as_graph_def())
+    factors = [trial.feeds["factor:0"] for trial in plan_trials(module, resolve(module, ["y"]), None)]
+    assert len(factors) > 2
+    assert 0 < min(factors) <= max(factors) < 1
