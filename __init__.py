@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .graph import Builder, Effects, Error, Graph, Module, Node, Op, TensorType, Value
-    from .optimizer.comparison import Diff, diff
-    from .optimizer.config import Config, Toggle
+    from .optimizer.api.diff import Diff, diff
+    from .optimizer.api.explain import Explanation, explain
+    from .optimizer.api.load_save import load, save
+    from .optimizer.api.memory import MemoryEstimate
+    from .optimizer.config.rewriter_config import Config, Toggle
     from .optimizer.errors import VerificationError
-    from .optimizer.explain import Explanation, explain
-    from .optimizer.files import load, save
-    from .optimizer.hooks import Context, Pass, Target, hookimpl
     from .optimizer.memory.estimator import estimate_memory
-    from .optimizer.memory.result import MemoryEstimate
-    from .optimizer.pipeline import optimize
-    from .optimizer.result import Result
-    from .optimizer.rules import rule
-    from .optimizer.runtime.executor import Executor
-    from .optimizer.runtime.watches import Watch
+    from .optimizer.pipeline.job import optimize
+    from .optimizer.pipeline.result import Result
+    from .optimizer.plugins.hooks import Context, Pass, Target, hookimpl
+    from .optimizer.plugins.rule_driver import rule
+    from .optimizer.runtime.profiling.watches import Watch
+    from .optimizer.runtime.session import Executor
 
 __all__ = [
     "Builder",
@@ -56,19 +56,19 @@ __all__ = [
 
 _HOMES = {
     ".graph": ("Builder", "Effects", "Error", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
-    ".optimizer.comparison": ("Diff", "diff"),
-    ".optimizer.config": ("Config", "Toggle"),
+    ".optimizer.api.diff": ("Diff", "diff"),
+    ".optimizer.config.rewriter_config": ("Config", "Toggle"),
     ".optimizer.errors": ("VerificationError",),
-    ".optimizer.explain": ("Explanation", "explain"),
-    ".optimizer.files": ("load", "save"),
-    ".optimizer.hooks": ("Context", "Pass", "Target", "hookimpl"),
+    ".optimizer.api.explain": ("Explanation", "explain"),
+    ".optimizer.api.load_save": ("load", "save"),
+    ".optimizer.plugins.hooks": ("Context", "Pass", "Target", "hookimpl"),
     ".optimizer.memory.estimator": ("estimate_memory",),
-    ".optimizer.memory.result": ("MemoryEstimate",),
-    ".optimizer.pipeline": ("optimize",),
-    ".optimizer.result": ("Result",),
-    ".optimizer.rules": ("rule",),
-    ".optimizer.runtime.executor": ("Executor",),
-    ".optimizer.runtime.watches": ("Watch",),
+    ".optimizer.api.memory": ("MemoryEstimate",),
+    ".optimizer.pipeline.job": ("optimize",),
+    ".optimizer.pipeline.result": ("Result",),
+    ".optimizer.plugins.rule_driver": ("rule",),
+    ".optimizer.runtime.session": ("Executor",),
+    ".optimizer.runtime.profiling.watches": ("Watch",),
 }
 
 

@@ -9,16 +9,16 @@ from typing import Any
 from attrs import evolve
 
 from .graph import Error, Graph, Module, Op, text
-from .graph.tidy import tidy
-from .optimizer.config import Config
-from .optimizer.equivalence import Tolerance, Trial, check, plan_trials
+from .graph.ir.finalize import tidy
+from .optimizer.config.rewriter_config import Config
 from .optimizer.errors import VerificationError
-from .optimizer.fuzzing import fuzz
-from .optimizer.hooks import Pass
-from .optimizer.interface import Interface, hold, marked
-from .optimizer.manager import PassManager
-from .optimizer.plugins import installed
-from .optimizer.rules import Rule
+from .optimizer.interface.preserve import Interface, hold, marked
+from .optimizer.manager.pass_manager import PassManager
+from .optimizer.plugins.discovery import installed
+from .optimizer.plugins.hooks import Pass
+from .optimizer.plugins.rule_driver import Rule
+from .optimizer.testing.fuzzing import fuzz
+from .optimizer.verify import Tolerance, Trial, check, plan_trials
 
 __all__ = ["assert_rewrites", "fuzz", "parse", "render"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..graph.errors import Error
-from ..graph.journal import Rewrite
+from ..graph.ir.journal import Rewrite
 
 
 class ArgumentError(Error, TypeError):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ..graph import Graph, Node, attributes
-from ..optimizer.hooks import Pass
+from ..graph import Graph, Node
+from ..graph.registry import attr_value
+from ..optimizer.plugins.hooks import Pass
 
 # Whatever these build omits its defaults.
 _BUILDING_FINALS = ("for_opencv", "for_tflite", "for_onnx", "weights_float16", "weights_int8")
@@ -45,7 +46,7 @@ def _repeats_default(node: Node, name: str) -> bool:
     if not isinstance(stored, bytes) or not isinstance(default, bytes):
         return False
     # One value has several encodings. Its repr tells 0.0 from -0.0, as == would not.
-    return stored == default or repr(attributes.decode(stored)) == repr(attributes.decode(default))
+    return stored == default or repr(attr_value.decode(stored)) == repr(attr_value.decode(default))
 
 
 PASSES = [

@@ -7,14 +7,15 @@ from collections.abc import Hashable
 from operator import attrgetter
 from typing import Any
 
-from ..graph import Graph, Node, dtypes
-from ..graph.attributes import Attrs
-from ..graph.buffers import is_overwritten, writes_in_place
-from ..graph.gradients import applies_custom_gradient
-from ..graph.tensor import DerivedTensor, Tensor, is_splat
-from ..graph.wire import LARGE_BYTES
-from ..optimizer.hooks import Context, Pass
-from .formulas import spelled_for_opencv
+from ..graph import Graph, Node
+from ..graph.ir.buffers import is_overwritten, writes_in_place
+from ..graph.ir.gradients import applies_custom_gradient
+from ..graph.proto.wire import LARGE_BYTES
+from ..graph.registry.attr_value import Attrs
+from ..graph.tensors import dtypes
+from ..graph.tensors.tensor import DerivedTensor, Tensor, is_splat
+from ..optimizer.plugins.hooks import Context, Pass
+from .targets.formulas import spelled_for_opencv
 
 # Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.
 _COMMUTATIVE = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr", "SquaredDifference"})

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from ..graph import Graph, Node, Value
-from ..graph.replace import LOOK_THROUGH_LIMIT
-from ..graph.waits import anchor, is_transparent, needs_anchor
-from ..optimizer.hooks import Pass
+from ..graph.ir.control_deps import anchor, is_transparent, needs_anchor
+from ..graph.ir.replace import LOOK_THROUGH_LIMIT
+from ..optimizer.plugins.hooks import Pass
 
 _PASSING = ("CheckNumerics", "CheckNumericsV2", "Print", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3")
 _SILENT = ("Assert", "PrintV2")

@@ -1,11 +1,11 @@
 """Dropping what no fetch needs."""
 
 from ..graph import Effects, Function, Graph, Node
-from ..graph.function import has_lasting_effects
-from ..graph.gradients import GRADIENT_OVERRIDE, overrides_gradient
-from ..graph.order import reachable
-from ..optimizer.hooks import Context, Pass
-from .function.library import has_branches
+from ..graph.analysis.call_graph import has_branches
+from ..graph.ir.function import has_lasting_effects
+from ..graph.ir.gradients import GRADIENT_OVERRIDE, overrides_gradient
+from ..graph.ir.topological import reachable
+from ..optimizer.plugins.hooks import Context, Pass
 
 
 def pruning(graph: Graph, context: Context) -> None:

@@ -1,4 +1,4 @@
-"""Export TensorFlow's message descriptors and op signatures to graph/schema/. Needs TensorFlow."""
+"""Export TensorFlow's message descriptors and op signatures to graph/proto/schema/. Needs TensorFlow."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from tensorflow.core.util import saved_tensor_slice_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.training import checkpoint_state_pb2
 
-SCHEMA = Path(__file__).resolve().parent.parent / "graph" / "schema"
+SCHEMA = Path(__file__).resolve().parent.parent / "graph" / "proto" / "schema"
 ROOTS = [
     checkpoint_state_pb2,
     config_pb2,

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from regraft import Error
-from regraft.optimizer.fuzzing import failures
+from regraft.optimizer.testing.fuzzing import failures
 
 
 @click.command(help=__doc__)

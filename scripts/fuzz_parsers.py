@@ -26,15 +26,18 @@ TRACED = {"attributes", "dtypes", "formats", "signature", "tensor", "text", "wir
 UNTRACED = [f"regraft.graph.{path.stem}" for path in (ROOT / "graph").iterdir() if path.stem not in TRACED]
 with atheris.instrument_imports(include=["regraft"], exclude=UNTRACED):
     import regraft
-    from regraft.graph import dtypes, signature, text, wire
-    from regraft.graph import graph as graph_module
-    from regraft.graph.extent import Extent
-    from regraft.graph.formats import checkpoint, proto_text, table
-    from regraft.graph.formats.bundle import BundleWriter, read_bundle, shard_suffix
-    from regraft.graph.formats.folder import Folder
-    from regraft.graph.formats.graph_def import write_graph_def
-    from regraft.graph.formats.messages import parsed, serialized
+    from regraft.graph import text
+    from regraft.graph.formats.checkpoint import reader, sstable
+    from regraft.graph.formats.checkpoint.tensor_bundle import BundleWriter, read_bundle, shard_suffix
+    from regraft.graph.formats.files.folder import Folder
+    from regraft.graph.formats.graph_def.graph_def import write_graph_def
+    from regraft.graph.ir import graph as graph_module
     from regraft.graph.ops import builtin_registry
+    from regraft.graph.proto import text_format, wire
+    from regraft.graph.proto.file_range import Extent
+    from regraft.graph.proto.messages import parsed, serialized
+    from regraft.graph.registry import op_def
+    from regraft.graph.tensors import dtypes
 
 SEEDS = ROOT / "fixtures" / "parsers"
 MAX_SECONDS, MAX_MEGABYTES, MAX_INPUT_BYTES = 30, 2048, 20_000  # for one input
@@ -86,11 +89,11 @@ def try_text(data):
 def try_checkpoint(data):
     fields = list(wire.fields(data))
     parts, rows = dict(fields), [dict(wire.fields(row)) for key, row in fields if key == ROW]
-    index = parts.get(TABLE) or table.write_table({row.get(KEY, b""): row.get(VALUE, b"") for row in rows})
+    index = parts.get(TABLE) or sstable.write_table({row.get(KEY, b""): row.get(VALUE, b"") for row in rows})
     prefix = Path("old" if VERSION_1 in parts else "new").resolve()
     Path("old" if VERSION_1 in parts else "new.index").write_bytes(index)
     Path("new" + shard_suffix(0, 1)).write_bytes(parts.get(SHARD, b""))
-    tensors = checkpoint.read_checkpoint(Folder(prefix), prefix)
+    tensors = reader.read_checkpoint(Folder(prefix), prefix)
     for tensor in tensors.values():
         with suppress(regraft.Error):
             array = tensor.array()
@@ -117,9 +120,9 @@ def small_texts():
 
 
 def wire_seeds():
-    seeds = [serialized(proto_text.parse(path.read_bytes(), "GraphDef")) for path in text_graphs()]
+    seeds = [serialized(text_format.parse(path.read_bytes(), "GraphDef")) for path in text_graphs()]
     small = [wire.join(write_graph_def(text.parse(source.decode(), REGISTRY))) for source in small_texts()]
-    seeds += [*small, *(proto_text.render(graph, "GraphDef") for graph in small[:3])]
+    seeds += [*small, *(text_format.render(graph, "GraphDef") for graph in small[:3])]
     return [*seeds, (SEEDS / "model.meta").read_bytes(), (SEEDS / "functions.pb").read_bytes()]
 
 
@@ -131,28 +134,31 @@ def text_seeds():
 def checkpoint_seeds():
     """From here on every checksum is that of nothing, so that a mutated file gets past them."""
     old, new = (
-        dict(table.Table(Extent.of((SEEDS / n).read_bytes())).items()) for n in ("version_1.ckpt", "model.index")
+        dict(sstable.Table(Extent.of((SEEDS / n).read_bytes())).items()) for n in ("version_1.ckpt", "model.index")
     )
     google_crc32c.extend = lambda so_far, data: 0
     for key in new.keys() - {b""}:
         entry = parsed("BundleEntryProto", new[key])
-        entry.crc32c = table.masked(0)
+        entry.crc32c = sstable.masked(0)
         new[key] = serialized(entry)
     shard = wire.field(SHARD, (SEEDS / f"model{shard_suffix(0, 1)}").read_bytes())
     seeds = []
     for rows, rest in [(old, wire.field(VERSION_1, b"")), (new, shard)]:
         listed = b"".join(wire.field(ROW, wire.field(KEY, key) + wire.field(VALUE, row)) for key, row in rows.items())
-        seeds += [listed + rest, *(wire.field(TABLE, file) + rest for file in (table.write_table(rows), snappy(rows)))]
+        seeds += [
+            listed + rest,
+            *(wire.field(TABLE, file) + rest for file in (sstable.write_table(rows), snappy(rows))),
+        ]
     return seeds
 
 
 def snappy(rows):
     """A table of one compressed block, which regraft reads and never writes."""
-    block = bytes(cramjam.snappy.compress_raw(table._block_of(sorted(rows.items()))))
-    index = table._block_of([(b"\xff", wire.varint(0) + wire.varint(len(block)))])
-    body = block + table._trailer(block, 1)
+    block = bytes(cramjam.snappy.compress_raw(sstable._block_of(sorted(rows.items()))))
+    index = sstable._block_of([(b"\xff", wire.varint(0) + wire.varint(len(block)))])
+    body = block + sstable._trailer(block, 1)
     handle = wire.varint(len(body)) + wire.varint(len(index))
-    return body + index + table._trailer(index, 0) + (handle + handle).ljust(40, b"\0") + table.MAGIC
+    return body + index + sstable._trailer(index, 0) + (handle + handle).ljust(40, b"\0") + sstable.MAGIC
 
 
 def mutate_message(data, max_size, seed):
@@ -220,7 +226,7 @@ PARSERS = {
 def shrink_limits():
     """So that small inputs fall on both sides of each. tests/test_limits.py tries the real ones."""
     wire.LARGE_BYTES, wire.MESSAGE_LIMIT = 128, 1 << 22
-    signature.MAX_LIST_LENGTH = graph_module.MAX_UNKNOWN_OUTPUTS = 1000
+    op_def.MAX_LIST_LENGTH = graph_module.MAX_UNKNOWN_OUTPUTS = 1000
 
 
 class Campaign:

@@ -29,7 +29,7 @@ def page() -> str:
     }
     paragraphs = INTRODUCTION.format(count=sum(map(len, runnable.values()))).split("\n\n")
     introduction = "\n\n".join(textwrap.fill(paragraph, 120) for paragraph in paragraphs)
-    lines = [f"| {family.replace('_', ' ')} | {', '.join(names)} |" for family, names in runnable.items() if names]
+    lines = [f"| {family.replace('.', '/')} | {', '.join(names)} |" for family, names in runnable.items() if names]
     return "\n".join(["# Supported ops", "", introduction, "", "| Family | Ops |", "|---|---|", *lines, ""])
 
 

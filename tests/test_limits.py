@@ -4,8 +4,8 @@ import resource
 
 import pytest
 
-from regraft.graph import wire
-from regraft.graph.formats import graph_def
+from regraft.graph.formats.graph_def import graph_def
+from regraft.graph.proto import wire
 from support.commands import assert_refused, regraft, regraft_process
 from support.graphs import graph_def as as_proto
 from support.graphs import parse

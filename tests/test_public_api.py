@@ -9,8 +9,9 @@ import pytest
 
 import regraft
 import regraft.testing
-from regraft.optimizer import cli, hooks
-from regraft.optimizer.plugins import installed
+from regraft.optimizer import cli
+from regraft.optimizer.plugins import hooks
+from regraft.optimizer.plugins.discovery import installed
 from support.commands import ROOT
 
 TEXT = (ROOT / "fixtures" / "public_api.txt").read_text()

@@ -10,12 +10,12 @@ from collections.abc import Hashable, Iterable
 from itertools import islice
 from typing import TypeAlias
 
-from ..buffers import is_volatile
-from ..graph import Graph
-from ..node import ENTERS, SWITCHES, TWO_WAY, Node, Value
-from ..op import Effects
-from ..order import topological
-from ..waits import gating_inputs, is_lowered, is_transparent
+from ..ir.buffers import is_volatile
+from ..ir.control_deps import gating_inputs, is_lowered, is_transparent
+from ..ir.graph import Graph
+from ..ir.node import ENTERS, SWITCHES, TWO_WAY, Node, Value
+from ..ir.topological import topological
+from ..registry.op import Effects
 
 BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()

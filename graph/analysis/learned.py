@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import dtypes
-from ..node import Value
-from ..rounding import REARRANGING
-from ..tensor import Tensor
+from ..ir.node import Value
+from ..ir.shape_inference.rounding import REARRANGING
+from ..tensors import dtypes
+from ..tensors.tensor import Tensor
 
 SAMPLE = 64  # distinct values of a constant that are examined
 LEAST_DISTINCT = 4  # a filter that someone wrote down has few, or they are simple fractions

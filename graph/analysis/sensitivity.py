@@ -10,13 +10,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from .. import dtypes
-from ..function import BOUNDARY_OPS
-from ..graph import Graph
-from ..module import Module
-from ..node import BRANCHINGS, MERGES, WHILES, Node, Value
-from ..op import Effects
-from ..rounding import REARRANGING, rounds
+from ..ir.function import BOUNDARY_OPS
+from ..ir.graph import Graph
+from ..ir.module import Module
+from ..ir.node import BRANCHINGS, MERGES, WHILES, Node, Value
+from ..ir.shape_inference.rounding import REARRANGING, rounds
+from ..registry.op import Effects
+from ..tensors import dtypes
 from .learned import BATCH_NORMS, PRODUCTS, Origin, Origins
 
 MAX_EXAMINED = 16_384  # elements of a constant

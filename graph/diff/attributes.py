@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .. import attributes, schema
-from ..attributes import Attrs, FunctionRef, Stored
-from ..dtypes import Array
+from ..proto import schema
+from ..registry import attr_value
+from ..registry.attr_value import Attrs, FunctionRef, Stored
+from ..tensors.dtypes import Array
 from . import weights
 
 PEERS = "_class"  # names other nodes, so only a whole matching can tell whether it changed
@@ -65,7 +66,7 @@ def _callees(stored: bytes) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _anonymous(stored: bytes) -> Hashable:
-    value, proto = attributes.decode(stored), schema.message("AttrValue").FromString(stored)
+    value, proto = attr_value.decode(stored), schema.message("AttrValue").FromString(stored)
     items = tuple(map(_item, cast(list[Any], value))) if isinstance(value, list) else _item(value)
     # Decoding makes one type of a reference and what it refers to, and one of all the types that we do not know.
     return items, proto.type, *proto.list.type

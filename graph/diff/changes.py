@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 
 from attrs import define, frozen
 
-from ..function import BOUNDARY_OPS
-from ..graph import Graph
-from ..node import Node
+from ..ir.function import BOUNDARY_OPS
+from ..ir.graph import Graph
+from ..ir.node import Node
 
 Status: TypeAlias = Literal["added", "removed", "changed", "renamed"]
 Kind: TypeAlias = Literal["function", "signature", "variable", "asset", "metadata"]

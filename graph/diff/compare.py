@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
-from ..attributes import Attrs
-from ..formats.savers import OLD_RESTORES, with_current_restores
-from ..function import Function
-from ..graph import Graph
-from ..module import Module
-from ..node import COLOCATION, Node
+from ..ir.function import Function
+from ..ir.graph import Graph
+from ..ir.module import Module
+from ..ir.node import COLOCATION, Node
+from ..metadata.saver import OLD_RESTORES, with_current_restores
+from ..registry.attr_value import Attrs
 from . import remarks
 from .attributes import PEERS, AttrChanges, changed_attrs
 from .changes import Change, Comparison, GraphPair

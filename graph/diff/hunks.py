@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import TypeAlias
 
-from ..node import Node
-from ..order import reachable
+from ..ir.node import Node
+from ..ir.topological import reachable
 from .changes import Change, Comparison, GraphPair, subject
 
 Hunk: TypeAlias = list[Change]

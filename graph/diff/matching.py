@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeAlias
 
-from ..function import BOUNDARY_OPS
-from ..graph import Graph
-from ..node import Node
-from ..order import forward_sources, topological
+from ..ir.function import BOUNDARY_OPS
+from ..ir.graph import Graph
+from ..ir.node import Node
+from ..ir.topological import forward_sources, topological
 from .attributes import fingerprint
 
 Key: TypeAlias = Callable[[Node], Hashable]

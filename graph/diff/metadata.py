@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import schema, wire
-from ..formats import collection_defs
-from ..formats.messages import parsed
-from ..formats.meta_graph import ASSET_COLLECTION, INIT_COLLECTIONS
-from ..module import Module
+from ..formats.saved_model.meta_graph import ASSET_COLLECTION, INIT_COLLECTIONS
+from ..ir.module import Module
+from ..metadata import collection_defs
+from ..proto import schema, wire
+from ..proto.messages import parsed
 from .changes import Remark
 
 

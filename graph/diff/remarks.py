@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from .. import attributes, dims, dtypes, endpoints, schema
 from ..errors import listing
-from ..extent import Extent
-from ..formats.savers import OBJECT_GRAPH_KEY
-from ..function import Function
-from ..module import Module
-from ..tensor import EncodedTensor
+from ..ir.function import Function
+from ..ir.module import Module
+from ..metadata import endpoints
+from ..metadata.saver import OBJECT_GRAPH_KEY
+from ..proto import schema
+from ..proto.file_range import Extent
+from ..registry import attr_value
+from ..tensors import dims, dtypes
+from ..tensors.tensor import EncodedTensor
 from . import weights
 from .attributes import changed_attrs
 from .changes import Kind, Remark
@@ -111,7 +114,7 @@ def _signature_parts(signature: schema.Message) -> dict[str, str]:
         for key in sorted(infos):
             info = infos[key]
             names = ", ".join(repr(name.removesuffix(":0")) for name in endpoints.tensor_names(info))
-            shape = dims.describe(attributes.shape_from_proto(info.tensor_shape))
+            shape = dims.describe(attr_value.shape_from_proto(info.tensor_shape))
             parts[f"the {side} {key!r}"] = f"{names} ({dtypes.name(dtypes.from_number(info.dtype))}{shape})"
     return parts
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import dtypes, wire
-from ..dtypes import Array
-from ..tensor import EncodedTensor, Tensor, is_splat
+from ..proto import wire
+from ..tensors import dtypes
+from ..tensors.dtypes import Array
+from ..tensors.tensor import EncodedTensor, Tensor, is_splat
 
 BLOCK_BYTES = 1 << 20  # a multiple of every element's size
 SAMPLE_SIZE = 32  # elements

@@ -1,7 +1,7 @@
 """Models in files."""
 
-from .forms import Form
-from .reading import read_model
-from .writing import Progress, check_output, write_model
+from .files.detect import Form
+from .load import read_model
+from .save import Progress, check_output, write_model
 
 __all__ = ["Form", "Progress", "check_output", "read_model", "write_model"]

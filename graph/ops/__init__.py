@@ -4,12 +4,13 @@ import importlib
 import pkgutil
 from functools import cache
 
-from ..op import Op, Registry
+from ..registry.op import Op, Registry
 
 
 def families() -> dict[str, list[Op]]:
-    modules = (importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
-    return {module.__name__.rpartition(".")[2]: module.OPS for module in modules if hasattr(module, "OPS")}
+    names = (found.name for found in pkgutil.walk_packages(__path__, f"{__name__}."))
+    modules = {name.removeprefix(f"{__name__}."): importlib.import_module(name) for name in names}
+    return {name: module.OPS for name, module in modules.items() if hasattr(module, "OPS")}
 
 
 @cache

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .. import schema, wire
-from ..attributes import FunctionRef
-from ..dtypes import Array
 from ..errors import Error, FormatError
-from ..function import BOUNDARY_OPS, Function
-from ..graph import Graph, output
-from ..module import Module
-from ..node import DO_NOT_REMOVE, Node, Value
-from ..op import Effects, Op, Registry
-from ..order import topological
-from ..tensor import ArrayTensor
+from ..ir.function import BOUNDARY_OPS, Function
+from ..ir.graph import Graph, output
+from ..ir.module import Module
+from ..ir.node import DO_NOT_REMOVE, Node, Value
+from ..ir.topological import topological
+from ..proto import schema, wire
+from ..registry.attr_value import FunctionRef
+from ..registry.op import Effects, Op, Registry
+from ..tensors.dtypes import Array
+from ..tensors.tensor import ArrayTensor
 from .spelling import DECLARED
 from .tokens import Line
 

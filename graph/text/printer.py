@@ -7,16 +7,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from .. import attributes, dims, dtypes
-from ..attributes import FunctionRef, Parameter
-from ..dtypes import Array
 from ..errors import Error
-from ..function import BOUNDARY_OPS, Function
-from ..graph import Graph
-from ..module import Module
-from ..node import Node, Value
-from ..order import topological
-from ..tensor import ArrayTensor, Tensor, is_splat
+from ..ir.function import BOUNDARY_OPS, Function
+from ..ir.graph import Graph
+from ..ir.module import Module
+from ..ir.node import Node, Value
+from ..ir.topological import topological
+from ..registry import attr_value
+from ..registry.attr_value import FunctionRef, Parameter
+from ..tensors import dims, dtypes
+from ..tensors.dtypes import Array
+from ..tensors.tensor import ArrayTensor, Tensor, is_splat
 from .spelling import DECLARED, dtype_word, name_word, quoted
 
 MAX_INLINE = 16  # elements of a Const that is written where it is read
@@ -126,8 +127,8 @@ def _telling_attrs(node: Node) -> list[str]:
         implied = signature.implied_attrs([value.dtype for value in node.inputs], {}) if signature else {}
         known = node.row.attrs({key: value for key, value in implied.items() if _is_known(value)})
     except Error:
-        known = attributes.Attrs()
-    usual = attributes.Attrs({**attrs.defaults, **known.stored})
+        known = attr_value.Attrs()
+    usual = attr_value.Attrs({**attrs.defaults, **known.stored})
     return [key for key in sorted(attrs.stored) if key not in usual or _stored(attrs, key) != _stored(usual, key)]
 
 
@@ -135,7 +136,7 @@ def _is_known(value: Any) -> bool:
     return not isinstance(value, list) or all(item is not None for item in cast(list[Any], value))
 
 
-def _stored(attrs: attributes.Attrs, key: str) -> str:
+def _stored(attrs: attr_value.Attrs, key: str) -> str:
     tensor = attrs.tensor(key)
     return f"Const({_tensor(tensor)})" if tensor else _attribute(attrs[key])
 
@@ -153,7 +154,7 @@ def _attribute(value: Any) -> str:
         case tuple() | None:
             return "shape" + dims.describe(cast("dims.Shape | None", value))
         case FunctionRef(name, own):
-            words = [f"{name_word(key)}={_attribute(attributes.decode(stored))}" for key, stored in own]
+            words = [f"{name_word(key)}={_attribute(attr_value.decode(stored))}" for key, stored in own]
             return f"@{name_word(name)}" + (f"({', '.join(words)})" if words else "")
         case Parameter(name):
             return f"${name_word(name)}"

@@ -2,8 +2,8 @@
 
 import re
 
-from .. import dtypes
-from ..dtypes import DType
+from ..tensors import dtypes
+from ..tensors.dtypes import DType
 
 BARE_NAME = r"[A-Za-z_][A-Za-z0-9_./>-]*"
 WORDS = {"true": True, "false": False, "nan": float("nan"), "inf": float("inf")}

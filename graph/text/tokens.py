@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import attributes, dims, dtypes
-from ..attributes import FunctionRef
-from ..dtypes import Array, DType
 from ..errors import FormatError
+from ..registry import attr_value
+from ..registry.attr_value import FunctionRef
+from ..tensors import dims, dtypes
+from ..tensors.dtypes import Array, DType
 from .spelling import BARE_NAME, WORDS, unquoted, word_dtype
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ class Line:
         if self.accept("@"):
             name = self.name()
             own = [self._keyword() for _ in self.items(")")] if self.accept("(") else []
-            return FunctionRef(name, tuple((key, _bytes(attributes.encode(value))) for key, value in own))
+            return FunctionRef(name, tuple((key, _bytes(attr_value.encode(value))) for key, value in own))
         if self.accept("Const"):
             self.expect("(")
             array = self.tensor("")
@@ -160,7 +161,7 @@ def _typed(values: Any, dtype: DType | None) -> Array:
     return array
 
 
-def _bytes(stored: attributes.Stored) -> bytes:
+def _bytes(stored: attr_value.Stored) -> bytes:
     if not isinstance(stored, bytes):
         raise FormatError("a function's attribute cannot be a tensor")
     return stored

@@ -7,7 +7,8 @@ import click
 
 from ...graph import Module
 from ...graph.diff import as_json, compare_modules
-from ...graph.formats import atomic, saved_model
+from ...graph.formats.files import atomic
+from ...graph.formats.saved_model import saved_model
 from ..views import terminal
 from ..views.diff_text import diff_lines
 from . import DIFFERENT

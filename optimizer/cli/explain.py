@@ -2,11 +2,11 @@
 
 import click
 
+from ..api.explain import explain
+from ..config.request import Request
 from ..errors import VerificationError
-from ..explain import explain
-from ..pipeline import Job
-from ..plugins import installed
-from ..request import Request
+from ..pipeline.job import Job
+from ..plugins.discovery import installed
 from ..views import terminal
 from . import DIFFERENT
 from .model_options import ModelSource, model_argument

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from ...graph import dims
 from ...graph.errors import listing
-from ..overview import overview
+from ...graph.tensors import dims
+from ..explain.inspect import overview
 from ..views import terminal
 from .model_options import ModelSource, model_argument
 

@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from ...graph import Error
-from ...graph.formats import atomic
-from ..arrays import read_arrays
+from ...graph.formats.files import atomic
+from ..config.parse import ShapeSpec, parse_size, parse_tensor_shape
 from ..memory.advice import advice
 from ..memory.estimator import METHODS, as_feeds, estimate
 from ..memory.report import as_json
-from ..spelling import ShapeSpec, parse_size, parse_tensor_shape
 from ..views import memory_text, terminal
 from . import DIFFERENT
 from .model_options import PATH, ModelSource, model_argument
+from .npz import read_arrays
 from .outputs import check_outputs
 
 

@@ -11,7 +11,7 @@ import click
 from attrs import frozen
 
 from ...graph import Module
-from ..files import read
+from ..api.load_save import read
 
 PATH = click.Path(path_type=Path, readable=False)  # regraft reports a missing or unreadable file itself
 

@@ -9,18 +9,19 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from ...graph.formats import Form, atomic, check_output, write_model
+from ...graph.formats import Form, check_output, write_model
+from ...graph.formats.files import atomic
+from ..config.request import Request
 from ..errors import VerificationError
-from ..memory.summary import Peaks
-from ..pipeline import Job
-from ..plugins import installed
-from ..request import Request
+from ..pipeline.job import Job
+from ..plugins.discovery import installed
 from ..views import summary, terminal
 from ..views.progress import byte_progress
 from . import DIFFERENT
 from .model_options import PATH, ModelSource, model_argument
 from .optimize_options import optimize_options
 from .outputs import check_outputs, write_json
+from .peaks import Peaks
 
 
 @click.command("optimize")

@@ -11,9 +11,9 @@ import click
 from attrs import evolve
 
 from ...graph import Error
-from ..config import Config
-from ..request import Request
-from ..spelling import parse_tensor_shape
+from ..config.parse import parse_tensor_shape
+from ..config.request import Request
+from ..config.rewriter_config import Config
 from .model_options import PATH
 
 
@@ -99,7 +99,7 @@ def _request(
         raise Error("--inputs, --rtol and --atol are for --verify. Add it, or leave them out.")
     inputs = None
     if inputs_file:
-        from ..arrays import read_arrays
+        from .npz import read_arrays
 
         inputs = read_arrays(inputs_file)
     config = Config.read(config_file) if config_file else Config()

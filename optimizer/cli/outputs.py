@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...graph.errors import Error
-from ...graph.formats import atomic, replacing
+from ...graph.formats.files import atomic
+from ...graph.formats.saved_model import replacing
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None], model: Path | None = None) -> None:

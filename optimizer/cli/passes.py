@@ -2,8 +2,8 @@
 
 import click
 
-from ..plugins import installed
-from ..schedule import running_order
+from ..manager.pass_order import running_order
+from ..plugins.discovery import installed
 from ..views import terminal
 
 FORMAT_VERSION = 1

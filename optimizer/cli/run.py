@@ -7,16 +7,18 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ...graph import TensorType, dtypes, endpoints
-from ...graph.dtypes import Array
-from ..arrays import read_arrays, write_arrays
-from ..config import Config
-from ..runtime import reports
-from ..runtime.executor import Executor, Outputs
-from ..runtime.watches import Uninitialized
-from ..surgery.calls import expose
+from ...graph import TensorType
+from ...graph.metadata import endpoints
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+from ..config.rewriter_config import Config
+from ..interface.surgery.calls import expose
+from ..runtime.profiling import timeline as reports
+from ..runtime.profiling.watches import Uninitialized
+from ..runtime.session import Executor, Outputs
 from ..views import terminal
 from .model_options import PATH, ModelSource, model_argument
+from .npz import read_arrays, write_arrays
 from .outputs import check_outputs, write_json
 
 SHOWN_VALUES = 6

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 
-from ..spelling import ShapeSpec
+from ..config.parse import ShapeSpec
 from .estimate import Estimate
 from .query import UNKNOWN_FEED
 

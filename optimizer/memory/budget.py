@@ -6,8 +6,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from ...graph import Error, Module, endpoints
+from ...graph import Error, Module
 from ...graph.errors import ShapeError
+from ...graph.metadata import endpoints
 from ..runtime.feeds import declared_shape
 from .advice import feed_advice
 from .estimate import Budget, Estimate

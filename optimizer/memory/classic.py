@@ -14,12 +14,12 @@ from typing import NamedTuple
 from attrs import Factory, define
 
 from ...graph import Module, Node, TensorType, Value
-from ...graph.formats.savers import VARIABLE_OPS
-from ...graph.inference import Types
-from ...graph.node import MERGES, NEXT_ITERATIONS
-from ...graph.order import forward_sources, reachable, topological
-from ..arguments import as_names
-from ..runtime.devices import Device, Devices
+from ...graph.ir.node import MERGES, NEXT_ITERATIONS
+from ...graph.ir.shape_inference.infer import Types
+from ...graph.ir.topological import forward_sources, reachable, topological
+from ...graph.metadata.saver import VARIABLE_OPS
+from ..config.arguments import as_names
+from ..runtime.devices.placement import Device, Devices
 from ..runtime.errors import RunError
 from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query, with_ones

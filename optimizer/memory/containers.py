@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from attrs import define, evolve
 
-from ...graph import Node, TensorType, dims, dtypes
-from ...graph.dims import Shape
+from ...graph import Node, TensorType
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dims import Shape
 from .sized import Container, Sized
 
 MAX_ROWS = 4096  # more are not followed one by one, so that a container's length does not decide the cost

@@ -7,7 +7,7 @@ import itertools
 from attrs import define, frozen
 
 from ...graph import TensorType
-from ..spelling import ShapeSpec
+from ..config.parse import ShapeSpec
 
 
 @define

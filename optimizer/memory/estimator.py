@@ -11,14 +11,14 @@ from attrs import evolve
 
 from ...graph import Error, Module
 from ...graph.errors import listing
-from ..arguments import Shapes, as_module, as_names, as_shapes
-from ..spelling import parse_size
+from ..api.memory import MemoryEstimate
+from ..config.arguments import Shapes, as_module, as_names, as_shapes
+from ..config.parse import parse_size
 from .budget import check_budget
 from .classic import estimate_classic
 from .estimate import Estimate
 from .exact import estimate_exact
 from .query import Feed
-from .result import MemoryEstimate
 
 METHODS = ("exact", "classic")
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...graph import Module
-from ..arguments import as_names
-from ..runtime.devices import Devices
-from ..runtime.planner import Planner
-from ..runtime.selection import Selection
+from ..config.arguments import as_names
+from ..runtime.devices.placement import Devices
+from ..runtime.planning.planner import Planner
+from ..runtime.planning.prune import Selection
 from .estimate import Assumption, DeviceEstimate, Estimate, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query
-from .walk import Walk
+from .size_interpreter import Walk
 
 
 def estimate_exact(

@@ -8,14 +8,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import frozen
 
-from ...graph import Error, Module, Node, TensorType, Value, dims, endpoints
-from ...graph.dtypes import Array
+from ...graph import Error, Module, Node, TensorType, Value
 from ...graph.errors import ShapeError
-from ...graph.node import PLACEHOLDERS
-from ..arguments import as_names
+from ...graph.ir.node import PLACEHOLDERS
+from ...graph.metadata import endpoints
+from ...graph.tensors import dims
+from ...graph.tensors.dtypes import Array
+from ..config.arguments import as_names
+from ..config.parse import ShapeSpec
 from ..runtime.feeds import as_feed, check_shape, declared_shape, signature_defaults
-from ..runtime.selection import Selection
-from ..spelling import ShapeSpec
+from ..runtime.planning.prune import Selection
 
 Feed: TypeAlias = Sequence[int | None] | Array | None  # a shape, the array itself, or None for the declared shape
 UNKNOWN_FEED = "An input's unknown dimensions are 1, and one of unknown rank is a scalar."

@@ -6,8 +6,8 @@ from typing import Any
 
 from attrs import asdict
 
-from ...graph import dims, dtypes
-from ...graph.graph import split_name
+from ...graph.ir.graph import split_name
+from ...graph.tensors import dims, dtypes
 from .advice import advice
 from .estimate import DeviceEstimate, Estimate, Lifetime
 

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from attrs import Factory, define
 
-from ...graph import Node, TensorType, dims, dtypes
-from ...graph.dims import Shape
-from ...graph.formats.savers import VARIABLE_OPS
-from ..runtime.devices import Device
+from ...graph import Node, TensorType
+from ...graph.metadata.saver import VARIABLE_OPS
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dims import Shape
+from ..runtime.devices.placement import Device
 from .estimate import Lifetime
 
 ASSUMED_STRING_BYTES = 16

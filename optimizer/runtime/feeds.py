@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Module, Value, dims, dtypes, endpoints
-from ...graph.dims import Shape
-from ...graph.dtypes import Array, DType
+from ...graph import Module, Value
 from ...graph.errors import GraphError
-from ...graph.inference import LAST_LEGACY_PLACEHOLDER
-from ...graph.node import PLACEHOLDERS
-from ...graph.tensor import EncodedTensor
+from ...graph.ir.node import PLACEHOLDERS
+from ...graph.ir.shape_inference.infer import LAST_LEGACY_PLACEHOLDER
+from ...graph.metadata import endpoints
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dims import Shape
+from ...graph.tensors.dtypes import Array, DType
+from ...graph.tensors.tensor import EncodedTensor
 from .errors import RunError
 
 

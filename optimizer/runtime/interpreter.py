@@ -8,14 +8,14 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ...graph.dtypes import Array
 from ...graph.errors import Error, KernelError
-from ...graph.node import BRANCHINGS, ENTERS, IFS, WHILES
+from ...graph.ir.node import BRANCHINGS, ENTERS, IFS, WHILES
+from ...graph.tensors.dtypes import Array
 from .errors import RunError
 from .kernels import DEAD, Kernel, as_outputs, bind, branch_index, dereferenced, is_true, takes_state
-from .plan import DISCARD, Kind, Loop, Plan, Step
-from .planner import Planner, branch_names, called_name
-from .store import NodeState, Store
+from .planning.plan import DISCARD, Kind, Loop, Plan, Step
+from .planning.planner import Planner, branch_names, called_name
+from .resource_manager import NodeState, Store
 
 MAX_CALL_DEPTH = 2_000
 Work: TypeAlias = Generator["Work", Any, Any]  # yields other work, and is sent its result

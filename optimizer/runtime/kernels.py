@@ -8,14 +8,15 @@ from typing import Any, Final
 
 import numpy as np
 
-from ...graph import Effects, Node, Value, dims, dtypes
-from ...graph.dtypes import Array
+from ...graph import Effects, Node, Value
 from ...graph.errors import KernelError
-from ...graph.node import MERGES, SWITCHES, TWO_WAY
-from ...graph.op import keywords
-from ...graph.ops.state import Variable, zeros
-from .plan import Kind, Step
-from .store import Store
+from ...graph.ir.node import MERGES, SWITCHES, TWO_WAY
+from ...graph.ops.common.resources import Variable, zeros
+from ...graph.registry.op import keywords
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dtypes import Array
+from .planning.plan import Kind, Step
+from .resource_manager import Store
 
 DEAD: Final = object()  # in a slot, in place of a value. An empty slot holds None: nothing has come, or ever will
 Kernel = Callable[..., Any]

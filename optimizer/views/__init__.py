@@ -1,0 +1,1 @@
+"""Output for the terminal and the browser."""

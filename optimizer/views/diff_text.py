@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from ...graph import Node, dims
+from ...graph import Node
 from ...graph.diff import Change, Comparison, Remark, subject
 from ...graph.diff.hunks import Hunk, grouped_hunks
-from ...graph.dtypes import DType
-from ...graph.order import forward_sources, topological
+from ...graph.ir.topological import forward_sources, topological
+from ...graph.tensors import dims
+from ...graph.tensors.dtypes import DType
 from ...graph.text import render_node
 from ...graph.text.spelling import dtype_word, name_word
 from .printable import printable

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...graph import Module
 from ...graph.diff import Comparison, compare_modules
-from ...graph.function import BOUNDARY_OPS
-from ..history import History
-from ..hooks import PROJECT
-from ..reasons import Reasons
+from ...graph.ir.function import BOUNDARY_OPS
+from ..explain.history import History
+from ..explain.reasons import Reasons
+from ..plugins.hooks import PROJECT
 from . import diff_text
 from .page import render_page
 from .report_data import Narrator, PageData
 
 if TYPE_CHECKING:
-    from ..result import Result
+    from ..pipeline.result import Result
 
 MAX_OP_ROWS = 14
 

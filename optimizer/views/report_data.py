@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ...graph import Error, Node
 from ...graph.diff import Change, Comparison, GraphPair
-from ..history import History, Place
-from ..reasons import Reasons
+from ..explain.history import History, Place
+from ..explain.reasons import Reasons
 from . import diff_text
 from .printable import printable
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...graph.errors import listing
-from ..hooks import PROJECT
-from ..result import Result
+from ..pipeline.result import Result
+from ..plugins.hooks import PROJECT
 from . import terminal
 from .terminal import change, size
 

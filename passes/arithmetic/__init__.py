@@ -1,9 +1,9 @@
 """Algebraic identities. The exact ones always apply; those in `loose` only under AGGRESSIVE."""
 
 from ...graph import Graph
-from ...optimizer.hooks import Context, Pass
-from ...optimizer.rules import apply_rules
-from ..formulas import spelled_for_opencv
+from ...optimizer.plugins.hooks import Context, Pass
+from ...optimizer.plugins.rule_driver import apply_rules
+from ..targets.formulas import spelled_for_opencv
 from . import casts, dropout, idioms, integral, joins, loose, neutral, padding, reductions, reshapes, signs, transposes
 
 _GROUPS = (neutral, signs, integral, idioms, casts, transposes, reshapes, joins, reductions, padding, dropout, loose)

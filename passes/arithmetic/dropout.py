@@ -8,9 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ...graph import Builder, Node, Value
-from ...graph.dtypes import Array
-from ...optimizer.rules import rule
-from ..operands import ADDS, keeps_shape, uniform
+from ...graph.tensors.dtypes import Array
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import ADDS, keeps_shape, uniform
 
 _UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 _NORMAL = ("RandomStandardNormal", "StatelessRandomNormal", "StatelessRandomNormalV2")

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dtypes
-from ...graph.dtypes import Array
-from ...optimizer.rules import rule
-from ..operands import (
+from ...graph import Builder, Node, Value
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import (
     ADDS,
     WIDE_FLOATS,
     absorbable,
@@ -22,7 +23,7 @@ from ..operands import (
     uniform,
     with_constant,
 )
-from ..portability import PORTABLE_INTEGERS, in_l2_norm, opencv_may_run, producer_knows
+from ..targets.portability import PORTABLE_INTEGERS, in_l2_norm, opencv_may_run, producer_knows
 
 _BOUNDED = ("Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu6", "Softmax")
 

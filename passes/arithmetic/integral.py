@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dtypes
-from ...graph.dtypes import Array
-from ...optimizer.rules import rule
-from ..operands import ADDS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
-from ..portability import PORTABLE_INTEGERS, PORTABLE_TYPES, addition
+from ...graph import Builder, Node, Value
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import ADDS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
+from ..targets.portability import PORTABLE_INTEGERS, PORTABLE_TYPES, addition
 
 OPPOSITES = {
     "Equal": "NotEqual",

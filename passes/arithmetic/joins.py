@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dims
-from ...optimizer.rules import rule
-from ..operands import absorbable, axes_of, from_front, integers, small_constant
-from ..portability import PORTABLE_TYPES, opencv_may_run
+from ...graph import Builder, Node, Value
+from ...graph.tensors import dims
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import absorbable, axes_of, from_front, integers, small_constant
+from ..targets.portability import PORTABLE_TYPES, opencv_may_run
 
 MAX_MERGED_INPUTS = 128  # keeps a long chain of Concats from taking quadratic time
 # The positions of the data and of the axis.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from ...graph import Builder, Node, Value, dtypes
+from ...graph import Builder, Node, Value
 from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
-from ...optimizer.rules import rule
-from ..operands import ADDS, UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
-from ..portability import opencv_may_run
+from ...graph.tensors import dtypes
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import ADDS, UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
+from ..targets.portability import opencv_may_run
 
 _NEUTRAL_ON_EITHER_SIDE = {
     "Add": 0,

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dtypes
-from ...graph.dtypes import Array
-from ...optimizer.rules import rule
-from ..operands import RESHAPES, absorbable, is_positive_zero, small_constant
-from ..portability import EXPLICIT_PADDING, producer_knows
+from ...graph import Builder, Node, Value
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import RESHAPES, absorbable, is_positive_zero, small_constant
+from ..targets.portability import EXPLICIT_PADDING, producer_knows
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value, dims
-from ...optimizer.rules import rule
-from ..operands import RESHAPES, absorbable, axes_of, integers
-from ..portability import opencv_may_run
+from ...graph import Builder, Node, Value
+from ...graph.tensors import dims
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import RESHAPES, absorbable, axes_of, integers
+from ..targets.portability import opencv_may_run
 
 REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
 

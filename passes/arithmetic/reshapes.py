@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value, dims
-from ...graph.order import topological
-from ...optimizer.rules import rule
-from ..operands import BINARY, RESHAPES, UNARY
+from ...graph import Builder, Node, Value
+from ...graph.ir.topological import topological
+from ...graph.tensors import dims
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import BINARY, RESHAPES, UNARY
 
 MAX_FORMULA_NODES = 24
 _ELEMENTWISE = frozenset({*UNARY, *BINARY})

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value, dtypes
+from ...graph import Builder, Node, Value
 from ...graph.analysis.sensitivity import zero_sign_shows
-from ...optimizer.rules import rule
-from ..operands import ADDS, RESHAPES, absorbable, beside, integers, is_real, keeps_shape, small_constant, uniform
-from ..portability import PORTABLE_TYPES, addition, in_l2_norm, opencv_may_run
+from ...graph.tensors import dtypes
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import (
+    ADDS,
+    RESHAPES,
+    absorbable,
+    beside,
+    integers,
+    is_real,
+    keeps_shape,
+    small_constant,
+    uniform,
+)
+from ..targets.portability import PORTABLE_TYPES, addition, in_l2_norm, opencv_may_run
 
 _MOVES = (*RESHAPES, "Transpose", "ReverseV2", "DepthToSpace", "SpaceToDepth")
 _WHOLE = ("Floor", "Ceil", "Round", "Rint")

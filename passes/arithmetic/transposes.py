@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Builder, Node, Value
-from ...optimizer.rules import rule
-from ..operands import BINARY, PRODUCT_FLAGS, UNARY, absorbable, axes_of, integers, is_real, small_constant
-from ..portability import opencv_may_run
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import BINARY, PRODUCT_FLAGS, UNARY, absorbable, axes_of, integers, is_real, small_constant
+from ..targets.portability import opencv_may_run
 
 _PADS = ("Pad", "PadV2", "MirrorPad")
 _CROSSED = frozenset({*UNARY, *BINARY, *_PADS, "AddN", "ConcatV2"})

@@ -2,8 +2,8 @@
 
 from ...graph import Graph, Node
 from ...graph.errors import listing
-from ...graph.node import MERGES
-from ...optimizer.hooks import Context, Pass
+from ...graph.ir.node import MERGES
+from ...optimizer.plugins.hooks import Context, Pass
 from .control_flow import fold_merge, fold_switch
 from .evaluate import Unfoldable, WouldShow, evaluate, has_constant_inputs
 from .install import install

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...graph import Node, Value
-from ...graph.tensor import ArrayTensor, Tensor
-from ...graph.waits import anchor
+from ...graph.ir.control_deps import anchor
+from ...graph.tensors.tensor import ArrayTensor, Tensor
 from .evaluate import SIZE_CAP
 from .install import constant_for, waits_of
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Node, TensorType, Value, dims, dtypes
+from ...graph import Node, TensorType, Value
 from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
-from ...graph.buffers import is_overwritten
-from ...graph.costly import is_costly
-from ...graph.dtypes import Array
-from ...graph.node import ENTERS
-from ...graph.rounding import last_bit_may_differ, zero_sign_may_differ
-from ...graph.tensor import ArrayTensor, DerivedTensor, Tensor
-from ...graph.unspecified import hangs_on_subnormals, is_unspecified
-from ...graph.wire import MESSAGE_LIMIT
-from ...optimizer.config import Config
-from ..operands import RESHAPES
-from ..portability import QUANTIZERS, marks_quantized_weights
+from ...graph.ir.buffers import is_overwritten
+from ...graph.ir.node import ENTERS
+from ...graph.ir.shape_inference.costly import is_costly
+from ...graph.ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
+from ...graph.ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
+from ...graph.proto.wire import MESSAGE_LIMIT
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dtypes import Array
+from ...graph.tensors.tensor import ArrayTensor, DerivedTensor, Tensor
+from ...optimizer.config.rewriter_config import Config
+from ..common.operands import RESHAPES
+from ..targets.portability import QUANTIZERS, marks_quantized_weights
 
 SIZE_CAP = 100 * 1024  # a result of this many bytes must be paid for by the inputs that it frees
 MAX_EXPANDED = 64 << 20  # bytes of compact constants that are spelled out in order to compute with them

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ...graph import Node, Value
-from ...graph.builder import constant_attrs
-from ...graph.tensor import Tensor
-from ...graph.waits import anchor
+from ...graph.ir.builder import constant_attrs
+from ...graph.ir.control_deps import anchor
+from ...graph.tensors.tensor import Tensor
 
 
 def install(node: Node, values: Sequence[Tensor | None], rule: str) -> None:

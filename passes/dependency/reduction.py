@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...graph import Effects, Graph, Node, Value
-from ...graph.node import FRAME_OPS, MERGES
-from ...graph.waits import gating_inputs
+from ...graph.ir.control_deps import gating_inputs
+from ...graph.ir.node import FRAME_OPS, MERGES
 
 # An edge into or out of these says nothing certain about what has run, or about what is live.
 _UNCOUNTED = FRAME_OPS | MERGES

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.gradients import overrides_gradient
-from ...graph.node import BRANCHINGS, MERGES, NEXT_ITERATIONS
-from ...graph.waits import anchor, gating_inputs, is_lowered, needs_anchor, reads_from
+from ...graph.ir.control_deps import anchor, gating_inputs, is_lowered, needs_anchor, reads_from
+from ...graph.ir.gradients import overrides_gradient
+from ...graph.ir.node import BRANCHINGS, MERGES, NEXT_ITERATIONS
 
 RELAYS = frozenset({"NoOp", "Identity", "IdentityN"})
 _VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})

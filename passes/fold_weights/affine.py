@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
-from ...graph import Node, Value, dtypes
+from ...graph import Node, Value
 from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
-from ...graph.dtypes import Array
-from ..operands import WIDE_FLOATS, only_first_output_is_used
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+from ..common.operands import WIDE_FLOATS, only_first_output_is_used
 
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 BATCH_NORMS = (*FUSED_BATCH_NORMS, "BatchNormWithGlobalNormalization")

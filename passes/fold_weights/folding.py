@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dtypes
+from ...graph import Builder, Node, Value
 from ...graph.analysis.sensitivity import is_learned
-from ...graph.dtypes import Array
-from ...optimizer.rules import rule
-from ..operands import MAX_EXAMINED
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import MAX_EXAMINED
 from .affine import (
     AFFINE_OPS,
     BATCH_NORMS,

@@ -8,9 +8,9 @@ import numpy as np
 from attrs import frozen
 
 from ...graph import Builder, Node, Value
-from ...graph.dtypes import Array
-from ...graph.tensor import Tensor
-from ..operands import PRODUCT_FLAGS
+from ...graph.tensors.dtypes import Array
+from ...graph.tensors.tensor import Tensor
+from ..common.operands import PRODUCT_FLAGS
 
 DEPTHWISE = "DepthwiseConv2dNative"
 TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")

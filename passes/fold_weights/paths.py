@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from attrs import evolve
 
-from ...graph import Node, Value, dims
-from ..operands import RESHAPES
+from ...graph import Node, Value
+from ...graph.tensors import dims
+from ..common.operands import RESHAPES
 from .affine import OFFSETS, Affine, operand
 from .layers import PRODUCTS, Layer, layer_of
 

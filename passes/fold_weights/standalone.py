@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Builder, Node, Value
-from ...graph.dtypes import Array, DType
-from ...optimizer.rules import rule
-from ..portability import addition
+from ...graph.tensors.dtypes import Array, DType
+from ...optimizer.plugins.rule_driver import rule
+from ..targets.portability import addition
 from .affine import (
     AFFINE_OPS,
     BATCH_NORMS,

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...graph import Value
-from ...graph.dtypes import Array
-from ...graph.tensor import DerivedTensor, Tensor
+from ...graph.tensors.dtypes import Array
+from ...graph.tensors.tensor import DerivedTensor, Tensor
 from .affine import largest, representable
 
 NODE_BYTES = 96  # about what a node takes in a file

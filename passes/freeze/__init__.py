@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 
-from ...graph import Graph, Module, Node, wire
+from ...graph import Graph, Module, Node
+from ...graph.analysis.call_graph import Library
 from ...graph.errors import listing
-from ...graph.formats.collection_defs import keep_queue_runners
-from ...graph.formats.savers import VARIABLE_OPS
-from ...graph.order import reachable
-from ...graph.tensor import Tensor
-from ...optimizer.hooks import Context, Pass
-from ..function.library import Library
+from ...graph.ir.topological import reachable
+from ...graph.metadata.collection_defs import keep_queue_runners
+from ...graph.metadata.saver import VARIABLE_OPS
+from ...graph.proto import wire
+from ...graph.tensors.tensor import Tensor
+from ...optimizer.plugins.hooks import Context, Pass
 from ..pruning import pruning
 from .flows import Flow, Flows
 from .rewrite import make_constant

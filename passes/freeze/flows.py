@@ -9,13 +9,14 @@ from operator import attrgetter
 
 from attrs import Factory, define
 
-from ...graph import Function, Module, Node, Value, dtypes
-from ...graph.assignments import variable_key
-from ...graph.formats.savers import VARIABLE_OPS
-from ...graph.function import has_lasting_effects
-from ...graph.node import FRAME_OPS, MERGES, TWO_WAY
-from ..function.library import Library
-from ..function.sites import Site
+from ...graph import Function, Module, Node, Value
+from ...graph.analysis.call_graph import Library
+from ...graph.analysis.call_site import Site
+from ...graph.ir.function import has_lasting_effects
+from ...graph.ir.node import FRAME_OPS, MERGES, TWO_WAY
+from ...graph.ir.shape_inference.variable_shapes import variable_key
+from ...graph.metadata.saver import VARIABLE_OPS
+from ...graph.tensors import dtypes
 from .saver import Stored
 
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Function, Node, TensorType, Value, edits, schema
-from ...graph.attributes import Attrs, encode
-from ...graph.builder import constant_attrs
-from ...graph.formats.savers import VARIABLE_OPS
-from ...graph.gradients import GRADIENT_OVERRIDE, overrides_gradient
-from ...graph.inference import either
-from ...graph.signature import Argument
-from ...graph.waits import anchor
-from ..function.sites import with_values
-from ..portability import producer_knows
+from ...graph import Function, Node, TensorType, Value
+from ...graph.analysis.call_site import with_values
+from ...graph.ir import edits
+from ...graph.ir.builder import constant_attrs
+from ...graph.ir.control_deps import anchor
+from ...graph.ir.gradients import GRADIENT_OVERRIDE, overrides_gradient
+from ...graph.ir.shape_inference.infer import either
+from ...graph.metadata.saver import VARIABLE_OPS
+from ...graph.proto import schema
+from ...graph.registry.attr_value import Attrs, encode
+from ...graph.registry.op_def import Argument
+from ..targets.portability import producer_knows
 from .flows import QUERIES, READS, Flow
 from .saver import Stored
 

@@ -2,13 +2,13 @@
 
 from ...graph import Function, Graph, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.incidental import incidental_effects, spared_functions
-from ...optimizer.hooks import Context, Pass
+from ...graph.analysis.call_graph import Library, is_saver
+from ...graph.analysis.call_site import Site, callers_in
+from ...graph.analysis.lowered_writes import incidental_effects, spared_functions
+from ...optimizer.plugins.hooks import Context, Pass
 from .arguments import trim
 from .inline import inline_calls, why_not_inlined
-from .library import Library, is_saver
 from .shapes import declare_shapes
-from .sites import Site, callers_in
 
 
 def function(graph: Graph, context: Context) -> None:

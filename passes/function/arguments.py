@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...graph import Function, Node, Value, dtypes
+from ...graph import Function, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.buffers import is_volatile
-from ...graph.function import has_lasting_effects
-from ...graph.gradients import carries_gradient, overrides_gradient
-from ...graph.node import CASES, IFS
-from ...graph.order import reachable
-from ...graph.waits import is_transparent
-from .library import Library, has_branches, is_marked, is_saver, is_weight
+from ...graph.analysis.call_graph import Library, has_branches, is_marked, is_saver, is_weight
+from ...graph.analysis.call_site import Site, body_of
+from ...graph.ir.buffers import is_volatile
+from ...graph.ir.control_deps import is_transparent
+from ...graph.ir.function import has_lasting_effects
+from ...graph.ir.gradients import carries_gradient, overrides_gradient
+from ...graph.ir.node import CASES, IFS
+from ...graph.ir.topological import reachable
+from ...graph.tensors import dtypes
 from .lowered import loose_ports
 from .narrowing import effects_of, narrow, owned
-from .sites import Site, body_of
 
 
 def trim(site: Site, library: Library, barriers: Barriers) -> None:

@@ -6,9 +6,9 @@ Nothing can wait for an effect that may be dead, or is inside a loop. So such a 
 from __future__ import annotations
 
 from ...graph import Effects, Graph, Node, Value
-from ...graph.node import ENTERS, MERGES, NEXT_ITERATIONS
+from ...graph.analysis.call_site import with_values
+from ...graph.ir.node import ENTERS, MERGES, NEXT_ITERATIONS
 from .inliner import Inliner
-from .sites import with_values
 
 
 class BranchingInliner(Inliner):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from ...graph import Function, Graph, Node, TensorType, dtypes
+from ...graph import Function, Graph, Node, TensorType
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.incidental import incidental_effects
-from ...graph.function import has_lasting_effects
-from ...graph.gradients import overrides_gradient
-from ...graph.inference import Types
-from ...graph.node import CASES, IFS, WHILES
-from ...graph.waits import is_lowered
+from ...graph.analysis.call_graph import Library, has_branches
+from ...graph.analysis.call_site import Site, body_of, callers_in, keep_waits, narrowed_attrs
+from ...graph.analysis.lowered_writes import incidental_effects
+from ...graph.ir.control_deps import is_lowered
+from ...graph.ir.function import has_lasting_effects
+from ...graph.ir.gradients import overrides_gradient
+from ...graph.ir.node import CASES, IFS, WHILES
+from ...graph.ir.shape_inference.infer import Types
+from ...graph.tensors import dtypes
 from .arguments import trim
 from .inline import inline, inline_calls, why_not_inlined
-from .library import Library, has_branches
 from .lowered import unawaited_inputs
-from .sites import Site, body_of, callers_in, keep_waits, narrowed_attrs
 from .taken import BranchInliner
 
 _OF_THE_CHOICE = ("Tcond", "then_branch", "else_branch", "branches", "output_shapes", "_lower_using_switch_merge")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from ...graph import Effects, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.gradients import overrides_gradient
-from ...graph.tensor import Tensor
+from ...graph.analysis.call_graph import Library, has_branches, is_known_by_name, is_marked, is_saver, weights
+from ...graph.analysis.call_site import Site, body_of
+from ...graph.ir.gradients import overrides_gradient
+from ...graph.tensors.tensor import Tensor
 from .branching import BranchingInliner
 from .endings import ends_with_its_results
 from .inliner import Inliner
-from .library import Library, has_branches, is_known_by_name, is_marked, is_saver, weights
 from .lowered import has_unreachable_effects
-from .sites import Site, body_of
 
 
 def why_not_inlined(site: Site, library: Library, *, savers: bool = False) -> str | None:

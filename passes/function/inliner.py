@@ -11,15 +11,15 @@ from collections.abc import Iterable, Sequence
 
 from ...graph import Effects, Graph, Node, Value
 from ...graph.analysis.barriers import NONE, Barriers
-from ...graph.attributes import Attrs
-from ...graph.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
-from ...graph.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
-from ...graph.order import topological
-from ...graph.tensor import Tensor
-from ...graph.waits import anchor, gating_inputs, is_lowered, is_transparent
-from .library import is_weight
+from ...graph.analysis.call_graph import is_weight
+from ...graph.analysis.call_site import Site, with_values
+from ...graph.ir.control_deps import anchor, gating_inputs, is_lowered, is_transparent
+from ...graph.ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
+from ...graph.ir.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
+from ...graph.ir.topological import topological
+from ...graph.registry.attr_value import Attrs
+from ...graph.tensors.tensor import Tensor
 from .lowered import loose_ports
-from .sites import Site, with_values
 
 _HOST = re.compile(r"(/(job|replica|task):[^/]*)*")
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...graph import Function, Graph, Node, Value
-from ...graph.analysis.incidental import loose_effects, sure_sources
-from ...graph.node import BRANCHINGS, WHILES
-from ...graph.order import reachable
-from ...graph.waits import is_lowered
-from .sites import Site, body_of
+from ...graph.analysis.call_site import Site, body_of
+from ...graph.analysis.lowered_writes import loose_effects, sure_sources
+from ...graph.ir.control_deps import is_lowered
+from ...graph.ir.node import BRANCHINGS, WHILES
+from ...graph.ir.topological import reachable
 
 
 def loose_ports(site: Site) -> list[int]:

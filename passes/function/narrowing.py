@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 
 from ...graph import Function, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.attributes import encode
-from ...graph.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
-from ...graph.order import reachable
-from ...graph.waits import gating_inputs, is_lowered
-from .library import Library
+from ...graph.analysis.call_graph import Library
+from ...graph.analysis.call_site import Site, body_of, keep_waits, narrowed_attrs, with_values
+from ...graph.ir.control_deps import gating_inputs, is_lowered
+from ...graph.ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
+from ...graph.ir.topological import reachable
+from ...graph.registry.attr_value import encode
 from .lowered import unawaited_inputs
-from .sites import Site, body_of, keep_waits, narrowed_attrs, with_values
 
 
 def owned(site: Site, library: Library) -> Site:

@@ -5,10 +5,11 @@ Each is a fact about the values that reach the function. Rewrites keep values, a
 
 from __future__ import annotations
 
-from ...graph import Function, Graph, TensorType, Value, dtypes
-from ...graph.inference import either
-from .library import Library, is_saver
-from .sites import Site, body_of
+from ...graph import Function, Graph, TensorType, Value
+from ...graph.analysis.call_graph import Library, is_saver
+from ...graph.analysis.call_site import Site, body_of
+from ...graph.ir.shape_inference.infer import either
+from ...graph.tensors import dtypes
 
 
 def declare_shapes(function: Function, library: Library, *, announce: bool) -> None:

@@ -6,11 +6,11 @@ import numpy as np
 
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.builder import constant_attrs
-from ...graph.node import MERGES, NEXT_ITERATIONS
-from ...graph.order import reachable
-from ...graph.replace import Wait
-from ...graph.waits import anchor
+from ...graph.ir.builder import constant_attrs
+from ...graph.ir.control_deps import anchor
+from ...graph.ir.node import MERGES, NEXT_ITERATIONS
+from ...graph.ir.replace import Wait
+from ...graph.ir.topological import reachable
 from .liveness import Dead, EffectsBehind, live_together, remove_all, sweep
 from .predicates import decided_switches
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from ...graph import Graph, Node, TensorType, Value, dtypes
+from ...graph import Graph, Node, TensorType, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.buffers import is_volatile
-from ...graph.inference import Types
-from ...graph.node import ENTERS
-from ...graph.order import reachable
-from ...graph.waits import anchor
+from ...graph.ir.buffers import is_volatile
+from ...graph.ir.control_deps import anchor
+from ...graph.ir.node import ENTERS
+from ...graph.ir.shape_inference.infer import Types
+from ...graph.ir.topological import reachable
+from ...graph.tensors import dtypes
 from .liveness import EffectsBehind, is_inert, remove_all, sweep
 from .structure import Loop, Variable, loops
 

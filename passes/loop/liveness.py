@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import filterfalse
 
 from ...graph import Effects, Graph, Node, Value
-from ...graph.function import has_lasting_effects
-from ...graph.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES
-from ...graph.order import reachable, topological
+from ...graph.ir.function import has_lasting_effects
+from ...graph.ir.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES
+from ...graph.ir.topological import reachable, topological
 
 
 class Dead:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from ...graph import Graph, Node
-from ...graph.frames import Frame
-from ...graph.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
-from ...graph.order import reachable, topological
+from ...graph.ir.frames import Frame
+from ...graph.ir.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
+from ...graph.ir.topological import reachable, topological
 from .liveness import Dead
 
 _OWN_RULES = MERGES | ENTERS | EXITS | {"ControlTrigger"}

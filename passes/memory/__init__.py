@@ -1,7 +1,7 @@
 """The memory pass: control edges that make any runtime follow an order that keeps few bytes alive."""
 
 from ...graph import Graph
-from ...optimizer.hooks import Context, Pass
+from ...optimizer.plugins.hooks import Context, Pass
 
 
 def memory(graph: Graph, context: Context) -> None:

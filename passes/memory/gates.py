@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...optimizer.runtime.ordering import Problem, by_priority, peak
+from ...optimizer.runtime.planning.order_search import Problem, by_priority, peak
 
 SLACK = 32  # an edge must save more than one part in so many of the peak
 NEGLIGIBLE = 4096  # a task that takes less than one part in so many is not followed

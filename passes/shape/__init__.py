@@ -1,9 +1,9 @@
 """What follows from symbolic shapes, and from knowing what a control edge really waits for."""
 
 from ...graph import Graph
-from ...optimizer.hooks import Context, Pass
-from ...optimizer.rules import apply_rules
-from ..formulas import spelled_for_opencv
+from ...optimizer.plugins.hooks import Context, Pass
+from ...optimizer.plugins.rule_driver import apply_rules
+from ..targets.formulas import spelled_for_opencv
 from . import idle, reshapes, sizes
 from .edges import drop_needless_controls
 from .origins import take_sizes_from_their_origin

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...graph import Graph, Node
 from ...graph.analysis.barriers import NONE, Barriers
-from ...graph.node import MERGES, SWITCHES
-from ...graph.waits import gating_inputs
+from ...graph.ir.control_deps import gating_inputs
+from ...graph.ir.node import MERGES, SWITCHES
 
 
 def drop_needless_controls(graph: Graph) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Graph, Node, Value, dims
-from ...graph.gradients import GRADIENT_STOPS
-from ...optimizer.rules import rule
+from ...graph import Builder, Graph, Node, Value
+from ...graph.ir.gradients import GRADIENT_STOPS
+from ...graph.tensors import dims
+from ...optimizer.plugins.rule_driver import rule
 
 
 def _keeps_shape(node: Node) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...graph import Builder, Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.dims import Dim, Shape, Symbol
+from ...graph.tensors.dims import Dim, Shape, Symbol
 
 Origin = tuple[Value, int]  # a tensor and one of its axes
 PAYS_FOR_PACKING = 8  # so many reads of one shape outweigh the nodes that put it together from several tensors

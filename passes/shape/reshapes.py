@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dims, dtypes
-from ...graph.dims import Shape
-from ...optimizer.rules import rule
-from ..operands import RESHAPES, constant_shape
+from ...graph import Builder, Node, Value
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dims import Shape
+from ...optimizer.plugins.rule_driver import rule
+from ..common.operands import RESHAPES, constant_shape
 
 
 @rule(*RESHAPES)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value, dims, dtypes
-from ...graph.tensor_type import MAX_ELEMENTS
-from ...graph.wire import MESSAGE_LIMIT
-from ...optimizer.rules import rule
+from ...graph import Builder, Node, Value
+from ...graph.proto.wire import MESSAGE_LIMIT
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.tensor_type import MAX_ELEMENTS
+from ...optimizer.plugins.rule_driver import rule
 
 SEARCH_LIMIT = 24
 _MOVING = ("StridedSlice", "Slice", "Gather", "GatherV2", "Pack", "ConcatV2", "Reshape", "Squeeze", "ExpandDims")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import regraft
-from regraft.graph.tensor import DerivedTensor
+from regraft.graph.tensors.tensor import DerivedTensor
 from regraft.testing import assert_rewrites
 from support.graphs import assert_close, parse, run_tensorflow
 

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from regraft import Config, optimize
-from regraft.optimizer.interface import marked
+from regraft.optimizer.interface.preserve import marked
 from regraft.testing import assert_rewrites, parse
 from support.graphs import assert_close, run_tensorflow
 

@@ -8,9 +8,9 @@ import regraft
 from regraft.graph.analysis import sensitivity
 from regraft.graph.analysis.learned import looks_learned
 from regraft.graph.analysis.sensitivity import rounding_shows, zero_sign_shows
+from regraft.graph.ir.shape_inference.rounding import last_bit_may_differ
 from regraft.graph.ops import builtin_registry
-from regraft.graph.rounding import last_bit_may_differ
-from regraft.graph.tensor import ArrayTensor
+from regraft.graph.tensors.tensor import ArrayTensor
 from regraft.testing import parse
 from support.graphs import run_tensorflow
 

@@ -1,6 +1,6 @@
 """Running `fold_weights` on a graph whose new weights are too many to write down."""
 
-from regraft.graph.tidy import tidy
+from regraft.graph.ir.finalize import tidy
 from regraft.passes.fold_weights import fold_weights
 from regraft.testing import parse
 

@@ -3,9 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
-from regraft.graph import dtypes, text, wire
-from regraft.graph.formats.graph_def import write_graph_def
+from regraft.graph import text
+from regraft.graph.formats.graph_def.graph_def import write_graph_def
 from regraft.graph.ops import builtin_registry
+from regraft.graph.proto import wire
+from regraft.graph.tensors import dtypes
 
 v1 = tf.compat.v1
 v1.logging.set_verbosity(v1.logging.ERROR)

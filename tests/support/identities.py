@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regraft import Error
-from regraft.graph import dtypes
+from regraft.graph.tensors import dtypes
 from regraft.testing import assert_rewrites, parse
 
 from .graphs import assert_close, run_tensorflow

@@ -5,7 +5,7 @@ import re
 import tensorflow as tf
 
 from regraft import Error
-from regraft.graph import dtypes
+from regraft.graph.tensors import dtypes
 from support.graphs import session, tensor_name, v1
 
 

@@ -10,8 +10,8 @@ import os
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 from regraft import Error
-from regraft.graph import wire
-from regraft.graph.formats.graph_def import write_graph_def
+from regraft.graph.formats.graph_def.graph_def import write_graph_def
+from regraft.graph.proto import wire
 
 _serials = itertools.count()
 _open = {}  # in the other process: the latest session, by its serial

@@ -6,10 +6,10 @@ import pytest
 import tensorflow as tf
 
 import regraft
-from regraft.graph import schema
 from regraft.graph.diff import as_json
 from regraft.graph.diff import compare_modules as diff
-from regraft.graph.tensor import ArrayTensor
+from regraft.graph.proto import schema
+from regraft.graph.tensors.tensor import ArrayTensor
 from regraft.testing import parse
 from support.graphs import v1
 

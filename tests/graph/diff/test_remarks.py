@@ -3,7 +3,7 @@
 import pytest
 
 import regraft
-from regraft.graph import schema
+from regraft.graph.proto import schema
 from regraft.testing import parse
 
 MODEL = """

@@ -3,9 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from regraft.graph import dtypes, wire
 from regraft.graph.diff.weights import BLOCK_BYTES, Gap, even_blocks, gap
-from regraft.graph.tensor import ArrayTensor, EncodedTensor
+from regraft.graph.proto import wire
+from regraft.graph.tensors import dtypes
+from regraft.graph.tensors.tensor import ArrayTensor, EncodedTensor
 
 
 @pytest.mark.parametrize(

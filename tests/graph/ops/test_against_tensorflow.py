@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from regraft.graph import dims, dtypes
 from regraft.graph.ops import builtin_registry, families
-from regraft.graph.tensor_type import TensorType
+from regraft.graph.tensors import dims, dtypes
+from regraft.graph.tensors.tensor_type import TensorType
 from support.op_cases import Draw, all_cases, all_scenarios
 
 DRAWS = int(os.environ.get("REGRAFT_OP_DRAWS", "40"))

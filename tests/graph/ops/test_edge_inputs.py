@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from regraft.graph import dtypes
 from regraft.graph.errors import Error
 from regraft.graph.ops import builtin_registry
+from regraft.graph.tensors import dtypes
 
 f32, i32 = np.float32, np.int32
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import regraft
 from regraft.graph.ops import builtin_registry
-from regraft.graph.tensor_type import TensorType
+from regraft.graph.tensors.tensor_type import TensorType
 from support.graphs import parse
 from support.op_cases import Draw
 

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from regraft.graph import dims, dtypes
 from regraft.graph.errors import Error
 from regraft.graph.ops import builtin_registry
-from regraft.graph.ops.state import Variable
-from regraft.graph.tensor_type import TensorType
+from regraft.graph.ops.common.resources import Variable
+from regraft.graph.tensors import dims, dtypes
+from regraft.graph.tensors.tensor_type import TensorType
 from support.op_cases import Draw, all_sequences
 
 DRAWS = int(os.environ.get("REGRAFT_SEQUENCES", "3"))

@@ -4,9 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 import regraft
-from regraft.graph.extent import Extent
+from regraft.graph.proto.file_range import Extent
 from regraft.optimizer import cli
-from regraft.optimizer.comparison import diff
+from regraft.optimizer.api.diff import diff
 from regraft.testing import parse
 
 X = "x = Placeholder() : f32[2]\n"

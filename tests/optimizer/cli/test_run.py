@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import regraft
-from regraft.optimizer.cli import FAILED
-from regraft.optimizer.cli import invoke as invoke
+from regraft.optimizer.cli import FAILED, invoke
 from support.graphs import parse
 
 MODEL = """

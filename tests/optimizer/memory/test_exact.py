@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from regraft import Error, Executor
-from regraft.graph.tensor import DerivedTensor
+from regraft.graph.tensors.tensor import DerivedTensor
 from regraft.optimizer.memory.exact import estimate_exact
 from support.graphs import parse
 
@@ -165,7 +165,7 @@ def test_an_unknown_predicate_counts_the_hungrier_branch():
 
 
 def test_an_endless_loop_is_cut_short(monkeypatch):
-    monkeypatch.setattr("regraft.optimizer.memory.walk.MAX_REPEATED_STEPS", 500)
+    monkeypatch.setattr("regraft.optimizer.memory.size_interpreter.MAX_REPEATED_STEPS", 500)
     source = FUNCTIONS.replace("Less(i, 3)", "Less(0, 3)").replace("ConcatV2(x, x, 0)", "Neg(x)")
     estimate = estimate_exact(parse(source), "looped", file_order=False)
     assert [assumption.nodes for assumption in estimate.assumptions] == [["looped"]]

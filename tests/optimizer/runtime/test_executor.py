@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from regraft import Config, Error, Executor, optimize
-from regraft.graph.extent import Extent
-from regraft.optimizer.runtime.store import NodeState, Store
+from regraft.graph.proto.file_range import Extent
+from regraft.optimizer.runtime.resource_manager import NodeState, Store
 from regraft.testing import render
 from support.graphs import assert_close, parse, run_tensorflow
 

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import regraft
-from regraft.optimizer.equivalence import plan_trials
-from regraft.optimizer.interface import resolve
+from regraft.optimizer.interface.preserve import resolve
+from regraft.optimizer.verify import plan_trials
 
 v1, ops = tf.compat.v1, tf.raw_ops
 

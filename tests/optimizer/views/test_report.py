@@ -2,7 +2,7 @@ import itertools
 from pathlib import Path
 
 import regraft
-from regraft.optimizer.comparison import diff
+from regraft.optimizer.api.diff import diff
 from regraft.optimizer.views.report import result_page
 from regraft.testing import parse
 

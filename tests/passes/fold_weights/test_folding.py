@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from regraft.graph.tensor import ArrayTensor
+from regraft.graph.tensors.tensor import ArrayTensor
 from regraft.passes.fold_weights import fold_weights, folding
 from regraft.testing import assert_rewrites, parse
 from support.folded import fold, ops

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 import regraft
-from regraft.graph import wire
-from regraft.graph.formats.bundle import BundledTensor
+from regraft.graph.formats.checkpoint.tensor_bundle import BundledTensor
+from regraft.graph.proto import wire
 from regraft.passes.freeze import SPARE_BYTES
 from support.graphs import assert_close, unoptimized, v1
 

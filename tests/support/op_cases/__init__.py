@@ -71,7 +71,7 @@ class Draw:
 
 
 def _modules():
-    return [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    return [importlib.import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
 
 
 def all_cases():

@@ -1,0 +1,144 @@
+"""A node that runs functions on its inputs: a call, an If, a Case or a While."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import evolve, frozen
+
+from .. import Effects, Function, Graph, Node, Value
+from ..ir.control_deps import anchor
+from ..ir.node import CASES, IFS, WHILES
+from ..ir.topological import topological
+from ..registry.attr_value import Attrs, FunctionRef
+from .barriers import Barriers
+
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+
+# Attributes with an entry for each output, and those that list positions of inputs or of outputs.
+_PER_OUTPUT = ("Tout", "output_shapes", "_output_shapes")
+_INPUT_POSITIONS = ("_read_only_resource_inputs", "_input_hostmem")
+_OUTPUT_POSITIONS = ("_output_hostmem",)
+
+
+@frozen
+class Site:
+    node: Node
+    functions: tuple[Function, ...]  # of a While, its condition and then its body
+
+    @staticmethod
+    def of(node: Node) -> Site | None:
+        """None unless every function has a body that fits the node."""
+        if node.row.effects is not Effects.CALLS:
+            return None
+        library = node.graph.module.functions
+        names = [node.op] if node.op in library else [ref.name for ref in _references(node)]
+        if not names or not all(name in library and library[name].body is not None for name in names):
+            return None
+        site = Site(node, tuple(library[name] for name in names))
+        return site if site._fits() else None
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the node's op is the function's name."""
+        return self.node.op == self.functions[0].name
+
+    @property
+    def is_call(self) -> bool:
+        return self.node.op in CALLS or self.is_direct
+
+    @property
+    def is_loop(self) -> bool:
+        return self.node.op in WHILES
+
+    @property
+    def first(self) -> int:
+        """The position of the input that is argument 0."""
+        return 1 if self.node.op in IFS or self.node.op in CASES else 0
+
+    @property
+    def arguments(self) -> tuple[Value, ...]:
+        return self.node.inputs[self.first :]
+
+    @property
+    def producers(self) -> tuple[Function, ...]:
+        """The functions whose results are the node's outputs."""
+        return self.functions[1:] if self.is_loop else self.functions
+
+    def calling(self, functions: Sequence[Function], attrs: Attrs) -> tuple[str, Attrs]:
+        """The op and attributes with which the node calls other functions, which have no gradient on record."""
+        node, attrs = self.node, attrs.without("_gradient_op_type")
+        if self.is_direct:
+            return functions[0].name, attrs
+        refs = [evolve(ref, name=function.name) for ref, function in zip(_references(node), functions, strict=True)]
+        changes = {"branches": refs} if node.op in CASES else dict(zip(_function_attrs(node), refs, strict=True))
+        return node.op, with_values(node, attrs, changes)
+
+    def _fits(self) -> bool:
+        given, made = [value.dtype for value in self.arguments], [value.dtype for value in self.node.outputs]
+        if self.is_loop and len(self.functions[0].results) != 1:
+            return False
+        return all(_declares(function.arguments, given) for function in self.functions) and all(
+            _declares(function.results, made) for function in self.producers
+        )
+
+
+def callers_in(graph: Graph) -> list[Node]:
+    """The nodes that run functions, each after those that it depends on."""
+    ops = [op for op, nodes in graph.by_op.items() if nodes and next(iter(nodes)).row.effects is Effects.CALLS]
+    nodes = graph.find(*ops)
+    return nodes if len(nodes) < 2 else [node for node in topological(nodes) if node.row.effects is Effects.CALLS]
+
+
+def body_of(function: Function) -> Graph:
+    """Of a Site's function, which has one."""
+    assert function.body is not None
+    return function.body
+
+
+def with_values(node: Node, attrs: Attrs, changes: dict[str, Any]) -> Attrs:
+    return attrs.updated(node.row.attrs(changes).stored)
+
+
+def narrowed_attrs(site: Site, positions: list[int], ports: list[int]) -> Attrs:
+    """The node's attributes once only these inputs and outputs are left."""
+    node, changes = site.node, dict[str, Any]()
+    attrs = node.attrs.without("Tin", "T", *_PER_OUTPUT)
+    for name in _PER_OUTPUT:
+        if name in node.attrs.stored and len(entries := node.attrs[name]) == len(node.outputs):
+            changes[name] = [entries[port] for port in ports]
+    for names, kept in ((_INPUT_POSITIONS, positions), (_OUTPUT_POSITIONS, ports)):
+        renumbered = {old: new for new, old in enumerate(kept)}
+        changes |= {n: [renumbered[old] for old in attrs[n] if old in renumbered] for n in names if n in attrs}
+    if "_num_original_outputs" in attrs:
+        changes["_num_original_outputs"] = sum(port < attrs["_num_original_outputs"] for port in ports)
+    return with_values(node, attrs, changes)
+
+
+def keep_waits(node: Node, dropped: Sequence[Value], barriers: Barriers, awaited: Sequence[Value]) -> None:
+    """The node has lost these inputs, but must still die with them and run after them. It still waits for `awaited`."""
+    graph = node.graph
+    known = barriers.of_sources(awaited, node.controls)
+    for value in dropped:
+        if not barriers.of_value(value) <= known:
+            known |= barriers.of_value(value)
+            for source in list(value.node.controls) if value.op == "Const" else [anchor(value)]:
+                graph.set_control(node, source, 1)
+
+
+def _function_attrs(node: Node) -> tuple[str, ...]:
+    return ("cond", "body") if node.op in WHILES else ("then_branch", "else_branch") if node.op in IFS else ("f",)
+
+
+def _references(node: Node) -> list[FunctionRef]:
+    named: list[Any] = [node.attrs.get(name) for name in _function_attrs(node)]
+    if node.op in CASES:
+        named = node.attrs.get("branches", [])
+    return named if all(isinstance(ref, FunctionRef) for ref in named) else []
+
+
+def _declares(boundary: list[Node], dtypes: list[Any]) -> bool:
+    return len(boundary) == len(dtypes) and all(
+        dtype is None or node.attrs["T"] == dtype for node, dtype in zip(boundary, dtypes, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Files and folders: telling formats apart, reading safely and writing atomically."""

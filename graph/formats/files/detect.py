@@ -1,0 +1,58 @@
+"""The three forms of a model, and how to tell them apart."""
+
+from __future__ import annotations
+
+import enum
+import re
+from pathlib import Path
+
+from ...errors import FormatError
+from ...proto import schema, text_format, wire
+
+_FIRST, _SECOND = wire.tag(1), wire.tag(2)
+_TEXT_NODE = re.compile(r"^[ \t]*(node|meta_graphs|meta_info_def) *:? *[{<]", re.MULTILINE)
+_OP_NAME = re.compile(rb"\w[\w>.-]*")
+
+
+class Form(enum.Enum):
+    """Each value is the name of the form's message."""
+
+    GRAPH_DEF = "GraphDef"
+    META_GRAPH = "MetaGraphDef"
+    SAVED_MODEL = "SavedModel"
+
+    @staticmethod
+    def of_output(path: Path) -> Form:
+        """The form in which `path` would be written."""
+        endings = {".pb": Form.GRAPH_DEF, ".pbtxt": Form.GRAPH_DEF, ".meta": Form.META_GRAPH}
+        is_device = path.exists() and not path.is_file() and not path.is_dir()
+        return endings.get(path.suffix.lower(), Form.GRAPH_DEF if is_device else Form.SAVED_MODEL)
+
+
+def is_text(head: bytes) -> bool:
+    """Of a file that `of_binary` makes nothing of. A stray control character does not make a text graph binary."""
+    return text_format.is_text(head) or bool(_TEXT_NODE.search(text_format.decoded(head, "replace")))
+
+
+def of_text(data: bytes) -> Form:
+    """Told by the name of the first field."""
+    first_field = re.search(r"^[ \t]*(\w+)", text_format.decoded(data, "replace"), re.MULTILINE)
+    name = first_field[1] if first_field else ""
+    return next((form for form in Form if name in schema.message(form.value).DESCRIPTOR.fields_by_name), Form.GRAPH_DEF)
+
+
+def of_binary(data: wire.Payload) -> Form | None:
+    """Told by how deep the nodes lie: each form holds the one before as its second field. None if there are none."""
+    try:
+        for form in Form:
+            op = _field(_field(data, _FIRST), _SECOND)
+            if isinstance(op, bytes) and _OP_NAME.fullmatch(op):
+                return form
+            data = _field(data, _SECOND)
+    except FormatError:
+        pass  # reading it will say what is wrong
+    return None
+
+
+def _field(message: wire.Payload, wanted: int) -> wire.Payload:
+    return next((data for key, data in wire.fields(message) if key == wanted), b"")

@@ -1,0 +1,1 @@
+"""GraphDef and the messages inside it."""

@@ -1,0 +1,143 @@
+"""From what a user names to a Module."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from ..errors import Error, FormatError, GraphError
+from ..ir.module import Module
+from ..metadata import object_graph, own_savers, saver
+from ..proto import text_format
+from ..proto.file_range import Extent, OpenFile
+from ..proto.messages import serialized
+from ..registry.op import Registry
+from ..tensors.tensor import Tensor
+from .checkpoint import reader
+from .files import detect, other_formats
+from .files.detect import Form
+from .files.folder import Folder
+from .graph_def.graph_def import read_graph_def
+from .saved_model import saved_model
+from .saved_model.meta_graph import read_meta_graph, select_signatures
+
+
+def read_model(
+    source: Path | bytes,
+    registry: Registry,
+    tags: Sequence[str] = (),
+    signatures: Sequence[str] = (),
+    checkpoint_path: Path | None = None,
+    restore_op: str | None = None,
+    weights_optional: bool = False,
+) -> Module:
+    """With `weights_optional`, a SavedModel that has no checkpoint is read without one."""
+    name = "The model" if isinstance(source, bytes) else str(source)
+    try:
+        if isinstance(source, Path) and source.is_fifo():  # a pipe cannot be read again later
+            source = source.read_bytes()
+        path = None if isinstance(source, bytes) else _model_file(source)
+        data = Extent.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
+        name = str(path or name)
+        form, module = _parse(data, name, registry, tags)
+        if signatures:
+            select_signatures(module, signatures)
+        if path:
+            module.files = (path.resolve(),)
+        module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
+        _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional)
+    except OSError as error:
+        raise Error(f"Cannot read {error.filename or name}: {error.strerror}.") from None
+    except GraphError as error:
+        raise GraphError(f"{name}: {error}") from None
+    return module
+
+
+def _model_file(path: Path) -> Path:
+    """The file with the graph in it, given that file, a SavedModel's folder or anything that names a checkpoint."""
+    if path.is_dir():
+        if main := saved_model.main_file(path):
+            Folder(main).confined(main.name)
+            return main
+        if (path / "saved_model.cpb").exists():
+            raise Error(f"{path} is a chunked SavedModel. Save it again without experimental_image_format.")
+    elif path.exists() and not (path.is_file() and reader.is_part(path)):
+        return path
+    prefix = reader.prefix_of(path)
+    if meta := reader.beside(prefix, ".meta"):
+        Folder(meta).confined(meta.name)
+        return meta
+    if path.exists() or reader.index_of(prefix):
+        raise Error(f"{path} is a checkpoint, with no graph beside it. Give the model, and this as its --checkpoint.")
+    return path
+
+
+def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> tuple[Form, Module]:
+    form, head = detect.of_binary(data), bytes(data.part(0, text_format.HEAD_BYTES))
+    if form is None and (complaint := other_formats.complaint(head)):
+        raise Error(f"{name} {complaint}")
+    try:
+        if form is None and detect.is_text(head):
+            text = bytes(data)
+            form = detect.of_text(text)
+            data = Extent.of(serialized(text_format.parse(text, form.value)))
+        form = form or _form_by_name(name)
+        if form is Form.SAVED_MODEL:
+            return form, saved_model.read_saved_model(data, registry, tags)
+        module = (read_meta_graph if form is Form.META_GRAPH else read_graph_def)(data, registry)
+    except FormatError as error:
+        raise FormatError(f"{name} is not a readable TensorFlow graph: {error}.") from None
+    if tags and set(tags) - {""} != set(module.packaging.tags):
+        raise saved_model.unknown_tags(tags, [module.packaging.tags])
+    return form, module
+
+
+def _form_by_name(name: str) -> Form:
+    if Path(name).name.lower() in saved_model.FILE_NAMES:
+        return Form.SAVED_MODEL
+    return Form.META_GRAPH if name.lower().endswith(".meta") else Form.GRAPH_DEF
+
+
+def _read_companions(
+    module: Module, form: Form, path: Path | None, checkpoint_path: Path | None, restore_op: str | None, optional: bool
+) -> None:
+    """The assets and the checkpoint."""
+    folder, prefix = Folder(path) if path else None, None
+    if path and folder and form is Form.SAVED_MODEL:
+        saved_model.read_assets(module, folder)
+        if path.name.lower() in saved_model.FILE_NAMES:
+            module.files = (folder.path.resolve(),)
+            saved_model.read_other_files(module, folder)
+        prefix = folder.path / saved_model.VARIABLES
+        if not reader.files_of(prefix) and (optional or not saver.restored_keys(module)):
+            prefix = None
+    elif path and form is Form.META_GRAPH and reader.files_of(path.with_suffix("")):
+        prefix = path.with_suffix("") if path.suffix else None
+    if checkpoint_path:
+        prefix = reader.prefix_of(checkpoint_path)
+        folder = Folder(next(iter(reader.files_of(prefix)), prefix))
+    if restore_op is not None and not prefix:
+        raise Error("--restore-op says how to read a checkpoint, and there is none. Give --checkpoint.")
+    if folder and prefix:
+        tensors = reader.read_checkpoint(folder, prefix)
+        saver.attach(module, _with_saver(module, tensors, restore_op), str(prefix))
+        module.packaging = evolve(module.packaging, had_checkpoint=True)
+        if not any(folder.path.resolve().is_relative_to(known) for known in module.files):
+            module.files += tuple(folder.opened)
+        if module.packaging.siblings:
+            module.packaging = evolve(module.packaging, shared_checkpoint=tensors)
+
+
+def _with_saver(module: Module, tensors: Mapping[str, Tensor], restore_op: str | None) -> Mapping[str, Tensor]:
+    """See to it that the module has a saver. Returns the tensors that it keeps."""
+    if module.saver and restore_op in (None, module.saver.restore_op):
+        return tensors
+    if module.packaging.had_object_graph and saver.OBJECT_GRAPH_KEY in tensors and restore_op is None:
+        saver.add_saver(module, object_graph.entries(module, tensors), tensors)
+    elif module.packaging.is_saved_model and restore_op is None:  # as its loaders do
+        saver.add_saver(module, saver.entries_by_name(module), tensors)
+    else:
+        own_savers.adopt(module, tensors, restore_op)
+    return {key: tensors[key] for key, _ in dict(saver.restored_by(module, saver.restoring(module))) if key in tensors}

@@ -1,0 +1,20 @@
+"""The check before every write: the model holds, or is given, all that its outputs need."""
+
+from __future__ import annotations
+
+from ...ir.module import Module
+from ...metadata import initializers, variable_defs
+from ..files.detect import Form
+from . import asset_files, unsupported
+
+
+def completed(module: Module, form: Form) -> tuple[Module, list[str]]:
+    """The module as it is to be written, and sentences on what it lacks or has gained. Raises if it would not run."""
+    unsupported.check(module, form)
+    steps, notes = initializers.plan(module, form)
+    if form is Form.SAVED_MODEL:
+        module, copied = asset_files.with_vocabularies(initializers.with_init_op(module, steps))
+        notes += copied
+    if form is not Form.GRAPH_DEF:
+        module = variable_defs.with_collections(module)
+    return module, [*unsupported.notes(module, form), *notes, *asset_files.notes(module, form)]

@@ -1,0 +1,140 @@
+"""Which values may share a buffer in TensorFlow, where something writes to that buffer in place."""
+
+from __future__ import annotations
+
+import enum
+from typing import TYPE_CHECKING
+
+from ..registry.op import Effects
+from ..tensors import dtypes
+from .node import MERGES, Node, Value
+from .topological import reachable
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+REFERENCE_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
+IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
+MAX_FOLLOWED = 200  # values; past it, a buffer is taken to be a variable's
+
+# Many kernels hand on their input, or a part of it, when there is nothing to compute. So an op is trusted to make a new
+# buffer only if it is element-wise or is listed here.
+_COPYING = (
+    *("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "FusedBatchNorm", "BiasAdd", "Softmax", "LogSoftmax", "L2Loss"),
+    *("Gather", "ResourceGather", "ConcatV2", "Fill", "ZerosLike", "OnesLike", "Shape", "Size", "Rank", "DeepCopy"),
+)
+_FORWARDING = frozenset({"AddN", "AccumulateNV2", "Cast", "Select", "SelectV2"})  # element-wise, yet may not copy
+# These put a tensor into a resource without copying it, and take it out again.
+_STORES = ("AssignVariableOp", "TensorArrayWrite", "StackPush", "QueueEnqueue")
+_LOADS = ("ReadVariableOp", "TensorArrayRead", "StackPop", "QueueDequeue")
+
+
+class Aliasing(enum.Enum):
+    """Whether a node's outputs share a buffer with its inputs."""
+
+    NEVER = enum.auto()
+    MAYBE = enum.auto()
+    ALWAYS = enum.auto()
+
+
+def aliasing(node: Node) -> Aliasing:
+    row = node.row
+    if row.aliases is not None:
+        return Aliasing.ALWAYS
+    if not node.inputs or (node.op == "AddN" and len(node.inputs) > 1):
+        return Aliasing.NEVER
+    copies = node.op.startswith(_COPYING) or (row.in_place and node.op not in _FORWARDING)
+    return Aliasing.NEVER if copies and row.signature and not row.may_call else Aliasing.MAYBE
+
+
+def shared_inputs(value: Value) -> list[Value]:
+    """The inputs of its producer whose buffers it may share or, if it is a list, hold."""
+    node = value.node
+    if node.op == "IdentityN":
+        return [node.inputs[value.index]]
+    if node.op in MERGES:
+        return [] if value.index else list(node.inputs)
+    if node.row.aliases is not None:
+        return list(node.inputs[node.row.aliases : node.row.aliases + 1])
+    if aliasing(node) is Aliasing.NEVER:
+        return []
+    dtype = value.dtype
+    if node.row.may_call or dtype is None or dtypes.is_handle(dtype):
+        return list(node.inputs)
+    return [
+        source
+        for source in node.inputs
+        if (held := source.dtype) is None or held == dtype or (dtypes.is_handle(held) and node.row.pure)
+    ]
+
+
+def is_volatile(value: Value) -> bool:
+    """Whether it may share a reference variable's buffer, so that a later write shows through it.
+
+    When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
+    """
+    module = value.node.graph.module
+    if not module.has(*REFERENCE_VARIABLES):
+        return False
+    pending, seen = [value], {value}
+    for value in pending:
+        node = value.node
+        # An argument may be a view of any variable, since a body does not know its callers.
+        if value.is_reference or node.op == "_Arg" or len(pending) > MAX_FOLLOWED:
+            return True
+        if node.row.effects is Effects.CALLS and _calls_reference_variable(node):
+            return True
+        for source in _stored_in(node.inputs[0]) if node.op.startswith(_LOADS) else shared_inputs(value):
+            if source not in seen:
+                seen.add(source)
+                pending.append(source)
+    return False
+
+
+def writes_in_place(graph: Graph) -> bool:
+    """Whether it has an Inplace op, or may share a buffer with a graph that has."""
+    return graph.module.has(*IN_PLACE)
+
+
+def is_overwritten(node: Node) -> bool:
+    """Whether an Inplace op may write into the buffer that it makes, which must then be its own, and fresh."""
+    if node.row.aliases is not None or not writes_in_place(node.graph):
+        return False
+    pending, seen = list(node.outputs), set(node.outputs)
+    for value in pending:
+        for reader in value.readers:
+            if reader.op in IN_PLACE and reader.inputs[0] is value:
+                return True
+            if reader.op == "_Retval" or reader.callees():  # what becomes of it there is not followed
+                return True
+            views = [output for output in reader.outputs if output not in seen and value in shared_inputs(output)]
+            seen.update(views)
+            pending += views
+    return False
+
+
+def _calls_reference_variable(node: Node) -> bool:
+    if node.pure:
+        return False
+    called = node.graph.module.called(node.callees())
+    return any(function.body is None or function.body.has(*REFERENCE_VARIABLES) for function in called)
+
+
+def _stored_in(handle: Value) -> list[Value]:
+    """The tensors that may have been put into a resource. A call or an argument stands for what cannot be seen."""
+
+    def is_carrier(node: Node) -> bool:
+        return node.row.aliases == 0 or node.op == "IdentityN"
+
+    def neighbours(node: Node) -> list[Node]:
+        sources = [value.node for value in node.inputs if value.dtype == handle.dtype]
+        return sources + [reader for reader in node.consumers() if is_carrier(reader)]
+
+    stored: list[Value] = []
+    for holder in reachable([handle.node], neighbours):
+        if holder.op == "_Arg":
+            stored += holder.outputs
+        for reader in holder.consumers():
+            if reader.op.startswith(_STORES) or reader.row.effects is Effects.CALLS:
+                stored += [value for value in reader.inputs if value.node is not holder and value.dtype != handle.dtype]
+    return stored

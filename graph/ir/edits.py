@@ -1,0 +1,110 @@
+"""The primitives that every change reduces to.
+
+Each sets one thing and returns what was there before, so calling it again with that undoes it, and once more redoes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+from ..registry.attr_value import Attrs
+from ..registry.op import Op
+from .node import NO_EDGES, Node, Value
+
+
+class Definition(NamedTuple):
+    """All of a node but its edges."""
+
+    name: str
+    row: Op
+    attrs: Attrs
+    device: str
+    extra: bytes
+    outputs: tuple[Value, ...]
+
+
+def presence(node: Node, _key: None, alive: bool) -> bool:
+    """Put a node into its graph or take it out. Either way it remembers its inputs."""
+    graph, step = node.graph, 1 if alive else -1
+    for value in node.inputs:
+        value.readers = _counted(value.readers, node, step)
+    for source, count in node.controls.items():
+        source.waiters = _counted(source.waiters, node, step * count)
+    if alive:
+        graph.nodes[node.name] = node
+        _index(node, node.op)
+    else:
+        del graph.nodes[node.name], graph.by_op[node.op][node]
+        graph.types.forget(node)
+    node.alive = alive
+    return not alive
+
+
+def one_input(node: Node, position: int, value: Value) -> Value:
+    inputs = node.inputs
+    old = inputs[position]
+    old.readers = _counted(old.readers, node, -1)
+    value.readers = _counted(value.readers, node, 1)
+    node.inputs = (*inputs[:position], value, *inputs[position + 1 :])
+    node.graph.types.input_changed(node, old, value)
+    return old
+
+
+def all_inputs(node: Node, _key: None, values: tuple[Value, ...]) -> tuple[Value, ...]:
+    old = node.inputs
+    for value in old:
+        value.readers = _counted(value.readers, node, -1)
+    for value in values:
+        value.readers = _counted(value.readers, node, 1)
+    node.inputs = values
+    node.graph.types.forget(node)
+    return old
+
+
+def control(node: Node, source: Node, count: int) -> int:
+    old = node.controls.get(source, 0)
+    node.controls = _counted(node.controls, source, count - old)
+    source.waiters = _counted(source.waiters, node, count - old)
+    return old
+
+
+def definition(node: Node, _key: None, new: Definition) -> Definition:
+    old = Definition(node.name, node.row, node.attrs, node.device, node.extra, node.outputs)
+    if new.row is not old.row or new.attrs is not old.attrs:
+        node.graph.types.forget(node)
+    if new.name != old.name:
+        del node.graph.nodes[old.name]
+        node.graph.nodes[new.name] = node
+    if new.row.name != node.op:
+        del node.graph.by_op[node.op][node]
+        _index(node, new.row.name)
+    node.name, node.row, node.attrs, node.device, node.extra, node.outputs = new
+    node.op = new.row.name
+    return old
+
+
+def setting(owner: object, name: str, value: Any) -> Any:
+    """An attribute of a module or a function."""
+    old = getattr(owner, name)
+    setattr(owner, name, value)
+    return old
+
+
+def _index(node: Node, op: str) -> None:
+    graph = node.graph
+    if op not in graph.by_op:
+        graph.by_op[op] = {}
+        graph.module.graphs_by_op.setdefault(op, {})[graph] = None
+    graph.by_op[op][node] = None
+
+
+def _counted(edges: Mapping[Node, int], node: Node, step: int) -> Mapping[Node, int]:
+    if edges is NO_EDGES:
+        return {node: step} if step else edges
+    counts = cast("dict[Node, int]", edges)
+    if count := counts.get(node, 0) + step:
+        counts[node] = count
+        return counts
+    counts.pop(node, None)
+    return counts or NO_EDGES

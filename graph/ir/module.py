@@ -1,0 +1,266 @@
+"""A module is what is loaded, optimized and saved: a graph with its functions, variables, assets and signatures."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attrs import evolve, field, frozen
+
+from ..errors import GraphError
+from ..proto import schema, wire
+from ..proto.file_range import Extent
+from ..registry.attr_value import Attrs
+from ..registry.op import Effects, Op, Registry
+from ..tensors.tensor import Tensor
+from . import edits
+from .function import Function
+from .graph import Graph, output
+from .journal import Journal
+from .node import Node
+from .shape_inference.variable_shapes import VariableKey, resizable, variable_key
+
+_T = TypeVar("_T")
+# In a function's body these are its own affair, and no effect of calling it.
+_INTERNAL_EFFECTS = Effects.CALLS | Effects.CONTROL
+CHECKPOINT_PREFIX = b"variables/variables"  # what a saver is fed; restoring reads `Module.checkpoint`, not this path
+
+
+@frozen
+class StartupStep:
+    targets: tuple[str, ...]
+    feeds: Mapping[str, bytes]  # scalar strings, by tensor name
+
+
+@frozen
+class Saver:
+    """The nodes that write and read a checkpoint."""
+
+    filename: str  # the tensor that is fed the checkpoint's prefix
+    save_tensor: str  # the same as `filename` if the nodes that save have been stripped
+    restore_op: str
+    saver_def: bytes  # as it is written
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return self.filename, self.save_tensor, self.restore_op
+
+
+@frozen
+class Packaging:
+    """What a MetaGraph or a SavedModel holds that has no bearing on running it."""
+
+    info: bytes = b""  # the MetaInfoDef, less its tags
+    tags: tuple[str, ...] = ()
+    collections: Mapping[str, schema.Message] = field(factory=dict[str, schema.Message])  # CollectionDefs by key
+    shortened: tuple[str, ...] = ()  # the keys of the collections that have lost entries
+    unknown: tuple[wire.Piece, ...] = ()  # the MetaGraphDef's other fields
+    had_object_graph: bool = False
+    object_graph: wire.Payload = b""  # as it was read
+    trainable: frozenset[str] = frozenset()  # the variables that the object graph calls so, by their nodes' names
+    had_checkpoint: bool = False  # freezing may since have emptied it
+    left_out: tuple[str, ...] = ()  # the files of the model's folder that were not read
+    is_meta_graph: bool = False
+    is_saved_model: bool = False
+    extra_assets: Mapping[str, Extent] = field(factory=dict[str, Extent])  # by their paths in the model's folder
+    # The SavedModel's other MetaGraphs by their tags, and the whole checkpoint, which they share with this one.
+    siblings: tuple[tuple[tuple[str, ...], wire.Payload], ...] = ()
+    shared_checkpoint: Mapping[str, Tensor] = field(factory=dict[str, Tensor])
+
+
+class Module:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.journal = Journal()
+        self.serials = itertools.count()
+        self.later_outputs = 0  # made so far, besides each node's first
+        self.graphs_by_op: dict[str, dict[Graph, None]] = {}  # the graphs that have, or once had, each op
+        self.graph = Graph(self)
+        self.functions: Mapping[str, Function] = {}
+        self.gradients: Mapping[str, str] = {}  # a function's name, and that of its gradient
+        self.registered_gradients: Mapping[str, str] = {}  # a `_gradient_op_type`, and its gradient's name
+        self.library_extra = b""  # the FunctionDefLibrary's other fields
+        self.extra: tuple[wire.Piece, ...] = ()  # the GraphDef's other fields, `versions` among them
+        self.producer = 0  # the GraphDef version that wrote it
+        self.signatures: Mapping[str, schema.Message] = {}  # SignatureDefs by key; never edited in place
+        self.checkpoint: Mapping[str, Tensor] = {}  # what the saver restores, by checkpoint key
+        self.assets: Mapping[str, Extent] = {}  # by the path that the graph is fed for each
+        self.asset_feeds: Mapping[str, str] = {}  # the path that each asset's tensor is fed, by the tensor's name
+        self.saver: Saver | None = None
+        self.init_op: str | None = None  # what a loader runs once the variables are restored
+        self.packaging = Packaging()
+        # What it was optimized for. These make its signature, if it is to be served and has none.
+        self.inputs: tuple[str, ...] = ()
+        self.outputs: tuple[str, ...] = ()
+        self.targets: tuple[str, ...] = ()
+        self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
+        self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
+        self._has_read_bodies = False
+        self._effects: dict[Function, Effects] = {}
+        self.analyses: dict[type, Any] = {}  # see `analysis`
+        self._resizable: set[VariableKey] | None = None
+
+    @property
+    def startup(self) -> tuple[StartupStep, ...]:
+        """What a loader runs first: the saver's restore, if there is a checkpoint, then the init op."""
+        steps: list[StartupStep] = []
+        assets = {name: path.encode() for name, path in self.asset_feeds.items()}
+        if self.saver and self.checkpoint:
+            steps.append(StartupStep((self.saver.restore_op,), {self.saver.filename: CHECKPOINT_PREFIX, **assets}))
+        if self.init_op:
+            steps.append(StartupStep((self.init_op,), assets))
+        return tuple(steps)
+
+    def row(self, op: str) -> Op:
+        function = self.functions.get(op)
+        return function.row if function else self.registry[op]
+
+    def set(self, name: str, value: object, owner: Function | None = None) -> None:
+        """Change an attribute of the module, or of one of its functions, through the journal."""
+        self.journal.apply(edits.setting, owner or self, name, value)
+
+    def add_function(self, function: Function) -> Function:
+        self.set("functions", {**self.functions, function.name: function})
+        return function
+
+    def copy_function(self, function: Function, name: str) -> Function:
+        """Add a copy under an unused name like `name`."""
+        names = (f"{name}_{count}" if count else name for count in itertools.count())
+        twin = _without_body(function, self, next(name for name in names if name not in self.functions))
+        if function.body is not None:
+            _copy_body(function, twin)
+        return self.add_function(twin)
+
+    def callees(self, graph: Graph) -> list[str]:
+        """The functions that a graph's nodes mention."""
+        if not self.functions:
+            return []
+        nodes = (node for op, nodes in graph.by_op.items() if self.row(op).may_call for node in nodes)
+        return [name for name in dict.fromkeys(n for node in nodes for n in node.callees()) if name in self.functions]
+
+    def called(self, names: Iterable[str] | None = None) -> list[Function]:
+        """The functions that these, or else the main graph, lead to. Callers come before their callees."""
+        done: dict[str, None] = {}
+        seen: set[str] = set()
+        stack = [(name, False) for name in (self.callees(self.graph) if names is None else names)]
+        while stack:
+            name, finished = stack.pop()
+            if finished:
+                done[name] = None
+            elif name not in seen and name in self.functions:
+                seen.add(name)
+                stack += [(name, True), *((callee, False) for callee in self.functions[name].callees())]
+        return [self.functions[name] for name in reversed(done)]
+
+    def graphs(self) -> list[Graph]:
+        """The main graph, and the bodies of the functions that it leads to."""
+        return [self.graph, *(function.body for function in self.called() if function.body is not None)]
+
+    def has(self, *ops: str) -> bool:
+        """Whether the main graph or a function has a node with one of these ops."""
+        if not self._has_read_bodies:
+            self._has_read_bodies = True
+            self.called()  # a body enters the index when it is read
+        for op in ops:
+            for graph in self.graphs_by_op.get(op, ()):
+                if graph.by_op.get(op) and (graph is self.graph or graph.name in self.functions):
+                    return True
+        return False
+
+    def effects_of_call(self, node: Node) -> Effects:
+        effects = Effects.NONE
+        for name in node.callees():
+            function = self.functions.get(name)
+            if function and function not in self._effects:
+                self._effects[function] = _effects_of(self.called([name]))
+            effects |= self._effects[function] if function else Effects.UNKNOWN
+        return effects
+
+    def may_resize(self, variable: Node) -> bool:
+        """Whether an assignment that inference does not follow may change its shape."""
+        if self._resizable is None:
+            self._resizable = resizable(self.graphs())
+        return variable_key(variable) in self._resizable
+
+    def analysis(self, kind: type[_T], make: Callable[[], _T]) -> _T:
+        """The module's one analysis of that kind, which follows edits by itself and lasts until `forget_effects`."""
+        if kind not in self.analyses:
+            self.analyses[kind] = make()
+        return self.analyses[kind]
+
+    def forget_effects(self) -> None:
+        """They are remembered until this is called; a rewrite can only take effects away."""
+        self._effects.clear()
+        self._has_read_bodies = False
+        self.analyses.clear()
+        known, self._resizable = self._resizable, None
+        if known:
+            self._resizable = resizable(graphs := self.graphs())
+            for graph in graphs if self._resizable != known else ():
+                graph.types.clear()  # they were inferred without the shapes that can now be trusted
+
+    def differentiated(self) -> set[str]:
+        """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""
+        names = [name for graph in self.graphs() for node in graph.find("SymbolicGradient") for name in node.callees()]
+        return {function.name for function in self.called(names)}
+
+    def copy(self, registry: Registry | None = None) -> Module:
+        """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
+        twin = Module(registry or self.registry)
+        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_resizable"}
+        own |= {"graphs_by_op", "_has_read_bodies"}
+        vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
+        twin.analyses = {}
+        twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
+        for name, function in self.functions.items():
+            _copy_body(function, twin.functions[name])
+        _copy_graph(self.graph, twin.graph)
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<Module of {len(self.graph)} nodes and {len(self.functions)} functions>"
+
+
+def _effects_of(functions: list[Function]) -> Effects:
+    effects = Effects.NONE
+    for function in functions:
+        if function.body is None:
+            return Effects.UNKNOWN
+        for op, nodes in function.body.by_op.items():
+            if nodes and op not in ("_Arg", "_Retval"):
+                effects |= function.module.row(op).effects
+                if any(name not in function.module.functions for node in nodes for name in node.callees()):
+                    return Effects.UNKNOWN
+    return effects & ~_INTERNAL_EFFECTS
+
+
+def _without_body(function: Function, module: Module, name: str) -> Function:
+    return evolve(function, module=module, name=name, op_def=function.current_op_def())
+
+
+def _copy_body(function: Function, twin: Function) -> None:
+    if function.loaded and function.body is not None:
+        twin.body = _copy_graph(function.body, Graph(twin.module, twin.name))
+
+
+def _copy_graph(graph: Graph, into: Graph) -> Graph:
+    twins: dict[Node, Node] = {}
+    for node in graph:
+        row = into.module.row(node.op)
+        attrs = node.attrs if node.attrs.defaults == row.defaults else Attrs(node.attrs.stored, row.defaults)
+        twins[node] = twin = into.make(node.name, row, attrs, node.device, node.extra)
+        last = max(len(node.outputs) - 1, 0)
+        if output(twin, last) is None and node.outputs and node.outputs[last].readers:
+            raise GraphError(
+                f"Output {last} of {node!r} is read, but its op has fewer. Give the Op outputs={last + 1}."
+            )
+    for node, twin in twins.items():
+        twin.inputs = tuple([twins[value.node].outputs[value.index] for value in node.inputs])
+        twin.controls = {twins[source]: count for source, count in node.controls.items()} or twin.controls
+        edits.presence(twin, None, True)
+        for value, copy in zip(node.outputs, twin.outputs, strict=False):
+            copy.fed = value.fed
+    into.preserved = dict(graph.preserved)
+    return into

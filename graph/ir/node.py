@@ -1,0 +1,215 @@
+"""Nodes and the values that they produce. Both are changed only through their Graph, which keeps the journal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from attrs import define
+
+from ..registry.attr_value import Attrs
+from ..registry.op import Effects, Op
+from ..tensors import dims, dtypes
+from ..tensors.dtypes import Array, DType
+from ..tensors.tensor import Tensor
+from ..tensors.tensor_type import TensorType
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+# Edges map a node to how often it occurs. All nodes without any share this one.
+NO_EDGES: Mapping[Node, int] = MappingProxyType({})
+
+TWO_WAY = frozenset({"Switch", "RefSwitch"})
+SWITCHES = TWO_WAY | {"_SwitchN"}
+MERGES = frozenset({"Merge", "RefMerge", "_XlaMerge"})
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
+FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS
+IFS = frozenset({"If", "StatelessIf"})
+CASES = frozenset({"Case", "StatelessCase"})
+WHILES = frozenset({"While", "StatelessWhile"})
+BRANCHINGS = IFS | CASES
+PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
+
+# These attributes say where and how a node runs, whatever its op, so its replacement inherits them.
+PLACEMENT_ATTRS = frozenset(
+    {"_class", "_XlaCompile", "_XlaScope", "_tpu_replicate", "_replication_info", "_xla_outside_compilation"}
+)
+DO_NOT_REMOVE = "_grappler_do_not_remove"
+COLOCATION = "loc:@"  # an entry of `_class` is this and a node's name
+
+
+class Use(NamedTuple):
+    node: Node
+    position: int
+
+
+@define(eq=False, repr=False, weakref_slot=False)
+class Node:
+    graph: Graph
+    serial: int  # unique in the module
+    name: str
+    op: str
+    row: Op
+    attrs: Attrs
+    device: str = ""
+    extra: bytes = b""  # the NodeDef's other fields; for a function's argument or result, its ArgDef
+    inputs: tuple[Value, ...] = ()
+    outputs: tuple[Value, ...] = ()
+    controls: Mapping[Node, int] = NO_EDGES  # what it waits for
+    waiters: Mapping[Node, int] = NO_EDGES  # what waits for it
+    alive: bool = False  # whether it is in the graph
+
+    @property
+    def preserved(self) -> bool:
+        """Whether something outside the graph knows it by name."""
+        return self.name in self.graph.preserved
+
+    @property
+    def fed(self) -> bool:
+        outputs = self.outputs
+        return outputs[0].fed if len(outputs) == 1 else any(value.fed for value in outputs)
+
+    @property
+    def effects(self) -> Effects:
+        """Its op's effects; for a call, those of the functions that it runs."""
+        effects = self.row.effects
+        return self.graph.module.effects_of_call(self) if effects is Effects.CALLS else effects
+
+    @property
+    def pure(self) -> bool:
+        return self.row.pure or (self.row.effects is Effects.CALLS and self.effects is Effects.NONE)
+
+    @property
+    def is_read(self) -> bool:
+        outputs = self.outputs
+        return bool(outputs[0].readers) if len(outputs) == 1 else any(value.readers for value in outputs)
+
+    def sources(self) -> list[Node]:
+        """The nodes behind its data inputs, then its control inputs. One may occur several times."""
+        return [*[value.node for value in self.inputs], *self.controls]
+
+    def consumers(self) -> list[Node]:
+        """The nodes that read it, then those that wait for it, each once."""
+        found: dict[Node, int] = {}
+        for value in self.outputs:
+            found.update(value.readers)
+        found.update(self.waiters)
+        return list(found)
+
+    def callees(self) -> list[str]:
+        """The names of the functions that it mentions."""
+        if not self.row.may_call:
+            return []
+        direct = [self.op] if self.op in self.graph.module.functions else []
+        return direct + [ref.name for ref in self.attrs.functions()]
+
+    def colocated(self) -> list[Node]:
+        """The nodes of its graph whose device its `_class` tells it to share."""
+        entries = self.attrs["_class"] if "_class" in self.attrs.stored else None
+        listed = cast("list[object]", entries) if isinstance(entries, list) else []
+        names = [str(entry).removeprefix(COLOCATION) for entry in listed]
+        return [self.graph.nodes[name] for name in names if name in self.graph.nodes]
+
+    def __repr__(self) -> str:
+        return f"{self.op} {self.name!r}"
+
+
+@define(eq=False, repr=False, weakref_slot=False, match_args=False)
+class Value:
+    """One output of a node. `case Value("Mul", [x, y])` matches its producer's op and inputs."""
+
+    __match_args__ = ("op", "inputs")
+
+    node: Node
+    index: int
+    readers: Mapping[Node, int] = NO_EDGES
+    fed: bool = False  # whether the user may supply it, so that its producer says nothing about it
+
+    @property
+    def name(self) -> str:
+        """As an input is written: `x` for port 0, else `x:1`."""
+        return f"{self.node.name}:{self.index}" if self.index else self.node.name
+
+    @property
+    def op(self) -> str:
+        """The producer's op. A value that may be fed passes for a Placeholder, so no pattern sees through it."""
+        return "Placeholder" if self.fed else self.node.op
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return () if self.fed else self.node.inputs
+
+    @property
+    def uses(self) -> list[Use]:
+        return list(self._uses())
+
+    @property
+    def read_once(self) -> bool:
+        """Whether one input reads it and nothing else needs its producer, which will go when that reader does."""
+        node = self.node
+        if node.waiters or node.preserved or sum(self.readers.values()) != 1:
+            return False
+        return all(other is self or not other.readers for other in node.outputs)
+
+    @property
+    def fetched(self) -> bool:
+        ports = self.node.graph.preserved.get(self.node.name, ())
+        return ports is None or self.index in ports
+
+    @property
+    def dtype(self) -> DType | None:
+        """Of an op without a signature, its shape rule or its readers tell. None if neither does."""
+        node = self.node
+        if signature := node.row.signature:
+            return signature.output_dtypes(node.attrs)[self.index]
+        dtype = self.type.dtype
+        return self._dtype_as_read() if dtype is None else dtype
+
+    @property
+    def type(self) -> TensorType:
+        return self.node.graph.types.of(self)
+
+    @property
+    def shape(self) -> tuple[int | None, ...] | None:
+        """None for an unknown dimension or rank. To prove two shapes equal, use `type.shape`."""
+        shape = self.type.shape
+        return None if shape is None else tuple(map(dims.known, shape))
+
+    @property
+    def tensor(self) -> Tensor | None:
+        """The undecoded value of a Const."""
+        return self.node.attrs.tensor("value") if self.node.op == "Const" and not self.fed else None
+
+    @property
+    def constant(self) -> Array | None:
+        """The value of a Const, read-only."""
+        tensor = self.tensor
+        return None if tensor is None or dtypes.is_handle(tensor.dtype) else tensor.array()
+
+    @property
+    def is_reference(self) -> bool:
+        signature = self.node.row.signature
+        if signature is None or not signature.gives_references:
+            return False
+        return signature.output_arguments(self.node.attrs)[self.index].is_reference
+
+    def _dtype_as_read(self) -> DType | None:
+        for reader, position in self._uses():
+            taken = reader.row.signature.input_dtypes(reader.attrs) if reader.row.signature else []
+            if position < len(taken) and taken[position] is not None:
+                return taken[position]
+        return None
+
+    def _uses(self) -> Iterator[Use]:
+        for reader, count in self.readers.items():
+            position = -1
+            for _ in range(count):
+                position = reader.inputs.index(self, position + 1)
+                yield Use(reader, position)
+
+    def __repr__(self) -> str:
+        return f"{self.node.op} {self.name!r}"

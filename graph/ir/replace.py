@@ -1,0 +1,221 @@
+"""The one `replace`. It owns names, control edges, deadness, frames and gradients, so a rule only states an identity.
+
+It decides locally: what the old node waited for and the new value does not becomes a control input, which a pass may
+later prove needless.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from attrs import define
+
+from ..errors import GraphError
+from ..tensors import dtypes
+from .buffers import REFERENCE_VARIABLES, Aliasing, aliasing, is_overwritten, is_volatile
+from .control_deps import anchor, is_transparent, needs_anchor
+from .gradients import bypasses_gradient
+from .node import DO_NOT_REMOVE, FRAME_OPS, MERGES, SWITCHES, Node, Value
+from .topological import reachable
+
+Wait: TypeAlias = Node | Value
+LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
+PATTERN_DEPTH = 4  # how many levels of nodes a rule is taken to look at
+# Their outputs' deadness or frame does not follow from their inputs', so no value can stand in for them.
+_IRREPLACEABLE = FRAME_OPS | MERGES | {"ControlTrigger", "LoopCond"}
+_BLIND_TO_VALUES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+
+
+@define
+class _Replacement:
+    """A new value, with the nodes that were built for it."""
+
+    value: Value
+    built: list[Node]
+    reads: list[Value]  # values that were there before: what the built nodes read, or else `value` itself
+
+    @staticmethod
+    def of(value: Value) -> _Replacement:
+        unplaced = value.node.graph.unplaced
+        if value.node not in unplaced:
+            return _Replacement(value, [], [value])
+        built = list(reachable([value.node], lambda node: [v.node for v in node.inputs if v.node in unplaced]))
+        return _Replacement(value, built, [v for node in built for v in node.inputs if v.node not in unplaced])
+
+
+def replace(node: Node, values: Sequence[Value | None]) -> bool:
+    graph = node.graph
+    if not node.alive or node.fed or node.op in _IRREPLACEABLE or is_overwritten(node):
+        return False
+    pairs = [(old, new) for old, new in zip(node.outputs, values, strict=False) if new is not None]
+    _check(node, values, pairs)
+    offered = [old for old, _ in pairs]
+    if any(old not in offered and (old.readers or old.fetched) for old in node.outputs):
+        return False
+    if all(old is new for old, new in pairs) or (node.preserved and offered != [*node.outputs[: len(offered)]]):
+        return False
+    if _is_identity_of(node, [new for _, new in pairs]) and (node.preserved or node.controls):
+        return False
+    replacements = [_Replacement.of(new) for _, new in pairs]
+    if any(read.node is node for replacement in replacements for read in replacement.reads):
+        raise GraphError(f"{node!r} cannot be replaced by a value that is computed from it.")
+    if not all(_reads_at_the_same_time(node, replacement) for replacement in replacements):
+        return False
+    if bypasses_gradient(node, {read for replacement in replacements for read in replacement.reads}):
+        return False
+
+    start, sources = graph.journal.position, node.sources()
+    root = pairs[0][1].node
+    takes_name = root in graph.unplaced and all(new.node is root and new.index == old.index for old, new in pairs)
+    leftovers = [_place(node, replacement) for replacement in replacements]
+    for replacement in replacements:
+        graph.unplaced.difference_update(replacement.built)
+    if takes_name and not (node.waiters and root.op in SWITCHES):
+        _hand_over(node, pairs)
+        _inherit(root, node)
+    elif node.preserved or (
+        len(pairs) == 1 and pairs[0][0].index == 0 and _needs_identity(node, pairs[0][1], leftovers[0])
+    ):
+        _leave_identity(node, [new for _, new in pairs], [wait for waits in leftovers for wait in waits])
+    else:
+        _hand_over(
+            node, [(old, _guarded(node, new, waits)) for (old, new), waits in zip(pairs, leftovers, strict=True)]
+        )
+    graph.remove_unused([*sources, *(new.node for _, new in pairs if not takes_name)])
+    graph.journal.commit(node=node, replacement=pairs[0][1].name)
+    return graph.journal.position > start
+
+
+def _check(node: Node, values: Sequence[Value | None], pairs: list[tuple[Value, Value]]) -> None:
+    if not pairs or len(values) > len(node.outputs):
+        raise GraphError(f"{node!r} has {len(node.outputs)} output(s), and cannot be replaced by {len(values)}.")
+    for old, new in pairs:
+        if not new.node.alive or new.node.graph is not node.graph:
+            raise GraphError(f"{node!r} cannot be replaced by {new!r}, which is not in its graph.")
+        was, now = old.dtype, new.dtype
+        if was is not None and now is not None and was != now:
+            raise GraphError(f"{node!r} is {dtypes.name(was)}, but its replacement is {dtypes.name(now)}.")
+
+
+def _reads_at_the_same_time(node: Node, replacement: _Replacement) -> bool:
+    """A value that later writes show through must be read just as the old node read it."""
+    if not node.graph.module.has(*REFERENCE_VARIABLES):
+        return True
+    if _joins_two_reads(node, replacement):
+        return False
+    volatile = [read for read in replacement.reads if is_volatile(read)]
+    if not volatile:
+        return True
+    computing = [built for built in replacement.built if built.inputs]
+    if len(computing) > 1 or not set(volatile) <= set(node.inputs):
+        return False
+    after = aliasing(computing[0]) if computing else Aliasing.ALWAYS
+    return after is aliasing(node) and after is not Aliasing.MAYBE
+
+
+def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:
+    """Whether the nodes that it stands for read one variable twice: an identity takes the two for one value."""
+    readers: dict[Value, Node] = {}
+    level = [node]
+    for _ in range(PATTERN_DEPTH):
+        level = [reader for reader in level if reader.op not in _BLIND_TO_VALUES]
+        for reader in level:
+            if any(readers.setdefault(value, reader) is not reader and is_volatile(value) for value in reader.inputs):
+                return True
+        bypassed = (value for reader in level for value in reader.inputs if value not in replacement.reads)
+        level = list(dict.fromkeys(value.node for value in bypassed if value.node.pure and not value.fed))
+    return False
+
+
+def _place(node: Node, replacement: _Replacement) -> list[Node]:
+    """Make the built nodes wait as `node` did. Returns the waits that there was no built node to take."""
+    graph, built = node.graph, replacement.built
+    waits = [anchor(w, other_than=node) if isinstance(w, Value) else w for w in _missing_waits(node, replacement)]
+    if not built:
+        return waits
+    constants = [new for new in built if not new.inputs]
+    if constants and graph.frames.of_inputs(node):
+        # A node without inputs would be outside the loop.
+        pivot = waits[0] if waits else anchor(min(replacement.reads, key=needs_anchor), other_than=node)
+        for constant in constants:
+            graph.add_control(constant, pivot)
+    if waits:
+        computing = {new for new in built if new.inputs}
+        earliest = [new for new in built if new in computing and computing.isdisjoint(new.sources())]
+        for new in earliest or built:
+            for source in waits:
+                graph.add_control(new, source)
+    return []
+
+
+def _missing_waits(node: Node, replacement: _Replacement) -> list[Wait]:
+    covered: set[Wait] = set(replacement.reads)
+    covered.update(read.node for read in replacement.reads if not read.fed and not read.node.callees())
+    missing: dict[Wait, None] = {}
+    for wait in (*node.inputs, *node.controls):
+        if wait not in covered:
+            missing.update(dict.fromkeys(_behind(wait, covered)))
+    return list(missing)
+
+
+def _behind(wait: Wait, covered: set[Wait]) -> list[Wait]:
+    """What waiting for `wait` comes down to, once pure computation is looked through and `covered` left out."""
+    pending, found = [wait], list[Wait]()
+    seen: set[Wait] = set()
+    while pending:
+        item = pending.pop()
+        if item in covered or item in seen:
+            continue
+        seen.add(item)
+        if len(seen) > LOOK_THROUGH_LIMIT:
+            return [wait]
+        if isinstance(item, Value) and not needs_anchor(item):
+            pending.append(item.node)
+        elif isinstance(item, Node) and is_transparent(item):
+            pending += (*item.controls, *item.inputs)
+        else:
+            found.append(item)
+    return found
+
+
+def _needs_identity(node: Node, value: Value, waits: list[Node]) -> bool:
+    # Readers cannot take the waits themselves: a dead control input would not kill a Merge.
+    return bool(waits) or value.is_reference or (bool(node.waiters) and needs_anchor(value))
+
+
+def _guarded(node: Node, value: Value, waits: list[Node]) -> Value:
+    if not _needs_identity(node, value, waits):
+        return value
+    return node.graph.add(f"{node.name}/Identity", "Identity", [value], None, waits, node.device).outputs[0]
+
+
+def _is_identity_of(node: Node, values: list[Value]) -> bool:
+    return node.op == ("Identity" if len(values) == 1 else "IdentityN") and [*node.inputs] == values
+
+
+def _leave_identity(node: Node, values: list[Value], waits: list[Node]) -> None:
+    graph, op = node.graph, "Identity" if len(values) == 1 else "IdentityN"
+    if _is_identity_of(node, values):
+        return
+    graph.morph(node, op, values)
+    for source in [source for source in node.controls if source not in waits]:
+        graph.remove_control(node, source)
+    for source in waits:
+        graph.add_control(node, source)
+
+
+def _hand_over(node: Node, pairs: list[tuple[Value, Value]]) -> None:
+    graph = node.graph
+    for old, new in pairs:
+        graph.redirect(old, new)
+    for waiter in list(node.waiters):
+        graph.remove_control(waiter, node)
+        for _, new in pairs:
+            graph.add_control(waiter, new.node)
+    graph.remove(node)
+
+
+def _inherit(heir: Node, node: Node) -> None:
+    mark = {name: value for name, value in node.attrs.stored.items() if name == DO_NOT_REMOVE}
+    heir.graph.update(heir, name=node.name, attrs=heir.attrs.updated(mark) if mark else None)

@@ -1,0 +1,1 @@
+"""Symbolic shape inference. It lives inside the IR because `Value.shape` needs it."""

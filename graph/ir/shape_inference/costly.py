@@ -1,0 +1,72 @@
+"""Calls whose time or memory the sizes of their tensors do not bound, so that a small model could ask for any amount.
+
+They are not computed ahead of time.
+"""
+
+import math
+from collections.abc import Sequence
+
+from ...tensors import dims, dtypes
+from ...tensors.dtypes import Array
+from ...tensors.tensor_type import TensorType
+from ..node import Node
+
+MAX_TEXT = 64 << 20  # bytes of strings that one call may build
+MAX_EMPTY_ROWS = 1 << 20  # an empty tensor takes no room, but a kernel may still go through its rows
+MAX_FLOPS = 1 << 34
+MAX_WIDENING = 64
+_FEW_ELEMENTS = 1 << 16  # too few to be worth a count of FLOPs
+
+# Their work grows with the product of their inputs' sizes, or with a number in them. Models apply them to their inputs.
+_OPEN_ENDED = frozenset(
+    {
+        *("CTCBeamSearchDecoder", "CTCLoss", "EditDistance", "Mfcc", "StringNGrams", "SparseCross", "SparseCrossV2"),
+        *("CombinedNonMaxSuppression", "NonMaxSuppression", *(f"NonMaxSuppressionV{n}" for n in range(2, 6))),
+        *("ParseExample", "ParseExampleV2", "ParseSingleExample", "ParseSequenceExampleV2"),
+        *("ParseSingleSequenceExample", "RaggedGather", "FusedResizeAndPadConv2D", "ScaleAndTranslate"),
+    }
+)
+# Their shape rules do not read long inputs.
+_SIZED_IF_SMALL = frozenset(
+    {
+        *("RaggedRange", "RaggedTensorToTensor", "DynamicStitch", "ParallelDynamicStitch"),
+        *(f"Segment{name}" for name in ("Sum", "Mean", "Prod", "Max", "Min")),
+        *(f"SparseSegment{name}" for name in ("Sum", "Mean", "SqrtN")),
+    }
+)
+_WIDENING = ("explicit_paddings", "dilations", "rates")  # a window's kernel pads its input by about so much
+_REPLACING = frozenset({"RegexReplace", "StaticRegexReplace"})
+_BUILDING_TEXT = _REPLACING | {"Add", "AddV2", "AsString", "ReduceJoin", "StringFormat", "StringJoin", "Substr"}
+
+
+def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorType]) -> bool:
+    if node.op in _OPEN_ENDED:
+        return True
+    if node.op in _SIZED_IF_SMALL and any(found.static_shape is None for found in outputs):
+        return True
+    shapes = [*(array.shape for array in operands), *(found.static_shape or () for found in outputs)]
+    if any(0 in shape and math.prod(filter(None, shape)) > MAX_EMPTY_ROWS for shape in shapes):
+        return True
+    if any(max(node.attrs[name], default=0) > MAX_WIDENING for name in _WIDENING if name in node.attrs.stored):
+        return True
+    if _flops(node, operands) > MAX_FLOPS:
+        return True
+    builds_text = node.op in _BUILDING_TEXT and outputs[0].dtype == dtypes.STRING
+    return builds_text and _most_text(node, operands, outputs[0]) > MAX_TEXT
+
+
+def _flops(node: Node, operands: Sequence[Array]) -> int:
+    if node.row.flops is None or sum(array.size for array in operands) <= _FEW_ELEMENTS:
+        return 0
+    return node.row.bind(node.row.flops, node.attrs)(*map(TensorType.of_array, operands))
+
+
+def _most_text(node: Node, operands: Sequence[Array], output: TensorType) -> int:
+    """At most, the bytes in the result: each of its strings has a piece of each operand, and the attributes' text."""
+    count = max(dims.known(output.size) or 0, *(array.size for array in operands))
+    padding = sum(max(node.attrs.get(name, 0), 0) for name in ("width", "precision"))
+    added = padding + sum(len(node.attrs.get(name, "")) for name in ("separator", "rewrite"))
+    longest = [max(map(len, array.flat), default=0) if array.dtype == dtypes.STRING else 0 for array in operands]
+    if node.op in _REPLACING:
+        return count * (longest[0] + 1) * (added + sum(longest[2:]) + 1)
+    return count * (sum(longest) + added * len(operands))

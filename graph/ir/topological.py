@@ -1,0 +1,100 @@
+"""Walks in dependency order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from ..errors import GraphError
+from .node import MERGES, NEXT_ITERATIONS, Node
+
+if TYPE_CHECKING:
+    from .graph import Graph
+
+
+def forward_sources(node: Node) -> list[Node]:
+    """A node's sources, less a loop's back edge: the only edge that may close a cycle."""
+    sources = node.sources()
+    return [source for source in sources if source.op not in NEXT_ITERATIONS] if node.op in MERGES else sources
+
+
+def topological(roots: Iterable[Node], sources: Callable[[Node], list[Node]] = forward_sources) -> list[Node]:
+    """The roots and all that `sources` leads to, each after its sources. What is in order already stays as it is."""
+    done: dict[Node, None] = {}
+    for root in roots:
+        _visit(root, sources, done)
+    return list(done)
+
+
+def _visit(root: Node, sources: Callable[[Node], list[Node]], done: dict[Node, None]) -> None:
+    if root in done:
+        return
+    first = sources(root)
+    for source in first:
+        if source not in done:
+            break
+    else:
+        done[root] = None
+        return
+    path, stack = {root: iter(first)}, [root]
+    while stack:
+        for source in path[stack[-1]]:
+            if source not in done:
+                if source in path:
+                    raise _cycle(stack[stack.index(source) :])
+                path[source] = iter(sources(source))
+                stack.append(source)
+                break
+        else:
+            del path[stack[-1]]
+            done[stack.pop()] = None
+
+
+class Order:
+    """A graph's topological order, mended from the journal rather than found afresh."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._nodes: list[Node] = []
+        self._position = -1  # the journal's, when `_nodes` was right
+        self._undos = 0
+
+    def current(self) -> list[Node]:
+        graph, journal = self._graph, self._graph.journal
+        if not 0 <= self._position <= min(journal.undone_to[self._undos :], default=journal.position):
+            self._nodes = topological(graph.nodes.values())
+        elif self._position < journal.position:
+            self._mend(set(journal.touched(self._position)))
+        self._position, self._undos = journal.position, len(journal.undone_to)
+        return list(self._nodes)
+
+    def _mend(self, touched: set[object]) -> None:
+        """A node whose edges are as they were still comes after its sources."""
+        done: dict[Node, None] = {}
+        for node in self._nodes:
+            if node not in touched:
+                done[node] = None
+            elif node.alive:
+                _visit(node, forward_sources, done)
+        if len(done) < len(self._graph):
+            for node in self._graph.nodes.values():
+                _visit(node, forward_sources, done)
+        self._nodes = list(done)
+
+
+def reachable(roots: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]] = Node.sources) -> dict[Node, None]:
+    """The roots and all that they need, as an ordered set."""
+    found = dict.fromkeys(roots)
+    pending = list(found)
+    while pending:
+        for neighbour in neighbours(pending.pop()):
+            if neighbour not in found:
+                found[neighbour] = None
+                pending.append(neighbour)
+    return found
+
+
+def _cycle(nodes: list[Node]) -> GraphError:
+    names = [repr(node.name) for node in reversed(nodes)]
+    shown = " -> ".join([*names[:8], *(["..."] if len(names) > 8 else []), names[0]])
+    return GraphError(f"The graph has a cycle: {shown}. Only a NextIteration into a Merge may close one.")

@@ -1,0 +1,1 @@
+"""What a model says about its graph: signatures, the saver, collections and initializers."""

@@ -1,0 +1,179 @@
+"""A MetaGraph's collections, and the nodes that their entries name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from attrs import evolve
+
+from ..ir.graph import Graph, split_name
+from ..ir.module import Module
+from ..ir.node import PLACEHOLDERS
+from ..ir.topological import reachable
+from ..proto import schema, wire
+from ..proto.messages import copied, parsed, serialized
+from .endpoints import exists, keep
+from .saver import VARIABLE_OPS
+
+TABLES = "table_initializer"
+GLOBAL_VARIABLES, LOCAL_VARIABLES, TRAINABLE_VARIABLES = "variables", "local_variables", "trainable_variables"
+VARIABLES = (
+    GLOBAL_VARIABLES,
+    LOCAL_VARIABLES,
+    TRAINABLE_VARIABLES,
+    "model_variables",
+    "moving_average_variables",
+    "metric_variables",
+    "global_step",
+)
+_QUEUE_RUNNERS = "queue_runners"
+_PATHS = "asset_filepaths"
+_NAME = "name"
+# For each kind of entry, the fields that lead to names: by number, a name or the kind of a nested message.
+_LAYOUTS: Mapping[str, Mapping[int, str]] = {
+    "variable": dict.fromkeys((1, 2, 3), _NAME),
+    "savers": dict.fromkeys((1, 2, 3), _NAME),
+    _QUEUE_RUNNERS: dict.fromkeys((1, 2, 3, 4), _NAME),
+    "cond_context": {2: _NAME, 3: _NAME, 5: "values", 6: "context"},
+    "while_context": dict.fromkeys((5, 6, 7, 8, 10, 11), _NAME) | {9: "values", 12: "context"},
+    "context": {1: "cond_context", 2: "while_context"},
+    "values": {1: _NAME, 2: "pair"},
+    "pair": {1: _NAME, 2: _NAME},
+}
+_KINDS = dict.fromkeys(VARIABLES, "variable") | {
+    key: key for key in ("savers", _QUEUE_RUNNERS, "cond_context", "while_context")
+}
+
+
+def named_in(module: Module, *keys: str) -> list[str]:
+    """The nodes and tensors that the entries of these collections cannot be imported without."""
+    names: list[str] = []
+    for key in keys:
+        if (collection := module.packaging.collections.get(key)) is not None:
+            names += [name for name in collection.node_list.value if exists(module.graph, name)]
+            if key in _KINDS:
+                whole = [entry for entry in collection.bytes_list.value if _is_whole(module.graph, entry, key)]
+                names += [name for entry in whole for name in _names(entry, _KINDS[key])]
+    return list(dict.fromkeys(names))
+
+
+def initializers(module: Module) -> list[str]:
+    """Of the local variables and the tables."""
+    local = module.packaging.collections.get(LOCAL_VARIABLES)
+    entries = () if local is None else local.bytes_list.value
+    return [*(parsed("VariableDef", entry).initializer_name for entry in entries), *named_in(module, TABLES)]
+
+
+def hold(module: Module, *, for_training: bool) -> None:
+    """Before the passes: drop the entries that name a node which is not preserved, and so may come to mean another.
+
+    A listed constant, such as a model's labels, is preserved, since that hinders no rewrite.
+    A MetaGraph for training first preserves its variables, its tables, and the entries that the rest depends on.
+    """
+    graph, packaging = module.graph, module.packaging
+    listed = [name for key, found in packaging.collections.items() if key != _PATHS for name in found.node_list.value]
+    keep(graph, [name for name in listed if exists(graph, name) and graph[split_name(name)[0]].op == "Const"])
+    if for_training:
+        keep(graph, named_in(module, *VARIABLES, TABLES))
+        keep_queue_runners(module)
+        listed = [name for collection in packaging.collections.values() for name in collection.node_list.value]
+        needed = _needed_names(graph) if listed else ()
+        keep(graph, [name for name in listed if split_name(name)[0] in needed and exists(graph, name)])
+    shortened: dict[str, schema.Message] = {}
+    for key, collection in packaging.collections.items():
+        names = [name for name in collection.node_list.value if _keeps_its_meaning(graph, name)]
+        if len(names) < len(collection.node_list.value):
+            shortened[key] = schema.message("CollectionDef")(node_list={"value": names})
+    if shortened:
+        collections = {**packaging.collections, **shortened}
+        module.set(
+            "packaging", evolve(packaging, collections=collections, shortened=(*packaging.shortened, *shortened))
+        )
+        module.journal.commit("interface")
+
+
+def keep_queue_runners(module: Module) -> None:
+    """No edge leads from a queue's readers to the runner that fills it, and without that they wait for ever."""
+    graph, collection = module.graph, module.packaging.collections.get(_QUEUE_RUNNERS)
+    entries = () if collection is None else collection.bytes_list.value
+    waiting = [entry for entry in entries if _is_whole(graph, entry, _QUEUE_RUNNERS)]
+    while waiting:
+        needed = _needed_names(graph)
+        runners = [entry for entry in waiting if _queue_name(entry) in needed]
+        if not runners:
+            return
+        for entry in runners:
+            keep(graph, _names(entry, _QUEUE_RUNNERS))
+            waiting.remove(entry)
+
+
+def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
+    """The collections without the entries that name deleted nodes, and the keys of those that lost any."""
+    graph = module.graph
+    kept: dict[str, schema.Message] = {}
+    shortened = set(module.packaging.shortened)
+    for key, original in module.packaging.collections.items():
+        collection = copied(original)
+        kind = collection.WhichOneof("kind")
+        if kind == "node_list":
+            entries = collection.node_list.value
+            left = [name for name in entries if exists(graph, name)]
+        elif kind == "bytes_list" and key in _KINDS:
+            entries = collection.bytes_list.value
+            left = [entry for entry in entries if _is_whole(graph, entry, key)]
+            left = [_mended_variable(graph, entry) for entry in left] if key in VARIABLES else left
+        else:
+            kept[key] = collection
+            continue
+        if len(left) < len(entries):
+            shortened.add(key)
+        entries[:] = left
+        if left:
+            kept[key] = collection
+    return kept, sorted(shortened)
+
+
+def _needed_names(graph: Graph) -> set[str]:
+    return {node.name for node in reachable(graph[name] for name in graph.preserved)}
+
+
+def _queue_name(runner: bytes) -> str:
+    return dict(wire.delimited(runner)).get(1, b"").decode(errors="replace")
+
+
+def _keeps_its_meaning(graph: Graph, name: str) -> bool:
+    if not exists(graph, name):
+        return False
+    node_name, port = split_name(name)
+    if node_name not in graph.preserved:
+        return graph[node_name].op in PLACEHOLDERS or graph[node_name].op in VARIABLE_OPS
+    ports = graph.preserved[node_name]
+    return port is None or ports is None or port in ports or graph.value(name).fed
+
+
+def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
+    if not all(exists(graph, name) for name in _names(entry, _KINDS[key])):
+        return False
+    if key not in VARIABLES:
+        return True
+    variable = graph.nodes.get(split_name(parsed("VariableDef", entry).variable_name)[0])
+    return variable is not None and variable.op in VARIABLE_OPS  # a frozen one leaves a constant of its name
+
+
+def _mended_variable(graph: Graph, entry: bytes) -> bytes:
+    """A variable can do without the name of its initial value."""
+    variable = parsed("VariableDef", entry)
+    if not exists(graph, variable.initial_value_name):
+        variable.ClearField("initial_value_name")
+    return serialized(variable)
+
+
+def _names(entry: bytes, kind: str) -> Iterator[str]:
+    pending = [(entry, kind)]
+    while pending:
+        data, kind = pending.pop()
+        if kind != _NAME:
+            layout = _LAYOUTS[kind]
+            pending += [(field, layout[number]) for number, field in wire.delimited(data) if number in layout]
+        elif data:
+            yield data.decode(errors="replace")

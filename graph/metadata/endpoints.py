@@ -1,0 +1,125 @@
+"""The names by which users mean a model's inputs and outputs: a signature's keys, tensors and nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from ..errors import GraphError, listing, suggestion
+from ..ir.graph import Graph, split_name
+from ..ir.module import Module
+from ..ir.node import Node, Value
+from ..proto import schema
+
+DEFAULT_SIGNATURE = "serving_default"
+INIT_SIGNATURE = "__saved_model_init_op"
+_LOADER_SIGNATURES = (INIT_SIGNATURE, "__saved_model_train_op")
+Side = Literal["inputs", "outputs"]
+
+
+def public_signatures(module: Module) -> dict[str, schema.Message]:
+    """Not those, such as `__saved_model_init_op`, that are for the loader."""
+    return {key: module.signatures[key] for key in sorted(module.signatures) if key not in _LOADER_SIGNATURES}
+
+
+def tensor_names(info: schema.Message) -> list[str]:
+    """The tensors behind a TensorInfo: several for a sparse or composite one."""
+    names: list[str] = []
+    pending = [info]
+    while pending:
+        info = pending.pop()
+        sparse = info.coo_sparse
+        names += [info.name, sparse.indices_tensor_name, sparse.values_tensor_name, sparse.dense_shape_tensor_name]
+        pending += reversed(info.composite_tensor.components)
+    return [name for name in names if name]
+
+
+def all_infos(signature: schema.Message) -> Iterator[schema.Message]:
+    """Every TensorInfo, the parts of composite ones included."""
+    pending = [*signature.inputs.values(), *signature.outputs.values()]
+    while pending:
+        info = pending.pop()
+        pending += info.composite_tensor.components
+        yield info
+
+
+def names_in(signature: schema.Message, side: Side) -> list[str]:
+    infos = getattr(signature, side)
+    return [name for key in sorted(infos) for name in tensor_names(infos[key])]
+
+
+def offered_names(module: Module, side: Side) -> list[str]:
+    """The tensors that all the signatures take, or give."""
+    return [name for signature in public_signatures(module).values() for name in names_in(signature, side)]
+
+
+def exists(graph: Graph, name: str) -> bool:
+    """Whether the graph has this node or tensor."""
+    node_name, port = split_name(name)
+    node = graph.nodes.get(node_name)
+    return node is not None and (port is None or port < len(node.outputs) or not node.row.known)
+
+
+def keep(graph: Graph, names: Iterable[str]) -> None:
+    """Preserve them. A name with a port is a tensor's, and any other a node's."""
+    for node_name, port in map(split_name, names):
+        graph.preserve(graph[node_name], () if port is None else [port])
+
+
+def find_input(module: Module, name: str) -> Value:
+    return module.graph.value(_tensor_name(module, name, "inputs"))
+
+
+def find_output(module: Module, name: str) -> Value | Node:
+    return by_tensor_name(module.graph, name if name.startswith("^") else _tensor_name(module, name, "outputs"))
+
+
+def by_tensor_name(graph: Graph, name: str) -> Value | Node:
+    """A node without outputs, or one written `^node`, is a target."""
+    if name.startswith("^"):
+        return graph[name[1:]]
+    node = graph[split_name(name)[0]]
+    return graph.value(name) if node.outputs or name != node.name else node
+
+
+def find_target(module: Module, name: str) -> Node:
+    found = find_output(module, name)
+    return found if isinstance(found, Node) else found.node
+
+
+def default_outputs(module: Module) -> list[str]:
+    """What to run when nothing is named: the default or only signature's outputs; without any, the graph's ends."""
+    signatures = public_signatures(module)
+    if not signatures:
+        return [node.name for node in ends(module)]
+    if len(signatures) > 1 and DEFAULT_SIGNATURE not in signatures:
+        raise GraphError(f"The model has several signatures. Choose one with --signature: {listing(signatures)}.")
+    outputs = signatures.get(DEFAULT_SIGNATURE, next(iter(signatures.values()))).outputs
+    return [name for key in sorted(outputs) for name in ([key] if outputs[key].name else tensor_names(outputs[key]))]
+
+
+def ends(module: Module) -> list[Node]:
+    """The nodes that nothing consumes."""
+    return [node for node in module.graph if not node.waiters and not node.is_read]
+
+
+def ends_note(names: list[str]) -> str:
+    return f"No fetch was named, so the graph's ends were kept: {listing(names)}."
+
+
+def _tensor_name(module: Module, name: str, side: Side) -> str:
+    """A signature's key wins over a node of the same name."""
+    infos = {key: getattr(signature, side) for key, signature in public_signatures(module).items()}
+    found = {key: side_infos[name].name for key, side_infos in infos.items() if name in side_infos}
+    if len(set(found.values())) > 1 and DEFAULT_SIGNATURE not in found:
+        raise GraphError(f"{name!r} is a key of several signatures. Choose one with --signature: {listing(found)}.")
+    if found:
+        tensor = found.get(DEFAULT_SIGNATURE, next(iter(found.values())))
+        if not tensor:
+            raise GraphError(f"{name!r} is a sparse or composite tensor. Name the tensors that it is made of.")
+        return tensor
+    if split_name(name)[0] not in module.graph:
+        keys = [key for side_infos in infos.values() for key in side_infos]
+        hint = suggestion(split_name(name)[0], [*keys, *module.graph.nodes])
+        raise GraphError(f"The model has no {'signature key or ' if keys else ''}node {name!r}.{hint}")
+    return name

@@ -1,0 +1,187 @@
+"""Which variables, tables and iterators some nodes need a value in, and which they give one, through calls too."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from functools import lru_cache
+
+from attrs import Factory, define, field, frozen
+
+from ..ir.module import Module
+from ..ir.node import BRANCHINGS, FRAME_OPS, MERGES, TWO_WAY, WHILES, Node, Value
+from ..ir.shape_inference.variable_shapes import VARIABLES, variable_key
+from ..ir.topological import reachable
+from ..tensors import dtypes
+
+QUERIES = ("VarIsInitializedOp", "IsVariableInitialized")
+_MUTABLE_TABLES = ("MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
+_KINDS = {
+    **dict.fromkeys(VARIABLES, "variable"),
+    **dict.fromkeys(("HashTable", "HashTableV2"), "table"),
+    **dict.fromkeys((op + version for op in _MUTABLE_TABLES for version in ("", "V2")), "mutable table"),
+    **dict.fromkeys(("Iterator", "IteratorV2", "MultiDeviceIterator"), "iterator"),
+}
+# The ops that give a resource its contents, each with the position of the input that names the resource.
+_FILLS = {
+    **dict.fromkeys(("Assign", "AssignVariableOp", "InitializeTableFromDataset", "DeserializeIterator"), 0),
+    **{
+        op + version: 0
+        for op in ("InitializeTable", "InitializeTableFromTextFile", "LookupTableImport", "LookupTableInsert")
+        for version in ("", "V2")
+    },
+    **dict.fromkeys(("MakeIterator", "MultiDeviceIteratorInit"), 1),
+}
+_RELAYS = FRAME_OPS | MERGES | TWO_WAY | {"RefIdentity"}
+_BY_POSITION = BRANCHINGS | WHILES | {"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
+
+
+@frozen
+class Resource:
+    """Nodes with one key name one resource, whichever function they are in."""
+
+    kind: str
+    key: tuple[str, str]
+    name: str = field(eq=False)
+
+    @staticmethod
+    def of(node: Node) -> Resource:
+        container, shared_name = variable_key(node)
+        return Resource(_KINDS[node.op], (container, shared_name), node.name)
+
+    @property
+    def starts_empty(self) -> bool:
+        """Whether it can be read before anything has filled it."""
+        return self.kind == "mutable table"
+
+
+@define
+class Usage:
+    """What running some nodes does to resources. In a function, an argument's index stands for what is passed."""
+
+    needs: dict[Resource | int, None] = Factory(dict[Resource | int, None])  # read, and not filled before
+    fills: dict[Resource | int, list[Node]] = Factory(
+        dict[Resource | int, list[Node]]
+    )  # by nodes that need no old value
+    results: dict[int, list[Resource | int]] = Factory(dict[int, list[Resource | int]])
+
+    @property
+    def needed(self) -> list[Resource]:
+        return [resource for resource in self.needs if isinstance(resource, Resource)]
+
+
+class Resources:
+    """Answers for the module as it is now. `fed` are the main graph's tensors that a user supplies."""
+
+    def __init__(self, module: Module, fed: Collection[Value] = ()) -> None:
+        self._fed = fed
+        self._functions: dict[str, Usage] = {}
+        for function in reversed(module.called()):
+            if function.body is not None:
+                self._functions[function.name] = self._usage(function.running(), ())
+
+    def running(self, roots: Iterable[Node]) -> dict[Node, None]:
+        """The nodes that run for these."""
+        fed = self._fed
+        return reachable(roots, lambda node: [*(v.node for v in node.inputs if v not in fed), *node.controls])
+
+    def usage(self, roots: Iterable[Node]) -> Usage:
+        roots = dict.fromkeys(roots)
+        return self._usage(self.running(roots), roots)
+
+    def _usage(self, nodes: Mapping[Node, None], fetched: Container[Node]) -> Usage:
+        usage = Usage()
+        reads: dict[Resource | int, dict[Node, None]] = {}
+        fills: dict[Resource | int, dict[Node, None]] = {}
+        pending: list[tuple[Value, Resource | int]] = []
+        for node in nodes:
+            if node.op in _KINDS:
+                pending.append((node.outputs[0], Resource.of(node)))
+            elif node.op == "_Arg" and dtypes.is_handle(node.outputs[0].dtype):
+                pending.append((node.outputs[0], int(node.attrs["index"])))
+            for callee in self._callees(node):
+                for found, resources in ((reads, callee.needs), (fills, callee.fills)):
+                    for resource in resources:
+                        if isinstance(resource, Resource):
+                            found.setdefault(resource, {})[node] = None
+                for index, resources in callee.results.items():
+                    own = [resource for resource in resources if isinstance(resource, Resource)]
+                    pending += [(value, resource) for value in node.outputs[index : index + 1] for resource in own]
+        seen = set(pending)
+        pending.reverse()
+        while pending:
+            value, resource = pending.pop()
+            if value in self._fed:
+                continue
+            if value.node in fetched and value.node.op in ("Variable", "VariableV2"):
+                usage.needs[resource] = None
+            for reader, position in value.uses:
+                if reader not in nodes:
+                    continue
+                if reader.op == "_Retval":
+                    usage.results.setdefault(reader.attrs["index"], []).append(resource)
+                    continue
+                for effect in self._effects(value, reader, position):
+                    if isinstance(effect, str):
+                        (reads if effect == "read" else fills).setdefault(resource, {})[reader] = None
+                    elif (effect, resource) not in seen:
+                        seen.add((effect, resource))
+                        pending.append((effect, resource))
+
+        def downstream(starts: Iterable[Node]) -> dict[Node, None]:
+            def consumers(node: Node) -> list[Node]:
+                return [consumer for consumer in node.consumers() if consumer in nodes]
+
+            return reachable((consumer for node in starts for consumer in consumers(node)), consumers)
+
+        for resource, readers in reads.items():
+            filled = downstream(fills.get(resource, ()))
+            if early := [reader for reader in readers if reader not in filled]:
+                usage.needs[resource] = None
+                reads[resource] = dict.fromkeys(early)
+            else:
+                reads[resource] = {}
+        upstream = lru_cache(maxsize=4)(_upstream)  # one call may fill every variable
+        for resource, fillers in fills.items():
+            early = reads.get(resource, {})
+            if first := [node for node in fillers if not any(reader in upstream(node) for reader in early)]:
+                usage.fills[resource] = first
+        return usage
+
+    def _callees(self, node: Node) -> list[Usage]:
+        return [self._functions[name] for name in node.callees() if name in self._functions]
+
+    def _effects(self, value: Value, reader: Node, position: int) -> Iterator[str | Value]:
+        """What a node does with a handle or a reference: "read", "fill", or the values that it passes it on as."""
+        if reader.op in QUERIES:
+            return
+        if _FILLS.get(reader.op) == position:
+            yield "fill"
+        elif reader.op in _RELAYS or (reader.op == "Identity" and dtypes.is_handle(value.dtype)):
+            yield from reader.outputs[: 2 if reader.op in TWO_WAY else 1]
+        elif reader.op == "IdentityN" and dtypes.is_handle(value.dtype):
+            yield reader.outputs[position]
+        elif (callees := self._callees(reader)) and not value.is_reference and _passes_in_order(reader):
+            index = position - (reader.op in BRANCHINGS)
+            for callee in callees:
+                yield from ["read"] if index in callee.needs else ()
+                yield from ["fill"] if index in callee.fills else ()
+                ports = [port for port, resources in callee.results.items() if index in resources]
+                yield from (output for port in ports for output in reader.outputs[port : port + 1])
+        else:
+            yield "read"
+
+
+def _upstream(node: Node) -> dict[Node, None]:
+    return reachable([node])
+
+
+def _passes_in_order(call: Node) -> bool:
+    return call.op in _BY_POSITION or call.op in call.graph.module.functions
+
+
+def may_fill(node: Node) -> bool:
+    return node.op in _FILLS or bool(node.callees())
+
+
+def has_resources(module: Module) -> bool:
+    return any(graph.has(*_KINDS) for graph in module.graphs())

@@ -1,0 +1,199 @@
+"""A graph's saver: what it restores, whether a checkpoint suits it, and making one where there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import Error, listing
+from ..ir.graph import Graph, split_name
+from ..ir.module import Module, Saver
+from ..ir.node import Node, Value
+from ..ir.topological import reachable
+from ..proto import schema
+from ..proto.messages import parsed, serialized
+from ..tensors import dims, dtypes
+from ..tensors.tensor import Tensor
+from ..tensors.tensor_type import TensorType
+from . import endpoints
+
+OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
+_RESTORES = ("RestoreV2", *OLD_RESTORES)
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+ASSIGNS = ("Assign", "AssignVariableOp")
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
+Entry: TypeAlias = tuple[str, str]  # a checkpoint's key, and the slice of it that is meant, or "" for all
+
+
+def restored_keys(module: Module) -> list[str]:
+    """Those that the model cannot do without."""
+    return [key for (key, _), _ in restored_by(module, restoring(module)) if key != OBJECT_GRAPH_KEY]
+
+
+def restoring(module: Module) -> list[Node]:
+    """The nodes of the main graph that the restore op runs."""
+    name = split_name(module.saver.restore_op)[0] if module.saver else ""
+    return list(reachable([module.graph[name]])) if name in module.graph else []
+
+
+def free_ends(module: Module) -> list[Node]:
+    """The nodes that nothing consumes, less those that are there for the loader."""
+    names = [*(module.saver.names if module.saver else ()), module.init_op or ""]
+    loaders = {split_name(name)[0] for name in names}
+    return [node for node in endpoints.ends(module) if node.name not in loaders]
+
+
+def with_callees(module: Module, nodes: Collection[Node]) -> list[Node]:
+    """These nodes, and those of the functions that they call."""
+    functions = module.called([name for node in nodes for name in node.callees()])
+    return [*nodes, *(node for function in functions for node in function.body or ())]
+
+
+def filenames(nodes: Iterable[Node]) -> list[Value]:
+    """The tensors that name the checkpoints which these nodes restore from, themselves or in a function."""
+    callers = (node for node in nodes if node.inputs and (node.op in _RESTORES or node.callees()))
+    restores = (node for node in callers if _restore_nodes(node.graph.module, [node]))
+    return [node.inputs[0] for node in restores if node.inputs[0].dtype == dtypes.STRING]
+
+
+def attach(module: Module, tensors: Mapping[str, Tensor], name: str) -> None:
+    """Make this the module's checkpoint, if it suits the module's saver."""
+    restored = [(key, bool(part), value) for (key, part), value in restored_by(module, restoring(module))]
+    mismatch = f"The checkpoint {name} does not match the graph"
+    if missing := [key for key, _, _ in restored if key not in tensors]:
+        raise Error(f"{mismatch}: it lacks {listing(dict.fromkeys(missing))}. Give the one that was saved from it.")
+    for key, is_slice, value in restored:
+        tensor, shape = tensors[key], None if is_slice else _assigned_shape(value)
+        if tensor.dtype != value.dtype or not dims.compatible(shape, tensor.shape):
+            stored, wanted = TensorType(tensor.dtype, tensor.shape), TensorType(value.dtype, shape)
+            raise Error(f"{mismatch}: {key!r} is {stored}, not {wanted}. Give the one that was saved from it.")
+    module.checkpoint = tensors
+
+
+def with_current_restores(module: Module) -> Module:
+    """The module, or a copy whose saver can read the version 2 checkpoint that is written with it."""
+    if not (module.checkpoint and module.graph.has(*OLD_RESTORES)):
+        return module
+    module = module.copy()
+    graph = module.graph
+    for node in _restore_nodes(module, restoring(module)):
+        if node.op in OLD_RESTORES and node.graph is graph:
+            prefix, *scalars = node.inputs
+            if node.op == "Restore":
+                scalars.append(constant(graph, f"{node.name}/shape_and_slice", b""))
+            one = constant(graph, f"{node.name}/one", [1])
+            vectors = [graph.add(f"{node.name}/vector", "Reshape", [x, one]).outputs[0] for x in scalars]
+            attrs = module.row("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
+            graph.morph(node, "RestoreV2", [prefix, *vectors], attrs)
+    return module
+
+
+def _restore_nodes(module: Module, nodes: Collection[Node]) -> list[Node]:
+    return [node for node in with_callees(module, nodes) if node.op in _RESTORES]
+
+
+def restored_by(module: Module, nodes: Collection[Node]) -> Iterator[tuple[Entry, Value]]:
+    """What these nodes read under each key that is a constant, and the value that it gives."""
+    for node in _restore_nodes(module, nodes):
+        keys = strings(node.inputs[1:2])
+        # A slice that is computed could be any.
+        slices = strings(node.inputs[2:3]) or ["?" if len(node.inputs) > 2 else ""] * len(keys)
+        yield from zip(zip(keys, slices, strict=False), node.outputs, strict=False)
+
+
+def readers_of(value: Value) -> list[Node]:
+    """Directly, or through an Identity."""
+    return [*value.readers, *(x for reader in value.readers if reader.op == "Identity" for x in reader.consumers())]
+
+
+def strings(values: Sequence[Value]) -> list[str]:
+    arrays = [value.constant for value in values if value.dtype == dtypes.STRING]
+    return [item.decode(errors="surrogateescape") for array in arrays if array is not None for item in array.flat]
+
+
+def _assigned_shape(value: Value) -> dims.Shape | None:
+    """The declared shape of the variable that a restored value goes straight into."""
+    for reader in readers_of(value):
+        if reader.op in ASSIGNS and reader.inputs and (variable := _variable_behind(reader.inputs[0].node)):
+            shape = variable.attrs.get("shape")
+            is_unknown = variable.op == "Variable" and shape == ()  # the first op had no way to say so
+            unchecked = reader.op == "Assign" and not reader.attrs["validate_shape"]
+            return None if is_unknown or unchecked else shape
+    return None
+
+
+def _variable_behind(node: Node) -> Node | None:
+    """TensorFlow 2 restores in a function, which the restore op passes the variables to."""
+    module = node.graph.module
+    if node.op == "_Arg" and module.saver:
+        call, index = module.graph[split_name(module.saver.restore_op)[0]], int(node.attrs["index"])
+        if call.op == "StatefulPartitionedCall" and call.callees() == [node.graph.name] and index < len(call.inputs):
+            node = call.inputs[index].node
+    return node if node.op in VARIABLE_OPS else None
+
+
+def entries_by_name(module: Module) -> dict[Node, Entry]:
+    """Where a saver made with no arguments would look for each variable."""
+    parts = _parts(module)
+    return {node: parts.get(node.name, (node.name, "")) for node in module.graph.find(*VARIABLE_OPS)}
+
+
+def add_saver(module: Module, entries: Mapping[Node, Entry], tensors: Mapping[str, Tensor]) -> None:
+    """Add the nodes that restore and save these variables."""
+    graph, variables = module.graph, list(entries)
+    # Those that the checkpoint lacks may be local ones, which their initializers set. If it has none, it is the wrong
+    # one, as `attach` will say, or else it is there for a SavedModel's other MetaGraphs.
+    stored = [node for node in variables if entries[node][0] in tensors]
+    variables = stored if stored or module.packaging.siblings else variables
+    if not variables:
+        return
+    filename = constant(graph, "save/Const", b"model")
+    scope = filename.node.name
+    keys = constant(graph, f"{scope}/keys", [entries[node][0].encode(errors="surrogateescape") for node in variables])
+    slices = constant(graph, f"{scope}/slices", [entries[node][1].encode() for node in variables])
+    where = [filename, keys, slices]
+    restore = _add(graph, f"{scope}/restore", "RestoreV2", where, dtypes=[node.attrs["dtype"] for node in variables])
+    assigns: list[Node] = []
+    reads: list[Value] = []
+    for node, value in zip(variables, restore.outputs, strict=True):
+        [handle], is_resource = node.outputs, node.op == "VarHandleOp"
+        assigns.append(graph.add(f"{scope}/assign", "AssignVariableOp" if is_resource else "Assign", [handle, value]))
+        if is_resource:
+            [handle] = _add(graph, f"{scope}/read", "ReadVariableOp", [handle], dtype=value.dtype).outputs
+        reads.append(handle)
+    save = graph.add(f"{scope}/save", "SaveV2", [*where, *reads])
+    saved = graph.add(f"{scope}/saved", "Identity", [filename], controls=[save])
+    restored = graph.add(f"{scope}/restore_all", "NoOp", controls=assigns)
+    set_saver(module, filename, saved.outputs[0], restored)
+
+
+def set_saver(module: Module, filename: Value, save_tensor: Value, restore_op: Node) -> None:
+    names = f"{filename.node.name}:{filename.index}", f"{save_tensor.node.name}:{save_tensor.index}", restore_op.name
+    saver_def = schema.message("SaverDef")(version="V2", max_to_keep=5)
+    saver_def.filename_tensor_name, saver_def.save_tensor_name, saver_def.restore_op_name = names
+    module.saver = Saver(*names, serialized(saver_def))
+    module.journal.forget()
+
+
+def _parts(module: Module) -> dict[str, tuple[str, str]]:
+    """For each part of a partitioned variable, the whole's key and the part's place in it, as a saver spells that."""
+    collection = module.packaging.collections.get("variables")
+    parts: dict[str, tuple[str, str]] = {}
+    for entry in () if collection is None else collection.bytes_list.value:
+        variable = parsed("VariableDef", entry)
+        if (part := variable.save_slice_info_def).full_name:
+            spans = ":".join(f"{start},{size}" for start, size in zip(part.var_offset, part.var_shape, strict=False))
+            place = " ".join([*map(str, part.full_shape), spans])
+            parts[split_name(variable.variable_name)[0]] = part.full_name, place
+    return parts
+
+
+def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any) -> Node:
+    return graph.add(name, op, inputs, graph.module.row(op).attrs(attrs))
+
+
+def constant(graph: Graph, name: str, value: Any) -> Value:
+    array = np.asarray(dtypes.as_array(value))
+    return _add(graph, name, "Const", [], value=array, dtype=array.dtype).outputs[0]

@@ -1,0 +1,1 @@
+"""Control flow, calls, and the containers that loops use."""

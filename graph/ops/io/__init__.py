@@ -1,0 +1,1 @@
+"""Parsing, saving and restoring."""

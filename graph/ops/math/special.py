@@ -1,0 +1,100 @@
+"""Element-wise functions that NumPy lacks."""
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import KernelError
+from ...tensors.dtypes import Array
+from ..common.elementwise import Kernel, formula, row, scratch, stored, unchanged_type, widened
+
+
+def _scipy(name: str) -> Any:
+    import scipy.special
+
+    return getattr(scipy.special, name)
+
+
+def _unary(name: str) -> Kernel:
+    def kernel(x: Array, *, out: Array | None = None) -> Array:
+        wide = widened(x)
+        return stored(_scipy(name)(wide, out=scratch(out, wide)), x.dtype, out)
+
+    return kernel
+
+
+def _bessel(kind: str) -> Kernel:
+    function = _unary(kind.lower())
+
+    def kernel(x: Array, *, out: Array | None = None) -> Array:
+        if kind == "Y1" and x.itemsize < 8:
+            x = np.where(x == 0, x.dtype.type(np.nan), x)  # so TensorFlow has it, short of float64
+        # K and Y have a pole at 0, whose value TensorFlow also gives to every negative number.
+        return function(np.maximum(x, x.dtype.type(0)) if kind[0] in "KY" else x, out=out)
+
+    return kernel
+
+
+def _growing_bessel(kind: str) -> Kernel:
+    """TensorFlow multiplies the scaled function by exp(|x|), so the result overflows as soon as that does."""
+
+    def function(x: Array) -> Array:
+        return np.exp(np.abs(x)) * _scipy(f"{kind.lower()}e")(x)
+
+    return formula(function)
+
+
+def erf(x: Array, *, out: Array | None = None) -> Array:
+    if x.dtype == np.float64:
+        x = np.where(np.isinf(x * x), np.nan, x)  # so TensorFlow has it, for this type alone
+    return _unary("erf")(x, out=out)
+
+
+def erfinv(x: Array) -> Array:
+    result = _scipy("erfinv")(x)
+    return result + 0 if x.dtype == np.float64 else np.copysign(result, x)  # TensorFlow keeps -0 short of float64
+
+
+def lgamma(x: Array) -> Array:
+    return np.where(np.isinf(x), np.inf, _scipy("gammaln")(x))
+
+
+def digamma(x: Array) -> Array:
+    return np.where(x == 0, -np.inf, _scipy("digamma")(x))
+
+
+def igamma(a: Array, x: Array) -> Array:
+    result = np.where(a > 0, _scipy("gammainc")(a, x), np.nan)
+    return np.where((x == 0) | (np.isposinf(a) & np.isposinf(x)), 0, result)
+
+
+def igammac(a: Array, x: Array) -> Array:
+    return np.where(a > 0, np.where(np.isposinf(x), 0, _scipy("gammaincc")(a, x)), np.nan)
+
+
+def betainc(a: Array, b: Array, x: Array) -> Array:
+    if len({array.shape for array in (a, b, x) if array.ndim}) > 1:
+        raise KernelError("the inputs that are not scalars must have one shape")
+    undefined = (a < 0) | (b < 0) | ((a == 0) & (b == 0)) | (x < 0) | (x > 1)
+    borders = [undefined, a == 0, b == 0, x == 0, x == 1, np.isinf(a) | np.isinf(b)]
+    return np.select(borders, [np.nan, 1, 0, 0, 1, np.nan], _scipy("betainc")(a, b, x))
+
+
+_BESSEL_KINDS = ["I0e", "I1e", "J0", "J1", "K0", "K0e", "K1", "K1e", "Y0", "Y1"]
+_SCIPY_NAMES = {
+    "Erfc": "erfc",
+    "Ndtri": "ndtri",
+}
+
+OPS = [
+    *(row(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
+    *(row(f"Bessel{kind}", _bessel(kind), unchanged_type) for kind in _BESSEL_KINDS),
+    *(row(f"Bessel{kind}", _growing_bessel(kind), unchanged_type) for kind in ("I0", "I1")),
+    row("Erf", erf, unchanged_type),
+    row("Erfinv", formula(erfinv), unchanged_type),
+    row("Lgamma", formula(lgamma), unchanged_type),
+    row("Digamma", formula(digamma), unchanged_type),
+    row("Igamma", formula(igamma)),
+    row("Igammac", formula(igammac)),
+    row("Betainc", formula(betainc)),
+]

@@ -1,0 +1,148 @@
+"""Activations and biases, with their gradients."""
+
+import numpy as np
+
+from ...errors import KernelError, ShapeError
+from ...registry.op import Effects, Op
+from ...tensors import dims
+from ...tensors.dtypes import Array
+from ...tensors.tensor_type import TensorType
+from ..common.elementwise import (
+    Kernel,
+    formula,
+    merged_type,
+    per_input_element,
+    require_same_shape,
+    row,
+    stored,
+    unchanged_type,
+    widened,
+)
+
+SELU_SCALE = 1.0507009873554805
+SELU_SCALED_ALPHA = 1.7580993408473768
+
+
+def relu(x: Array, *, out: Array | None = None) -> Array:
+    return np.maximum(x, x.dtype.type(0), out=out)
+
+
+def relu6(x: Array, *, out: Array | None = None) -> Array:
+    result = np.asarray(relu(x, out=out))
+    return np.minimum(result, x.dtype.type(6), out=result)
+
+
+def leaky_relu(x: Array, *, alpha: float, out: Array | None = None) -> Array:
+    scaled = x * x.dtype.type(alpha)
+    if 1e-6 < alpha <= 1:  # a slope that rounds to 0 would make NaN of infinity
+        return np.maximum(x, scaled, out=out)
+    return stored(np.where(x > 0, x, scaled), x.dtype, out)
+
+
+def elu(x: Array) -> Array:
+    return np.where(x < 0, np.expm1(x), x)
+
+
+def selu(x: Array) -> Array:
+    return np.where(x < 0, SELU_SCALED_ALPHA * np.expm1(x), SELU_SCALE * x)
+
+
+def softplus(x: Array) -> Array:
+    result = np.log1p(np.exp(-np.abs(x)))
+    result += np.maximum(x, 0)
+    return result
+
+
+def softsign(x: Array) -> Array:
+    return x / (np.abs(x) + 1)
+
+
+def relu_grad(gradients: Array, x: Array) -> Array:
+    return gradients * (x > 0)
+
+
+def relu6_grad(gradients: Array, x: Array) -> Array:
+    return gradients * ((x > 0) & (x < 6))
+
+
+def elu_grad(gradients: Array, y: Array) -> Array:
+    return np.where(y < 0, (y + 1) * gradients, gradients)
+
+
+def selu_grad(gradients: Array, y: Array) -> Array:
+    return gradients * np.where(y >= 0, SELU_SCALE, y + SELU_SCALED_ALPHA)
+
+
+def softplus_grad(gradients: Array, x: Array) -> Array:
+    return gradients / (np.exp(-x) + 1)
+
+
+def softsign_grad(gradients: Array, x: Array) -> Array:
+    return gradients / np.square(np.abs(x) + 1)
+
+
+def leaky_relu_grad(gradients: Array, x: Array, *, alpha: float, out: Array | None = None) -> Array:
+    require_same_shape(gradients, x)
+    return stored(np.where(x > 0, gradients, gradients * x.dtype.type(alpha)), x.dtype, out)
+
+
+def _gradient_row(name: str, function: Kernel, cost: int) -> Op:
+    def kernel(gradients: Array, x: Array, *, out: Array | None = None) -> Array:
+        require_same_shape(gradients, x)
+        return stored(function(gradients, x), x.dtype, out)
+
+    return row(name, kernel, merged_type, cost)
+
+
+def _channel_axis(rank: int, data_format: str) -> int:
+    if rank < 2:
+        raise ShapeError(f"a tensor with a bias must have rank 2 or more, not {rank}")
+    return 1 if data_format == "NCHW" else rank - 1
+
+
+def bias_add_type(x: TensorType, bias: TensorType, *, data_format: str = "NHWC") -> TensorType:
+    if bias.rank not in (None, 1):
+        raise ShapeError(f"the bias must be a vector, not {bias!r}")
+    if x.shape is None or bias.shape is None:
+        return x.plain()
+    axis = _channel_axis(len(x.shape), data_format)
+    return TensorType(x.dtype, (*x.shape[:axis], dims.merge(x.shape[axis], bias.shape[0]), *x.shape[axis + 1 :]))
+
+
+def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC", out: Array | None = None) -> Array:
+    axis = _channel_axis(x.ndim, data_format)
+    if bias.shape != (x.shape[axis],):
+        raise KernelError(f"the bias must have the shape [{x.shape[axis]}], not {dims.describe(bias.shape)}")
+    return np.add(x, bias.reshape(bias.shape + (1,) * (x.ndim - 1 - axis)), out=out)
+
+
+def bias_add_grad_type(gradients: TensorType, *, data_format: str) -> TensorType:
+    shape = gradients.shape
+    return TensorType(gradients.dtype, (None if shape is None else shape[_channel_axis(len(shape), data_format)],))
+
+
+def bias_add_grad(gradients: Array, *, data_format: str) -> Array:
+    channel = _channel_axis(gradients.ndim, data_format)
+    others = tuple(axis for axis in range(gradients.ndim) if axis != channel)
+    return stored(widened(gradients).sum(others), gradients.dtype)
+
+
+OPS = [
+    row("Relu", relu, unchanged_type),
+    row("Relu6", relu6, unchanged_type, cost=2),
+    row("LeakyRelu", leaky_relu, unchanged_type, cost=2),
+    row("Elu", formula(elu), unchanged_type, cost=2),
+    row("Selu", formula(selu), unchanged_type, cost=3),
+    row("Softplus", formula(softplus), unchanged_type, cost=3),
+    row("Softsign", formula(softsign), unchanged_type, cost=3),
+    _gradient_row("ReluGrad", relu_grad, cost=2),
+    _gradient_row("Relu6Grad", relu6_grad, cost=3),
+    _gradient_row("EluGrad", elu_grad, cost=3),
+    _gradient_row("SeluGrad", selu_grad, cost=3),
+    _gradient_row("SoftplusGrad", softplus_grad, cost=4),
+    _gradient_row("SoftsignGrad", softsign_grad, cost=4),
+    row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2),
+    Op("BiasAdd", Effects.NONE, infer=bias_add_type, kernel=bias_add, flops=per_input_element(1)),
+    Op("BiasAddV1", Effects.NONE, infer=bias_add_type, kernel=bias_add, flops=per_input_element(1)),
+    Op("BiasAddGrad", Effects.NONE, infer=bias_add_grad_type, kernel=bias_add_grad, flops=per_input_element(1)),
+]

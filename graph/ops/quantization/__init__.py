@@ -1,0 +1,1 @@
+"""Quantized ops and fake quantization."""

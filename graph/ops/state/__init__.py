@@ -1,0 +1,1 @@
+"""Variables, optimizers and lookup tables."""

@@ -1,0 +1,1 @@
+"""Protobuf: the wire and text formats, and TensorFlow's message types."""

@@ -1,0 +1,1 @@
+"""What regraft knows of each op: its OpDef, attributes, effects, shape rule and kernel."""

@@ -1,0 +1,205 @@
+"""An op is one row: its effects, shape rule, kernel and cost. Folding, running and sizing all read the same row."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from attrs import evolve, field, frozen
+
+from ..errors import GraphError
+from ..proto import schema
+from ..tensors.dtypes import Array
+from ..tensors.tensor_type import TensorType
+from . import attr_value
+from .attr_value import Attrs
+from .op_def import Signature
+
+# Not all of these are marked stateful, yet they read files, talk to peers, run foreign code or write in place.
+_SUSPECT_WORDS = (
+    *("Queue", "Inplace", "ParallelConcat", "Send", "Recv", "Placeholder", "Collective", "TPU", "Xla", "DTensor"),
+    *("File", "Vocab", "Dataset", "Unbatch", "PyFunc", "Mlir", "Debug", "Deadline", "Aggregator", "Sdca"),
+)
+
+
+class Effects(enum.Flag):
+    """What an op does besides computing its outputs from its inputs."""
+
+    NONE = 0
+    INPUT = enum.auto()  # its value comes from outside the graph
+    HANDLE = enum.auto()  # it names state that outlives the run, without touching it: a variable, a table
+    READS = enum.auto()  # its result depends on state; if nothing reads the result, it need not run
+    WRITES = enum.auto()  # it changes state or the world, or makes a new stateful object each time
+    RANDOM = enum.auto()  # it draws from a generator of its own
+    RAISES = enum.auto()  # it exists for the error it may raise
+    CONTROL = enum.auto()  # it has its own rules for deadness or frames
+    CALLS = enum.auto()  # it runs functions, and has their effects
+    UNKNOWN = enum.auto()  # anything
+
+
+@frozen(eq=False)
+class Op:
+    """What regraft knows of one type of op.
+
+    `infer`, `kernel` and `flops` take the inputs by position (a list argument as one list), and by keyword whichever
+    attributes they name. `infer` and `kernel` return one result, or a flat sequence of them. `flops` takes types.
+
+    A kernel never writes to its inputs. It returns fresh arrays of the declared types, unless `aliases` gives the
+    position of an input whose buffer output 0 shares. It may also name two keywords that are not attributes: `state`
+    (see ops/common/resources.py), and `out`, which is None or a writable array of output 0's shape and type to put it in, and
+    may be one of the inputs.
+    """
+
+    name: str
+    effects: Effects
+    infer: Callable[..., TensorType | Sequence[TensorType]] | None = None
+    kernel: Callable[..., Any] | None = None
+    aliases: int | None = field(default=None, kw_only=True)
+    flops: Callable[..., int] | None = field(default=None, kw_only=True)
+    outputs: int = field(default=1, kw_only=True)  # for an op that TensorFlow has no signature for
+    signature: Signature | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
+    pure: bool = field(init=False)
+    may_call: bool = field(init=False)  # whether its nodes can name functions
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "pure", self.effects is Effects.NONE)
+        takes_functions = self.signature is None or any("func" in kind for kind in self.signature.kinds.values())
+        object.__setattr__(self, "may_call", self.effects is Effects.CALLS or takes_functions)
+
+    @property
+    def known(self) -> bool:
+        """Whether it has a row or a signature, so that at least its number of outputs is known."""
+        return self.signature is not None or self.effects is not Effects.UNKNOWN
+
+    @property
+    def defaults(self) -> Mapping[str, attr_value.Stored]:
+        return self.signature.defaults if self.signature else {}
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the kernel can write its result over an input."""
+        return self.kernel is not None and "out" in keywords(self.kernel)
+
+    def attrs(self, values: Mapping[str, Any]) -> Attrs:
+        """Attributes for a node of this op, from plain Python values."""
+        kinds: Mapping[str, str] = self.signature.kinds if self.signature else {}
+        stored = {name: attr_value.encode(values[name], kinds.get(name)) for name in sorted(values)}
+        return Attrs(stored, self.defaults)
+
+    def bind(self, function: Callable[..., Any], attrs: Attrs, **extra: Any) -> Callable[..., Any]:
+        """One of this row's functions for a node with these attributes. It then takes the node's inputs, flat."""
+        named = keywords(function)
+        signature = self.signature
+        others = _other_parameters(function, len(signature.inputs) if signature else 0)
+        wanted = [name for name in attrs if not name.startswith("_")] if others is None else (*others, *named)
+        options = {name: attrs[name] for name in wanted if name in attrs}
+        options.update((name, value) for name, value in extra.items() if name in named)
+        if signature and signature.has_input_lists:
+            return lambda *inputs, **more: function(*signature.grouped(inputs, attrs), **options, **more)
+        return (lambda *inputs, **more: function(*inputs, **options, **more)) if options else function
+
+    def output_types(self, inputs: Sequence[TensorType], attrs: Attrs) -> list[TensorType]:
+        """Apply the shape rule. The signature has the last word on element types."""
+        declared = self.signature.output_dtypes(attrs) if self.signature else [None] * self.outputs
+        if self.infer is None:
+            return [TensorType(dtype) for dtype in declared]
+        result = self.bind(self.infer, attrs)(*inputs)
+        types: Sequence[TensorType] = [result] if isinstance(result, TensorType) else result
+        return [
+            found if dtype is None or found.dtype is dtype else _retyped(found, dtype)
+            for found, dtype in zip(types, declared, strict=True)
+        ]
+
+    def compute(self, inputs: Sequence[Array], attrs: Attrs, **extra: Any) -> list[Array]:
+        """Run the kernel once."""
+        if self.kernel is None:
+            raise GraphError(f"the op {self.name!r} has no kernel")
+        with np.errstate(all="ignore"):
+            return results(self.bind(self.kernel, attrs, **extra)(*inputs))
+
+
+def results(returned: Any) -> list[Array]:
+    """What a kernel returned, as a list of arrays: NumPy hands back bare scalars where it can."""
+    items: Any = () if returned is None else returned if type(returned) in (tuple, list) else (returned,)
+    return [np.array(item, object) if type(item) is bytes else np.asanyarray(item) for item in items]
+
+
+@cache
+def keywords(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of a function's keyword-only parameters."""
+    return tuple(parameter.name for parameter in _parameters(function) if parameter.kind is parameter.KEYWORD_ONLY)
+
+
+@cache
+def _other_parameters(function: Callable[..., Any], inputs: int) -> tuple[str, ...] | None:
+    """The names that follow so many inputs and can be given by keyword too. None if it takes any keyword."""
+    parameters = _parameters(function)
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return None
+    return tuple(item.name for item in parameters[inputs:] if item.kind is item.POSITIONAL_OR_KEYWORD)
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> tuple[inspect.Parameter, ...]:
+    # NumPy's own functions take keywords, such as `dtype` and `out`, that do not mean what an op's do.
+    if isinstance(function, np.ufunc):
+        return ()
+    try:
+        return tuple(inspect.signature(function).parameters.values())
+    except ValueError:
+        return ()
+
+
+def _retyped(found: TensorType, dtype: Any) -> TensorType:
+    return (
+        found
+        if found.dtype is not None and found.dtype == dtype
+        else TensorType(dtype, found.shape, content=found.content)
+    )
+
+
+class Registry:
+    """Finds the row of any op. An op is modelled (someone wrote its row), known by signature only, or unknown."""
+
+    def __init__(self, rows: Iterable[Op] = (), op_defs: Mapping[str, schema.Message] | None = None) -> None:
+        self.modelled: Mapping[str, Op] = {row.name: row for row in rows}
+        self._op_defs = op_defs or {}
+        self._complete: dict[str, Op] = {}
+
+    def extended(self, rows: Iterable[Op] = (), op_defs: Iterable[schema.Message] = ()) -> Registry:
+        """With more rows, which replace those of the same name, and with the signatures of custom ops."""
+        return Registry([*self.modelled.values(), *rows], {**self._op_defs, **{op.name: op for op in op_defs}})
+
+    def __getitem__(self, name: str) -> Op:
+        row = self._complete.get(name)
+        if row is None:
+            row = self._complete[name] = self._completed(name)
+        return row
+
+    def _completed(self, name: str) -> Op:
+        op_def = schema.op_defs().get(name) or self._op_defs.get(name)
+        row = self.modelled.get(name)
+        if op_def is None:
+            return row or Op(name, Effects.UNKNOWN)
+        signature = Signature.from_op_def(op_def)
+        if row:
+            return evolve(row, signature=signature)
+        trusted = name in schema.op_defs()  # a model's own account of a custom op proves nothing about its effects
+        return Op(name, _assumed_effects(name, signature) if trusted else Effects.UNKNOWN, signature=signature)
+
+
+def _assumed_effects(name: str, signature: Signature) -> Effects:
+    arguments = signature.inputs + signature.outputs
+    suspect = (
+        signature.op_def.is_stateful
+        or not signature.outputs
+        or any(argument.is_reference for argument in arguments)
+        or any("func" in kind for kind in signature.kinds.values())
+        or name == "Batch"
+        or any(word in name for word in _SUSPECT_WORDS)
+    )
+    return Effects.UNKNOWN if suspect else Effects.NONE

@@ -1,0 +1,1 @@
+"""Element types, shapes, stored tensors, and what is known of a tensor before a run."""

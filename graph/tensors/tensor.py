@@ -1,0 +1,315 @@
+"""Stored tensors. Their type and shape are cheap to ask for; their values are decoded or computed only on demand."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ..errors import FormatError
+from ..proto import schema, wire
+from ..proto.file_range import Extent
+from . import dtypes
+from .dtypes import Array, DType
+
+HEAD_BYTES = 256
+MAX_RANK = 64  # NumPy's
+_CONTENT = wire.tag(4)
+_VALUE_LISTS = {
+    "float32": "float_val",
+    "float64": "double_val",
+    "string": "string_val",
+    "complex64": "scomplex_val",
+    "complex128": "dcomplex_val",
+    "int64": "int64_val",
+    "bool": "bool_val",
+    "float16": "half_val",
+    "bfloat16": "half_val",
+    "uint32": "uint32_val",
+    "uint64": "uint64_val",
+}
+
+
+class Tensor(ABC):
+    """An immutable tensor, wherever its bytes are."""
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def dtype(self) -> DType: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def array(self) -> Array:
+        """The values, read-only. A large tensor is read again on each call, so that nothing holds all the weights."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The size when spelled out; for strings, that of their text."""
+        if self.dtype == dtypes.STRING:
+            array = self.array()
+            return len(array.flat[0]) * array.size if is_splat(array) else sum(map(len, array.flat))
+        return self.size * self.dtype.itemsize
+
+    @property
+    def compact(self) -> bool:
+        """Whether it is stored as fewer values than it has."""
+        return False
+
+    def chunks(self) -> Iterable[bytes | memoryview]:
+        """The numbers' raw bytes, in row-major order."""
+        yield np.ascontiguousarray(self.array()).reshape(-1).view(np.uint8).data
+
+    def head(self) -> bytes:
+        """The first few of those bytes: enough to tell most weights apart."""
+        return bytes(next(iter(self.chunks()), b"")[:HEAD_BYTES])
+
+    def encoded(self) -> list[wire.Piece]:
+        """As a TensorProto."""
+        proto = schema.message("TensorProto")(dtype=dtypes.to_number(self.dtype))
+        proto.tensor_shape.SetInParent()
+        for size in self.shape:
+            proto.tensor_shape.dim.add(size=size)
+        if self.size and (self.dtype.hasobject or self.compact or not self.shape):
+            array = self.array()
+            _list_values(proto, np.array(array.flat[:1], array.dtype) if is_splat(array) else array.reshape(-1))
+        elif self.size:
+            return [proto.SerializeToString(), *wire.nested(_CONTENT, [wire.Deferred(self.nbytes, self.chunks)])]
+        return [proto.SerializeToString()]
+
+    def __repr__(self) -> str:
+        return f"<{dtypes.name(self.dtype)}{list(self.shape)}>"
+
+
+class ArrayTensor(Tensor):
+    """A tensor in memory. One value broadcast to a shape (see `is_splat`) is written compactly."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = _read_only(array.view())
+
+    @property
+    def dtype(self) -> DType:
+        return self._array.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def compact(self) -> bool:
+        return is_splat(self._array)
+
+    def array(self) -> Array:
+        return self._array
+
+
+class DescribedTensor(Tensor):
+    """One whose type and shape were stated apart from its values."""
+
+    __slots__ = ("_dtype", "_shape")
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...]) -> None:
+        self._dtype, self._shape = dtype, shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+
+class DerivedTensor(DescribedTensor):
+    """Weights computed from others each time they are needed, which is usually once, as they are written."""
+
+    __slots__ = ("_compute",)
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...], compute: Callable[[], Array]) -> None:
+        super().__init__(dtype, shape)
+        self._compute = compute
+
+    def array(self) -> Array:
+        return _read_only(np.asarray(self._compute(), self._dtype).reshape(self._shape))
+
+
+class EncodedTensor(Tensor):
+    """A TensorProto as a file holds it, and as it will be written again."""
+
+    __slots__ = ("_array", "_data", "_header")
+
+    def __init__(self, data: wire.Payload) -> None:
+        self._data = data
+        self._header: tuple[DType, tuple[int, ...], wire.Payload | None] | None = None
+        self._array: Array | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return (self._header or self._read_header())[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._header or self._read_header())[1]
+
+    @property
+    def compact(self) -> bool:
+        return self.size > 1 and not self.has_every_value
+
+    @property
+    def has_every_value(self) -> bool:
+        """Whether none is left to the rule that the last repeats, and that none at all means zero."""
+        return self._content is not None or _listed_values(_parse(self._data), self.dtype).size >= self.size
+
+    def array(self) -> Array:
+        if self._array is not None:
+            return self._array
+        array = _read_only(self._decode())
+        if array.nbytes <= wire.LARGE_BYTES:
+            self._array = array
+        return array
+
+    def chunks(self) -> Iterable[bytes | memoryview]:
+        return super().chunks() if self._content is None else wire.chunks([self._content])
+
+    def head(self) -> bytes:
+        return super().head() if self._content is None else bytes(Extent.of(self._content).part(0, HEAD_BYTES))
+
+    def encoded(self) -> list[wire.Piece]:
+        return [self._data]
+
+    @property
+    def _content(self) -> wire.Payload | None:
+        return (self._header or self._read_header())[2]
+
+    def _read_header(self) -> tuple[DType, tuple[int, ...], wire.Payload | None]:
+        if isinstance(self._data, bytes):
+            proto = _parse(self._data)
+            content = proto.tensor_content or None
+        else:
+            fields = list(wire.fields(self._data))
+            proto = _parse(b"".join(wire.field(key, bytes(data)) for key, data in fields if key < _CONTENT))
+            content = dict(fields).get(_CONTENT) or None
+        dtype, shape = stored_type("a tensor", proto.dtype, proto.tensor_shape)
+        if 0 in shape:
+            content = None  # TensorFlow does not look at it
+        if content is not None and not dtype.hasobject and len(content) != math.prod(shape) * dtype.itemsize:
+            raise FormatError(f"a {dtypes.name(dtype)} tensor of shape {list(shape)} holds {len(content)} bytes")
+        self._header = dtype, shape, content
+        return self._header
+
+    def _decode(self) -> Array:
+        dtype, shape, size = self.dtype, self.shape, self.size
+        if dtypes.is_handle(dtype):
+            raise FormatError(f"the values of a stored {dtypes.name(dtype)} tensor cannot be read")
+        if self._content is not None:
+            return _content_values(bytes(self._content), dtype, size).reshape(shape)
+        values = _listed_values(_parse(self._data), dtype)
+        if values.size >= size:
+            return values[:size].reshape(shape)
+        if values.size <= 1:
+            value: Array = values if values.size else np.array([b""], object) if dtype.hasobject else np.zeros(1, dtype)
+            return np.broadcast_to(value.reshape(()), shape)
+        if size * dtype.itemsize > wire.MESSAGE_LIMIT:
+            raise FormatError(f"a tensor of shape {list(shape)} lists only {values.size} values")
+        return np.concatenate([values, np.broadcast_to(values[-1:], size - values.size)]).reshape(shape)
+
+
+def is_splat(array: Array) -> bool:
+    """Whether the array is one value broadcast to a larger shape, which takes no memory."""
+    return array.size > 1 and all(step == 0 or size == 1 for step, size in zip(array.strides, array.shape, strict=True))
+
+
+def stored_type(subject: str, type_number: int, shape_proto: schema.Message) -> tuple[DType, tuple[int, ...]]:
+    """The type and shape that a file states, if an array can have them. `subject` names the tensor in an error."""
+    dtype, shape = dtypes.from_number(type_number), tuple([dim.size for dim in shape_proto.dim])
+    if dtype is None:
+        raise FormatError(f"{subject} has the unknown element type {type_number}")
+    if len(shape) > MAX_RANK:
+        raise FormatError(f"{subject} has {len(shape)} dimensions, and regraft's limit is {MAX_RANK}")
+    if shape and (min(shape) < 0 or math.prod(filter(None, shape)) * dtype.itemsize >= 2**63):
+        raise FormatError(f"{subject} has the impossible shape {list(shape)}")
+    return dtype, shape
+
+
+def unpack_strings(data: bytes, count: int, gap: int = 0) -> Array:
+    """From all the lengths, then `gap` other bytes, then all the text."""
+    lengths: list[int] = []
+    position = 0
+    for _ in range(count):
+        length, position = wire.read_varint(data, position)
+        lengths.append(length)
+    position += gap
+    if position + sum(lengths) != len(data):
+        raise FormatError("a stored string tensor is corrupt")
+    strings: Array = np.empty(count, object)
+    for index, length in enumerate(lengths):
+        strings[index] = data[position : position + length]
+        position += length
+    return strings
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def _parse(data: wire.Payload) -> schema.Message:
+    try:
+        return schema.message("TensorProto").FromString(bytes(data))
+    except DecodeError:
+        raise FormatError("a stored tensor is corrupt") from None
+
+
+def _value_list(dtype: DType) -> str:
+    name = dtypes.name(dtype)
+    return _VALUE_LISTS.get(name) or ("float8_val" if dtypes.is_float(dtype) else "int_val")
+
+
+def _listed_values(proto: schema.Message, dtype: DType) -> Array:
+    field = _value_list(dtype)
+    values: Any = getattr(proto, field)[:]
+    if field == "float8_val":
+        return np.frombuffer(values, dtype)
+    if field == "half_val":  # bit patterns
+        return np.array(values, np.int32).astype(np.uint16).view(dtype)
+    if field == "int_val":
+        return np.array(values, np.int32).astype(dtypes.storage(dtype)).view(dtype)
+    if dtype.kind == "c":
+        return np.array(values[: len(values) // 2 * 2], np.finfo(dtype).dtype).view(dtype)
+    return np.array(values, dtype)
+
+
+def _list_values(proto: schema.Message, values: Array) -> None:
+    field, values = _value_list(values.dtype), np.ascontiguousarray(values)
+    if field == "float8_val":
+        proto.float8_val = values.tobytes()
+        return
+    if field == "half_val":
+        values = values.view(np.uint16)
+    elif values.dtype.kind == "c":
+        values = values.view(f"f{values.itemsize // 2}")
+    elif dtypes.is_quantized(values.dtype):
+        values = values.view(dtypes.storage(values.dtype))
+    getattr(proto, field).extend(values.tolist())
+
+
+def _content_values(content: bytes, dtype: DType, count: int) -> Array:
+    if dtype == dtypes.STRING:
+        return unpack_strings(content, count)
+    if dtype == dtypes.BOOL and content.translate(None, b"\0\1"):
+        raise FormatError("a bool tensor holds a byte that is neither 0 nor 1")
+    return np.frombuffer(content, dtype)

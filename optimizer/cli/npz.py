@@ -1,0 +1,80 @@
+"""Reading and writing .npz files. Strings are NumPy bytes there, and nothing is ever pickled or unpickled."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+
+from ...graph.errors import Error, FormatError
+from ...graph.formats.files.atomic import new_file
+from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
+
+_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+
+
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays by key, with strings as the executor holds them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {name.removesuffix(".npy"): _read_array(archive, name, path) for name in archive.namelist()}
+    except OSError as error:
+        raise Error(f"Cannot read {path}: {error.strerror or error}.") from None
+    except _BAD_ARCHIVE:
+        raise FormatError(f"{path} is not an .npz file, or is damaged. Write one with numpy.savez.") from None
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Whole or not at all."""
+    storable = {name: _storable(name, array) for name, array in arrays.items()}
+    with new_file(path) as file:
+        if path.is_char_device():  # it claims to seek and does not, which misleads zipfile
+            with io.BytesIO() as buffer:
+                _write_archive(buffer, storable)
+                file.write(buffer.getvalue())
+        else:
+            _write_archive(file, storable)
+
+
+def _write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
+    """Not with numpy.savez, which takes the keys as keywords: a tensor may be named `file`."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
+    key = name.removesuffix(".npy")
+    try:
+        with archive.open(name) as member:
+            array: Array = np.lib.format.read_array(member, allow_pickle=False)
+    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, MemoryError) as error:
+        pickled = "allow_pickle" in str(error)
+        fault = "holds pickled objects, which are never loaded. Store strings as bytes" if pickled else "is no array"
+        raise FormatError(f"{key!r} in {path} {fault}.") from None
+    try:
+        return dtypes.as_array(array)
+    except UnicodeError:
+        raise FormatError(f"{key!r} in {path} holds text that has no UTF-8 form. Store strings as bytes.") from None
+
+
+def _storable(name: str, array: Array) -> Array:
+    """In a type that NumPy reads back by itself."""
+    if dtypes.is_handle(array.dtype):
+        raise Error(f"{name!r} is a {dtypes.name(array.dtype)} tensor, which an .npz file cannot hold.")
+    if array.dtype == dtypes.STRING:
+        return array.astype("S")
+    if dtypes.is_quantized(array.dtype):
+        return array.view(dtypes.storage(array.dtype))
+    if array.dtype.isbuiltin == 2:  # from ml_dtypes
+        return array.astype(np.float32 if "float" in array.dtype.name else np.int8)
+    return array

@@ -1,0 +1,203 @@
+"""What of a model must survive: its fetches, feeds and targets, and the nodes that the model itself names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from attrs import evolve, field, frozen
+
+from ...graph import Graph, Module, Node, Value
+from ...graph.errors import GraphError, listing
+from ...graph.formats import Form
+from ...graph.formats.saved_model import unsupported
+from ...graph.ir.node import DO_NOT_REMOVE
+from ...graph.metadata import collection_defs, endpoints, initializers
+from ...graph.metadata.saver import free_ends
+from ...graph.proto import schema
+from ...graph.proto.messages import copied
+
+
+@frozen
+class Interface:
+    """Tensor and node names in the main graph. `feeds` is None when the user has not said what may be fed."""
+
+    fetches: tuple[str, ...]
+    targets: tuple[str, ...] = ()
+    feeds: tuple[str, ...] | None = None
+    keep_all: bool = False
+    guessed: bool = field(default=False, eq=False)  # the graph's ends were taken, for want of anything better
+
+
+def resolve(
+    module: Module,
+    fetches: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    feeds: Sequence[str] | None = None,
+    keep_all: bool = False,
+) -> Interface:
+    """From a user's names. With no fetch or target, the signatures count; without those, the graph's ends.
+
+    Targets that only initialize the model are kept besides those.
+    """
+    wanted = [endpoints.find_output(module, name) for name in fetches]
+    wanted += [endpoints.find_target(module, name) for name in targets]
+    fed = None if feeds is None else [endpoints.find_input(module, name) for name in feeds]
+    signatures = list(endpoints.public_signatures(module).values())
+    steps = [item for item in wanted if isinstance(item, Node)]
+    if fetches or not (steps and initializers.are_initializers(module, steps)):
+        steps = []
+    if wanted and not steps:
+        signatures = [signature for signature in signatures if _offers(module, signature.outputs, wanted)]
+    else:
+        wanted = [endpoints.by_tensor_name(module.graph, name) for s in signatures for name in _names(s.outputs)]
+    if signatures:
+        fed = [*(fed or ()), *(module.graph.value(name) for s in signatures for name in _names(s.inputs))]
+    guessed = not (wanted or steps)
+    if guessed:
+        wanted = guess_ends(module)
+    elif not wanted:
+        results = [end for end in guess_ends(module) if isinstance(end, Value)]
+        wanted = [value for value in results if value.node not in steps and not value.is_reference]
+    wanted = [*wanted, *steps]
+    return Interface(
+        tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Value))),
+        tuple(dict.fromkeys(item.name for item in wanted if isinstance(item, Node))),
+        None if fed is None else tuple(dict.fromkeys(value.name for value in fed)),
+        keep_all,
+        guessed and not keep_all,
+    )
+
+
+def guess_ends(module: Module) -> list[Value | Node]:
+    """The graph's ends. Those that are no result, being inside a loop or a conditional's unused pivot, are targets."""
+
+    def is_result(node: Node) -> bool:
+        match node.outputs:
+            case [Value("Identity", [Value("Switch", [data, predicate])])] if data is predicate:
+                return False
+            case _:
+                return bool(node.outputs) and not module.graph.frames.of_outputs(node)
+
+    return [item for node in free_ends(module) for item in (node.outputs if is_result(node) else [node])]
+
+
+def marked(graph: Graph) -> Interface:
+    """The interface that a graph's marks describe, such as the text form's `return` and `feed`."""
+    kept = [graph[name] for name in graph.preserved]
+    fetches = tuple(value.name for node in kept for value in node.outputs if value.fetched)
+    targets = tuple(node.name for node in kept if not node.fed and not any(value.fetched for value in node.outputs))
+    feeds = tuple(value.name for node in kept for value in node.outputs if value.fed)
+    return Interface(fetches, targets, feeds or None)
+
+
+def hold(module: Module, interface: Interface) -> None:
+    """Mark the main graph, so that passes preserve what the interface names and see through nothing that is fed."""
+    graph = module.graph
+    release(graph)
+    for name in interface.fetches:
+        value = graph.value(name)
+        if graph.frames.of_outputs(value.node):
+            raise GraphError(f"{name!r} is inside a loop, so it cannot be fetched. Fetch the loop's Exit instead.")
+        graph.preserve(value.node, [value.index])
+    for name in interface.targets:
+        graph.preserve(graph[name])
+    for node in graph:
+        if interface.keep_all or DO_NOT_REMOVE in node.attrs.stored:
+            graph.preserve(node, None)
+    for name in interface.feeds or ():
+        _feed(graph.value(name))
+    _hold_for_loaders(module)
+    initializers.keep(module, interface.feeds or ())
+    if interface.feeds is None or interface.keep_all:
+        for node in graph.find("PlaceholderWithDefault"):
+            node.outputs[0].fed = True
+
+
+def settle(module: Module, interface: Interface, form: Form | None = None) -> None:
+    """Fit what the model says of itself to the interface and to the form it will be written in, then `hold` it.
+
+    This comes after freezing and before the passes, and raises if that form would lose something. With no form,
+    all that the model came with is kept.
+    """
+    module.set("inputs", interface.feeds or ())
+    module.set("outputs", () if interface.guessed else interface.fetches)
+    module.set("targets", () if interface.guessed else interface.targets)
+    if form:
+        unsupported.check(module, form)
+        initializers.plan(module, form)
+    if form is Form.GRAPH_DEF:
+        packaging = module.packaging
+        module.set("signatures", endpoints.public_signatures(module))
+        module.set(
+            "packaging", evolve(packaging, collections={}, shortened=(*packaging.shortened, *packaging.collections))
+        )
+        module.set("saver", None)
+        module.set("checkpoint", {})
+        module.set("init_op", None)
+        module.set("asset_feeds", {})
+    module.journal.commit("interface")
+    hold(module, interface)
+    for_training = form is Form.META_GRAPH or (form is None and not module.packaging.is_saved_model)
+    collection_defs.hold(module, for_training=for_training)
+    if form:
+        unsupported.check_size(module)
+
+
+def release(graph: Graph) -> None:
+    graph.preserved.clear()
+    graph.types.clear()
+    for node in graph:
+        for value in node.outputs:
+            value.fed = False
+
+
+def _hold_for_loaders(module: Module) -> None:
+    graph = module.graph
+    if saver := module.saver:
+        _feed(graph.value(saver.filename))
+        endpoints.keep(graph, [saver.save_tensor, saver.restore_op])
+    for name in module.asset_feeds:
+        _feed(graph.value(name))
+    if module.init_op:
+        graph.preserve(graph[module.init_op])
+    else:  # what tf.saved_model.load runs instead
+        endpoints.keep(graph, collection_defs.named_in(module, collection_defs.TABLES, collection_defs.LOCAL_VARIABLES))
+    for key in sorted(module.signatures.keys() - endpoints.public_signatures(module).keys()):
+        endpoints.keep(graph, _names(module.signatures[key].outputs))
+
+
+def narrow_signatures(module: Module, interface: Interface) -> list[str]:
+    """An output that is not preserved may keep its name and yet change its value, so no signature may offer it."""
+    graph = module.graph
+    wanted = {*map(graph.value, interface.fetches), *(graph[name] for name in interface.targets)}
+    signatures: dict[str, schema.Message] = dict(module.signatures)
+    lost: list[str] = []
+    for key, signature in endpoints.public_signatures(module).items():
+        unwanted = [
+            output
+            for output, info in sorted(signature.outputs.items())
+            if any(endpoints.by_tensor_name(graph, name) not in wanted for name in endpoints.tensor_names(info))
+        ]
+        if unwanted and len(unwanted) == len(signature.outputs):
+            del signatures[key]
+            lost.append(key)
+        elif unwanted:
+            signatures[key] = copied(signature)
+            for output in unwanted:
+                del signatures[key].outputs[output]
+    module.set("signatures", signatures)
+    module.journal.commit("interface")
+    return [f"No output of these signatures was fetched, so they were left out: {listing(lost)}."] if lost else []
+
+
+def _feed(value: Value) -> None:
+    value.fed = True
+    value.node.graph.preserve(value.node)
+
+
+def _names(infos: Mapping[str, object]) -> list[str]:
+    return [name for key in sorted(infos) for name in endpoints.tensor_names(infos[key])]
+
+
+def _offers(module: Module, outputs: Mapping[str, object], wanted: list[Value | Node]) -> bool:
+    return any(endpoints.by_tensor_name(module.graph, name) in wanted for name in _names(outputs))

@@ -1,0 +1,196 @@
+"""The pass manager: rounds to a fixed point, with a failing pass rolled back and named."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+from attrs import define
+
+from ...graph import Graph, Module, Node
+from ...graph.analysis.lowered_writes import spared_functions
+from ...graph.errors import FormatError, listing
+from ...graph.ir.verify import verify, verify_nodes
+from ..config.rewriter_config import Config, Toggle
+from ..errors import ConfigError, PluginError
+from ..plugins.discovery import Catalog, first_line
+from ..plugins.hooks import Context, Pass
+from .pass_order import schedule
+from .snapshot import Snapshot
+
+MAX_ROUNDS = 30
+
+
+@define
+class PassRecord:
+    name: str
+    origin: str
+    seconds: float = 0.0
+    changes: int = 0
+    failed: bool = False
+
+
+class PassManager:
+    """Runs a configuration's passes on a module, in place. `notes` and `faults` are sentences for the user."""
+
+    def __init__(self, module: Module, config: Config, catalog: Catalog) -> None:
+        self.module, self.config, self.catalog = module, config, catalog
+        self.plan = schedule(config, catalog)
+        self.notes = self.plan.notes
+        self.faults: list[str] = []
+        self.rounds = 0
+        # Whether every pass may change gradients. One that is set to AGGRESSIVE may in any case.
+        self.inference_only = _is_for_inference(self.plan.options.get("shape", {}))
+        chosen = [*self.plan.rounds, *self.plan.finals]
+        self.records = {item: PassRecord(item.name, catalog.origins[item]) for item in chosen}
+        self.contexts = {item: self.context(item) for item in chosen}
+        timeout = config.meta_optimizer_timeout_ms
+        self._deadline = time.monotonic() + timeout / 1000 if timeout > 0 else None
+        self._timed_out = False
+        self._idle_at: dict[Pass, int] = {}  # the journal's position when each last found nothing to do
+
+    def context(self, item: Pass) -> Context:
+        options = self.plan.options.get(item.name, {})
+        return Context(self.module, item.name in self.plan.aggressive, options, self.config, self.notes)
+
+    def run(self) -> None:
+        for fault in [*self.catalog.faults, *self.plan.faults]:
+            self._fault(fault)
+        if len(self.module.graph) < self.config.min_graph_nodes:
+            self.notes.append(
+                f"No pass ran: the graph has fewer nodes than min_graph_nodes, {self.config.min_graph_nodes}."
+            )
+            return
+        self.run_rounds()
+        for item in self.plan.finals:
+            self._run_pass(item)
+        journal = self.module.journal
+        for item, record in self.records.items():
+            record.changes = sum(rewrite.pass_name == item.name for rewrite in journal.rewrites)
+
+    def run_early(self, name: str) -> None:
+        """Run one of the scheduled passes now, to its own fixed point."""
+        for _ in range(MAX_ROUNDS):
+            if not any(self._run_pass(item) for item in self.plan.rounds if item.name == name):
+                return
+
+    def run_rounds(self) -> None:
+        start, limit = self.module.journal.position, self.config.meta_optimizer_iterations or MAX_ROUNDS
+        busy: list[Pass] = []
+        for self.rounds in range(1, limit + 1):
+            busy = [item for item in self.plan.rounds if self._run_pass(item)]
+            if not busy or len(self.module.graph) < self.config.min_graph_nodes:
+                return
+        if limit < MAX_ROUNDS:
+            return
+        strangers = [item for item in busy if not self.catalog.is_builtin(item)]
+        if not strangers:
+            self.notes.append(f"Stopped after {limit} rounds, with {listing(p.name for p in busy)} still finding work.")
+            return
+        for item in strangers:
+            self.records[item].failed = True
+            self._fault(f"{self.catalog.title(item)} was left out: it still changed the graph after {limit} rounds.")
+        self._roll_back(start)
+        self.run_rounds()
+
+    def _run_pass(self, item: Pass) -> bool:
+        """Says whether it changed anything."""
+        journal, record = self.module.journal, self.records[item]
+        start, began = journal.position, time.perf_counter()
+        if record.failed or self._idle_at.get(item) == start or self._out_of_time():
+            return False
+        trusted = self.catalog.is_builtin(item)
+        snapshot = None if trusted else Snapshot(self.module)
+        try:
+            self._apply(item)
+            if snapshot:
+                snapshot.check()
+            self._verify(start, whole=not trusted or _verifies_each_pass(self.config))
+        except FormatError as error:  # weights are read late, and a corrupt one is no fault of the pass that meets it
+            raise FormatError(f"The model is damaged: {first_line(error)}.") from None
+        except (Exception, SystemExit) as error:
+            where = f" in the rule {journal.rule}" if journal.rule else ""
+            self._roll_back(start, snapshot)
+            verify(self.module)  # a fault that was there before is the model's, and no pass is to blame
+            record.failed = True
+            self._fault(
+                f"{self.catalog.title(item)} failed{where}, and its changes were undone: {first_line(error)}.", error
+            )
+        finally:
+            journal.pass_name = journal.rule = ""
+            self.module.keeps_gradients = True
+            record.seconds += time.perf_counter() - began
+        self.contexts[item].since = journal.position
+        if journal.position == start:
+            self._idle_at[item] = start
+        return journal.position > start
+
+    def _apply(self, item: Pass) -> None:
+        module, context = self.module, self.contexts[item]
+        module.journal.pass_name = item.name
+        module.keeps_gradients = not (self.inference_only or context.aggressive)
+        module.forget_effects()
+        _run_on(module.graph, item, context)
+        graphs = module.graphs()
+        spared = set[str]() if item.final else spared_functions(module)
+        for graph in graphs[1:]:
+            function = module.functions.get(graph.name)  # the pass may have removed it on the way
+            if function and function.body is graph and graph.name not in spared:
+                _run_on(graph, item, context)
+        for graph in module.graphs():
+            graph.unplaced.clear()
+            graph.frames.clear()
+
+    def _verify(self, start: int, *, whole: bool) -> None:
+        touched = self.module.journal.touched(start)
+        verify_nodes(node for node in touched if isinstance(node, Node))
+        if touched and whole:
+            verify(self.module)
+
+    def _roll_back(self, position: int, snapshot: Snapshot | None = None) -> None:
+        if snapshot:
+            snapshot.restore()
+        else:
+            self.module.journal.rollback(position)
+        self._idle_at.clear()
+        for context in self.contexts.values():
+            context.since = None
+            context.memo.clear()
+        for graph in self.module.graphs():
+            graph.unplaced.clear()
+            graph.types.clear()
+            graph.frames.clear()
+
+    def _out_of_time(self) -> bool:
+        if not self._timed_out and self._deadline is not None and time.monotonic() > self._deadline:
+            self._timed_out = True
+            self._fault(
+                f"Optimizing stopped early: meta_optimizer_timeout_ms is {self.config.meta_optimizer_timeout_ms}."
+            )
+        return self._timed_out
+
+    def _fault(self, sentence: str, cause: BaseException | None = None) -> None:
+        if self.config.fail_on_optimizer_errors:
+            raise PluginError(sentence) from cause
+        self.faults.append(sentence)
+
+
+def _is_for_inference(options: Mapping[str, object]) -> bool:
+    value = str(options.get("inference_only", False))
+    if value.lower() not in ("true", "false"):
+        raise ConfigError(f"The option inference_only of the pass 'shape' is true or false, not {value!r}.")
+    return value.lower() == "true"
+
+
+def _verifies_each_pass(config: Config) -> bool:
+    return (config.inter_optimizer_verifier_config or {}).get("structure_verifier") in (Toggle.ON, "ON")
+
+
+def _run_on(graph: Graph, item: Pass, context: Context) -> None:
+    """Nodes that were built and never used go again, and are no change."""
+    journal, start = graph.journal, graph.journal.position
+    item.run(graph, context)
+    if graph.unplaced and graph.unplaced.issuperset(journal.touched(start)):
+        journal.rollback(start)
+    graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
+    journal.commit()

@@ -1,0 +1,281 @@
+"""Walks a plan as the interpreter does, with sizes in place of values. Only small values, such as shapes, are known."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...graph import Effects, Graph, Node, TensorType, Value
+from ...graph.errors import ShapeError
+from ...graph.ir.node import SWITCHES
+from ...graph.ir.shape_inference.infer import Types, evaluated
+from ...graph.metadata.saver import VARIABLE_OPS
+from ...graph.tensors import dims, dtypes
+from ...graph.tensors.dtypes import Array
+from ..runtime.devices.placement import Device
+from ..runtime.interpreter import Interpreter, Work, branch_taken, go_round
+from ..runtime.kernels import is_true, merge, switched
+from ..runtime.planning.buffer_sharing import PERSISTENT_OPS, aliased_input
+from ..runtime.planning.plan import Kind, Loop, Plan, Step
+from ..runtime.planning.planner import Planner, branch_names
+from ..runtime.resource_manager import Store
+from . import containers
+from .estimate import Lifetime
+from .sized import ASSUMED_STRING_BYTES, Buffer, Clock, Sized, guessed, is_settled, type_bytes
+
+ASSUMED_ITERATIONS = 2  # the second holds what the first left, as every later one does
+MAX_REPEATED_STEPS = 30_000  # of all loops and recursions together, so that their lengths do not decide the cost
+MAX_PUSHING_STEPS = 150_000  # the same where loops fill stacks, as for gradients, and so need more with each iteration
+MAX_STEPS = 2_000_000  # calls that fan out can ask for exponential work
+
+UNKNOWN_SIZE = "Where a size depends on data or on an op without a shape rule, it is that of the largest input."
+UNKNOWN_TEXT = f"Each string holds {ASSUMED_STRING_BYTES} bytes."
+UNKNOWN_BRANCH = "Where data decides which branch runs, all of them are counted."
+UNKNOWN_LENGTH = f"A loop whose length depends on data goes round {ASSUMED_ITERATIONS} times."
+CUT_SHORT = "A long loop or a deep recursion needs no more later on than it did at first."
+UNKNOWN_ELEMENTS = "Where the elements of a TensorArray, stack or list cannot be followed, they are all alike."
+
+
+class Walk(Interpreter):
+    def __init__(self, planner: Planner, fed: Mapping[Value, TensorType]) -> None:
+        super().__init__(planner, Store(planner.module))
+        self.steps = [""]
+        self.timelines: dict[Device, list[Lifetime]] = {device: [] for device in planner.devices.all}
+        self.persistent: dict[Hashable, tuple[Device, int]] = {}
+        self.flops = Counter[str]()
+        self.assumptions: dict[str, dict[str, None]] = {}
+        self._fed = fed
+        self._fed_rows = max((dims.known(found.shape[0]) or 0 for found in fed.values() if found.shape), default=0)
+        self._clock = Clock()
+        self._declared: dict[Graph, Types] = {planner.module.graph: Types(planner.module.graph, fed)}
+        self._iterations_done: list[int] = []  # of each Enter/Exit loop that is under way
+        self._calls_under_way = Counter[Node]()
+        self._repeated_steps = 0
+        self._most_repeated = MAX_REPEATED_STEPS
+        self._seen: set[Step] = set()
+
+    def through(self, plan: Plan) -> None:
+        devices = self._planner.devices
+        feeds = [
+            self._new(devices.place(value.node, devices.default), value, "", found)
+            for value, found in self._fed.items()
+        ]
+        for lifetime in itertools.chain(*self.timelines.values()):
+            lifetime.fed = True
+        self.run(plan, feeds)
+        for lifetime in itertools.chain(*self.timelines.values()):
+            if lifetime.death < 0:
+                lifetime.death = self._clock.step
+
+    def assume(self, text: str, node_name: str) -> None:
+        self.assumptions.setdefault(text, {})[node_name] = None
+
+    def _execute(self, plan: Plan, step: Step, inputs: list[Any], scope: str) -> list[Any]:
+        node = step.node
+        self._clock.step = len(self.steps)
+        self.steps.append(scope + node.name)
+        self._repeated_steps += step in self._seen
+        self._seen.add(step)
+        for value in inputs:
+            if isinstance(value, Sized) and value.buffer:
+                value.buffer.lifetime.last_reader = self.steps[-1]
+        if step.kind is Kind.TRANSFER:
+            return [self._new(step.device, node.outputs[step.port], scope, inputs[0].type)]
+        if step.kind is Kind.MERGE:
+            value, position = merge(*inputs)
+            certain = sum(isinstance(value, Sized) for value in inputs) == 1
+            index = TensorType.of_array(position) if certain else TensorType(dtypes.INT32, ())
+            return [value if certain else _uncertain(inputs), self._new(step.device, node.outputs[1], scope, index)]
+        if node.op in SWITCHES:
+            return self._switch(step, scope, *inputs)
+        if node.op == "LoopCond" and self._iterations_done:
+            going = self._continues(step, scope, inputs[0], self._iterations_done[-1])
+            return [Sized(TensorType.of_array(np.array(going)), inputs[0].buffer)]
+        if node.row.effects in (Effects.CONTROL, Effects.CALLS) or node.op in ("PlaceholderWithDefault", "IdentityN"):
+            return list(inputs)
+        return list(self._kernel(step, inputs, scope))
+
+    def _kernel(self, step: Step, inputs: list[Sized], scope: str) -> list[Sized]:
+        node, operands = step.node, [value.type for value in inputs]
+        types, outputs = self._output_types(node, operands, scope), list[Sized]()
+        of_container = self._container_outputs(step, inputs, scope)
+        for value, found in zip(node.outputs, types, strict=True):
+            position = 0 if node.op == "DestroyTemporaryVariable" else aliased_input(node, value.index)
+            source = inputs[position] if position is not None and position < len(inputs) else None
+            if value.index in of_container:
+                outputs.append(of_container[value.index])
+            elif dtypes.is_handle(found.dtype) and node.op not in VARIABLE_OPS:
+                outputs.append(Sized(found, None, source.container if source else None))
+            else:
+                found = self._settled(node, found, operands, scope)
+                outputs.append(Sized(found, source.buffer) if source else self._own(step, value, found, inputs, scope))
+        if node.row.flops:
+            self.flops[node.op] += self._flops(node, operands)
+        return outputs
+
+    def _output_types(self, node: Node, inputs: list[TensorType], scope: str) -> Sequence[TensorType]:
+        if node.op == "FakeParam":
+            return [TensorType(node.attrs["dtype"], (0,))]
+        if node.op == "VariableShape" and (held := inputs[0].content) and held.static_shape is not None:
+            return [TensorType.of_array(np.array(held.static_shape, node.outputs[0].dtype))]
+        try:
+            if not inputs:
+                if node.graph not in self._declared:
+                    self._declared[node.graph] = Types(node.graph)
+                return self._declared[node.graph].of_node(node)
+            if node.row.known:
+                found = node.row.output_types(inputs, node.attrs)
+                return evaluated(node, inputs, found) if node.row.pure else found
+        except ShapeError as error:
+            if not self.assumptions:  # else the fault may be the assumption's
+                raise ShapeError(f"The shapes at {node.op} {scope + node.name!r} do not fit: {error}.") from None
+        except Exception:  # a shape rule may meet any nonsense in a model
+            self.assume(UNKNOWN_SIZE, scope + node.name)
+        return [TensorType(value.dtype if node.row.signature else None) for value in node.outputs]
+
+    def _flops(self, node: Node, inputs: list[TensorType]) -> int:
+        try:
+            return node.row.bind(node.row.flops, node.attrs)(*inputs) if node.row.flops else 0
+        except Exception:  # of shapes that were guessed, and do not fit
+            return 0
+
+    def _settled(self, node: Node, found: TensorType, inputs: Sequence[TensorType], scope: str) -> TensorType:
+        if is_settled(found):
+            return found
+        self.assume(UNKNOWN_SIZE, scope + node.name)
+        return guessed(node, found, inputs, self._fed_rows)
+
+    def _own(self, step: Step, value: Value, found: TensorType, inputs: list[Sized], scope: str) -> Sized:
+        """An output that is no alias of an input."""
+        node = step.node
+        if node.op in VARIABLE_OPS:
+            content = TensorType(node.attrs["dtype"], node.attrs["shape"]) if found.content else found
+            key = node.attrs["container"], node.attrs["shared_name"] or node.name
+            size = self._bytes(step.device, self._settled(node, content, [], scope), scope + node.name)
+            self.persistent.setdefault(key, (step.device, size))
+        elif node.op == "Const":
+            self.persistent[node, step.device] = step.device, self._bytes(step.device, found, scope + node.name)
+        if node.op in PERSISTENT_OPS or (node.row.effects is Effects.HANDLE):
+            return Sized(found)
+        position = step.reused_input([item.shape for item in inputs]) if self._may_reuse(step, value) else None
+        old = None if position is None else inputs[position].buffer
+        if old is None:
+            return self._new(step.device, value, scope, found)
+        old.lifetime.death = self._clock.step - 1
+        return self._new(old.device, value, scope, found)
+
+    def _may_reuse(self, step: Step, value: Value) -> bool:
+        """Not where the shapes were found not to fit."""
+        blamed = self.assumptions.get(UNKNOWN_SIZE, ())
+        return bool(step.overwritable) and value.index == 0 and self.steps[-1] not in blamed
+
+    def _new(self, device: Device, value: Value, scope: str, found: TensorType) -> Sized:
+        size = self._bytes(device, found, scope + value.node.name)
+        if not size:
+            return Sized(found)
+        lifetime = Lifetime(scope + value.name, value.node.op, found, size, self._clock.step)
+        self.timelines[device].append(lifetime)
+        return Sized(found, Buffer(lifetime, device, self._clock))
+
+    def _bytes(self, device: Device, found: TensorType, node_name: str) -> int:
+        if found.dtype is not None and found.dtype == dtypes.STRING and found.tensor is None and found.size != 0:
+            self.assume(UNKNOWN_TEXT, node_name)
+        return device.charge(type_bytes(found))
+
+    def _container_outputs(self, step: Step, inputs: list[Sized], scope: str) -> containers.Outputs:
+        node, rule = step.node, containers.rule_for(step.node, inputs)
+        if rule is None:
+            return {}
+        if node.op in containers.PUSHES:
+            self._most_repeated = MAX_PUSHING_STEPS
+        access = containers.Access(
+            node, inputs, lambda port, found: self._new(step.device, node.outputs[port], scope, found)
+        )
+        try:
+            outputs = rule(access)
+        except (LookupError, TypeError, ValueError, OverflowError):  # inputs that the kernel would refuse
+            outputs, access.guessed = {}, True
+        if access.guessed:
+            self.assume(UNKNOWN_ELEMENTS, scope + node.name)
+        return outputs
+
+    def _switch(self, step: Step, scope: str, data: Sized, predicate: Sized) -> list[Any]:
+        known = None if predicate.shape else _scalar(predicate)
+        if known is None:
+            self.assume(UNKNOWN_BRANCH, scope + step.node.name)
+            return [data] * len(step.outputs)
+        return switched(data, int(known), len(step.outputs))
+
+    def _continues(self, step: Step, scope: str, condition: Any, iteration: int) -> bool:
+        known = _scalar(condition)
+        if known is None:
+            self.assume(UNKNOWN_LENGTH, scope + step.node.name)
+            return iteration < ASSUMED_ITERATIONS
+        if is_true(known) and iteration >= ASSUMED_ITERATIONS and self._repeated_steps > self._most_repeated:
+            self.assume(CUT_SHORT, scope + step.node.name)
+            return False
+        self._repeated_steps += 1  # a While whose functions have no nodes must end too
+        return is_true(known)
+
+    def _iterations(self, plan: Plan, loop: Loop, slots: list[Any], scope: str) -> Work:
+        """A loop ends at its LoopCond. One that has none, or ignores it, is cut off here."""
+        for iteration in itertools.count():
+            spent = iteration > ASSUMED_ITERATIONS and self._repeated_steps > self._most_repeated
+            self._iterations_done.append(iteration)
+            yield from self._block(plan, loop.steps, slots, scope)
+            self._iterations_done.pop()
+            if not go_round(loop, slots):
+                return
+            if spent:
+                self.assume(CUT_SHORT, scope + loop.name)
+                return
+
+    def _branching(self, step: Step, arguments: list[Any], scope: str) -> Work:
+        selector = _scalar(arguments.pop(0))
+        if selector is not None and (selector.dtype != dtypes.BOOL or step.node.op.endswith("If")):
+            return (yield self._function(step, branch_taken(step, scope, selector), arguments, scope))
+        self.assume(UNKNOWN_BRANCH, scope + step.node.name)
+        results: list[Any] = []
+        for name in branch_names(step.node):
+            found = yield self._function(step, name, list(arguments), scope)
+            results = [_uncertain(pair) for pair in zip(results or found, found, strict=False)]
+            found.clear()
+        arguments.clear()
+        return results
+
+    def _call(self, step: Step, arguments: list[Any], scope: str) -> Work:
+        node = step.node
+        endless = UNKNOWN_BRANCH in self.assumptions or self._repeated_steps > self._most_repeated
+        if (self._calls_under_way[node] and endless) or len(self.steps) > MAX_STEPS:
+            self.assume(CUT_SHORT, scope + node.name)
+            types = [value.type for value in arguments]
+            arguments.clear()
+            return [
+                self._new(step.device, value, scope, guessed(node, TensorType(value.dtype), types))
+                for value in node.outputs
+            ]
+        self._calls_under_way[node] += 1
+        results = yield from super()._call(step, arguments, scope)
+        self._calls_under_way[node] -= 1
+        return results
+
+    def _result(self, value: Any, name: str) -> Any:
+        """Without the data, it is not known that a run would fail here."""
+        if self.assumptions and not isinstance(value, Sized):
+            return Sized(TensorType(dtypes.FLOAT32, (0,)))
+        return super()._result(value, name)
+
+
+def _scalar(value: Sized) -> Array | None:
+    """What a predicate is known to be. Of one that is no scalar, only its having elements counts."""
+    return np.array(0 not in value.shape) if value.shape else value.type.constant
+
+
+def _uncertain(options: Sequence[Any]) -> Sized:
+    """One of several branches' results: the largest, with its values unknown."""
+    largest = max((option for option in options if isinstance(option, Sized)), key=lambda item: type_bytes(item.type))
+    return Sized(largest.type.plain(), largest.buffer, largest.container)

@@ -1,0 +1,1 @@
+"""One `optimize` job, from the request to the result."""

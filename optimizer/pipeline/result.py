@@ -1,0 +1,96 @@
+"""What `optimize` returns, and its report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from attrs import define, field, frozen
+
+from ...graph import Module
+from ..interface.preserve import Interface
+from ..plugins.hooks import Context, Pass
+
+if TYPE_CHECKING:
+    from ..manager.pass_manager import PassRecord
+
+REPORT_VERSION = 1
+
+
+@frozen
+class Census:
+    """A module's nodes by op: the main graph's, and those of the functions that it leads to."""
+
+    ops: dict[str, int]
+    functions: int
+
+    @staticmethod
+    def of(module: Module) -> Census:
+        ops = Counter[str]()
+        for graph in module.graphs():
+            ops.update({op: len(nodes) for op, nodes in graph.by_op.items() if op not in ("_Arg", "_Retval")})
+        return Census(dict(sorted((+ops).items())), len(module.functions))
+
+    @property
+    def nodes(self) -> int:
+        return sum(self.ops.values())
+
+
+@define(repr=False)
+class Result:
+    """The optimized `module`, and an account of how it came about."""
+
+    module: Module
+    interface: Interface
+    before: Census
+    after: Census
+    passes: list[PassRecord]
+    rounds: int
+    notes: list[str]  # what the user should know
+    warnings: list[str]  # plugins and passes that failed
+    seconds: dict[str, float]
+    contexts: Mapping[Pass, Context]  # for `explain` to ask the passes that ran
+    details: dict[str, Any] = field(factory=dict[str, Any])  # more of the report: bytes, peak memory, verification
+    original: Module | None = None  # for `html` and `explain`; the command keeps it only if they need it
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """As `--report` writes it."""
+        before, after, interface = self.before, self.after, self.interface
+        return {
+            "format_version": REPORT_VERSION,
+            "nodes": {"before": before.nodes, "after": after.nodes},
+            "functions": {"before": before.functions, "after": after.functions},
+            "ops": {
+                op: {"before": before.ops.get(op, 0), "after": after.ops.get(op, 0)}
+                for op in sorted({*before.ops, *after.ops})
+            },
+            "fetches": list(interface.fetches),
+            "targets": list(interface.targets),
+            "feeds": None if interface.feeds is None else list(interface.feeds),
+            "passes": [
+                {"name": p.name, "origin": p.origin, "seconds": p.seconds, "changes": p.changes, "failed": p.failed}
+                for p in self.passes
+            ],
+            "rounds": self.rounds,
+            "seconds": self.seconds,
+            "notes": self.notes,
+            "warnings": self.warnings,
+            **self.details,
+        }
+
+    def html(self) -> str:
+        """The page that `--html` writes."""
+        from ..views.report import result_page
+
+        assert self.original is not None
+        return result_page(self.original, self)
+
+    def _repr_html_(self) -> str:
+        from ..views.page import notebook_frame
+
+        return notebook_frame(self.html())
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.before.nodes} -> {self.after.nodes} nodes>"

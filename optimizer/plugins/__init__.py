@@ -1,0 +1,1 @@
+"""Hooks, the rule driver, and finding the installed plugins."""

@@ -1,0 +1,113 @@
+"""What a plugin offers: the hooks, and the passes that they return."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import pluggy
+from attrs import Factory, define, field, frozen
+
+from ...graph import Graph, Module, Node, Op
+from ..config.arguments import as_names
+from ..config.rewriter_config import Config
+from .rule_driver import Rule, apply_rules
+
+PROJECT = "regraft"  # also the entry-point group
+hookimpl = pluggy.HookimplMarker(PROJECT)
+_hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@define
+class Context:
+    """A pass's optional second parameter."""
+
+    module: Module
+    aggressive: bool = False
+    options: Mapping[str, Any] = field(factory=dict[str, Any])
+    config: Config = field(factory=Config)
+    notes: list[str] = field(factory=list[str])
+    # The journal's position when this pass last finished; None on its first run.
+    since: int | None = None
+    memo: dict[Any, Any] = field(factory=dict[Any, Any])  # the pass's own, kept from round to round
+
+    def note(self, sentence: str) -> None:
+        """Tell the user something, in the summary and the report."""
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+
+def _function_name(own: Pass) -> str:
+    return getattr(own.function, "__name__", type(own.function).__name__)
+
+
+def _first_line(own: Pass) -> str:
+    return (own.function.__doc__ or "").strip().partition("\n")[0]
+
+
+@frozen(eq=False)
+class Pass:
+    """A function that edits a graph. It is called for the main graph, then for each function's body.
+
+    `before` and `after` name other passes, and hold when both run. A `final` pass runs once, after the rounds.
+    `tolerance` is for a pass that changes values on purpose: the relative error that verifying allows it by default.
+    `obstacle`, if given, says why the pass leaves a node as it is, or returns None.
+    """
+
+    function: Callable[[Graph], object] | Callable[[Graph, Context], object]
+    before: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
+    after: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
+    default: bool = field(default=True, kw_only=True)
+    final: bool = field(default=False, kw_only=True)
+    name: str = field(default=Factory(_function_name, takes_self=True), kw_only=True)
+    description: str = field(default=Factory(_first_line, takes_self=True), kw_only=True)
+    tolerance: float = field(default=0.0, kw_only=True)
+    obstacle: Callable[[Node, Context], str | None] | None = field(default=None, kw_only=True)
+
+    @staticmethod
+    def from_rules(name: str, rules: Iterable[Rule], **settings: Any) -> Pass:
+        """A pass that applies `@rule` functions until none matches. It takes the same keywords as Pass."""
+        rules = list(rules)
+        if wrong := [item for item in rules if type(item) is not Rule]:
+            raise TypeError(f"{wrong[0]!r} is not a rule; decorate it with @rule(op)")
+
+        def run(graph: Graph, context: Context) -> None:
+            apply_rules(graph, [item for item in rules if context.aggressive or not item.aggressive])
+
+        settings.setdefault("description", ", ".join(item.name for item in rules))
+        return Pass(run, name=name, **settings)
+
+    def run(self, graph: Graph, context: Context) -> None:
+        function: Any = self.function
+        parameters = inspect.signature(function).parameters.values()
+        wants_context = sum(item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD) for item in parameters) > 1
+        function(graph, *([context] if wants_context else []))
+
+
+@frozen
+class Target:
+    """Another runtime, for `--for`: the passes that it needs, and a test of what it will still refuse."""
+
+    name: str
+    passes: tuple[str, ...] = field(converter=as_names)
+    refusal: Callable[[Node], str | None]
+    version: str = ""
+
+
+@_hookspec
+def regraft_passes() -> list[Pass]:
+    """The plugin's passes."""
+    ...
+
+
+@_hookspec
+def regraft_ops() -> list[Op]:
+    """Rows for custom ops, so that they are folded, run and sized."""
+    ...
+
+
+@_hookspec
+def regraft_targets() -> list[Target]:
+    """Runtimes that a model can be prepared for."""
+    ...

@@ -1,0 +1,85 @@
+"""Local rewrites, and the worklist that drives them."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import TypeAlias
+
+from attrs import frozen
+
+from ...graph import Builder, Graph, Node, Value
+from ...graph.errors import GraphError
+
+RuleFunction: TypeAlias = Callable[[Node, Builder], Value | Sequence[Value | None] | None]
+REWRITES_PER_NODE = 50  # rules only go downhill, so more than this means that they undo each other
+
+
+@frozen(eq=False)
+class Rule:
+    function: RuleFunction
+    ops: tuple[str, ...]
+    name: str
+    aggressive: bool = False
+
+    def __call__(self, node: Node, new: Builder) -> Value | Sequence[Value | None] | None:
+        return self.function(node, new)
+
+
+def rule(*ops: str, aggressive: bool = False) -> Callable[[RuleFunction], Rule]:
+    """Mark a function that, given a node with one of these ops, returns what it equals, or None.
+
+    It edits nothing: the driver looks after names, control edges, devices and dead nodes. An `aggressive` rule is not
+    exact, and applies only when its pass is set to AGGRESSIVE.
+    """
+    if not ops or not all(type(op) is str for op in ops):
+        raise TypeError('a rule names the ops that it matches, as in @rule("Relu6")')
+    return lambda function: Rule(function, ops, function.__name__, aggressive)
+
+
+def apply_rules(graph: Graph, rules: Iterable[Rule], spared: Container[Node] = ()) -> None:
+    """Visit nodes sources first, and again whenever an edit touches them. No rule is tried on the `spared`."""
+    by_op: dict[str, list[Rule]] = {}
+    for item in rules:
+        for op in item.ops:
+            by_op.setdefault(op, []).append(item)
+    if not graph.has(*by_op):
+        return
+    journal, budget = graph.journal, REWRITES_PER_NODE * len(graph)
+    # In this order shapes are inferred once: an edit forgets only what lies downstream, and that is not yet known.
+    place = {node: index for index, node in enumerate(graph.order())}
+    queue = [(index, node.serial, node) for node, index in place.items() if node.op in by_op]
+    queued = {node for _, _, node in queue}
+    while queue:
+        index, _, node = heapq.heappop(queue)
+        queued.remove(node)
+        start = journal.position
+        fired = _first_match(node, by_op.get(node.op, ())) if node.alive and not (node.fed or node in spared) else None
+        if fired is None:
+            continue
+        budget -= 1
+        if budget < 0:
+            raise GraphError(f"its rules never stop rewriting; the last was {fired.name} at {node!r}")
+        for touched in journal.touched(start):
+            if isinstance(touched, Node) and touched.alive and touched.op in by_op and touched not in queued:
+                queued.add(touched)
+                heapq.heappush(queue, (place.setdefault(touched, index), touched.serial, touched))
+
+
+def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
+    graph, journal, new = node.graph, node.graph.journal, Builder(node)
+    start = journal.position
+    for item in rules:
+        journal.rule = item.name  # left set if the rule raises, so that it can be named
+        value = item.function(node, new)
+        replaced = value is not None and graph.replace(node, value)
+        if replaced and graph.unplaced:
+            graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
+            journal.commit(node=node)
+        elif not replaced and journal.position > start:
+            journal.rollback(start)
+        graph.unplaced.clear()
+        journal.rule = ""
+        if replaced:
+            return item
+    return None

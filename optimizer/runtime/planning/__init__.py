@@ -1,0 +1,1 @@
+"""From fetches to a plan: which nodes run, in what order, and in which buffers."""

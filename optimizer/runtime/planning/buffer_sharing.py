@@ -1,0 +1,61 @@
+"""Which values share a buffer, and which buffers a kernel may write over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ....graph import Effects, Node, Value
+from ....graph.ir.node import SWITCHES
+from ....graph.tensors import dtypes
+from .prune import Selection
+
+_HARMLESS = (Effects.NONE, Effects.RAISES, Effects.RANDOM)  # such a kernel keeps no array that it is given or gives
+PERSISTENT_OPS = frozenset({"Const", "ReadVariableOp"})  # their output is a buffer that outlives the run
+
+
+def aliased_input(node: Node, port: int) -> int | None:
+    """The position of the input whose buffer an output shares. For a Merge, the first that it may be."""
+    if node.op == "IdentityN":
+        return port
+    return node.row.aliases if port == 0 or node.op in SWITCHES else None
+
+
+class Sharing:
+    def __init__(self, selection: Selection, in_order: Iterable[Node]) -> None:
+        self._origins: dict[Value, Value] = {}
+        self._reusable: set[Value] = set()
+        for node in in_order:
+            harmless = node.row.effects in _HARMLESS and not _touches_handles(node)
+            if not harmless:
+                self._reusable.difference_update(map(self.origin, node.inputs))
+            for value in node.outputs:
+                if value in selection.fed:
+                    continue
+                position = aliased_input(node, value.index)
+                if position is not None and position < len(node.inputs):
+                    self._origins[value] = self.origin(node.inputs[position])
+                elif harmless and node.op not in PERSISTENT_OPS:
+                    self._reusable.add(value)
+        self._reusable.difference_update(map(self.origin, selection.fetches))
+
+    def origin(self, value: Value) -> Value:
+        """The value that first had this one's buffer."""
+        return self._origins.get(value, value)
+
+    def overwritable(self, node: Node) -> list[int]:
+        """The inputs that its result may go over, if the shape fits and it is the last to read their buffers."""
+        if not node.outputs or not node.row.pure or not node.row.in_place:
+            return []
+        origins, dtype = [self.origin(value) for value in node.inputs], node.outputs[0].dtype
+        if dtype is None or dtype.hasobject:
+            return []
+        once = origins if len(set(origins)) == len(origins) else [o for o in origins if origins.count(o) == 1]
+        free = self._reusable.intersection(once)
+        return [at for at, origin in enumerate(origins) if origin in free and node.inputs[at].dtype == dtype]
+
+
+def _touches_handles(node: Node) -> bool:
+    signature = node.row.signature
+    if signature is None:
+        return True
+    return any(map(dtypes.is_handle, (*signature.input_dtypes(node.attrs), *signature.output_dtypes(node.attrs))))

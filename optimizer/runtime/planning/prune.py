@@ -1,0 +1,130 @@
+"""Which nodes a run needs, and whether they can all run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from attrs import field, frozen
+
+from ....graph import Effects, Function, Graph, Node, Value
+from ....graph.errors import listing
+from ....graph.ir.node import BRANCHINGS, WHILES
+from ....graph.ir.topological import reachable
+from ..errors import RunError
+from .lowered import SUPPLIED, Part, Pruner, running
+
+
+@frozen(eq=False)
+class Selection:
+    """The part of a graph that leads from some fed values to some fetches and targets."""
+
+    graph: Graph
+    fed: dict[Value, None]
+    fetches: tuple[Value, ...]
+    nodes: dict[Node, None]  # in the file's order
+    parts: Mapping[Node, Part] = field(factory=dict[Node, Part])  # what runs of each lowered If, Case and While
+
+    @staticmethod
+    def of(
+        graph: Graph,
+        fed: Iterable[Value],
+        fetches: Iterable[Value],
+        targets: Iterable[Node] = (),
+        *,
+        whole: bool = False,
+    ) -> Selection:
+        """With `whole`, a lowered node is one step like any other, which needs all its inputs."""
+        fed, fetches = dict.fromkeys(fed), tuple(fetches)
+        roots = [*(value.node for value in fetches if value not in fed), *running(targets, fed)]
+        if whole or not graph.has(*BRANCHINGS, *WHILES):
+            needed, parts = reachable(roots, lambda node: _sources(node, node.inputs, fed)), {}
+        else:
+            pruned = Pruner().needed(roots, fed)
+            needed, parts = pruned.nodes, pruned.parts
+        return Selection(graph, fed, fetches, {node: None for node in graph if node in needed}, parts)
+
+    @staticmethod
+    def of_function(function: Function, part: Part | None = None) -> Selection:
+        """For a call, or for that `part` of a lowered node. Only a call runs the effects that nothing needs."""
+        body = function.body
+        if body is None:
+            raise RunError(f"The {function!r} cannot be run: it is generic, or holds an op that is not known.")
+        if part:
+            (ports, needed), given, results = part.bodies[function.name], function.arguments, function.results
+            fed = dict.fromkeys(given[index].outputs[0] for index in part.arguments)
+            nodes = {node: None for node in body if node in needed.nodes and node.op != "_Arg"}
+            return Selection(body, fed, tuple(results[port].inputs[0] for port in ports), nodes, needed.parts)
+        targets = [body[name] for name in function.control_results.values()]
+        targets += [source for result in function.results for source in result.controls]
+        targets += [node for node in body if _runs_unasked(node)]
+        arguments = (argument.outputs[0] for argument in function.arguments)
+        return Selection.of(body, arguments, (result.inputs[0] for result in function.results), targets, whole=True)
+
+    def inputs(self, node: Node) -> Sequence[Value]:
+        """The data inputs that it needs in this run."""
+        part = self.parts.get(node)
+        return [node.inputs[position] for position in part.positions] if part else node.inputs
+
+    def sources(self, node: Node) -> list[Node]:
+        """The nodes that run before it, or for a loop's back edge, in the iteration before."""
+        return _sources(node, self.inputs(node), self.fed)
+
+    def controls(self, node: Node) -> list[Node]:
+        return running(node.controls, self.fed)
+
+
+def check_runnable(selection: Selection) -> None:
+    """Raise one error that names every unfed placeholder and every op without a kernel, called functions included."""
+    functions = selection.graph.module.functions
+    unfed = [node.name for node in selection.nodes if node.op in SUPPLIED]
+    lacking: dict[str, str] = {}
+    called: set[object] = set()
+    pending = [selection]
+    while pending:
+        current = pending.pop()
+        for node in current.nodes:
+            if node.row.effects is Effects.CALLS:
+                part = current.parts.get(node)
+                for name in checked_callees(node):
+                    if (key := part.bodies[name] if part else name) not in called:
+                        called.add(key)
+                        pending.append(Selection.of_function(functions[name], part))
+            elif not has_kernel(node):
+                lacking.setdefault(node.op, node.name)
+    faults = [f"These inputs are needed and were not fed: {listing(unfed, 40)}."] if unfed else []
+    if lacking:
+        ops = ", ".join(f"{op!r} (at {name!r})" for op, name in sorted(lacking.items()))
+        faults.append(f"regraft has no kernel for {ops}. A plugin can add one; or feed what such a node computes.")
+    if faults:
+        raise RunError(" ".join(faults))
+
+
+def checked_callees(node: Node) -> list[str]:
+    """The functions of a call, which must all be named and be there."""
+    kinds: Mapping[str, str] = node.row.signature.kinds if node.row.signature else {}
+    for attribute, kind in kinds.items():
+        if "func" in kind and not node.attrs.get(attribute):
+            raise RunError(f"{node!r} names no function in its attribute {attribute!r}.")
+    names = node.callees()
+    for name in names:
+        if name not in node.graph.module.functions:
+            raise RunError(f"{node!r} calls the function {name!r}, which the model lacks.")
+    return names
+
+
+def has_kernel(node: Node) -> bool:
+    return node.row.kernel is not None or node.row.effects is Effects.CONTROL or node.op in ("FakeParam", "_Arg")
+
+
+def _sources(node: Node, inputs: Sequence[Value], fed: Collection[Value]) -> list[Node]:
+    read = [value.node for value in inputs if value not in fed]
+    return read + running(node.controls, fed) if node.controls else read
+
+
+def _runs_unasked(node: Node) -> bool:
+    """In a function's body, a node with an effect runs even if no result needs it."""
+    if node.row.pure or node.op in ("_Arg", "_Retval"):
+        return False
+    if node.effects & (Effects.WRITES | Effects.UNKNOWN):
+        return True
+    return Effects.RAISES in node.effects and node.op != "EnsureShape"  # TensorFlow counts that one as stateless

@@ -1,0 +1,1 @@
+"""Measuring and watching a run."""

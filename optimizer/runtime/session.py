@@ -1,0 +1,252 @@
+"""The executor: runs a module's graph with NumPy, and keeps its state from one run to the next."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, overload
+
+from attrs import frozen
+
+from ...graph import Module, Node, TensorType, Value
+from ...graph.errors import listing
+from ...graph.metadata import endpoints
+from ...graph.proto import schema
+from ...graph.tensors.dtypes import Array
+from ..config.arguments import as_module, as_names, expect
+from ..config.rewriter_config import Config, as_config
+from .devices.allocators import set_full_statistics
+from .devices.placement import Devices
+from .errors import RunError
+from .feeds import as_feed, signature_defaults
+from .interpreter import Interpreter, Monitor
+from .planning.plan import DISCARD, Plan
+from .planning.planner import Planner
+from .planning.prune import Selection, check_runnable
+from .profiling.cost_model import CostModel, Costs
+from .profiling.ledger import Ledger
+from .profiling.step_stats import Measurement, Meter
+from .profiling.watches import NodeObserver, Observers, Report, ValueObserver, Watch, Watcher
+from .resource_manager import Store
+
+MAX_PLANS = 16  # for one set of fetches: a plan suits one set of the feeds' shapes
+
+
+class Outputs(list[Any]):
+    """A run's arrays in the order of its fetches, None for a node without outputs. A fetch's name is an index too."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        arrays: Iterable[Array | None],
+        watched: list[Report],
+        measurement: Measurement | None,
+    ) -> None:
+        super().__init__(arrays)
+        self.names = tuple(names)
+        self.watched = watched
+        self.measurement = measurement
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(f"{key!r} was not fetched; the fetches are {listing(self.names)}")
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+
+@frozen(eq=False)
+class _Job:
+    """What one combination of fetches, feeds and targets needs."""
+
+    feeds: list[Value]  # of the executor's own module; the selection may be of an optimized copy
+    wanted: list[Value | Node]
+    selection: Selection
+    planner: Planner
+    plans: dict[Hashable, Plan]
+
+    def plan(self, feeds: list[Array]) -> Plan:
+        shapes = tuple([array.shape for array in feeds])
+        plan = self.plans.get(shapes)
+        if plan is None:
+            if len(self.plans) >= MAX_PLANS:
+                self.plans.clear()
+                self.planner.forget()
+            types = [TensorType(array.dtype, array.shape) for array in feeds]
+            plan = self.plans[shapes] = self.planner.plan(self.selection, types)
+        return plan
+
+
+class Executor:
+    """Runs a module, which it never changes, and which must not change while the executor is in use.
+
+    With a `config`, each new combination of fetches, feeds and targets is optimized first. `devices` are names such
+    as "/device:GPU:0", by default one CPU. `on_node(name, has_outputs)` is told of each node
+    that finishes, and `on_value(name, slot, value, is_reference)` of each of its outputs.
+    """
+
+    def __init__(
+        self,
+        module: Module,
+        config: Config | None = None,
+        devices: str | Sequence[str] | None = None,
+        *,
+        on_node: NodeObserver | None = None,
+        on_value: ValueObserver | None = None,
+    ) -> None:
+        self.module = as_module(module)
+        self._config = config
+        self._settings = settings = as_config(config)
+        self._devices = Devices(as_names(devices), settings.device_count, settings.allow_soft_placement)
+        self._observers = [Observers(on_node, on_value)] if on_node or on_value else []
+        self._store = Store(module)
+        self._jobs: dict[Hashable, _Job] = {}
+        self._started = False
+        self._lock = threading.RLock()
+        self._run_numbers = itertools.count(1)
+        self._ledger, self._costs, self._measuring = Ledger(), Costs(), threading.RLock()
+        if settings.build_cost_model > 0:
+            set_full_statistics(True)
+        module.forget_effects()  # an edit that was undone may have brought some back
+
+    @overload
+    def run(
+        self,
+        fetches: str,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        targets: str | Sequence[str] = (),
+        watches: Watch | str | Iterable[Watch | str] = (),
+        measure: bool = False,
+        trace: bool = False,
+    ) -> Array: ...
+
+    @overload
+    def run(
+        self,
+        fetches: list[str] | tuple[str, ...] = (),
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        targets: str | Sequence[str] = (),
+        watches: Watch | str | Iterable[Watch | str] = (),
+        measure: bool = False,
+        trace: bool = False,
+    ) -> Outputs: ...
+
+    def run(
+        self,
+        fetches: str | Sequence[str] = (),
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        targets: str | Sequence[str] = (),
+        watches: Watch | str | Iterable[Watch | str] = (),
+        measure: bool = False,
+        trace: bool = False,
+    ) -> Outputs | Array:
+        """Compute the fetches and run the targets. A list of names gives a list of arrays, and one name one array.
+
+        `measure` adds this run to the cost models and gives a `measurement`; with `trace`, that has a timeline too.
+        """
+        names, feeds = as_names(fetches), dict[str, Any]() if feeds is None else feeds
+        expect(feeds, Mapping, "Give the feeds as a dict of arrays, by tensor name.")
+        feeds = {**feeds, **signature_defaults(self.module, names, feeds)}
+        watches = [watches] if isinstance(watches, Watch | str) else list(watches)
+        watcher = Watcher(self.module, watches)
+        # A pass may drop a watched node, or cut it off from what makes it run, so a watched run is not optimized.
+        job = self._job(names, tuple(feeds), as_names(targets), optimized=not watches)
+        arrays = _checked(job, feeds)
+        plan = job.plan(arrays)
+        self._start()
+        for value, array, slot in zip(job.feeds, arrays, plan.feeds, strict=True):
+            if slot != DISCARD:
+                watcher.fed(value, array)
+        monitors: list[Monitor] = [*self._observers, *([watcher] if watches else [])]
+        if self._is_due_for_measuring() or measure or trace:
+            results, measurement = self._measured(job, plan, arrays, monitors, trace)
+        else:
+            results, measurement = Interpreter(job.planner, self._store, monitors).run(plan, arrays), None
+        remaining = map(_handed_over, results)
+        fetched = [next(remaining) if isinstance(item, Value) else None for item in job.wanted]
+        outputs = Outputs(names, fetched, watcher.reports, measurement)
+        return outputs[0] if isinstance(fetches, str) else outputs
+
+    @property
+    def cost_models(self) -> dict[str, CostModel]:
+        """By name, for each device that ran something in a measured run."""
+        return self._costs.models
+
+    @property
+    def cost_graph(self) -> schema.Message:
+        """The cost models as one CostGraphDef."""
+        with self._measuring:
+            return self._costs.graph()
+
+    def variables(self) -> dict[str, Array]:
+        """A copy of each initialized variable, by name."""
+        self._start()
+        return self._store.variables()
+
+    def _is_due_for_measuring(self) -> bool:
+        every, after = self._settings.build_cost_model, self._settings.build_cost_model_after
+        count = next(self._run_numbers) - after
+        return every > 0 and count > 0 and count % every == 0
+
+    def _measured(
+        self, job: _Job, plan: Plan, feeds: list[Array], monitors: list[Monitor], trace: bool
+    ) -> tuple[list[Array], Measurement]:
+        set_full_statistics(True)
+        with self._measuring, Meter(self._devices, self._ledger, self._costs, trace) as meter:
+            feeds = [meter.fed(value, array) for value, array in zip(plan.selection.fed, feeds, strict=True)]
+            results = Interpreter(job.planner, self._store, [meter, *monitors]).run(plan, feeds)
+            return results, meter.measurement()
+
+    def _start(self) -> None:
+        """Do once what a loader does: restore the variables, then fill the tables."""
+        with self._lock:
+            if not self._started:
+                for step in self.module.startup:
+                    job = self._new_job((), tuple(step.feeds), tuple(f"^{name}" for name in step.targets), False)
+                    arrays = _checked(job, step.feeds)
+                    Interpreter(job.planner, self._store).run(job.plan(arrays), arrays)
+                self._started = True
+
+    def _job(self, fetches: tuple[str, ...], feeds: tuple[str, ...], targets: tuple[str, ...], optimized: bool) -> _Job:
+        key = fetches, feeds, targets, optimized and self._config is not None
+        with self._lock:
+            if key not in self._jobs:
+                self._jobs[key] = self._new_job(*key)
+            return self._jobs[key]
+
+    def _new_job(self, fetches: Sequence[str], feeds: Sequence[str], targets: Sequence[str], optimized: bool) -> _Job:
+        module = self.module
+        fed = [endpoints.find_input(module, name) for name in feeds]
+        if twice := [name for name, value in zip(feeds, fed, strict=True) if fed.count(value) > 1]:
+            raise RunError(f"The same tensor is fed more than once: {listing(twice)}.")
+        wanted = [endpoints.find_output(module, name) for name in fetches]
+        values = [item for item in wanted if isinstance(item, Value)]
+        nodes = [item for item in wanted if isinstance(item, Node)]
+        nodes += [endpoints.find_target(module, name) for name in targets]
+        if optimized and (values or nodes):
+            selection = self._optimized(fed, values, nodes)
+        else:
+            selection = Selection.of(module.graph, fed, values, nodes)
+        check_runnable(selection)
+        return _Job(fed, wanted, selection, Planner(selection.graph.module, self._devices), {})
+
+    def _optimized(self, fed: list[Value], fetches: list[Value], targets: list[Node]) -> Selection:
+        from ..pipeline.job import optimize
+
+        fed_names, fetched_names = ([f"{v.node.name}:{v.index}" for v in values] for values in (fed, fetches))
+        target_names = [f"^{node.name}" for node in targets]
+        result = optimize(self.module, fetched_names, feeds=fed_names, targets=target_names, config=self._config)
+        graph = result.module.graph
+        nodes = [graph[node.name] for node in targets]
+        return Selection.of(graph, map(graph.value, fed_names), map(graph.value, fetched_names), nodes)
+
+
+def _checked(job: _Job, feeds: Mapping[str, Any]) -> list[Array]:
+    return [as_feed(name, value, given) for value, (name, given) in zip(job.feeds, feeds.items(), strict=True)]
+
+
+def _handed_over(array: Array) -> Array:
+    """The buffers of constants, variables and feeds are read-only, and the caller gets a copy of those."""
+    return array if array.flags.writeable else array.copy()

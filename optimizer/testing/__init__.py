@@ -1,0 +1,1 @@
+"""What `regraft.testing` is built on."""

@@ -1,0 +1,145 @@
+"""Smaller files: large weights are stored in a narrow type, and widened again by the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..graph import Builder, Graph, Node, Value
+from ..graph.errors import Error
+from ..graph.ir.node import BRANCHINGS, WHILES
+from ..graph.tensors.dtypes import Array
+from ..graph.tensors.tensor import DerivedTensor, Tensor
+from ..optimizer.plugins.hooks import Context, Pass
+from .common.operands import PRODUCT_FLAGS, WIDE_FLOATS
+
+MIN_ELEMENTS = 1024
+INT8_LIMIT = 127  # symmetric, so that zero stays zero
+MIN_WEIGHTS_PER_SCALE = 8  # with fewer, the scales would cost most of what is saved
+
+# The inputs that take learned weights, by op. Any other constant may be a table of ids, bounds or variances, where
+# rounding to a step is no small error.
+_WEIGHT_INPUTS = {
+    **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput"), (1,)),
+    "Conv3DBackpropInputV2": (1,),
+    **dict.fromkeys((*PRODUCT_FLAGS, "Einsum"), (0, 1)),
+    **dict.fromkeys(("Gather", "GatherV2"), (0,)),
+}
+# These only hand a value on, perhaps into a loop or a function, where its use is out of sight.
+_CARRIERS = WHILES | BRANCHINGS | {"Identity", "Enter", "Switch", "PartitionedCall", "StatefulPartitionedCall"}
+
+Narrowing = Callable[[Value, Tensor, Builder], Value | None]
+
+
+def weights_float16(graph: Graph, context: Context) -> None:
+    """Store large float weights as float16. It changes their values slightly."""
+    _narrow(graph, context, _as_float16)
+
+
+def weights_int8(graph: Graph, context: Context) -> None:
+    """Store large float weights as int8, with a scale for each channel. It changes their values."""
+    _narrow(graph, context, _as_int8)
+
+
+def _narrow(graph: Graph, context: Context, narrowing: Narrowing) -> None:
+    smallest, saved, count = _min_elements(context), 0, 0
+    for node in graph.find("Const"):
+        [value] = node.outputs
+        tensor = value.tensor
+        if tensor is None or node.preserved or tensor.dtype not in WIDE_FLOATS:
+            continue
+        if tensor.size < smallest or tensor.compact:
+            continue
+        start = graph.journal.position
+        widened = narrowing(value, tensor, Builder(node))
+        stored = sum(built.outputs[0].tensor.nbytes for built in graph.unplaced if built.outputs[0].tensor)
+        if widened is not None and graph.replace(node, widened):
+            saved, count = saved + tensor.nbytes - stored, count + 1
+        else:
+            graph.journal.rollback(start)
+        graph.unplaced.clear()
+    _report(graph, context, saved, count)
+
+
+def _as_float16(_value: Value, tensor: Tensor, new: Builder) -> Value | None:
+    magnitudes, limits = np.abs(tensor.array()), np.finfo(np.float16)
+    # Where even the largest is subnormal, few digits would be left. A NaN fails both tests.
+    if not limits.smallest_normal <= magnitudes.max() <= limits.max:
+        return None
+    narrow = DerivedTensor(np.dtype(np.float16), tensor.shape, tensor.array)
+    return new.op("Cast", new.constant(narrow), DstT=tensor.dtype)
+
+
+def _as_int8(value: Value, tensor: Tensor, new: Builder) -> Value | None:
+    rank = len(tensor.shape)
+    uses = value.uses
+    if rank < 2 or not uses or not all(_takes_weights(*use) for use in uses):
+        return None
+    channels = _channel_axes(*uses[0], rank)
+    others = tuple(axis for axis in range(rank) if axis not in channels)
+    largest: Array = np.abs(tensor.array()).max(axis=others, keepdims=True)
+    if largest.size * MIN_WEIGHTS_PER_SCALE > tensor.size:
+        return None
+    scales: Array = np.where(largest == 0, 1, largest / INT8_LIMIT).astype(tensor.dtype)
+    limits = np.finfo(tensor.dtype)
+    if not (largest <= limits.max / 2).all():
+        return None
+    # TensorFlow flushes subnormal numbers to zero.
+    scales = np.maximum(scales, limits.smallest_normal)
+    codes = DerivedTensor(np.dtype(np.int8), tensor.shape, lambda: np.rint(tensor.array() / scales))
+    widened = new.op("Cast", new.constant(codes), DstT=tensor.dtype)
+    return new.op("Mul", widened, new.constant(scales.reshape(scales.shape[min(channels) :])))
+
+
+def _takes_weights(reader: Node, position: int) -> bool:
+    return reader.op in _CARRIERS or position in _WEIGHT_INPUTS.get(reader.op, ())
+
+
+def _channel_axes(reader: Node, position: int, rank: int) -> tuple[int, ...]:
+    """The axes of the weights along which the reader's outputs are independent."""
+    last = rank - 1
+    match reader.op:
+        case "DepthwiseConv2dNative":
+            return last - 1, last
+        case "Conv2DBackpropInput" | "Conv3DBackpropInputV2":
+            return (last - 1,)
+        case "Gather" | "GatherV2":
+            return (0,)
+        case op if op in PRODUCT_FLAGS:
+            by_rows = (position == 0) != reader.attrs[PRODUCT_FLAGS[op][position]]
+            return (last - 1 if by_rows else last,)
+        case _:
+            return (last,)
+
+
+def _min_elements(context: Context) -> int:
+    text = str(context.options.get("min_elements", MIN_ELEMENTS))
+    if not text.isdecimal() or int(text) < 2:
+        raise Error(f"min_elements must be a whole number above 1, not {text!r}")
+    return int(text)
+
+
+def _report(graph: Graph, context: Context, saved: int, count: int) -> None:
+    """One note for the whole module, rewritten as each function adds to it."""
+    old_note, old_saved, old_count = context.memo.get("total", (None, 0, 0))
+    if old_note in context.notes:
+        context.notes.remove(old_note)
+    saved, count = saved + old_saved, count + old_count
+    name = graph.journal.pass_name
+    if count:
+        note = f"{name} saved {saved:,} bytes in {count:,} constant{'s' * (count != 1)}."
+    else:
+        hint = " Variables become constants with --freeze." if context.module.checkpoint else ""
+        note = f"{name} found no constant to narrow.{hint}"
+    context.note(note)
+    context.memo["total"] = note, saved, count
+
+
+_TARGETS = ("for_opencv", "for_tflite", "for_onnx")
+
+# With both on, float16 takes what int8 leaves.
+PASSES = [
+    Pass(weights_int8, after=_TARGETS, final=True, default=False, tolerance=1e-1),
+    Pass(weights_float16, after=[*_TARGETS, "weights_int8"], final=True, default=False, tolerance=1e-2),
+]

@@ -1,0 +1,123 @@
+import pytest
+
+import regraft
+from regraft.optimizer.api.explain import explain
+from regraft.testing import parse
+
+X = "x = Placeholder() : f32[2,3]\n"
+
+
+def explained(text, node, **options):
+    result = regraft.optimize(parse(X + text), "y", **options)
+    return explain(result, node)
+
+
+def only(*rules):
+    return {"plugins": [regraft.Pass.from_rules("own", rules)], "config": regraft.Config(only=["own"])}
+
+
+@regraft.rule("Snapshot")
+def skip(node, new):
+    return node.inputs[0]
+
+
+@regraft.rule("Square")
+def multiply(node, new):
+    return new.op("Mul", node.inputs[0], node.inputs[0])
+
+
+@regraft.rule("Abs")
+def drop_sign(node, new):
+    return new.op("Abs", node.inputs[0].inputs[0]) if node.inputs[0].op == "Neg" else None
+
+
+def test_a_removed_node_names_its_pass_rule_and_replacement():
+    found = explained("s = Snapshot(x)\ny = Relu(s)", "s:0", **only(skip))
+    assert str(found).splitlines() == [
+        "Before:",
+        "  s = Snapshot(x)",
+        "What happened:",
+        "  own (skip) replaced it with 'x'.",
+        "In its place:",
+        "  x = Placeholder() : f32[2,3]",
+    ]
+
+
+def test_a_replacement_is_followed_through_later_rewrites():
+    def backwards(graph):
+        for node in reversed(graph.find("Snapshot")):
+            graph.replace(node, node.inputs[0])
+
+    options = {"plugins": [regraft.Pass(backwards)], "config": regraft.Config(only=["backwards"])}
+    found = explained("a = Snapshot(x)\nb = Snapshot(a)\ny = Relu(b)", "b", **options)
+    assert ([step.action for step in found.steps], found.replacement.name) == (["replaced it with 'a'"], "x")
+
+
+def test_a_replacement_that_takes_the_name_continues_its_story():
+    text = "s = Square(x)\ny = Relu(s)"
+    found = explained(text, "s", **only(multiply))
+    assert [(step.rule, step.action) for step in found.steps] == [("multiply", "turned it from Square into Mul")]
+    assert (found.before.op, found.after.op) == ("Square", "Mul")
+    assert explained(text, "y", **only(multiply)).steps == []
+
+
+def test_a_node_that_goes_with_another_points_to_the_outcome():
+    found = explained("n = Neg(x)\ny = Abs(n)", "n", **only(drop_sign))
+    assert (found.steps[0].action, found.replacement) == ("removed it in rewriting 'y'", None)
+    assert str(found).endswith("that rewrite led to:\n  y = Abs(x)")
+
+
+def test_a_pruned_node_has_nothing_in_its_place():
+    found = explained("dead = Neg(x)\ny = Relu(x)", "dead")
+    assert found.steps[0].pass_name == "pruning"
+    assert str(found).endswith("Nothing stands in its place.")
+
+
+def test_a_renamed_output_is_followed():
+    assert explained("y = Relu(x)", "y", rename={"y": "scores"}).replacement.name == "scores"
+
+
+@pytest.mark.parametrize(
+    ("text", "node", "reason"),
+    [
+        ("y = Relu(x)", "y", "preserved as a fetch"),
+        ("n = Neg(x)\ny = Relu(n)", "n", "depends on the feed 'x'"),
+        ("n = Neg(x)\ny = Relu(n)", "n", "needed for 'y'"),
+        ("r = RandomUniform([2,3], dtype=f32)\ny = Mul(x, r)", "r", "draws random numbers"),
+        ("r = RandomUniform([2,3], dtype=f32)\nn = Exp(r)\ny = Mul(x, n)", "n", "the RandomUniform 'r'"),
+        ("y = Range(0, 1000000, 1)", "y", "over the size cap"),
+        ("y = EncodePng([[[1]]]:u8)", "y", "no kernel"),
+        ("n = Identity(x, _grappler_do_not_remove=true)\ny = Relu(n)", "n", "preserved by its attribute"),
+    ],
+)
+def test_why_a_node_stays(text, node, reason):
+    assert reason in " ".join(explained(text, node).reasons)
+
+
+def test_a_plugin_is_asked_and_its_fault_stays_small():
+    plugins = [
+        regraft.Pass(lambda graph: None, name="shy", obstacle=lambda node, context: f"{node.op} is too hard"),
+        regraft.Pass(lambda graph: None, name="broken", obstacle=lambda node, context: 1 / 0),
+    ]
+    reasons = " ".join(explained("y = Relu(x)", "y", plugins=plugins).reasons)
+    assert "shy leaves it: Relu is too hard." in reasons
+    assert "broken leaves it: it failed when asked why" in reasons
+
+
+def test_a_node_of_an_inlined_function_is_followed_into_its_caller():
+    module = parse(
+        f"def f(a: f32) {{\n r = Exp(a)\n return r\n}}\n{X}c = PartitionedCall(x, Tout=[f32], f=@f)\ny = Neg(c)"
+    )
+    result = regraft.optimize(module, "y")
+    for name in ("r", "r@f"):
+        found = explain(result, name)
+        assert (found.before.graph.name, found.replacement.op, found.replacement.graph) == (
+            "f",
+            "Exp",
+            result.module.graph,
+        )
+
+
+def test_an_unknown_name_gets_a_suggestion():
+    with pytest.raises(regraft.Error, match=r"no node 'logit'\. Did you mean 'logits'"):
+        explained("logits = Neg(x)\ny = Relu(logits)", "logit")
