@@ -9,10 +9,10 @@ from typing import Any
 from attrs import evolve
 
 from .graph import Error, Graph, Module, Op, text
-from .graph.ir.finalize import tidy
+from .graph.ir.finalize import finalize
 from .optimizer.config.rewriter_config import Config
 from .optimizer.errors import VerificationError
-from .optimizer.interface.preserve import Interface, hold, marked
+from .optimizer.interface.preserve import Interface, mark_preserved, marked
 from .optimizer.manager.pass_manager import PassManager
 from .optimizer.plugins.discovery import installed
 from .optimizer.plugins.hooks import Pass
@@ -55,7 +55,7 @@ def assert_rewrites(
     ops = list(ops)
     module, expected = parse(before, ops), parse(before if after is None else after, ops)
     interface = marked(module.graph)
-    hold(expected, marked(expected.graph))
+    mark_preserved(expected, marked(expected.graph))
     trials = _trials(module, interface, inputs) if run and after is not None else []
     lossy = _run(module, interface, rewriter, aggressive, options or {})
     _require_same(expected, module, "The graph is not as expected")
@@ -91,9 +91,9 @@ def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, 
         options=dict.fromkeys(names, options),
         fail_on_optimizer_errors=True,
     )
-    hold(module, interface)
+    mark_preserved(module, interface)
     PassManager(module, config, evolve(catalog, faults=[]).extended(passes)).run()
-    tidy(module)
+    finalize(module)
     return max(item.tolerance for item in passes)
 
 

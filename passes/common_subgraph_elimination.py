@@ -165,10 +165,10 @@ def _bits(array: dtypes.Array) -> Hashable:
 def _merge(node: Node, into: Node) -> None:
     graph = node.graph
     for old, new in zip(node.outputs, into.outputs, strict=True):
-        graph.redirect(old, new)
-    for waiter in list(node.waiters):
-        graph.remove_control(waiter, node)
-        graph.add_control(waiter, into)
+        graph.replace_uses(old, new)
+    for control_user in list(node.control_users):
+        graph.remove_control(control_user, node)
+        graph.add_control(control_user, into)
     graph.remove(node)
     graph.journal.commit("merge_twins", node, into.name)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..graph import Graph, Node, Value
-from ..graph.ir.control_deps import anchor, is_transparent, needs_anchor
+from ..graph.ir.control_deps import control_pivot, is_transparent, needs_pivot
 from ..graph.ir.replace import LOOK_THROUGH_LIMIT
 from ..optimizer.plugins.hooks import Pass
 
@@ -39,8 +39,8 @@ def _waits_behind(values: Iterable[Value]) -> list[Node]:
         if item in seen:
             continue
         seen.add(item)
-        if isinstance(item, Value) and needs_anchor(item):
-            waits.append(anchor(item))
+        if isinstance(item, Value) and needs_pivot(item):
+            waits.append(control_pivot(item))
         elif isinstance(item, Value):
             pending.append(item.node)
         elif is_transparent(item) and len(seen) < LOOK_THROUGH_LIMIT:

@@ -35,7 +35,7 @@ def _release_control_results(function: Function, body: Graph) -> None:
     used = reachable([*function.results, *filter(has_lasting_effects, function.running())])
 
     def is_idle(node: Node) -> bool:
-        return node.pure or node not in used or node.row.effects in (Effects.INPUT, Effects.HANDLE)
+        return node.pure or node not in used or node.info.effects in (Effects.INPUT, Effects.HANDLE)
 
     if any(map(is_idle, results)):
         behind = reachable(results, lambda node: node.sources() if is_idle(node) else ())

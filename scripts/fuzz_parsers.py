@@ -34,7 +34,7 @@ with atheris.instrument_imports(include=["regraft"], exclude=UNTRACED):
     from regraft.graph.ir import graph as graph_module
     from regraft.graph.ops import builtin_registry
     from regraft.graph.proto import text_format, wire
-    from regraft.graph.proto.file_range import Extent
+    from regraft.graph.proto.file_range import FileRange
     from regraft.graph.proto.messages import parsed, serialized
     from regraft.graph.registry import op_def
     from regraft.graph.tensors import dtypes
@@ -103,8 +103,8 @@ def try_checkpoint(data):
         with suppress(regraft.Error):
             use_module(regraft.load(SEEDS / "model.meta", checkpoint=prefix), freeze=True)
     writer = BundleWriter(tensors)
-    shard = Extent.of(b"".join(writer.shard()))
-    copies = read_bundle(Extent.of(b"".join(writer.index())), lambda suffix: (shard, suffix))
+    shard = FileRange.of(b"".join(writer.shard()))
+    copies = read_bundle(FileRange.of(b"".join(writer.index())), lambda suffix: (shard, suffix))
     for key, tensor in tensors.items():
         ours, theirs = copies[key].array(), tensor.array()
         assert ours.tolist() == theirs.tolist() if tensor.dtype == dtypes.STRING else ours.tobytes() == theirs.tobytes()
@@ -134,7 +134,7 @@ def text_seeds():
 def checkpoint_seeds():
     """From here on every checksum is that of nothing, so that a mutated file gets past them."""
     old, new = (
-        dict(sstable.Table(Extent.of((SEEDS / n).read_bytes())).items()) for n in ("version_1.ckpt", "model.index")
+        dict(sstable.Table(FileRange.of((SEEDS / n).read_bytes())).items()) for n in ("version_1.ckpt", "model.index")
     )
     google_crc32c.extend = lambda so_far, data: 0
     for key in new.keys() - {b""}:

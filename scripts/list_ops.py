@@ -24,8 +24,8 @@ exported. No kernel writes a file, or reads one other than the model's own check
 def page() -> str:
     by_runtime = (Effects.CONTROL, Effects.CALLS)
     runnable = {
-        family: sorted(row.name for row in rows if row.kernel or row.effects in by_runtime)
-        for family, rows in families().items()
+        family: sorted(info.name for info in infos if info.kernel or info.effects in by_runtime)
+        for family, infos in families().items()
     }
     paragraphs = INTRODUCTION.format(count=sum(map(len, runnable.values()))).split("\n\n")
     introduction = "\n\n".join(textwrap.fill(paragraph, 120) for paragraph in paragraphs)

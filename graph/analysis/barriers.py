@@ -107,7 +107,7 @@ def _sees_through(node: Node) -> bool:
 
 def _waits_for_all(node: Node) -> bool:
     """Whether it runs after all its inputs, and is dead if one is."""
-    return node.row.effects not in (Effects.CONTROL, Effects.CALLS, Effects.UNKNOWN)
+    return node.info.effects not in (Effects.CONTROL, Effects.CALLS, Effects.UNKNOWN)
 
 
 def _place(barrier: Hashable) -> tuple[int, str]:

@@ -30,7 +30,7 @@ class _Summary:
     has_private_state: bool
 
 
-class Library:
+class CallGraph:
     """Whoever adds or removes a node that mentions a function says so. A removal not told only makes it cautious."""
 
     def __init__(self, module: Module) -> None:
@@ -97,7 +97,7 @@ class Library:
     def _count(self, graph: Graph, step: int) -> list[str]:
         mentioned: list[str] = []
         for op, nodes in graph.by_op.items():
-            if nodes and not next(iter(nodes)).row.pure:
+            if nodes and not next(iter(nodes)).info.pure:
                 for node in graph.find(op):
                     names = node.callees()
                     self._record(node, names, step)
@@ -115,7 +115,7 @@ class Library:
         unknown = _Summary(math.inf, True)
         if function.body is None:
             return unknown
-        active = [node for node in function.body if not node.row.pure]
+        active = [node for node in function.body if not node.info.pure]
         callees = [self._summaries.get(name, unknown) for node in active for name in node.callees()]
         has_state = any(map(_has_private_state, active)) or any(callee.has_private_state for callee in callees)
         return _Summary(len(function.body) + sum(callee.size for callee in callees), has_state)
@@ -132,7 +132,7 @@ def is_saver(body: Graph) -> bool:
 
 def has_branches(body: Graph) -> bool:
     """Whether it has Switch, Merge or the like, so that some of its nodes may be dead or in a frame."""
-    return any(nodes and next(iter(nodes)).row.effects is Effects.CONTROL for nodes in body.by_op.values())
+    return any(nodes and next(iter(nodes)).info.effects is Effects.CONTROL for nodes in body.by_op.values())
 
 
 def is_weight(tensor: Tensor | None) -> bool:
@@ -146,11 +146,11 @@ def weights(function: Function) -> list[Node]:
 
 def is_known_by_name(node: Node) -> bool:
     """Whether its state may be looked up by the node's own name."""
-    return not node.row.pure and (node.attrs.get("shared_name") == "" or node.op == "TemporaryVariable")
+    return not node.info.pure and (node.attrs.get("shared_name") == "" or node.op == "TemporaryVariable")
 
 
 def _has_private_state(node: Node) -> bool:
     """State that all calls of a function share, and that copies of it would not."""
-    if node.row.effects is Effects.RANDOM:
+    if node.info.effects is Effects.RANDOM:
         return bool(node.attrs.get("seed") or node.attrs.get("seed2"))
-    return node.row.effects is Effects.UNKNOWN or is_known_by_name(node)
+    return node.info.effects is Effects.UNKNOWN or is_known_by_name(node)

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from .. import Effects, Function, Graph, Node, Value
-from ..ir.control_deps import anchor
+from ..ir.control_deps import control_pivot
 from ..ir.node import CASES, IFS, WHILES
 from ..ir.topological import topological
 from ..registry.attr_value import Attrs, FunctionRef
@@ -23,20 +23,20 @@ _OUTPUT_POSITIONS = ("_output_hostmem",)
 
 
 @frozen
-class Site:
+class CallSite:
     node: Node
     functions: tuple[Function, ...]  # of a While, its condition and then its body
 
     @staticmethod
-    def of(node: Node) -> Site | None:
+    def of(node: Node) -> CallSite | None:
         """None unless every function has a body that fits the node."""
-        if node.row.effects is not Effects.CALLS:
+        if node.info.effects is not Effects.CALLS:
             return None
         library = node.graph.module.functions
         names = [node.op] if node.op in library else [ref.name for ref in _references(node)]
         if not names or not all(name in library and library[name].body is not None for name in names):
             return None
-        site = Site(node, tuple(library[name] for name in names))
+        site = CallSite(node, tuple(library[name] for name in names))
         return site if site._fits() else None
 
     @property
@@ -86,9 +86,9 @@ class Site:
 
 def callers_in(graph: Graph) -> list[Node]:
     """The nodes that run functions, each after those that it depends on."""
-    ops = [op for op, nodes in graph.by_op.items() if nodes and next(iter(nodes)).row.effects is Effects.CALLS]
+    ops = [op for op, nodes in graph.by_op.items() if nodes and next(iter(nodes)).info.effects is Effects.CALLS]
     nodes = graph.find(*ops)
-    return nodes if len(nodes) < 2 else [node for node in topological(nodes) if node.row.effects is Effects.CALLS]
+    return nodes if len(nodes) < 2 else [node for node in topological(nodes) if node.info.effects is Effects.CALLS]
 
 
 def body_of(function: Function) -> Graph:
@@ -98,10 +98,10 @@ def body_of(function: Function) -> Graph:
 
 
 def with_values(node: Node, attrs: Attrs, changes: dict[str, Any]) -> Attrs:
-    return attrs.updated(node.row.attrs(changes).stored)
+    return attrs.updated(node.info.attrs(changes).stored)
 
 
-def narrowed_attrs(site: Site, positions: list[int], ports: list[int]) -> Attrs:
+def narrowed_attrs(site: CallSite, positions: list[int], ports: list[int]) -> Attrs:
     """The node's attributes once only these inputs and outputs are left."""
     node, changes = site.node, dict[str, Any]()
     attrs = node.attrs.without("Tin", "T", *_PER_OUTPUT)
@@ -123,7 +123,7 @@ def keep_waits(node: Node, dropped: Sequence[Value], barriers: Barriers, awaited
     for value in dropped:
         if not barriers.of_value(value) <= known:
             known |= barriers.of_value(value)
-            for source in list(value.node.controls) if value.op == "Const" else [anchor(value)]:
+            for source in list(value.node.controls) if value.op == "Const" else [control_pivot(value)]:
                 graph.set_control(node, source, 1)
 
 

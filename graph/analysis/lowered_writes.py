@@ -29,7 +29,9 @@ def incidental_effects(graph: Graph) -> dict[Node, set[Node]]:
     lowered = [node for node in graph.find(*BRANCHINGS, *WHILES) if is_lowered(node)]
     if not lowered:
         return {}
-    effects = [*filter(has_lasting_effects, graph.find(*(op for op in graph.by_op if not graph.module.row(op).pure)))]
+    effects = [
+        *filter(has_lasting_effects, graph.find(*(op for op in graph.by_op if not graph.module.op_info(op).pure)))
+    ]
     later = reachable((consumer for effect in effects for consumer in effect.consumers()), Node.consumers)
     if later.keys().isdisjoint(lowered):
         return {}

@@ -125,20 +125,20 @@ class _Walk(ABC):
         if value not in self._marked and self.matters(value):
             self._marked.add(value)
             node = value.node
-            if node.row.may_call:
+            if node.info.may_call:
                 self._pending_calls[node] = None
             if node not in self._reached:
                 self._reached.add(node)
                 self._pending[node] = None
 
     def _reached_through(self, node: Node) -> Iterator[Value]:
-        op, effects = node.op, node.row.effects
+        op, effects = node.op, node.info.effects
         if op in BOUNDARY_OPS:
             self._pending_calls.update(self._callers.get(node.graph.name, {}))
             return
         if op in _SHAPE_READERS:
             return
-        if node.row.may_call and (names := node.callees()):
+        if node.info.may_call and (names := node.callees()):
             yield from self._through_call(node, names)
             return
         if Effects.UNKNOWN in effects:
@@ -167,7 +167,7 @@ class _Walk(ABC):
             self._callers.setdefault(name, {})[node] = None
             arguments = [argument.outputs[0] for argument in function.arguments]
             results = [result.inputs[0] for result in function.results]
-            if node.row.effects is not Effects.CALLS:  # a dataset, say, which calls it in some way of its own
+            if node.info.effects is not Effects.CALLS:  # a dataset, say, which calls it in some way of its own
                 yield from (*node.inputs, *results)
                 continue
             marked = self._marked

@@ -69,7 +69,7 @@ class _Comparer:
     def _renamed_callees(self, graph: Graph, twins: Mapping[Node, Node]) -> Iterator[tuple[Function, Function]]:
         """Two functions are one if the same node calls them in the same role."""
         for node in graph:
-            if node.row.pure or node not in twins:
+            if node.info.pure or node not in twins:
                 continue
             now_called = _callees_by_role(twins[node])
             for role, was in _callees_by_role(node).items():

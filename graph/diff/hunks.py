@@ -49,5 +49,5 @@ def _hunks(pair: GraphPair) -> Iterator[Hunk]:
 def _joined(node: Node, change: Change) -> list[Node]:
     if change.before and change.after and (node.inputs or not change.aspects):
         return []
-    readers = [reader for value in node.outputs for reader in value.readers] or list(node.waiters)
+    readers = [reader for value in node.outputs for reader in value.readers] or list(node.control_users)
     return readers if len(readers) <= MAX_READERS else []

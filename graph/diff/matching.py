@@ -156,7 +156,7 @@ def _consumers(node: Node) -> Iterator[tuple[int, Node]]:
         for reader in value.readers:
             first = reader.inputs[:_WIDE]
             yield first.index(value) if value in first else _WIDE, reader
-    yield from ((_CONTROL, waiter) for waiter in node.waiters)
+    yield from ((_CONTROL, control_user) for control_user in node.control_users)
 
 
 def _neighbours(node: Node) -> Iterator[tuple[Hashable, Node]]:

@@ -10,7 +10,7 @@ from ..ir.module import Module
 from ..metadata import endpoints
 from ..metadata.saver import OBJECT_GRAPH_KEY
 from ..proto import schema
-from ..proto.file_range import Extent
+from ..proto.file_range import FileRange
 from ..registry import attr_value
 from ..tensors import dims, dtypes
 from ..tensors.tensor import EncodedTensor
@@ -60,7 +60,7 @@ def on_variables(before: Module, after: Module) -> Iterator[Remark]:
 
 
 def on_assets(before: Module, after: Module) -> Iterator[Remark]:
-    def files(module: Module) -> dict[str, Extent]:
+    def files(module: Module) -> dict[str, FileRange]:
         return {**module.assets, **(module.packaging.extra_assets if same_form(before, after) else {})}
 
     olds, news = files(before), files(after)

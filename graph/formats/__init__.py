@@ -1,7 +1,7 @@
 """Models in files."""
 
-from .files.detect import Form
+from .files.detect import Format
 from .load import read_model
 from .save import Progress, check_output, write_model
 
-__all__ = ["Form", "Progress", "check_output", "read_model", "write_model"]
+__all__ = ["Format", "Progress", "check_output", "read_model", "write_model"]

@@ -11,13 +11,13 @@ from ..errors import Error, FormatError, GraphError
 from ..ir.module import Module
 from ..metadata import object_graph, own_savers, saver
 from ..proto import text_format
-from ..proto.file_range import Extent, OpenFile
+from ..proto.file_range import FileRange, OpenFile
 from ..proto.messages import serialized
 from ..registry.op import Registry
 from ..tensors.tensor import Tensor
 from .checkpoint import reader
 from .files import detect, other_formats
-from .files.detect import Form
+from .files.detect import Format
 from .files.folder import Folder
 from .graph_def.graph_def import read_graph_def
 from .saved_model import saved_model
@@ -39,7 +39,7 @@ def read_model(
         if isinstance(source, Path) and source.is_fifo():  # a pipe cannot be read again later
             source = source.read_bytes()
         path = None if isinstance(source, bytes) else _model_file(source)
-        data = Extent.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
+        data = FileRange.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
         name = str(path or name)
         form, module = _parse(data, name, registry, tags)
         if signatures:
@@ -74,7 +74,7 @@ def _model_file(path: Path) -> Path:
     return path
 
 
-def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> tuple[Form, Module]:
+def _parse(data: FileRange, name: str, registry: Registry, tags: Sequence[str]) -> tuple[Format, Module]:
     form, head = detect.of_binary(data), bytes(data.part(0, text_format.HEAD_BYTES))
     if form is None and (complaint := other_formats.complaint(head)):
         raise Error(f"{name} {complaint}")
@@ -82,11 +82,11 @@ def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> 
         if form is None and detect.is_text(head):
             text = bytes(data)
             form = detect.of_text(text)
-            data = Extent.of(serialized(text_format.parse(text, form.value)))
+            data = FileRange.of(serialized(text_format.parse(text, form.value)))
         form = form or _form_by_name(name)
-        if form is Form.SAVED_MODEL:
+        if form is Format.SAVED_MODEL:
             return form, saved_model.read_saved_model(data, registry, tags)
-        module = (read_meta_graph if form is Form.META_GRAPH else read_graph_def)(data, registry)
+        module = (read_meta_graph if form is Format.META_GRAPH else read_graph_def)(data, registry)
     except FormatError as error:
         raise FormatError(f"{name} is not a readable TensorFlow graph: {error}.") from None
     if tags and set(tags) - {""} != set(module.packaging.tags):
@@ -94,18 +94,23 @@ def _parse(data: Extent, name: str, registry: Registry, tags: Sequence[str]) -> 
     return form, module
 
 
-def _form_by_name(name: str) -> Form:
+def _form_by_name(name: str) -> Format:
     if Path(name).name.lower() in saved_model.FILE_NAMES:
-        return Form.SAVED_MODEL
-    return Form.META_GRAPH if name.lower().endswith(".meta") else Form.GRAPH_DEF
+        return Format.SAVED_MODEL
+    return Format.META_GRAPH if name.lower().endswith(".meta") else Format.GRAPH_DEF
 
 
 def _read_companions(
-    module: Module, form: Form, path: Path | None, checkpoint_path: Path | None, restore_op: str | None, optional: bool
+    module: Module,
+    form: Format,
+    path: Path | None,
+    checkpoint_path: Path | None,
+    restore_op: str | None,
+    optional: bool,
 ) -> None:
     """The assets and the checkpoint."""
     folder, prefix = Folder(path) if path else None, None
-    if path and folder and form is Form.SAVED_MODEL:
+    if path and folder and form is Format.SAVED_MODEL:
         saved_model.read_assets(module, folder)
         if path.name.lower() in saved_model.FILE_NAMES:
             module.files = (folder.path.resolve(),)
@@ -113,7 +118,7 @@ def _read_companions(
         prefix = folder.path / saved_model.VARIABLES
         if not reader.files_of(prefix) and (optional or not saver.restored_keys(module)):
             prefix = None
-    elif path and form is Form.META_GRAPH and reader.files_of(path.with_suffix("")):
+    elif path and form is Format.META_GRAPH and reader.files_of(path.with_suffix("")):
         prefix = path.with_suffix("") if path.suffix else None
     if checkpoint_path:
         prefix = reader.prefix_of(checkpoint_path)

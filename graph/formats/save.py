@@ -13,7 +13,7 @@ from ..metadata import saver as savers
 from ..proto import text_format, wire
 from .checkpoint.tensor_bundle import BundleWriter, shard_suffix
 from .files import atomic
-from .files.detect import Form
+from .files.detect import Format
 from .graph_def.graph_def import write_graph_def
 from .saved_model import completion, replacing, saved_model, unsupported
 from .saved_model.meta_graph import ASSET_COLLECTION, write_meta_graph
@@ -34,14 +34,14 @@ _OTHER_FORMATS = {
 
 def check_output(module: Module, path: Path) -> None:
     """Raise if the model may not be written there, whatever becomes of it."""
-    form = Form.of_output(path)
-    atomic.check_writable(path, module.files, folder=form is Form.SAVED_MODEL)
-    if form is Form.META_GRAPH and module.checkpoint:
+    form = Format.of_output(path)
+    atomic.check_writable(path, module.files, folder=form is Format.SAVED_MODEL)
+    if form is Format.META_GRAPH and module.checkpoint:
         for ending in _CHECKPOINT_ENDINGS:
             atomic.check_writable(path.with_suffix(ending), module.files)
     if not path.is_dir():
         _check_name(path)
-    if form is Form.SAVED_MODEL and path.exists():
+    if form is Format.SAVED_MODEL and path.exists():
         replacing.check_replaceable(path)
 
 
@@ -61,15 +61,15 @@ def write_model(
     module: Module, path: Path, progress: Progress | None = None, check: atomic.Check | None = None
 ) -> list[str]:
     """Sentences that say what the written model lacks or has gained."""
-    form = Form.of_output(path)
+    form = Format.of_output(path)
     check_output(module, path)
     module, notes = completion.completed(module, form)
-    if form is Form.GRAPH_DEF:
+    if form is Format.GRAPH_DEF:
         pieces = _within_limit(write_graph_def(module), path)
         if path.suffix.lower() == ".pbtxt":
             pieces = _as_text(pieces, path)
         atomic.write_file(path, _counted({path.name: pieces}, progress)[path.name], check)
-    elif form is Form.META_GRAPH:
+    elif form is Format.META_GRAPH:
         files = _checkpoint_files(module, path.stem) if module.checkpoint else {}
         files[path.name] = _within_limit(_meta_graph(module, form, notes), path)
         if not module.checkpoint and (index := path.with_suffix(".index")).exists():
@@ -86,7 +86,7 @@ def write_model(
     return notes
 
 
-def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece]:
+def _meta_graph(module: Module, form: Format, notes: list[str]) -> list[wire.Piece]:
     module = savers.with_current_restores(module)
     signatures = signature_defs.surviving(module)
     if gone := [key for key in module.signatures if key not in signatures]:
@@ -94,7 +94,7 @@ def _meta_graph(module: Module, form: Form, notes: list[str]) -> list[wire.Piece
     collections, shortened = collection_defs.surviving(module)
     collections.pop(ASSET_COLLECTION, None)  # written afresh
     tags, saver = module.packaging.tags, module.saver
-    if form is Form.SAVED_MODEL:
+    if form is Format.SAVED_MODEL:
         if not tags and not module.packaging.is_saved_model:
             tags = (saved_model.SERVE,)
         if not signatures.keys() & endpoints.public_signatures(module):

@@ -38,13 +38,13 @@ class Aliasing(enum.Enum):
 
 
 def aliasing(node: Node) -> Aliasing:
-    row = node.row
-    if row.aliases is not None:
+    info = node.info
+    if info.aliases is not None:
         return Aliasing.ALWAYS
     if not node.inputs or (node.op == "AddN" and len(node.inputs) > 1):
         return Aliasing.NEVER
-    copies = node.op.startswith(_COPYING) or (row.in_place and node.op not in _FORWARDING)
-    return Aliasing.NEVER if copies and row.signature and not row.may_call else Aliasing.MAYBE
+    copies = node.op.startswith(_COPYING) or (info.in_place and node.op not in _FORWARDING)
+    return Aliasing.NEVER if copies and info.op_def and not info.may_call else Aliasing.MAYBE
 
 
 def shared_inputs(value: Value) -> list[Value]:
@@ -54,17 +54,17 @@ def shared_inputs(value: Value) -> list[Value]:
         return [node.inputs[value.index]]
     if node.op in MERGES:
         return [] if value.index else list(node.inputs)
-    if node.row.aliases is not None:
-        return list(node.inputs[node.row.aliases : node.row.aliases + 1])
+    if node.info.aliases is not None:
+        return list(node.inputs[node.info.aliases : node.info.aliases + 1])
     if aliasing(node) is Aliasing.NEVER:
         return []
     dtype = value.dtype
-    if node.row.may_call or dtype is None or dtypes.is_handle(dtype):
+    if node.info.may_call or dtype is None or dtypes.is_handle(dtype):
         return list(node.inputs)
     return [
         source
         for source in node.inputs
-        if (held := source.dtype) is None or held == dtype or (dtypes.is_handle(held) and node.row.pure)
+        if (held := source.dtype) is None or held == dtype or (dtypes.is_handle(held) and node.info.pure)
     ]
 
 
@@ -82,7 +82,7 @@ def is_volatile(value: Value) -> bool:
         # An argument may be a view of any variable, since a body does not know its callers.
         if value.is_reference or node.op == "_Arg" or len(pending) > MAX_FOLLOWED:
             return True
-        if node.row.effects is Effects.CALLS and _calls_reference_variable(node):
+        if node.info.effects is Effects.CALLS and _calls_reference_variable(node):
             return True
         for source in _stored_in(node.inputs[0]) if node.op.startswith(_LOADS) else shared_inputs(value):
             if source not in seen:
@@ -98,7 +98,7 @@ def writes_in_place(graph: Graph) -> bool:
 
 def is_overwritten(node: Node) -> bool:
     """Whether an Inplace op may write into the buffer that it makes, which must then be its own, and fresh."""
-    if node.row.aliases is not None or not writes_in_place(node.graph):
+    if node.info.aliases is not None or not writes_in_place(node.graph):
         return False
     pending, seen = list(node.outputs), set(node.outputs)
     for value in pending:
@@ -124,7 +124,7 @@ def _stored_in(handle: Value) -> list[Value]:
     """The tensors that may have been put into a resource. A call or an argument stands for what cannot be seen."""
 
     def is_carrier(node: Node) -> bool:
-        return node.row.aliases == 0 or node.op == "IdentityN"
+        return node.info.aliases == 0 or node.op == "IdentityN"
 
     def neighbours(node: Node) -> list[Node]:
         sources = [value.node for value in node.inputs if value.dtype == handle.dtype]
@@ -135,6 +135,6 @@ def _stored_in(handle: Value) -> list[Value]:
         if holder.op == "_Arg":
             stored += holder.outputs
         for reader in holder.consumers():
-            if reader.op.startswith(_STORES) or reader.row.effects is Effects.CALLS:
+            if reader.op.startswith(_STORES) or reader.info.effects is Effects.CALLS:
                 stored += [value for value in reader.inputs if value.node is not holder and value.dtype != handle.dtype]
     return stored

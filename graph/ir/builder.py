@@ -23,17 +23,17 @@ class Builder:
 
     def op(self, name: str, /, *inputs: Value, **attrs: Any) -> Value:
         """Output 0 of a new node; `.node.outputs` has the rest. What the inputs imply, such as T, is filled in."""
-        row = self._node.graph.module.row(name)
-        if not row.known:
+        info = self._node.graph.module.op_info(name)
+        if not info.known:
             raise GraphError(f"There is no op {name!r}.")
-        return self._add(name, inputs, row.attrs(attrs))
+        return self._add(name, inputs, info.attrs(attrs))
 
     def like(self, model: Node, /, *inputs: Value, **changes: Any) -> Value:
         """A node with the op and attributes of `model`, but for these changes and what other inputs imply."""
-        signature, stored = model.row.signature, model.attrs.stored
-        implied = signature.implied_attrs([value.dtype for value in model.inputs], model.attrs) if signature else {}
+        op_def, stored = model.info.op_def, model.attrs.stored
+        implied = op_def.implied_attrs([value.dtype for value in model.inputs], model.attrs) if op_def else {}
         kept = {name: stored[name] for name in stored if name not in implied and not name.startswith("_")}
-        return self._add(model.op, inputs, Attrs({**kept, **model.row.attrs(changes).stored}))
+        return self._add(model.op, inputs, Attrs({**kept, **model.info.attrs(changes).stored}))
 
     def constant(self, array: Any) -> Value:
         """A Const. Python numbers become int32 and float32. One value broadcast to a shape is stored as just that."""
@@ -59,4 +59,4 @@ def constant_attrs(near: Node, value: Any) -> Attrs:
         array = dtypes.as_array(value)
         # The caller may go on to write to its array.
         value = ArrayTensor(np.array(array) if array.flags.writeable and not is_splat(array) else array)
-    return near.graph.module.row("Const").attrs({"dtype": value.dtype, "value": value})
+    return near.graph.module.op_info("Const").attrs({"dtype": value.dtype, "value": value})

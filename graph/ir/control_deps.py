@@ -36,7 +36,7 @@ def reads_from(node: Node, source: Node) -> bool:
     return False
 
 
-def needs_anchor(value: Value) -> bool:
+def needs_pivot(value: Value) -> bool:
     """Whether a control input on its producer would differ from waiting for the value.
 
     `^switch` is live in both branches, and a control input on a fed node makes that node run after all.
@@ -47,10 +47,10 @@ def needs_anchor(value: Value) -> bool:
     return value.fed and node.op not in PLACEHOLDERS and bool(node.inputs or node.controls)
 
 
-def anchor(value: Value, *, other_than: Node | None = None) -> Node:
+def control_pivot(value: Value, *, other_than: Node | None = None) -> Node:
     """A node to wait for in place of reading `value`: its producer, or an Identity of it, made if there is none."""
     node = value.node
-    if not needs_anchor(value):
+    if not needs_pivot(value):
         return node
     for reader in value.readers:
         if reader.op == "Identity" and not reader.controls and not reader.fed and reader is not other_than:
@@ -62,4 +62,4 @@ def is_transparent(node: Node) -> bool:
     """Whether waiting for it means no more than waiting for all that it waits for."""
     if node.pure:
         return not any(map(is_volatile, node.inputs))
-    return not node.inputs and node.row.effects in (Effects.INPUT, Effects.HANDLE)
+    return not node.inputs and node.info.effects in (Effects.INPUT, Effects.HANDLE)

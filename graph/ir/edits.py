@@ -17,7 +17,7 @@ class Definition(NamedTuple):
     """All of a node but its edges."""
 
     name: str
-    row: Op
+    info: Op
     attrs: Attrs
     device: str
     extra: bytes
@@ -30,7 +30,7 @@ def presence(node: Node, _key: None, alive: bool) -> bool:
     for value in node.inputs:
         value.readers = _counted(value.readers, node, step)
     for source, count in node.controls.items():
-        source.waiters = _counted(source.waiters, node, step * count)
+        source.control_users = _counted(source.control_users, node, step * count)
     if alive:
         graph.nodes[node.name] = node
         _index(node, node.op)
@@ -65,22 +65,22 @@ def all_inputs(node: Node, _key: None, values: tuple[Value, ...]) -> tuple[Value
 def control(node: Node, source: Node, count: int) -> int:
     old = node.controls.get(source, 0)
     node.controls = _counted(node.controls, source, count - old)
-    source.waiters = _counted(source.waiters, node, count - old)
+    source.control_users = _counted(source.control_users, node, count - old)
     return old
 
 
 def definition(node: Node, _key: None, new: Definition) -> Definition:
-    old = Definition(node.name, node.row, node.attrs, node.device, node.extra, node.outputs)
-    if new.row is not old.row or new.attrs is not old.attrs:
+    old = Definition(node.name, node.info, node.attrs, node.device, node.extra, node.outputs)
+    if new.info is not old.info or new.attrs is not old.attrs:
         node.graph.types.forget(node)
     if new.name != old.name:
         del node.graph.nodes[old.name]
         node.graph.nodes[new.name] = node
-    if new.row.name != node.op:
+    if new.info.name != node.op:
         del node.graph.by_op[node.op][node]
-        _index(node, new.row.name)
-    node.name, node.row, node.attrs, node.device, node.extra, node.outputs = new
-    node.op = new.row.name
+        _index(node, new.info.name)
+    node.name, node.info, node.attrs, node.device, node.extra, node.outputs = new
+    node.op = new.info.name
     return old
 
 

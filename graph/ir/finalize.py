@@ -10,7 +10,7 @@ from .node import COLOCATION, Node
 from .verify import verify_nodes, verify_structure
 
 
-def tidy(module: Module) -> None:
+def finalize(module: Module) -> None:
     """Drop colocations with nodes that are gone, verify the module, and sort its nodes topologically."""
     for graph in module.graphs():
         for node in graph:
@@ -35,5 +35,5 @@ def _repair_colocation(graph: Graph, node: Node) -> None:
         if not str(entry).startswith(COLOCATION) or entry[len(COLOCATION) :] in graph
     ]
     if kept != entries:
-        attrs = node.attrs.updated(node.row.attrs({"_class": kept}).stored) if kept else node.attrs.without("_class")
+        attrs = node.attrs.updated(node.info.attrs({"_class": kept}).stored) if kept else node.attrs.without("_class")
         graph.update(node, attrs=attrs)

@@ -11,7 +11,7 @@ from attrs import define, field
 from ..proto import schema, wire
 from ..registry.attr_value import Attrs
 from ..registry.op import Effects, Op
-from ..registry.op_def import Signature
+from ..registry.op_def import OpDef
 from . import edits
 from .node import DO_NOT_REMOVE, Node
 from .topological import reachable
@@ -61,13 +61,13 @@ class Function:
         return self._numbered("_Retval")
 
     @cached_property
-    def row(self) -> Op:
-        """For nodes whose op is this function's name. After a change of signature, call `renew_row`."""
-        return self._current_row()
+    def info(self) -> Op:
+        """For nodes whose op is this function's name. After a change of signature, call `renew_info`."""
+        return self._current_info()
 
-    def renew_row(self) -> None:
+    def renew_info(self) -> None:
         """Nodes that call it directly must then be given the new row."""
-        self.module.set("row", self._current_row(), self)
+        self.module.set("info", self._current_info(), self)
 
     def callees(self) -> list[str]:
         if self.body is None:
@@ -106,8 +106,8 @@ class Function:
             op_def.control_output.extend(self.control_results)
         return op_def
 
-    def _current_row(self) -> Op:
-        return Op(self.name, Effects.CALLS, signature=Signature.from_op_def(self.current_op_def()))
+    def _current_info(self) -> Op:
+        return Op(self.name, Effects.CALLS, op_def=OpDef.from_proto(self.current_op_def()))
 
     def _numbered(self, op: str) -> list[Node]:
         return sorted(self.body.find(op), key=lambda node: node.attrs["index"]) if self.body is not None else []
@@ -126,11 +126,11 @@ def change_preserved(graph: Graph, released: Iterable[str], added: Iterable[str]
 
 def has_lasting_effects(node: Node) -> bool:
     """Whether it must run even if its outputs go unread."""
-    return not node.row.pure and node.op != "_Retval" and bool(node.effects & _LASTING)
+    return not node.info.pure and node.op != "_Retval" and bool(node.effects & _LASTING)
 
 
 def _is_stateful(node: Node) -> bool:
-    return node.row.signature is None or node.row.signature.op_def.is_stateful
+    return node.info.op_def is None or node.info.op_def.proto.is_stateful
 
 
 def _arg_def(node: Node, name: str | None) -> schema.Message:

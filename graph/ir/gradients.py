@@ -23,7 +23,7 @@ def overrides_gradient(node: Node) -> bool:
     """Whether the model gives it a gradient function of its own, and gradients are to be kept."""
     module = node.graph.module
     if GRADIENT_OVERRIDE in node.attrs.stored:
-        is_ordinary = node.row.may_call and str(node.attrs[GRADIENT_OVERRIDE]).startswith(_ORDINARY_CALL)
+        is_ordinary = node.info.may_call and str(node.attrs[GRADIENT_OVERRIDE]).startswith(_ORDINARY_CALL)
         if not is_ordinary:
             return module.keeps_gradients and any(map(carries_gradient, node.outputs))
     return bool(module.gradients) and module.keeps_gradients and any(n in module.gradients for n in node.callees())

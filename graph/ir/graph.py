@@ -111,10 +111,10 @@ class Graph:
                 copy.add_edge(source.name, node.name, port=-1, position=-1)
         return copy
 
-    def make(self, name: str, row: Op, attrs: Attrs, device: str = "", extra: bytes = b"") -> Node:
+    def make(self, name: str, info: Op, attrs: Attrs, device: str = "", extra: bytes = b"") -> Node:
         """A node that is not yet in the graph."""
-        node = Node(self, next(self.module.serials), name, row.name, row, attrs, device, extra)
-        count = _output_count(node, row, attrs)
+        node = Node(self, next(self.module.serials), name, info.name, info, attrs, device, extra)
+        count = _output_count(node, info, attrs)
         node.outputs = (Value(node, 0),) if count == 1 else _resized(node, count)
         return node
 
@@ -134,8 +134,8 @@ class Graph:
         device: str = "",
     ) -> Node:
         """Add a node under an unused name like `name`. Attributes that follow from the inputs are filled in."""
-        row = self.module.row(op)
-        node = self.make(self.unique_name(name), row, _completed(row, inputs, attrs), device)
+        info = self.module.op_info(op)
+        node = self.make(self.unique_name(name), info, _completed(info, inputs, attrs), device)
         node.inputs = tuple(inputs)
         node.controls = dict.fromkeys(controls, 1) or node.controls
         return self.insert(node)
@@ -149,7 +149,7 @@ class Graph:
         pending = list(nodes)
         while pending:
             node = pending.pop()
-            if node.alive and not node.waiters and not node.is_read and node.pure and not node.preserved:
+            if node.alive and not node.control_users and not node.is_read and node.pure and not node.preserved:
                 self.remove(node)
                 pending += node.sources()
 
@@ -162,7 +162,7 @@ class Graph:
         if values != node.inputs:
             self.journal.apply(edits.all_inputs, node, None, values)
 
-    def redirect(self, old: Value, new: Value) -> None:
+    def replace_uses(self, old: Value, new: Value) -> None:
         """Make the readers of one value read another."""
         for reader, position in old.uses:
             self.set_input(reader, position, new)
@@ -186,22 +186,22 @@ class Graph:
         if name is not None and name != node.name and name in self.nodes:
             raise GraphError(f"Two nodes are named {name!r}.")
         new_attrs = node.attrs if attrs is None else attrs
-        outputs = _resized(node, _output_count(node, node.row, new_attrs)) if node.row.signature else node.outputs
+        outputs = _resized(node, _output_count(node, node.info, new_attrs)) if node.info.op_def else node.outputs
         new_device = node.device if device is None else device
-        new = edits.Definition(name or node.name, node.row, new_attrs, new_device, node.extra, outputs)
+        new = edits.Definition(name or node.name, node.info, new_attrs, new_device, node.extra, outputs)
         self.journal.apply(edits.definition, node, None, new)
 
     def morph(self, node: Node, op: str, inputs: Sequence[Value] = (), attrs: Attrs | None = None) -> None:
         """Give a node another op and inputs. It keeps its name, placement, control edges and readers."""
-        row = self.module.row(op)
-        new_attrs = _completed(row, inputs, attrs)
+        info = self.module.op_info(op)
+        new_attrs = _completed(info, inputs, attrs)
         stored = node.attrs.stored
         if kept := {name: stored[name] for name in stored if name in PLACEMENT_ATTRS or name == DO_NOT_REMOVE}:
             new_attrs = new_attrs.updated(kept)
-        outputs = _resized(node, _output_count(node, row, new_attrs))
+        outputs = _resized(node, _output_count(node, info, new_attrs))
         self.set_inputs(node, inputs)
         self.journal.apply(
-            edits.definition, node, None, edits.Definition(node.name, row, new_attrs, node.device, b"", outputs)
+            edits.definition, node, None, edits.Definition(node.name, info, new_attrs, node.device, b"", outputs)
         )
 
 
@@ -213,7 +213,7 @@ def split_name(name: str) -> tuple[str, int | None]:
 
 def output(node: Node, port: int) -> Value | None:
     """An unknown op has as many outputs as anyone asks for."""
-    if not node.row.known and len(node.outputs) <= port < MAX_UNKNOWN_OUTPUTS:
+    if not node.info.known and len(node.outputs) <= port < MAX_UNKNOWN_OUTPUTS:
         node.outputs = _resized(node, port + 1)
     return node.outputs[port] if port < len(node.outputs) else None
 
@@ -226,21 +226,21 @@ def _resized(node: Node, count: int) -> tuple[Value, ...]:
     return (*node.outputs[:count], *(Value(node, port) for port in range(len(node.outputs), count)))
 
 
-def _output_count(node: Node, row: Op, attrs: Attrs) -> int:
+def _output_count(node: Node, info: Op, attrs: Attrs) -> int:
     try:
-        return row.signature.output_count(attrs) if row.signature else row.outputs
+        return info.op_def.output_count(attrs) if info.op_def else info.outputs
     except GraphError as error:
         raise GraphError(f"{node!r} is invalid: {error}.") from None
 
 
-def _completed(row: Op, inputs: Sequence[Value], attrs: Attrs | None) -> Attrs:
-    given = Attrs(attrs.stored if attrs else {}, row.defaults)
-    if not (row.signature and (inputs or row.signature.inputs)):
+def _completed(info: Op, inputs: Sequence[Value], attrs: Attrs | None) -> Attrs:
+    given = Attrs(attrs.stored if attrs else {}, info.defaults)
+    if not (info.op_def and (inputs or info.op_def.inputs)):
         return given
     try:
-        implied = row.signature.implied_attrs([value.dtype for value in inputs], Attrs(given.stored))
+        implied = info.op_def.implied_attrs([value.dtype for value in inputs], Attrs(given.stored))
     except GraphError as error:
-        raise GraphError(f"Cannot make a {row.name}: {error}.") from None
-    if row.name == "Fill" and implied.get("index_type") == INT32:
+        raise GraphError(f"Cannot make a {info.name}: {error}.") from None
+    if info.name == "Fill" and implied.get("index_type") == INT32:
         del implied["index_type"]  # it is the default, and TensorFlow before 1.6 refuses the attribute
-    return row.attrs(implied).updated(given.stored)
+    return info.attrs(implied).updated(given.stored)

@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 
 from ..errors import GraphError
 from ..proto import schema, wire
-from ..proto.file_range import Extent
+from ..proto.file_range import FileRange
 from ..registry.attr_value import Attrs
 from ..registry.op import Effects, Op, Registry
 from ..tensors.tensor import Tensor
@@ -64,7 +64,7 @@ class Packaging:
     left_out: tuple[str, ...] = ()  # the files of the model's folder that were not read
     is_meta_graph: bool = False
     is_saved_model: bool = False
-    extra_assets: Mapping[str, Extent] = field(factory=dict[str, Extent])  # by their paths in the model's folder
+    extra_assets: Mapping[str, FileRange] = field(factory=dict[str, FileRange])  # by their paths in the model's folder
     # The SavedModel's other MetaGraphs by their tags, and the whole checkpoint, which they share with this one.
     siblings: tuple[tuple[tuple[str, ...], wire.Payload], ...] = ()
     shared_checkpoint: Mapping[str, Tensor] = field(factory=dict[str, Tensor])
@@ -86,7 +86,7 @@ class Module:
         self.producer = 0  # the GraphDef version that wrote it
         self.signatures: Mapping[str, schema.Message] = {}  # SignatureDefs by key; never edited in place
         self.checkpoint: Mapping[str, Tensor] = {}  # what the saver restores, by checkpoint key
-        self.assets: Mapping[str, Extent] = {}  # by the path that the graph is fed for each
+        self.assets: Mapping[str, FileRange] = {}  # by the path that the graph is fed for each
         self.asset_feeds: Mapping[str, str] = {}  # the path that each asset's tensor is fed, by the tensor's name
         self.saver: Saver | None = None
         self.init_op: str | None = None  # what a loader runs once the variables are restored
@@ -113,9 +113,9 @@ class Module:
             steps.append(StartupStep((self.init_op,), assets))
         return tuple(steps)
 
-    def row(self, op: str) -> Op:
+    def op_info(self, op: str) -> Op:
         function = self.functions.get(op)
-        return function.row if function else self.registry[op]
+        return function.info if function else self.registry[op]
 
     def set(self, name: str, value: object, owner: Function | None = None) -> None:
         """Change an attribute of the module, or of one of its functions, through the journal."""
@@ -137,7 +137,7 @@ class Module:
         """The functions that a graph's nodes mention."""
         if not self.functions:
             return []
-        nodes = (node for op, nodes in graph.by_op.items() if self.row(op).may_call for node in nodes)
+        nodes = (node for op, nodes in graph.by_op.items() if self.op_info(op).may_call for node in nodes)
         return [name for name in dict.fromkeys(n for node in nodes for n in node.callees()) if name in self.functions]
 
     def called(self, names: Iterable[str] | None = None) -> list[Function]:
@@ -230,7 +230,7 @@ def _effects_of(functions: list[Function]) -> Effects:
             return Effects.UNKNOWN
         for op, nodes in function.body.by_op.items():
             if nodes and op not in ("_Arg", "_Retval"):
-                effects |= function.module.row(op).effects
+                effects |= function.module.op_info(op).effects
                 if any(name not in function.module.functions for node in nodes for name in node.callees()):
                     return Effects.UNKNOWN
     return effects & ~_INTERNAL_EFFECTS
@@ -248,9 +248,9 @@ def _copy_body(function: Function, twin: Function) -> None:
 def _copy_graph(graph: Graph, into: Graph) -> Graph:
     twins: dict[Node, Node] = {}
     for node in graph:
-        row = into.module.row(node.op)
-        attrs = node.attrs if node.attrs.defaults == row.defaults else Attrs(node.attrs.stored, row.defaults)
-        twins[node] = twin = into.make(node.name, row, attrs, node.device, node.extra)
+        info = into.module.op_info(node.op)
+        attrs = node.attrs if node.attrs.defaults == info.defaults else Attrs(node.attrs.stored, info.defaults)
+        twins[node] = twin = into.make(node.name, info, attrs, node.device, node.extra)
         last = max(len(node.outputs) - 1, 0)
         if output(twin, last) is None and node.outputs and node.outputs[last].readers:
             raise GraphError(

@@ -53,14 +53,14 @@ class Node:
     serial: int  # unique in the module
     name: str
     op: str
-    row: Op
+    info: Op
     attrs: Attrs
     device: str = ""
     extra: bytes = b""  # the NodeDef's other fields; for a function's argument or result, its ArgDef
     inputs: tuple[Value, ...] = ()
     outputs: tuple[Value, ...] = ()
     controls: Mapping[Node, int] = NO_EDGES  # what it waits for
-    waiters: Mapping[Node, int] = NO_EDGES  # what waits for it
+    control_users: Mapping[Node, int] = NO_EDGES  # what waits for it
     alive: bool = False  # whether it is in the graph
 
     @property
@@ -76,12 +76,12 @@ class Node:
     @property
     def effects(self) -> Effects:
         """Its op's effects; for a call, those of the functions that it runs."""
-        effects = self.row.effects
+        effects = self.info.effects
         return self.graph.module.effects_of_call(self) if effects is Effects.CALLS else effects
 
     @property
     def pure(self) -> bool:
-        return self.row.pure or (self.row.effects is Effects.CALLS and self.effects is Effects.NONE)
+        return self.info.pure or (self.info.effects is Effects.CALLS and self.effects is Effects.NONE)
 
     @property
     def is_read(self) -> bool:
@@ -97,12 +97,12 @@ class Node:
         found: dict[Node, int] = {}
         for value in self.outputs:
             found.update(value.readers)
-        found.update(self.waiters)
+        found.update(self.control_users)
         return list(found)
 
     def callees(self) -> list[str]:
         """The names of the functions that it mentions."""
-        if not self.row.may_call:
+        if not self.info.may_call:
             return []
         direct = [self.op] if self.op in self.graph.module.functions else []
         return direct + [ref.name for ref in self.attrs.functions()]
@@ -151,7 +151,7 @@ class Value:
     def read_once(self) -> bool:
         """Whether one input reads it and nothing else needs its producer, which will go when that reader does."""
         node = self.node
-        if node.waiters or node.preserved or sum(self.readers.values()) != 1:
+        if node.control_users or node.preserved or sum(self.readers.values()) != 1:
             return False
         return all(other is self or not other.readers for other in node.outputs)
 
@@ -164,8 +164,8 @@ class Value:
     def dtype(self) -> DType | None:
         """Of an op without a signature, its shape rule or its readers tell. None if neither does."""
         node = self.node
-        if signature := node.row.signature:
-            return signature.output_dtypes(node.attrs)[self.index]
+        if op_def := node.info.op_def:
+            return op_def.output_dtypes(node.attrs)[self.index]
         dtype = self.type.dtype
         return self._dtype_as_read() if dtype is None else dtype
 
@@ -192,14 +192,14 @@ class Value:
 
     @property
     def is_reference(self) -> bool:
-        signature = self.node.row.signature
-        if signature is None or not signature.gives_references:
+        op_def = self.node.info.op_def
+        if op_def is None or not op_def.gives_references:
             return False
-        return signature.output_arguments(self.node.attrs)[self.index].is_reference
+        return op_def.output_arguments(self.node.attrs)[self.index].is_reference
 
     def _dtype_as_read(self) -> DType | None:
         for reader, position in self._uses():
-            taken = reader.row.signature.input_dtypes(reader.attrs) if reader.row.signature else []
+            taken = reader.info.op_def.input_dtypes(reader.attrs) if reader.info.op_def else []
             if position < len(taken) and taken[position] is not None:
                 return taken[position]
         return None

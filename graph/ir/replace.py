@@ -14,7 +14,7 @@ from attrs import define
 from ..errors import GraphError
 from ..tensors import dtypes
 from .buffers import REFERENCE_VARIABLES, Aliasing, aliasing, is_overwritten, is_volatile
-from .control_deps import anchor, is_transparent, needs_anchor
+from .control_deps import control_pivot, is_transparent, needs_pivot
 from .gradients import bypasses_gradient
 from .node import DO_NOT_REMOVE, FRAME_OPS, MERGES, SWITCHES, Node, Value
 from .topological import reachable
@@ -71,7 +71,7 @@ def replace(node: Node, values: Sequence[Value | None]) -> bool:
     leftovers = [_place(node, replacement) for replacement in replacements]
     for replacement in replacements:
         graph.unplaced.difference_update(replacement.built)
-    if takes_name and not (node.waiters and root.op in SWITCHES):
+    if takes_name and not (node.control_users and root.op in SWITCHES):
         _hand_over(node, pairs)
         _inherit(root, node)
     elif node.preserved or (
@@ -131,13 +131,15 @@ def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:
 def _place(node: Node, replacement: _Replacement) -> list[Node]:
     """Make the built nodes wait as `node` did. Returns the waits that there was no built node to take."""
     graph, built = node.graph, replacement.built
-    waits = [anchor(w, other_than=node) if isinstance(w, Value) else w for w in _missing_waits(node, replacement)]
+    waits = [
+        control_pivot(w, other_than=node) if isinstance(w, Value) else w for w in _missing_waits(node, replacement)
+    ]
     if not built:
         return waits
     constants = [new for new in built if not new.inputs]
     if constants and graph.frames.of_inputs(node):
         # A node without inputs would be outside the loop.
-        pivot = waits[0] if waits else anchor(min(replacement.reads, key=needs_anchor), other_than=node)
+        pivot = waits[0] if waits else control_pivot(min(replacement.reads, key=needs_pivot), other_than=node)
         for constant in constants:
             graph.add_control(constant, pivot)
     if waits:
@@ -170,7 +172,7 @@ def _behind(wait: Wait, covered: set[Wait]) -> list[Wait]:
         seen.add(item)
         if len(seen) > LOOK_THROUGH_LIMIT:
             return [wait]
-        if isinstance(item, Value) and not needs_anchor(item):
+        if isinstance(item, Value) and not needs_pivot(item):
             pending.append(item.node)
         elif isinstance(item, Node) and is_transparent(item):
             pending += (*item.controls, *item.inputs)
@@ -181,7 +183,7 @@ def _behind(wait: Wait, covered: set[Wait]) -> list[Wait]:
 
 def _needs_identity(node: Node, value: Value, waits: list[Node]) -> bool:
     # Readers cannot take the waits themselves: a dead control input would not kill a Merge.
-    return bool(waits) or value.is_reference or (bool(node.waiters) and needs_anchor(value))
+    return bool(waits) or value.is_reference or (bool(node.control_users) and needs_pivot(value))
 
 
 def _guarded(node: Node, value: Value, waits: list[Node]) -> Value:
@@ -208,11 +210,11 @@ def _leave_identity(node: Node, values: list[Value], waits: list[Node]) -> None:
 def _hand_over(node: Node, pairs: list[tuple[Value, Value]]) -> None:
     graph = node.graph
     for old, new in pairs:
-        graph.redirect(old, new)
-    for waiter in list(node.waiters):
-        graph.remove_control(waiter, node)
+        graph.replace_uses(old, new)
+    for control_user in list(node.control_users):
+        graph.remove_control(control_user, node)
         for _, new in pairs:
-            graph.add_control(waiter, new.node)
+            graph.add_control(control_user, new.node)
     graph.remove(node)
 
 

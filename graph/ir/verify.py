@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ..errors import GraphError
 from ..registry.attr_value import Attrs
-from ..registry.op_def import Signature
+from ..registry.op_def import OpDef
 from ..tensors import dtypes
 from ..tensors.dtypes import DType
 from .graph import Graph
@@ -44,9 +44,9 @@ def verify_nodes(nodes: Iterable[Node]) -> None:
         try:
             if node.alive:
                 _verify_edges(node)
-                if node.row.signature:
-                    _verify_signature(node, node.row.signature)
-            elif node.waiters or node.is_read:
+                if node.info.op_def:
+                    _verify_signature(node, node.info.op_def)
+            elif node.control_users or node.is_read:
                 raise GraphError(f"it was removed, but {node.consumers()[0].name!r} still needs it")
             elif node.preserved and node.name not in node.graph:
                 raise GraphError("it was removed, but must be preserved")
@@ -57,7 +57,7 @@ def verify_nodes(nodes: Iterable[Node]) -> None:
 
 def _verify_edges(node: Node) -> None:
     graph = node.graph
-    if graph.nodes.get(node.name) is not node or node.op != node.row.name:
+    if graph.nodes.get(node.name) is not node or node.op != node.info.name:
         raise GraphError("it was changed other than through its graph")
     for value in node.inputs:
         source = value.node
@@ -73,26 +73,26 @@ def _verify_edges(node: Node) -> None:
             raise GraphError(f"its control input {source.name!r} is not in the graph")
 
 
-def _verify_signature(node: Node, signature: Signature) -> None:
-    wanted = _input_dtypes(signature, node.attrs)
+def _verify_signature(node: Node, op_def: OpDef) -> None:
+    wanted = _input_dtypes(op_def, node.attrs)
     if len(wanted) != len(node.inputs):
         raise GraphError(f"it has {len(node.inputs)} input(s), and its op takes {len(wanted)}")
     for value, dtype in zip(node.inputs, wanted, strict=True):
-        found = value.dtype if value.node.row.signature else None
+        found = value.dtype if value.node.info.op_def else None
         if found is not dtype and found is not None and dtype is not None and found != dtype:
             raise GraphError(f"its input {value.name!r} is {dtypes.name(found)}, not {dtypes.name(dtype)}")
 
 
-def _input_dtypes(signature: Signature, attrs: Attrs) -> list[DType | None]:
-    for name in _required(signature):
+def _input_dtypes(op_def: OpDef, attrs: Attrs) -> list[DType | None]:
+    for name in _required(op_def):
         if name not in attrs.stored:
             raise GraphError(f"its attribute {name!r} is missing")
-    return signature.input_dtypes(attrs)
+    return op_def.input_dtypes(attrs)
 
 
 @lru_cache(maxsize=1024)
-def _required(signature: Signature) -> list[str]:
-    return [name for name in signature.kinds if name not in signature.defaults]
+def _required(op_def: OpDef) -> list[str]:
+    return [name for name in op_def.kinds if name not in op_def.defaults]
 
 
 def _verify_frame(node: Node) -> None:

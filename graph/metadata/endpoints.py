@@ -57,7 +57,7 @@ def exists(graph: Graph, name: str) -> bool:
     """Whether the graph has this node or tensor."""
     node_name, port = split_name(name)
     node = graph.nodes.get(node_name)
-    return node is not None and (port is None or port < len(node.outputs) or not node.row.known)
+    return node is not None and (port is None or port < len(node.outputs) or not node.info.known)
 
 
 def keep(graph: Graph, names: Iterable[str]) -> None:
@@ -100,7 +100,7 @@ def default_outputs(module: Module) -> list[str]:
 
 def ends(module: Module) -> list[Node]:
     """The nodes that nothing consumes."""
-    return [node for node in module.graph if not node.waiters and not node.is_read]
+    return [node for node in module.graph if not node.control_users and not node.is_read]
 
 
 def ends_note(names: list[str]) -> str:

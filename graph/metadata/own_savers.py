@@ -83,7 +83,7 @@ def _saver(module: Module, filename: Value, restores: list[Node]) -> _Found | No
     """None unless one node runs all these restores, and writes nothing else."""
     fed = reachable(restores, lambda node: [reader for value in node.outputs for reader in value.readers])
     writers = [node for node in fed if not node.is_read]
-    for top in reversed(reachable(writers, lambda node: [user for user in node.waiters if user.op == "NoOp"])):
+    for top in reversed(reachable(writers, lambda node: [user for user in node.control_users if user.op == "NoOp"])):
         below = reachable([top], lambda node: node.controls if node.op == "NoOp" else ())
         if {node for node in below if node.op != "NoOp"} == set(writers):
             break

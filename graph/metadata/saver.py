@@ -85,7 +85,7 @@ def with_current_restores(module: Module) -> Module:
                 scalars.append(constant(graph, f"{node.name}/shape_and_slice", b""))
             one = constant(graph, f"{node.name}/one", [1])
             vectors = [graph.add(f"{node.name}/vector", "Reshape", [x, one]).outputs[0] for x in scalars]
-            attrs = module.row("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
+            attrs = module.op_info("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
             graph.morph(node, "RestoreV2", [prefix, *vectors], attrs)
     return module
 
@@ -191,7 +191,7 @@ def _parts(module: Module) -> dict[str, tuple[str, str]]:
 
 
 def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any) -> Node:
-    return graph.add(name, op, inputs, graph.module.row(op).attrs(attrs))
+    return graph.add(name, op, inputs, graph.module.op_info(op).attrs(attrs))
 
 
 def constant(graph: Graph, name: str, value: Any) -> Value:

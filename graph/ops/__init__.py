@@ -15,4 +15,4 @@ def families() -> dict[str, list[Op]]:
 
 @cache
 def builtin_registry() -> Registry:
-    return Registry(row for rows in families().values() for row in rows)
+    return Registry(info for infos in families().values() for info in infos)

@@ -28,8 +28,8 @@ class OpenFile:
         self._stamp = self._current_stamp()
         weakref.finalize(self, self._file.close)
 
-    def whole(self) -> Extent:
-        return Extent(self, 0, self._stamp[0])
+    def whole(self) -> FileRange:
+        return FileRange(self, 0, self._stamp[0])
 
     def read(self, start: int, size: int) -> bytes:
         parts: list[bytes] = []
@@ -53,7 +53,7 @@ class OpenFile:
 
 
 @frozen(eq=False)
-class Extent:
+class FileRange:
     """A stretch of a file, or of bytes in memory."""
 
     source: OpenFile | bytes
@@ -61,8 +61,8 @@ class Extent:
     size: int
 
     @staticmethod
-    def of(data: bytes | Extent) -> Extent:
-        return Extent(data, 0, len(data)) if isinstance(data, bytes) else data
+    def of(data: bytes | FileRange) -> FileRange:
+        return FileRange(data, 0, len(data)) if isinstance(data, bytes) else data
 
     def __len__(self) -> int:
         return self.size
@@ -72,9 +72,9 @@ class Extent:
             return self.source[self.start : self.start + self.size]
         return self.source.read(self.start, self.size)
 
-    def part(self, offset: int, size: int) -> Extent:
+    def part(self, offset: int, size: int) -> FileRange:
         """Up to `size` bytes from `offset` on."""
-        return Extent(self.source, self.start + offset, max(0, min(size, self.size - offset)))
+        return FileRange(self.source, self.start + offset, max(0, min(size, self.size - offset)))
 
     def chunks(self) -> Iterator[bytes]:
         for offset in range(0, self.size, CHUNK_BYTES):

@@ -11,7 +11,7 @@ from typing import Protocol, TypeAlias
 from attrs import frozen
 
 from ..errors import FormatError
-from .file_range import Extent
+from .file_range import FileRange
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 LARGE_BYTES = 16 * 1024  # a longer field is not read until it is needed
@@ -38,7 +38,7 @@ class Deferred:
         return self.size
 
 
-Payload: TypeAlias = bytes | Extent
+Payload: TypeAlias = bytes | FileRange
 Piece: TypeAlias = bytes | Stream
 
 
@@ -70,7 +70,7 @@ def read_varint(data: bytes, position: int) -> tuple[int, int]:
 
 def fields(message: Payload) -> Iterator[tuple[int, Payload]]:
     """Each field's tag and payload. Only a large field of an Extent comes as an Extent."""
-    extent = message if isinstance(message, Extent) else None
+    extent = message if isinstance(message, FileRange) else None
     window = message if isinstance(message, bytes) else b""
     total, base, position = len(message), 0, 0  # `position` counts from the window's start, which is at `base`
     while base + position < total:

@@ -17,7 +17,7 @@ from ..tensors.dtypes import Array
 from ..tensors.tensor_type import TensorType
 from . import attr_value
 from .attr_value import Attrs
-from .op_def import Signature
+from .op_def import OpDef
 
 # Not all of these are marked stateful, yet they read files, talk to peers, run foreign code or write in place.
 _SUSPECT_WORDS = (
@@ -61,23 +61,23 @@ class Op:
     aliases: int | None = field(default=None, kw_only=True)
     flops: Callable[..., int] | None = field(default=None, kw_only=True)
     outputs: int = field(default=1, kw_only=True)  # for an op that TensorFlow has no signature for
-    signature: Signature | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
+    op_def: OpDef | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
     pure: bool = field(init=False)
     may_call: bool = field(init=False)  # whether its nodes can name functions
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "pure", self.effects is Effects.NONE)
-        takes_functions = self.signature is None or any("func" in kind for kind in self.signature.kinds.values())
+        takes_functions = self.op_def is None or any("func" in kind for kind in self.op_def.kinds.values())
         object.__setattr__(self, "may_call", self.effects is Effects.CALLS or takes_functions)
 
     @property
     def known(self) -> bool:
         """Whether it has a row or a signature, so that at least its number of outputs is known."""
-        return self.signature is not None or self.effects is not Effects.UNKNOWN
+        return self.op_def is not None or self.effects is not Effects.UNKNOWN
 
     @property
     def defaults(self) -> Mapping[str, attr_value.Stored]:
-        return self.signature.defaults if self.signature else {}
+        return self.op_def.defaults if self.op_def else {}
 
     @property
     def in_place(self) -> bool:
@@ -86,25 +86,25 @@ class Op:
 
     def attrs(self, values: Mapping[str, Any]) -> Attrs:
         """Attributes for a node of this op, from plain Python values."""
-        kinds: Mapping[str, str] = self.signature.kinds if self.signature else {}
+        kinds: Mapping[str, str] = self.op_def.kinds if self.op_def else {}
         stored = {name: attr_value.encode(values[name], kinds.get(name)) for name in sorted(values)}
         return Attrs(stored, self.defaults)
 
     def bind(self, function: Callable[..., Any], attrs: Attrs, **extra: Any) -> Callable[..., Any]:
         """One of this row's functions for a node with these attributes. It then takes the node's inputs, flat."""
         named = keywords(function)
-        signature = self.signature
-        others = _other_parameters(function, len(signature.inputs) if signature else 0)
+        op_def = self.op_def
+        others = _other_parameters(function, len(op_def.inputs) if op_def else 0)
         wanted = [name for name in attrs if not name.startswith("_")] if others is None else (*others, *named)
         options = {name: attrs[name] for name in wanted if name in attrs}
         options.update((name, value) for name, value in extra.items() if name in named)
-        if signature and signature.has_input_lists:
-            return lambda *inputs, **more: function(*signature.grouped(inputs, attrs), **options, **more)
+        if op_def and op_def.has_input_lists:
+            return lambda *inputs, **more: function(*op_def.grouped(inputs, attrs), **options, **more)
         return (lambda *inputs, **more: function(*inputs, **options, **more)) if options else function
 
     def output_types(self, inputs: Sequence[TensorType], attrs: Attrs) -> list[TensorType]:
         """Apply the shape rule. The signature has the last word on element types."""
-        declared = self.signature.output_dtypes(attrs) if self.signature else [None] * self.outputs
+        declared = self.op_def.output_dtypes(attrs) if self.op_def else [None] * self.outputs
         if self.infer is None:
             return [TensorType(dtype) for dtype in declared]
         result = self.bind(self.infer, attrs)(*inputs)
@@ -165,40 +165,40 @@ def _retyped(found: TensorType, dtype: Any) -> TensorType:
 class Registry:
     """Finds the row of any op. An op is modelled (someone wrote its row), known by signature only, or unknown."""
 
-    def __init__(self, rows: Iterable[Op] = (), op_defs: Mapping[str, schema.Message] | None = None) -> None:
-        self.modelled: Mapping[str, Op] = {row.name: row for row in rows}
+    def __init__(self, infos: Iterable[Op] = (), op_defs: Mapping[str, schema.Message] | None = None) -> None:
+        self.modelled: Mapping[str, Op] = {info.name: info for info in infos}
         self._op_defs = op_defs or {}
         self._complete: dict[str, Op] = {}
 
-    def extended(self, rows: Iterable[Op] = (), op_defs: Iterable[schema.Message] = ()) -> Registry:
+    def extended(self, infos: Iterable[Op] = (), op_defs: Iterable[schema.Message] = ()) -> Registry:
         """With more rows, which replace those of the same name, and with the signatures of custom ops."""
-        return Registry([*self.modelled.values(), *rows], {**self._op_defs, **{op.name: op for op in op_defs}})
+        return Registry([*self.modelled.values(), *infos], {**self._op_defs, **{op.name: op for op in op_defs}})
 
     def __getitem__(self, name: str) -> Op:
-        row = self._complete.get(name)
-        if row is None:
-            row = self._complete[name] = self._completed(name)
-        return row
+        info = self._complete.get(name)
+        if info is None:
+            info = self._complete[name] = self._completed(name)
+        return info
 
     def _completed(self, name: str) -> Op:
-        op_def = schema.op_defs().get(name) or self._op_defs.get(name)
-        row = self.modelled.get(name)
-        if op_def is None:
-            return row or Op(name, Effects.UNKNOWN)
-        signature = Signature.from_op_def(op_def)
-        if row:
-            return evolve(row, signature=signature)
+        proto = schema.op_defs().get(name) or self._op_defs.get(name)
+        info = self.modelled.get(name)
+        if proto is None:
+            return info or Op(name, Effects.UNKNOWN)
+        op_def = OpDef.from_proto(proto)
+        if info:
+            return evolve(info, op_def=op_def)
         trusted = name in schema.op_defs()  # a model's own account of a custom op proves nothing about its effects
-        return Op(name, _assumed_effects(name, signature) if trusted else Effects.UNKNOWN, signature=signature)
+        return Op(name, _assumed_effects(name, op_def) if trusted else Effects.UNKNOWN, op_def=op_def)
 
 
-def _assumed_effects(name: str, signature: Signature) -> Effects:
-    arguments = signature.inputs + signature.outputs
+def _assumed_effects(name: str, op_def: OpDef) -> Effects:
+    arguments = op_def.inputs + op_def.outputs
     suspect = (
-        signature.op_def.is_stateful
-        or not signature.outputs
+        op_def.proto.is_stateful
+        or not op_def.outputs
         or any(argument.is_reference for argument in arguments)
-        or any("func" in kind for kind in signature.kinds.values())
+        or any("func" in kind for kind in op_def.kinds.values())
         or name == "Batch"
         or any(word in name for word in _SUSPECT_WORDS)
     )

@@ -52,7 +52,7 @@ class Argument:
 
 
 @frozen(eq=False)
-class Signature:
+class OpDef:
     inputs: tuple[Argument, ...]
     outputs: tuple[Argument, ...]
     kinds: Mapping[str, str]  # each attribute's type, such as "list(int)"
@@ -60,23 +60,23 @@ class Signature:
     has_input_lists: bool
     has_output_lists: bool
     gives_references: bool
-    op_def: schema.Message
+    proto: schema.Message
 
     @staticmethod
-    def from_op_def(op_def: schema.Message) -> Signature:
+    def from_proto(proto: schema.Message) -> OpDef:
         inputs, outputs = (
             tuple(Argument(a.name, a.type, a.type_attr, a.number_attr, a.type_list_attr, a.is_ref) for a in arguments)
-            for arguments in (op_def.input_arg, op_def.output_arg)
+            for arguments in (proto.input_arg, proto.output_arg)
         )
-        kinds = {attr.name: attr.type for attr in op_def.attr}
+        kinds = {attr.name: attr.type for attr in proto.attr}
         defaults = {
             attr.name: attr_value.store(attr.default_value.SerializeToString())
-            for attr in op_def.attr
+            for attr in proto.attr
             if attr.HasField("default_value")
         }
         lists = (any(argument.is_list for argument in arguments) for arguments in (inputs, outputs))
-        return Signature(
-            inputs, outputs, kinds, defaults, next(lists), next(lists), any(a.is_reference for a in outputs), op_def
+        return OpDef(
+            inputs, outputs, kinds, defaults, next(lists), next(lists), any(a.is_reference for a in outputs), proto
         )
 
     def output_count(self, attrs: Attrs) -> int:
@@ -88,7 +88,7 @@ class Signature:
     def output_dtypes(self, attrs: Attrs) -> list[DType | None]:
         return self._dtypes(attrs)[2]
 
-    def _dtypes(self, attrs: Attrs) -> tuple[Signature, list[DType | None], list[DType | None]]:
+    def _dtypes(self, attrs: Attrs) -> tuple[OpDef, list[DType | None], list[DType | None]]:
         if attrs.dtypes is None or attrs.dtypes[0] is not self:
             inputs = [dtype for argument in self.inputs for dtype in argument.dtypes(attrs)]
             attrs.dtypes = self, inputs, [dtype for argument in self.outputs for dtype in argument.dtypes(attrs)]

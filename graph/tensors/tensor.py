@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from ..errors import FormatError
 from ..proto import schema, wire
-from ..proto.file_range import Extent
+from ..proto.file_range import FileRange
 from . import dtypes
 from .dtypes import Array, DType
 
@@ -186,7 +186,7 @@ class EncodedTensor(Tensor):
         return super().chunks() if self._content is None else wire.chunks([self._content])
 
     def head(self) -> bytes:
-        return super().head() if self._content is None else bytes(Extent.of(self._content).part(0, HEAD_BYTES))
+        return super().head() if self._content is None else bytes(FileRange.of(self._content).part(0, HEAD_BYTES))
 
     def encoded(self) -> list[wire.Piece]:
         return [self._data]

@@ -113,24 +113,24 @@ class _Scope:
         device = line.string().decode() if line.accept("on") else ""
         if name in graph:
             raise FormatError(f"two nodes are named {name!r}")
-        row = graph.module.row(op)
-        node = graph.add(name, op, inputs, row.attrs(self._result_types(row, attrs) | attrs), device=device)
+        info = graph.module.op_info(op)
+        node = graph.add(name, op, inputs, info.attrs(self._result_types(info, attrs) | attrs), device=device)
         for source in controls:
             graph.set_control(node, source, node.controls.get(source, 0) + 1)
         self._back_edges += [(node, *edge) for edge in later]
 
-    def _result_types(self, row: Op, attrs: dict[str, Any]) -> dict[str, Any]:
+    def _result_types(self, info: Op, attrs: dict[str, Any]) -> dict[str, Any]:
         """A call's `Tout` follows from its function."""
         named = [attrs.get("f"), attrs.get("then_branch"), *attrs.get("branches", ())]
         functions = [self.graph.module.functions.get(ref.name) for ref in named if isinstance(ref, FunctionRef)]
-        if row.effects is Effects.CALLS and functions and functions[0]:
+        if info.effects is Effects.CALLS and functions and functions[0]:
             return {"Tout": [result.attrs["T"] for result in functions[0].results]}
         return {}
 
     def _value(self, line: Line, literal_name: str) -> Value:
         if line.at_name():
             return self._output(*_port(line))
-        attrs = self.graph.module.row("Const").attrs(_constant(line.tensor(literal_name)))
+        attrs = self.graph.module.op_info("Const").attrs(_constant(line.tensor(literal_name)))
         return self.graph.add(literal_name, "Const", (), attrs).outputs[0]
 
     def _output(self, name: str, port: int) -> Value:
@@ -161,8 +161,8 @@ class _FunctionScope(_Scope):
         for node in self.graph:
             if DO_NOT_REMOVE in node.attrs.stored:
                 self.graph.preserve(node)
-        signatures = (node.row.signature for node in self.graph if node.op not in BOUNDARY_OPS)
-        self._function.op_def.is_stateful = any(s is None or s.op_def.is_stateful for s in signatures)
+        signatures = (node.info.op_def for node in self.graph if node.op not in BOUNDARY_OPS)
+        self._function.op_def.is_stateful = any(s is None or s.proto.is_stateful for s in signatures)
         self.graph.module.add_function(self._function)
 
     def _return(self, line: Line) -> None:
@@ -176,7 +176,7 @@ class _FunctionScope(_Scope):
                 self._boundary("_Retval", f"result_{index}_RetVal", (value,), value.dtype)
 
     def _boundary(self, op: str, name: str, inputs: tuple[Value, ...], dtype: Any) -> None:
-        attrs = self.graph.module.row(op).attrs({"T": dtype, "index": len(self.graph.find(op))})
+        attrs = self.graph.module.op_info(op).attrs({"T": dtype, "index": len(self.graph.find(op))})
         self.graph.preserve(self.graph.add(name, op, inputs, attrs))
 
 

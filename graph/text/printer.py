@@ -55,7 +55,7 @@ def render_node(node: Node, name: Namer = lambda node: node.name, *, inline: boo
 
 def _is_inlined(node: Node) -> bool:
     tensor = node.outputs[0].tensor if node.op == "Const" else None
-    plain = not (node.controls or node.waiters or node.device or node.preserved or len(node.attrs.stored) > 2)
+    plain = not (node.controls or node.control_users or node.device or node.preserved or len(node.attrs.stored) > 2)
     return tensor is not None and plain and node.is_read and (tensor.size <= MAX_INLINE or _is_splat(tensor))
 
 
@@ -122,10 +122,10 @@ def _value(value: Value, name: Namer) -> str:
 
 def _telling_attrs(node: Node) -> list[str]:
     """Not those that are defaults, or that the inputs imply."""
-    attrs, signature = node.attrs, node.row.signature
+    attrs, op_def = node.attrs, node.info.op_def
     try:
-        implied = signature.implied_attrs([value.dtype for value in node.inputs], {}) if signature else {}
-        known = node.row.attrs({key: value for key, value in implied.items() if _is_known(value)})
+        implied = op_def.implied_attrs([value.dtype for value in node.inputs], {}) if op_def else {}
+        known = node.info.attrs({key: value for key, value in implied.items() if _is_known(value)})
     except Error:
         known = attr_value.Attrs()
     usual = attr_value.Attrs({**attrs.defaults, **known.stored})

@@ -13,7 +13,7 @@ from ...graph.metadata import endpoints
 from ..config.arguments import expect
 from ..explain.history import History, Place, Step
 from ..explain.reasons import Reasons
-from ..interface.preserve import hold, release
+from ..interface.preserve import clear_marks, mark_preserved
 from ..pipeline.result import Result
 from ..plugins.discovery import first_line
 from ..views.diff_text import node_line
@@ -110,7 +110,7 @@ def _locate(name: str, modules: list[Module], history: History) -> Place:
 
 def _why_it_stays(node: Node, result: Result) -> list[str]:
     reasons = Reasons(result.module, result.interface).of(node)
-    hold(result.module, result.interface)
+    mark_preserved(result.module, result.interface)
     try:
         for item, context in result.contexts.items():
             try:
@@ -120,7 +120,7 @@ def _why_it_stays(node: Node, result: Result) -> list[str]:
             if obstacle:
                 reasons.append(f"{item.name} leaves it: {obstacle}.")
     finally:
-        release(result.module.graph)
+        clear_marks(result.module.graph)
     return reasons or [
         f"No rule applies to it in the passes that ran: {listing(p.name for p in result.passes) or 'none'}."
     ]

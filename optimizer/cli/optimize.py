@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from ...graph.formats import Form, check_output, write_model
+from ...graph.formats import Format, check_output, write_model
 from ...graph.formats.files import atomic
 from ..config.request import Request
 from ..errors import VerificationError
@@ -48,7 +48,7 @@ def command(
     check_outputs([report_file, html_file], [*module.files, *request.files], model=output)
     original = module.copy() if html_file else None
     peaks = Peaks(module)
-    job = Job(module, evolve(request, form=Form.of_output(output)), installed(), peaks.start)
+    job = Job(module, evolve(request, form=Format.of_output(output)), installed(), peaks.start)
     result = job.run()
     for warning in result.warnings:
         terminal.warn(warning)
@@ -75,7 +75,7 @@ def command(
 
 
 def _bytes_written(output: Path) -> int:
-    prefix = glob.escape(output.stem) if Form.of_output(output) is Form.META_GRAPH else None
+    prefix = glob.escape(output.stem) if Format.of_output(output) is Format.META_GRAPH else None
     checkpoint = [*output.parent.glob(f"{prefix}.index"), *output.parent.glob(f"{prefix}.data-*")] if prefix else []
     return sum(map(_bytes_of, [output, *checkpoint]))
 

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import field, frozen
 
 from ...graph import Error
-from ...graph.formats import Form
+from ...graph.formats import Format
 from .arguments import Shapes
 from .parse import ShapeSpec
 from .rewriter_config import Config
@@ -28,7 +28,7 @@ class Request:
     drop_writes: bool = False
     runtime: str | None = None
     config: Config = field(factory=Config)
-    form: Form | None = None  # in which the result will be written, if that is known
+    form: Format | None = None  # in which the result will be written, if that is known
     verify: bool = False
     inputs: Mapping[str, Any] | None = None  # to verify with
     rtol: float | None = None

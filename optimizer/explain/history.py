@@ -122,7 +122,7 @@ class History:
         elif primitive is edits.all_inputs:
             state.inputs = displaced
         elif primitive is edits.definition:
-            state.name, state.op = displaced.name, displaced.row.name
+            state.name, state.op = displaced.name, displaced.info.name
             state.attrs, state.device = displaced.attrs, displaced.device
 
     def _endings(

@@ -12,14 +12,14 @@ from ...graph.proto import schema
 from ...graph.proto.messages import parsed
 from ...graph.registry import attr_value
 from ...graph.tensors import dtypes
-from ..pipeline.result import Census
+from ..pipeline.result import OpCounts
 
 FORMAT_VERSION = 1
 
 
 def overview(module: Module) -> dict[str, Any]:
     """As `regraft inspect --json` prints it. No weight is read."""
-    packaging, census = module.packaging, Census.of(module)
+    packaging, census = module.packaging, OpCounts.of(module)
     signatures = endpoints.public_signatures(module)
     called = set(module.called())
     placeholders = [] if signatures else module.graph.find(*sorted(PLACEHOLDERS), "PlaceholderWithDefault")

@@ -84,7 +84,7 @@ class Reasons:
             self._needers.update((node, root) for node in needed if node not in self._needers)
 
     def _is_input(self, node: Node) -> bool:
-        return node in self._fed or node.op == "_Arg" or node.row.effects is Effects.INPUT
+        return node in self._fed or node.op == "_Arg" or node.info.effects is Effects.INPUT
 
     def _describe(self, origin: Node) -> str:
         if self._is_input(origin):

@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from ...graph import Graph, Module, Node, Value
 from ...graph.errors import GraphError, listing
-from ...graph.formats import Form
+from ...graph.formats import Format
 from ...graph.formats.saved_model import unsupported
 from ...graph.ir.node import DO_NOT_REMOVE
 from ...graph.metadata import collection_defs, endpoints, initializers
@@ -90,10 +90,10 @@ def marked(graph: Graph) -> Interface:
     return Interface(fetches, targets, feeds or None)
 
 
-def hold(module: Module, interface: Interface) -> None:
+def mark_preserved(module: Module, interface: Interface) -> None:
     """Mark the main graph, so that passes preserve what the interface names and see through nothing that is fed."""
     graph = module.graph
-    release(graph)
+    clear_marks(graph)
     for name in interface.fetches:
         value = graph.value(name)
         if graph.frames.of_outputs(value.node):
@@ -113,7 +113,7 @@ def hold(module: Module, interface: Interface) -> None:
             node.outputs[0].fed = True
 
 
-def settle(module: Module, interface: Interface, form: Form | None = None) -> None:
+def fit_to_format(module: Module, interface: Interface, form: Format | None = None) -> None:
     """Fit what the model says of itself to the interface and to the form it will be written in, then `hold` it.
 
     This comes after freezing and before the passes, and raises if that form would lose something. With no form,
@@ -125,7 +125,7 @@ def settle(module: Module, interface: Interface, form: Form | None = None) -> No
     if form:
         unsupported.check(module, form)
         initializers.plan(module, form)
-    if form is Form.GRAPH_DEF:
+    if form is Format.GRAPH_DEF:
         packaging = module.packaging
         module.set("signatures", endpoints.public_signatures(module))
         module.set(
@@ -136,14 +136,14 @@ def settle(module: Module, interface: Interface, form: Form | None = None) -> No
         module.set("init_op", None)
         module.set("asset_feeds", {})
     module.journal.commit("interface")
-    hold(module, interface)
-    for_training = form is Form.META_GRAPH or (form is None and not module.packaging.is_saved_model)
+    mark_preserved(module, interface)
+    for_training = form is Format.META_GRAPH or (form is None and not module.packaging.is_saved_model)
     collection_defs.hold(module, for_training=for_training)
     if form:
         unsupported.check_size(module)
 
 
-def release(graph: Graph) -> None:
+def clear_marks(graph: Graph) -> None:
     graph.preserved.clear()
     graph.types.clear()
     for node in graph:

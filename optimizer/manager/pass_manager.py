@@ -13,7 +13,7 @@ from ...graph.errors import FormatError, listing
 from ...graph.ir.verify import verify, verify_nodes
 from ..config.rewriter_config import Config, Toggle
 from ..errors import ConfigError, PluginError
-from ..plugins.discovery import Catalog, first_line
+from ..plugins.discovery import Plugins, first_line
 from ..plugins.hooks import Context, Pass
 from .pass_order import schedule
 from .snapshot import Snapshot
@@ -33,7 +33,7 @@ class PassRecord:
 class PassManager:
     """Runs a configuration's passes on a module, in place. `notes` and `faults` are sentences for the user."""
 
-    def __init__(self, module: Module, config: Config, catalog: Catalog) -> None:
+    def __init__(self, module: Module, config: Config, catalog: Plugins) -> None:
         self.module, self.config, self.catalog = module, config, catalog
         self.plan = schedule(config, catalog)
         self.notes = self.plan.notes
@@ -83,11 +83,11 @@ class PassManager:
                 return
         if limit < MAX_ROUNDS:
             return
-        strangers = [item for item in busy if not self.catalog.is_builtin(item)]
-        if not strangers:
+        third_party = [item for item in busy if not self.catalog.is_builtin(item)]
+        if not third_party:
             self.notes.append(f"Stopped after {limit} rounds, with {listing(p.name for p in busy)} still finding work.")
             return
-        for item in strangers:
+        for item in third_party:
             self.records[item].failed = True
             self._fault(f"{self.catalog.title(item)} was left out: it still changed the graph after {limit} rounds.")
         self._roll_back(start)

@@ -11,7 +11,7 @@ from attrs import define, field
 from ...graph.errors import listing, suggestion
 from ..config.rewriter_config import Config, MemoryOptimization, Toggle
 from ..errors import ConfigError
-from ..plugins.discovery import Catalog
+from ..plugins.discovery import Plugins
 from ..plugins.hooks import Pass
 
 # A toggle's field, and the name of its pass.
@@ -48,7 +48,7 @@ class Schedule:
     faults: list[str] = field(factory=list[str])
 
 
-def schedule(config: Config, catalog: Catalog) -> Schedule:
+def schedule(config: Config, catalog: Plugins) -> Schedule:
     plan = Schedule()
     only, enable, disable, aggressive, tuned = (
         _known(names, catalog)
@@ -89,7 +89,7 @@ def schedule(config: Config, catalog: Catalog) -> Schedule:
     return plan
 
 
-def running_order(catalog: Catalog, faults: list[str], custom: Iterable[str] = ()) -> list[Pass]:
+def running_order(catalog: Plugins, faults: list[str], custom: Iterable[str] = ()) -> list[Pass]:
     """Every pass, by `before` and `after` and otherwise as registered. Strangers in a cycle are left out and named."""
     passes, custom = dict(catalog.passes), set(custom)
 
@@ -131,7 +131,7 @@ def _unaliased(names: Iterable[str]) -> list[str]:
     return [ALIASES.get(name, name) for name in names]
 
 
-def _known(names: Iterable[str], catalog: Catalog) -> list[str]:
+def _known(names: Iterable[str], catalog: Plugins) -> list[str]:
     found = [name if name in catalog.passes else ALIASES.get(name, name) for name in names]
     for name in found:
         if name not in catalog.passes:
@@ -163,7 +163,7 @@ def _toggles(config: Config, notes: list[str]) -> dict[str, Toggle]:
     return toggles
 
 
-def _runs(item: Pass, toggles: Mapping[str, Toggle], config: Config, catalog: Catalog) -> bool:
+def _runs(item: Pass, toggles: Mapping[str, Toggle], config: Config, catalog: Plugins) -> bool:
     toggle = toggles.get(item.name, Toggle.DEFAULT)
     if toggle is Toggle.OFF or (not catalog.is_builtin(item) and config.use_plugin_optimizers is Toggle.OFF):
         return False

@@ -13,7 +13,7 @@ from ...graph.errors import GraphError
 from ...graph.ir import edits
 from ...graph.ir.node import NO_EDGES
 
-_FIELDS = ("name", "op", "row", "attrs", "device", "extra", "inputs", "outputs")
+_FIELDS = ("name", "op", "info", "attrs", "device", "extra", "inputs", "outputs")
 _fields = attrgetter(*_FIELDS)
 
 
@@ -50,6 +50,6 @@ class Snapshot:
 def _reset(node: Node, fields: tuple[Any, ...]) -> None:
     for name, value in zip(_FIELDS, fields, strict=True):
         setattr(node, name, value)
-    node.waiters = NO_EDGES
+    node.control_users = NO_EDGES
     for value in node.outputs:
         value.readers = NO_EDGES

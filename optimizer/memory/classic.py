@@ -209,10 +209,10 @@ def _persistent_bytes(node: Node, types: Types) -> int:
 def _flops(nodes: list[Node], types: Types) -> dict[str, int]:
     flops = Counter[str]()
     for node in nodes:
-        if node.row.flops:
+        if node.info.flops:
             with suppress(Exception):  # sizes that were taken for 1 need not fit
                 inputs = [with_ones(types.of(value)) for value in node.inputs]
-                flops[node.op] += node.row.bind(node.row.flops, node.attrs)(*inputs)
+                flops[node.op] += node.info.bind(node.info.flops, node.attrs)(*inputs)
     return {op: count for op, count in flops.most_common() if count}
 
 

@@ -171,12 +171,12 @@ def _write(access: Access) -> Outputs:
 
 def _scatter(access: Access) -> Outputs:
     array, tensor = access.container(), access.inputs[2]
-    indices, row = access.indices(1, array.length), TensorType(tensor.type.dtype, tensor.shape[1:])
+    indices, info = access.indices(1, array.length), TensorType(tensor.type.dtype, tensor.shape[1:])
     if len(indices) > MAX_ROWS:
         _put_whole(access, array, tensor, len(indices))
         return {}
     for index in indices:
-        _write_element(array, index, access.new(0, row))
+        _write_element(array, index, access.new(0, info))
     return {}
 
 
@@ -265,9 +265,9 @@ def _with_rows(access: Access, target: Container, tensor: Sized, indices: Sequen
     """They are views of one copy."""
     if len(indices) > MAX_ROWS:
         return access.handle(_put_whole(access, target, tensor, len(indices)))
-    row = Sized(TensorType(tensor.type.dtype, tensor.shape[1:]), access.new(0, tensor.type.plain()).buffer)
+    info = Sized(TensorType(tensor.type.dtype, tensor.shape[1:]), access.new(0, tensor.type.plain()).buffer)
     for index in indices:
-        _put(target, index, row)
+        _put(target, index, info)
     return access.handle(target)
 
 

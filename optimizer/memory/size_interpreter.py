@@ -95,7 +95,7 @@ class Walk(Interpreter):
         if node.op == "LoopCond" and self._iterations_done:
             going = self._continues(step, scope, inputs[0], self._iterations_done[-1])
             return [Sized(TensorType.of_array(np.array(going)), inputs[0].buffer)]
-        if node.row.effects in (Effects.CONTROL, Effects.CALLS) or node.op in ("PlaceholderWithDefault", "IdentityN"):
+        if node.info.effects in (Effects.CONTROL, Effects.CALLS) or node.op in ("PlaceholderWithDefault", "IdentityN"):
             return list(inputs)
         return list(self._kernel(step, inputs, scope))
 
@@ -113,7 +113,7 @@ class Walk(Interpreter):
             else:
                 found = self._settled(node, found, operands, scope)
                 outputs.append(Sized(found, source.buffer) if source else self._own(step, value, found, inputs, scope))
-        if node.row.flops:
+        if node.info.flops:
             self.flops[node.op] += self._flops(node, operands)
         return outputs
 
@@ -127,19 +127,19 @@ class Walk(Interpreter):
                 if node.graph not in self._declared:
                     self._declared[node.graph] = Types(node.graph)
                 return self._declared[node.graph].of_node(node)
-            if node.row.known:
-                found = node.row.output_types(inputs, node.attrs)
-                return evaluated(node, inputs, found) if node.row.pure else found
+            if node.info.known:
+                found = node.info.output_types(inputs, node.attrs)
+                return evaluated(node, inputs, found) if node.info.pure else found
         except ShapeError as error:
             if not self.assumptions:  # else the fault may be the assumption's
                 raise ShapeError(f"The shapes at {node.op} {scope + node.name!r} do not fit: {error}.") from None
         except Exception:  # a shape rule may meet any nonsense in a model
             self.assume(UNKNOWN_SIZE, scope + node.name)
-        return [TensorType(value.dtype if node.row.signature else None) for value in node.outputs]
+        return [TensorType(value.dtype if node.info.op_def else None) for value in node.outputs]
 
     def _flops(self, node: Node, inputs: list[TensorType]) -> int:
         try:
-            return node.row.bind(node.row.flops, node.attrs)(*inputs) if node.row.flops else 0
+            return node.info.bind(node.info.flops, node.attrs)(*inputs) if node.info.flops else 0
         except Exception:  # of shapes that were guessed, and do not fit
             return 0
 
@@ -159,7 +159,7 @@ class Walk(Interpreter):
             self.persistent.setdefault(key, (step.device, size))
         elif node.op == "Const":
             self.persistent[node, step.device] = step.device, self._bytes(step.device, found, scope + node.name)
-        if node.op in PERSISTENT_OPS or (node.row.effects is Effects.HANDLE):
+        if node.op in PERSISTENT_OPS or (node.info.effects is Effects.HANDLE):
             return Sized(found)
         position = step.reused_input([item.shape for item in inputs]) if self._may_reuse(step, value) else None
         old = None if position is None else inputs[position].buffer

@@ -12,8 +12,8 @@ from attrs import asdict, evolve
 
 from ...graph import Module, Node
 from ...graph.errors import GraphError, listing, suggestion
-from ...graph.formats import Form, read_model
-from ...graph.ir.finalize import tidy
+from ...graph.formats import Format, read_model
+from ...graph.ir.finalize import finalize
 from ...graph.ir.node import PLACEHOLDERS
 from ...graph.ir.topological import reachable
 from ...graph.metadata import endpoints
@@ -21,11 +21,11 @@ from ..config.arguments import Names, NamesOrShapes, Shapes, as_module, as_names
 from ..config.request import Request
 from ..config.rewriter_config import Config, as_config
 from ..errors import ArgumentError, ConfigError
-from ..interface.preserve import Interface, hold, narrow_signatures, release, resolve, settle
+from ..interface.preserve import Interface, clear_marks, fit_to_format, mark_preserved, narrow_signatures, resolve
 from ..manager.pass_manager import PassManager
-from ..plugins.discovery import Catalog, installed
+from ..plugins.discovery import Plugins, installed
 from ..plugins.hooks import Target
-from .result import Census, Result
+from .result import OpCounts, Result
 
 if TYPE_CHECKING:
     from ..verify import Tolerance, Trial
@@ -84,15 +84,15 @@ class Job:
     """One request, carried out on the module itself. Each step may be taken alone, as `explain` does."""
 
     def __init__(
-        self, module: Module, request: Request, catalog: Catalog, watch: Callable[[Interface], object] = lambda _: None
+        self, module: Module, request: Request, catalog: Plugins, watch: Callable[[Interface], object] = lambda _: None
     ) -> None:
         """`watch` is called just before the passes and just after them."""
         self._watch = watch
         self._began = time.perf_counter()
         self.module, self.request, self.catalog = module, request, catalog
-        self.before = Census.of(module)
+        self.before = OpCounts.of(module)
         self.target = _target(request.runtime, catalog)
-        freeze = request.freeze or (request.form is Form.GRAPH_DEF and bool(module.checkpoint))
+        freeze = request.freeze or (request.form is Format.GRAPH_DEF and bool(module.checkpoint))
         extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
         enable = [name for name in extra if name not in request.config.disable]
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
@@ -102,13 +102,13 @@ class Job:
 
     def run(self) -> Result:
         interface = self.rewrite()
-        release(self.module.graph)
+        clear_marks(self.module.graph)
         manager = self.manager
         return Result(
             self.module,
             interface,
             self.before,
-            Census.of(self.module),
+            OpCounts.of(self.module),
             list(manager.records.values()),
             manager.rounds,
             manager.notes,
@@ -134,7 +134,7 @@ class Job:
         interface = resolve(module, request.fetches, request.targets, feeds, request.keep_all)
         if interface.guessed:
             notes.append(endpoints.ends_note([*interface.fetches, *interface.targets]))
-        hold(module, interface)
+        mark_preserved(module, interface)
         if request.drop_writes:
             from ..interface.surgery import calls, writes
 
@@ -174,11 +174,11 @@ class Job:
         inputs = [node.name for node in module.graph.find(*sorted(PLACEHOLDERS)) if interface.feeds is None]
         manager.notes += narrow_signatures(module, interface)
         manager.run_early("freeze")
-        if form is Form.GRAPH_DEF and module.checkpoint:
+        if form is Format.GRAPH_DEF and module.checkpoint:
             manager.run_rounds()  # what is left to restore may yet freeze, or turn out to be unneeded
-        settle(module, interface, form)
+        fit_to_format(module, interface, form)
         manager.run()
-        tidy(module)
+        finalize(module)
         if gone := [name for name in inputs if name not in module.graph]:
             manager.notes.append(
                 f"These inputs are not needed, and are gone unless --feed names them: {listing(gone)}."
@@ -227,7 +227,7 @@ class Job:
         self.details["refused"] = {"runtime": target.name, "version": target.version, "nodes": refused}
 
 
-def _target(name: str | None, catalog: Catalog) -> Target | None:
+def _target(name: str | None, catalog: Plugins) -> Target | None:
     if name is not None and name not in catalog.targets:
         hint = suggestion(name, catalog.targets) or f" There are: {listing(catalog.targets)}."
         raise ConfigError(f"regraft cannot prepare a model for {name!r}.{hint}")

@@ -19,18 +19,18 @@ REPORT_VERSION = 1
 
 
 @frozen
-class Census:
+class OpCounts:
     """A module's nodes by op: the main graph's, and those of the functions that it leads to."""
 
     ops: dict[str, int]
     functions: int
 
     @staticmethod
-    def of(module: Module) -> Census:
+    def of(module: Module) -> OpCounts:
         ops = Counter[str]()
         for graph in module.graphs():
             ops.update({op: len(nodes) for op, nodes in graph.by_op.items() if op not in ("_Arg", "_Retval")})
-        return Census(dict(sorted((+ops).items())), len(module.functions))
+        return OpCounts(dict(sorted((+ops).items())), len(module.functions))
 
     @property
     def nodes(self) -> int:
@@ -43,8 +43,8 @@ class Result:
 
     module: Module
     interface: Interface
-    before: Census
-    after: Census
+    before: OpCounts
+    after: OpCounts
     passes: list[PassRecord]
     rounds: int
     notes: list[str]  # what the user should know

@@ -24,7 +24,7 @@ DIRECT = "python"  # the origin of what is passed to `optimize` directly
 
 
 @define
-class Catalog:
+class Plugins:
     """All that the plugins offer, regraft's own first."""
 
     passes: dict[str, Pass] = field(factory=dict[str, Pass])
@@ -35,7 +35,7 @@ class Catalog:
 
     def registry(self, base: Registry | None = None) -> Registry:
         base = base or builtin_registry()
-        missing = [row for row in self.ops.values() if base.modelled.get(row.name) is not row]
+        missing = [info for info in self.ops.values() if base.modelled.get(info.name) is not info]
         return base.extended(missing) if missing else base
 
     def is_builtin(self, item: Pass) -> bool:
@@ -44,9 +44,9 @@ class Catalog:
     def title(self, item: Pass) -> str:
         return f"The pass {item.name!r}" + ("" if self.is_builtin(item) else f" (from {self.origins[item]})")
 
-    def extended(self, plugins: Iterable[object]) -> Catalog:
+    def extended(self, plugins: Iterable[object]) -> Plugins:
         """With more: passes, ops and targets themselves, or modules and objects that implement the hooks."""
-        more = Catalog(dict(self.passes), dict(self.ops), dict(self.targets), dict(self.origins), list(self.faults))
+        more = Plugins(dict(self.passes), dict(self.ops), dict(self.targets), dict(self.origins), list(self.faults))
         for plugin in plugins:
             if isinstance(plugin, Pass | Op | Target):
                 more._add(plugin, DIRECT)
@@ -93,18 +93,18 @@ class Catalog:
             self.origins[item] = origin
 
 
-def installed() -> Catalog:
+def installed() -> Plugins:
     return _installed(bool(os.environ.get(NO_AUTOLOAD)))
 
 
 @cache
-def _installed(own_only: bool) -> Catalog:
+def _installed(own_only: bool) -> Plugins:
     from importlib.metadata import entry_points
 
     found = [(point.dist.name if point.dist else point.module, point) for point in entry_points(group=PROJECT)]
     if not any(origin == PROJECT for origin, _ in found):
         raise PluginError("regraft finds its passes through its package's entry point. Install it with pip first.")
-    catalog = Catalog()
+    catalog = Plugins()
     for origin, point in sorted(found, key=lambda pair: (pair[0] != PROJECT, pair[0], pair[1].name)):
         if origin == PROJECT or not own_only:
             try:

@@ -33,11 +33,11 @@ def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
         return lambda: value
     inputs = [node.inputs[position] for position in step.part.positions] if step.part else node.inputs
     kernel = _with_references(node, inputs, _bare_kernel(node), fed)
-    return _one_at_a_time(kernel, store) if node.row.effects & (Effects.WRITES | Effects.RANDOM) else kernel
+    return _one_at_a_time(kernel, store) if node.info.effects & (Effects.WRITES | Effects.RANDOM) else kernel
 
 
 def takes_state(node: Node) -> bool:
-    return node.row.kernel is not None and "state" in keywords(node.row.kernel)
+    return node.info.kernel is not None and "state" in keywords(node.info.kernel)
 
 
 def as_outputs(returned: Any) -> list[Any]:
@@ -60,8 +60,8 @@ def _as_array(item: Any) -> Array:
 
 
 def _bare_kernel(node: Node) -> Kernel:
-    if node.row.kernel is not None:
-        return node.row.bind(node.row.kernel, node.attrs)
+    if node.info.kernel is not None:
+        return node.info.bind(node.info.kernel, node.attrs)
     if node.op == "FakeParam":
         dtype = node.attrs["dtype"]
         return lambda: zeros(() if dtypes.is_handle(dtype) else (0,), dtype)
@@ -123,13 +123,13 @@ def _one_at_a_time(kernel: Kernel, store: Store) -> Kernel:
 
 def _with_references(node: Node, inputs: Sequence[Value], kernel: Kernel, fed: Collection[Value]) -> Kernel:
     references = [at for at, value in enumerate(inputs) if value.is_reference and value not in fed]
-    signature = node.row.signature
-    if signature is None or not any(argument.is_reference for argument in signature.inputs):
+    op_def = node.info.op_def
+    if op_def is None or not any(argument.is_reference for argument in op_def.inputs):
         return _on_references(kernel, references, []) if references else kernel
-    wanted = [at for at, argument in enumerate(signature.input_arguments(node.attrs)) if argument.is_reference]
+    wanted = [at for at, argument in enumerate(op_def.input_arguments(node.attrs)) if argument.is_reference]
     if lacking := [node.inputs[at].name for at in wanted if at not in references]:
         raise KernelError(f"it needs a reference to a variable, and {lacking[0]!r} is fed or is a plain tensor")
-    written = wanted if Effects.WRITES in node.row.effects else []
+    written = wanted if Effects.WRITES in node.info.effects else []
     return _on_references(kernel, [at for at in references if at not in wanted], written)
 
 

@@ -16,7 +16,7 @@ from ...graph.metadata import endpoints
 from ...graph.registry import attr_value
 from ...graph.tensors import dtypes
 from ...graph.tensors.dtypes import Array
-from .uses import Reading, Site, input_names, readings
+from .uses import CallSite, Reading, input_names, readings
 
 _SPARSE, _RAGGED = 1, 3  # as TypeSpecClasses
 
@@ -68,7 +68,7 @@ def find_composites(module: Module, inputs: Sequence[Value]) -> Composites:
                 row_splits.update(parts[1:])
     for value in inputs:
         if value not in sparse and value.dtype in (dtypes.INT32, dtypes.INT64):
-            found = readings(Site(value))
+            found = readings(CallSite(value))
             if value.type.rank in (None, 2) and (item := next(_sparse_by_use(value, found), None)):
                 sparse[value] = item
             elif value.type.rank in (None, 1) and _splits_rows(found):

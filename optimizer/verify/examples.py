@@ -12,7 +12,7 @@ from ...graph.ops.strings.split_join import raw
 from ...graph.proto import schema
 from ...graph.tensors import dtypes
 from ...graph.tensors.dtypes import Array
-from .uses import Reading, Site, input_names
+from .uses import CallSite, Reading, input_names
 
 _LISTS = {dtypes.STRING: "bytes_list", dtypes.INT64: "int64_list", dtypes.FLOAT32: "float_list"}
 _PER_STEP = "feature_list_"
@@ -21,7 +21,7 @@ _PER_STEP = "feature_list_"
 @frozen
 class Feature:
     key: str
-    parsed: Site  # its values, as they leave the parser
+    parsed: CallSite  # its values, as they leave the parser
     size: int  # how many values it holds, or the number that they are a multiple of
     fixed: bool
     per_step: bool
@@ -34,7 +34,7 @@ def features_read(found: Iterable[Reading]) -> list[Feature]:
     return list({(f.key, f.per_step): f for f in sorted(features, key=lambda f: f.fixed)}.values())
 
 
-def serialized_example(features: Iterable[Feature], length: int, draw: Callable[[Site, int], Array]) -> bytes:
+def serialized_example(features: Iterable[Feature], length: int, draw: Callable[[CallSite, int], Array]) -> bytes:
     """Whatever may have any length has this one, since features often pair up, as ids do with their weights."""
     example = schema.message("SequenceExample")()  # on the wire, its context is an Example's features
     for feature in features:
@@ -51,7 +51,7 @@ def serialized_example(features: Iterable[Feature], length: int, draw: Callable[
 def _features(parser: Reading) -> Iterator[Feature]:
     """All the parsing ops name their arguments alike."""
     node = parser.node
-    outputs = node.row.signature.output_arguments(node.attrs) if node.row.signature else []
+    outputs = node.info.op_def.output_arguments(node.attrs) if node.info.op_def else []
     for prefix, kind in itertools.product(("", "context_", _PER_STEP), ("sparse", "dense", "ragged")):
         group = prefix + kind
         values = [value for value, arg in zip(node.outputs, outputs, strict=False) if arg.name == f"{group}_values"]
@@ -60,7 +60,7 @@ def _features(parser: Reading) -> Iterator[Feature]:
             if shape is not None and value.dtype in _LISTS:
                 size = math.prod(extent for extent in shape if extent is not None)
                 text = key.decode(errors="replace")
-                yield Feature(text, Site(value, parser.calls), size, None not in shape, prefix == _PER_STEP)
+                yield Feature(text, CallSite(value, parser.calls), size, None not in shape, prefix == _PER_STEP)
 
 
 def _keys(parser: Reading, name: str) -> list[bytes]:

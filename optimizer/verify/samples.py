@@ -21,7 +21,7 @@ from ...graph.tensors.dtypes import Array
 from .composites import find_composites, row_splits, sparse_parts
 from .examples import features_read, serialized_example
 from .shapes import expected, filled, settled
-from .uses import Reading, Site, readings
+from .uses import CallSite, Reading, readings
 
 MAX_BYTES = 1 << 30
 # Sizes for an unknown first dimension and for the other unknown ones, and ranks for an unknown shape, likeliest first.
@@ -83,7 +83,7 @@ class Sampler:
         tried: list[Layout] = []
         sizes = [_COMPOSITE_SIZES, *_SIZES] if self._composites else _SIZES
         for (batch, others), rank, guided in itertools.product(sizes, _RANKS, (False, True)):
-            wanted = {v: expected(v, self._readings(Site(v)), batch, others) for v in self._inputs if guided}
+            wanted = {v: expected(v, self._readings(CallSite(v)), batch, others) for v in self._inputs if guided}
             wanted |= self._composites.shapes(batch)
             shapes = {v: settled(v, wanted.get(v), rank, batch, others) for v in self._inputs}
             if all(shapes != layout.shapes for layout in tried):
@@ -93,14 +93,14 @@ class Sampler:
 
     def feeds(self, layout: Layout, style: Style) -> dict[Value, Array]:
         rng, shapes = self._rng, layout.shapes
-        feeds = {value: self._draw(Site(value), shape, style) for value, shape in shapes.items()}
+        feeds = {value: self._draw(CallSite(value), shape, style) for value, shape in shapes.items()}
         for value in filter(self._composites.row_splits.__contains__, shapes):
             feeds[value] = row_splits(feeds[value].size, layout.batch, style.tame, rng).astype(value.dtype)
         for item in self._composites.sparse:
             feeds |= sparse_parts(item, shapes, filled(item.shape, layout.batch, layout.others), style.tame, rng)
         return feeds
 
-    def _draw(self, site: Site, shape: tuple[int, ...], style: Style) -> Array:
+    def _draw(self, site: CallSite, shape: tuple[int, ...], style: Style) -> Array:
         dtype, rng = site.value.dtype, self._rng
         if dtype is None or dtypes.is_handle(dtype) or np.prod(shape, dtype=float) * dtype.itemsize > MAX_BYTES:
             raise Error(f"regraft cannot make up a value for the input {site.value.name!r}. Give one with --inputs.")
@@ -116,7 +116,7 @@ class Sampler:
         bounds = style.floats if shape or not self._has_loops else _RATES
         return np.asarray(rng.uniform(*bounds, shape) if bounds else rng.normal(size=shape)).astype(dtype)
 
-    def _strings(self, site: Site, shape: tuple[int, ...], style: Style) -> Array:
+    def _strings(self, site: CallSite, shape: tuple[int, ...], style: Style) -> Array:
         found, count, rng = self._readings(site), int(np.prod(shape)), self._rng
         records = next((r.node for r in found if r.node.op == "DecodeCSV" and r.position == 0), None)
         if not style.words:
@@ -137,7 +137,7 @@ class Sampler:
             )
         return np.array(words, object).reshape(shape)
 
-    def _with_keys(self, values: Array, site: Site, style: Style) -> Array:
+    def _with_keys(self, values: Array, site: CallSite, style: Style) -> Array:
         """Most of them replaced by keys of a table in which they are looked up, if there is one."""
         handles = [
             r.operand(0) for r in self._readings(site) if r.node.op.startswith("LookupTableFind") and r.position == 1

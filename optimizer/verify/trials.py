@@ -202,7 +202,7 @@ def _results(module: Module, trial: Trial, seen: Observed) -> Observed:
 
 def _reads_state(target: Node) -> bool:
     def is_use(node: Node) -> bool:
-        handles = [value for value in node.inputs if value.node.row.effects is Effects.HANDLE]
+        handles = [value for value in node.inputs if value.node.info.effects is Effects.HANDLE]
         return bool(handles) and not node.op.startswith(("Initialize", "LookupTableImport")) and node.op not in _SETTERS
 
     return any(map(is_use, reachable([target])))
@@ -212,14 +212,14 @@ def _repeatable(module: Module) -> Module:
     """With every unseeded random op given one and the same seed, so that its draws do not depend on its name."""
 
     def unseeded(where: Module) -> Sequence[Node]:
-        random = (node for graph in where.graphs() for node in graph if node.row.effects is Effects.RANDOM)
+        random = (node for graph in where.graphs() for node in graph if node.info.effects is Effects.RANDOM)
         return [node for node in random if node.attrs.get("seed") == 0 and node.attrs.get("seed2") == 0]
 
     if not unseeded(module):
         return module
     twin = module.copy()
     for node in unseeded(twin):
-        node.graph.update(node, attrs=node.attrs.updated(node.row.attrs({"seed": STAND_IN_SEED}).stored))
+        node.graph.update(node, attrs=node.attrs.updated(node.info.attrs({"seed": STAND_IN_SEED}).stored))
     return twin
 
 

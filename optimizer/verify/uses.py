@@ -28,13 +28,13 @@ _PORTS = {
 }
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     """A value, and the calls through which its function was entered."""
 
     value: Value
     calls: tuple[Node, ...] = ()
 
-    def origin(self) -> Site:
+    def origin(self) -> CallSite:
         """What it is a copy of, which may be in a caller."""
         value, calls = self
         while True:
@@ -45,7 +45,7 @@ class Site(NamedTuple):
             elif value.op == "_Arg" and calls:
                 value, calls = calls[-1].inputs[_position(value.node, calls[-1])], calls[:-1]
             else:
-                return Site(value, calls)
+                return CallSite(value, calls)
 
 
 class Reading(NamedTuple):
@@ -59,16 +59,16 @@ class Reading(NamedTuple):
         names = input_names(self.node)
         return names[self.position] if self.position < len(names) else ""
 
-    def operand(self, position: int) -> Site:
-        return Site(self.node.inputs[position], self.calls).origin()
+    def operand(self, position: int) -> CallSite:
+        return CallSite(self.node.inputs[position], self.calls).origin()
 
 
 def input_names(node: Node) -> list[str]:
-    signature = node.row.signature
+    signature = node.info.op_def
     return [argument.name for argument in signature.input_arguments(node.attrs)] if signature else []
 
 
-def readings(start: Site) -> list[Reading]:
+def readings(start: CallSite) -> list[Reading]:
     """All that read the value's elements, however those are rearranged on the way."""
     found: list[Reading] = []
     pending, seen = [start], {(start.value, start.calls[-1:])}
@@ -83,24 +83,24 @@ def readings(start: Site) -> list[Reading]:
     return found
 
 
-def _onward(reading: Reading) -> Iterator[Site]:
+def _onward(reading: Reading) -> Iterator[CallSite]:
     node, position, calls = reading
     functions = node.graph.module.functions
     if node.op in _CARRIERS and position == 0:
-        yield from (Site(value, calls) for value in node.outputs[: None if node.op in SWITCHES else 1])
+        yield from (CallSite(value, calls) for value in node.outputs[: None if node.op in SWITCHES else 1])
     elif node.op in _JOINS:
-        yield Site(node.outputs[0], calls)
+        yield CallSite(node.outputs[0], calls)
     elif node.op == "IdentityN":
-        yield Site(node.outputs[position], calls)
+        yield CallSite(node.outputs[position], calls)
     elif node.op in _PORTS and _PORTS[node.op][0] == position:
-        yield Site(node.outputs[_PORTS[node.op][1]], calls)
+        yield CallSite(node.outputs[_PORTS[node.op][1]], calls)
     elif node.op == "_Retval" and calls and node.attrs["index"] < len(calls[-1].outputs):
-        yield Site(calls[-1].outputs[node.attrs["index"]], calls[:-1])
+        yield CallSite(calls[-1].outputs[node.attrs["index"]], calls[:-1])
     elif node.op in _CALLS or node.op in BRANCHINGS or node.op in functions:
         for function in (functions[name] for name in node.callees() if name in functions):
             for argument in function.arguments if function.body is not None else ():
                 if _position(argument, node) == position:
-                    yield Site(argument.outputs[0], (*calls, node))
+                    yield CallSite(argument.outputs[0], (*calls, node))
 
 
 def _position(argument: Node, call: Node) -> int:

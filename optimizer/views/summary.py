@@ -21,8 +21,8 @@ def show(result: Result, output: Path) -> None:
     terminal.say()
     busy = [f"{p.name} {p.changes:,}" for p in result.passes if p.changes]
     terminal.say(f"Rewrites: {', '.join(busy) or 'none'}.")
-    if strangers := [f"{p.name} (from {p.origin})" for p in result.passes if p.origin != PROJECT and not p.failed]:
-        terminal.say(f"Plugins that ran: {', '.join(strangers)}.")
+    if third_party := [f"{p.name} (from {p.origin})" for p in result.passes if p.origin != PROJECT and not p.failed]:
+        terminal.say(f"Plugins that ran: {', '.join(third_party)}.")
     for note in result.notes:
         terminal.say(note)
     if refused := result.details.get("refused"):

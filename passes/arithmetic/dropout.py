@@ -62,7 +62,7 @@ def drop_idle_draw(node: Node, new: Builder) -> Value | None:
 def drop_unread_draw(node: Node, new: Builder) -> Value | None:
     """random(shape) = fill(shape, 0), where only control edges lead from it"""
     [draw] = node.outputs
-    if draw.readers or node.preserved or not node.waiters or draw.dtype is None:
+    if draw.readers or node.preserved or not node.control_users or draw.dtype is None:
         return None
     return new.op("Fill", node.inputs[0], new.constant(np.zeros((), draw.dtype)))
 

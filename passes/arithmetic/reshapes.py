@@ -43,7 +43,12 @@ def _formula(result: Value, reader: Node) -> tuple[list[Node], list[Value]] | No
                 return None
     inside = {reader, *steps}
     for step in steps:
-        if step.preserved or step.waiters or step.device != reader.device or not inside.issuperset(step.consumers()):
+        if (
+            step.preserved
+            or step.control_users
+            or step.device != reader.device
+            or not inside.issuperset(step.consumers())
+        ):
             return None
     if not operands:
         return None

@@ -95,7 +95,9 @@ def sink_transpose(node: Node, new: Builder) -> Value | None:
 
 def _only_reader(value: Value, node: Node) -> bool:
     source = value.node
-    return len(value.readers) == 1 and not source.waiters and not source.preserved and source.device == node.device
+    return (
+        len(value.readers) == 1 and not source.control_users and not source.preserved and source.device == node.device
+    )
 
 
 def _covers(node: Node, value: Value, order: list[int]) -> bool:

@@ -39,7 +39,7 @@ def obstacle(node: Node, context: Context) -> str | None:
 
 def _fold(node: Node, context: Context) -> None:
     # An attempt can be costly, so one that failed is made again only when its inputs, or their readers, have changed.
-    attempt = node.op, len(node.waiters), [(value, len(value.readers)) for value in node.inputs]
+    attempt = node.op, len(node.control_users), [(value, len(value.readers)) for value in node.inputs]
     if context.memo.get(node) == attempt:
         return
     try:

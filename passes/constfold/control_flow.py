@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...graph import Node, Value
-from ...graph.ir.control_deps import anchor
+from ...graph.ir.control_deps import control_pivot
 from ...graph.tensors.tensor import ArrayTensor, Tensor
 from .evaluate import SIZE_CAP
 from .install import constant_for, waits_of
@@ -18,9 +18,9 @@ def fold_switch(node: Node) -> None:
         # Readers of the other port stay on the Switch, and so stay dead.
         port = node.outputs[int(taken)]
         if port.readers and not node.controls and not predicate.node.controls:
-            graph.redirect(port, data)
+            graph.replace_uses(port, data)
         elif port.readers and _is_small(data.tensor):
-            graph.redirect(port, constant_for(port, data.tensor, waits_of(node)))
+            graph.replace_uses(port, constant_for(port, data.tensor, waits_of(node)))
     elif data is predicate:
         for port in node.outputs:
             _tell_branch_its_predicate(port)
@@ -34,7 +34,7 @@ def fold_merge(node: Node) -> None:
         index, tensor = ready[0]
         for port, value in zip(node.outputs, [tensor, ArrayTensor(np.array(index, np.int32))], strict=True):
             if port.readers:
-                node.graph.redirect(port, constant_for(port, value, [node]))
+                node.graph.replace_uses(port, constant_for(port, value, [node]))
         node.graph.journal.commit("constant_merge", node)
 
 
@@ -42,7 +42,7 @@ def _tell_branch_its_predicate(port: Value) -> None:
     if len(port.readers) > 1 or any(
         reader.op != "Identity" or reader.controls or reader.fed for reader in port.readers
     ):
-        pivot = anchor(port)
+        pivot = control_pivot(port)
         constant = constant_for(port, ArrayTensor(np.array(bool(port.index))), [pivot])
         for reader, position in port.uses:
             if reader is not pivot:

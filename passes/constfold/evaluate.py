@@ -65,11 +65,11 @@ def evaluate(node: Node, config: Config) -> list[Tensor]:
 
 def _check_allowed(node: Node, config: Config) -> None:
     op = node.op
-    if node.fed or not node.row.pure:
+    if node.fed or not node.info.pure:
         raise Unfoldable("it may be fed" if node.fed else "it has effects")
     if is_overwritten(node):
         raise Unfoldable("an Inplace op writes to its result")
-    if node.row.kernel is None:
+    if node.info.kernel is None:
         raise Unfoldable(f"regraft has no kernel for {op}")
     if len(node.outputs) != 1 and (node.preserved or not node.is_read):
         raise Unfoldable("it has several outputs, and is preserved or unread")
@@ -81,16 +81,16 @@ def _check_allowed(node: Node, config: Config) -> None:
         raise Unfoldable("the configuration keeps quantization emulation")
     if marks_quantized_weights(node):
         raise Unfoldable("converters take the range of these weights from it")
-    if node.row.aliases is not None and node.inputs[0].node.op in ENTERS:
+    if node.info.aliases is not None and node.inputs[0].node.op in ENTERS:
         raise Unfoldable("it would only copy a constant into a loop")
 
 
 def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
-    row, attrs = node.row, node.attrs
+    info, attrs = node.info, node.attrs
     if node.op in _COPIES:
         _check_size(node, inputs, _stored_bytes(inputs[0]))
         return inputs
-    types = row.output_types([TensorType(tensor.dtype, tensor.shape, tensor) for tensor in inputs], attrs)
+    types = info.output_types([TensorType(tensor.dtype, tensor.shape, tensor) for tensor in inputs], attrs)
     if any(dtypes.is_handle(found.dtype) for found in types):
         raise Unfoldable("its result cannot be stored")
     shape, dtype = types[0].static_shape, types[0].dtype
@@ -104,13 +104,13 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
     if not compact:
         _check_size(node, inputs, size)
         if shape is not None and dtype is not None and size >= LAZY_BYTES and _can_wait(node, inputs):
-            return [DerivedTensor(dtype, shape, lambda: row.compute([tensor.array() for tensor in inputs], attrs)[0])]
+            return [DerivedTensor(dtype, shape, lambda: info.compute([tensor.array() for tensor in inputs], attrs)[0])]
     operands = [tensor.array() for tensor in inputs]
     if is_costly(node, operands, types):
         raise Unfoldable("computing it could take any amount of time or memory")
     if is_unspecified(node, operands):
         raise Unfoldable("TensorFlow does not specify the result for these values")
-    arrays = row.compute(operands, attrs)
+    arrays = info.compute(operands, attrs)
     if hangs_on_subnormals(node, operands, arrays):
         raise Unfoldable("its result depends on whether the device takes subnormal numbers for zero")
     if last_bit_may_differ(node, operands, arrays) and any(map(rounding_shows, node.outputs)):
@@ -131,7 +131,7 @@ def _filled(node: Node, inputs: list[Tensor], shape: tuple[int, ...]) -> Tensor:
             raise Unfoldable("its inputs have the wrong ranks")
         value = inputs[1].array()
     else:
-        [value] = node.row.compute([np.zeros((), inputs[0].dtype)], node.attrs)
+        [value] = node.info.compute([np.zeros((), inputs[0].dtype)], node.attrs)
     # TensorFlow makes a Const's tensor when it loads the graph, but runs a Fill only if its branch is taken.
     conditional = node.graph.name or node.controls or any(v.node.controls or v.node.inputs for v in node.inputs)
     if np.prod(shape, dtype=float) * value.itemsize > (MAX_EXPANDED if conditional else MESSAGE_LIMIT):
@@ -159,7 +159,7 @@ def _check_size(node: Node, inputs: list[Tensor], size: int) -> None:
 
 
 def _is_freed(value: Value, reader: Node) -> bool:
-    goes = len(reader.outputs) == 1 or not reader.waiters
+    goes = len(reader.outputs) == 1 or not reader.control_users
     return goes and value.node.op == "Const" and len(value.readers) == 1 and not value.node.preserved
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from ...graph import Node, Value
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import anchor
+from ...graph.ir.control_deps import control_pivot
 from ...graph.tensors.tensor import Tensor
 
 
@@ -21,7 +21,7 @@ def install(node: Node, values: Sequence[Tensor | None], rule: str) -> None:
     else:
         for output, tensor in zip(node.outputs, values, strict=True):
             if tensor and output.readers:
-                graph.redirect(output, constant_for(output, tensor, waits_of(node)))
+                graph.replace_uses(output, constant_for(output, tensor, waits_of(node)))
         sources = [node]
     graph.remove_unused(sources)
     graph.journal.commit(rule, node)
@@ -31,7 +31,7 @@ def waits_of(node: Node) -> list[Node]:
     """The control inputs that keep a constant in the node's branch, frame and place among effects."""
     waits = list(node.controls)
     for value in node.inputs:
-        waits += value.node.controls if value.tensor else [anchor(value)]
+        waits += value.node.controls if value.tensor else [control_pivot(value)]
     return waits
 
 

@@ -27,7 +27,7 @@ class Reducer:
         ancestry, loosened = _Ancestry(self._position), dict[Node, None]()
         for node, position in self._position.items():
             if node.op not in _UNCOUNTED:
-                if node.row.known and (implied := ancestry.visit(node)):
+                if node.info.known and (implied := ancestry.visit(node)):
                     _drop(node, implied, loosened)
                 ancestry.finish(node, position)
         return list(loosened)
@@ -36,7 +36,7 @@ class Reducer:
         """Search back from just these nodes, unless that proves to be more work than a sweep of the whole graph."""
         position, loosened, budget = self._position, dict[Node, None](), 2 * len(self._graph)
         for node in nodes:
-            if not node.alive or not _has_rivals(node) or node.op in _UNCOUNTED or not node.row.known:
+            if not node.alive or not _has_rivals(node) or node.op in _UNCOUNTED or not node.info.known:
                 continue
             floor = min(position.get(source, 0) for source in node.controls)
             sources = [*(value.node for value in gating_inputs(node)), *node.controls]
@@ -71,7 +71,7 @@ def _counted_sources(node: Node) -> list[Node]:
 
 
 def _waits_for_producer(value: Value) -> bool:
-    return not value.fed and value.node.row.effects is not Effects.CALLS
+    return not value.fed and value.node.info.effects is not Effects.CALLS
 
 
 class _Ancestry:
@@ -109,11 +109,11 @@ class _Ancestry:
         return [source for source in node.controls if source in slots and distant >> slots[source] & 1]
 
     def finish(self, node: Node, position: int) -> None:
-        if node.waiters:
+        if node.control_users:
             self._slots[node] = self._free.pop() if self._free else len(self._slots)
         elif node not in self._masks:
             return
-        consumers = node.consumers() if node.outputs else node.waiters
+        consumers = node.consumers() if node.outputs else node.control_users
         self._last_use[node] = max(map(self._position, consumers), default=0)
         if len(self._last_use) > self._limit:
             self._recycle(position)
@@ -129,5 +129,5 @@ class _Ancestry:
 
 def _passes_waits_on(node: Node) -> bool:
     """A ControlTrigger is live whatever its inputs; a fed node may not run; an inlined call's results wait for less."""
-    opaque = node.op in _UNCOUNTED or node.op == "ControlTrigger" or node.row.effects is Effects.CALLS
-    return not opaque and node.row.known and not (node.outputs and node.fed)
+    opaque = node.op in _UNCOUNTED or node.op == "ControlTrigger" or node.info.effects is Effects.CALLS
+    return not opaque and node.info.known and not (node.outputs and node.fed)

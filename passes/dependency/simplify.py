@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.ir.control_deps import anchor, gating_inputs, is_lowered, needs_anchor, reads_from
+from ...graph.ir.control_deps import control_pivot, gating_inputs, is_lowered, needs_pivot, reads_from
 from ...graph.ir.gradients import overrides_gradient
 from ...graph.ir.node import BRANCHINGS, MERGES, NEXT_ITERATIONS
 
@@ -26,7 +26,10 @@ def simplify(graph: Graph, nodes: Iterable[Node]) -> None:
             journal.commit("duplicate_control", node)
     # Relays of one input go sources first, and the others consumers first, so that no edge is moved over and over.
     narrow = [node for node in nodes if node.op in RELAYS and len(node.inputs) + len(node.controls) <= 1]
-    pending = [*(node for node in nodes if node.op in RELAYS or not node.is_read or node.waiters), *reversed(narrow)]
+    pending = [
+        *(node for node in nodes if node.op in RELAYS or not node.is_read or node.control_users),
+        *reversed(narrow),
+    ]
     while pending:
         node = pending.pop()
         if node.alive:
@@ -47,21 +50,21 @@ def why_it_stays(node: Node) -> str | None:
 def _visit(node: Node, barriers: Barriers) -> list[Node]:
     """Apply a rule, if one fits. Returns the nodes to look at again."""
     graph = node.graph
-    if node.op == "Const" and not node.controls and node.waiters:
-        waiters = list(node.waiters)
-        for waiter in waiters:
-            graph.remove_control(waiter, node)
+    if node.op == "Const" and not node.controls and node.control_users:
+        control_users = list(node.control_users)
+        for control_user in control_users:
+            graph.remove_control(control_user, node)
         graph.journal.commit("constant_is_ready", node)
-        return [*waiters, node]
+        return [*control_users, node]
     if not node.is_read and _is_convertible(node):
         sources = node.sources()
-        if not node.waiters:
+        if not node.control_users:
             graph.remove(node)
             graph.journal.commit("unused", node)
             return sources
         if node.op != "NoOp":
             awaited = gating_inputs(node) if node.op in BRANCHINGS else node.inputs
-            waits = [anchor(value, other_than=node) for value in awaited]
+            waits = [control_pivot(value, other_than=node) for value in awaited]
             graph.morph(node, "NoOp")
             for source in waits:
                 graph.add_control(node, source)
@@ -88,7 +91,9 @@ def _drop_duplicates(node: Node) -> bool:
 def _is_convertible(node: Node) -> bool:
     if not (node.pure or node.op in _VARIABLE_READS) or node.preserved or node.op.startswith(_NEVER_CONVERTED):
         return False
-    return node.op != "Identity" or not node.waiters or _why_identity_stays(node, list(node.waiters)) is None
+    return (
+        node.op != "Identity" or not node.control_users or _why_identity_stays(node, list(node.control_users)) is None
+    )
 
 
 def _can_bypass(node: Node, consumers: list[Node], barriers: Barriers) -> bool:
@@ -108,7 +113,7 @@ def _why_identity_stays(node: Node, consumers: list[Node]) -> str | None:
     for value in node.inputs:
         if value.node.op in _SNAPSHOT_SOURCES or value.node.op in NEXT_ITERATIONS or value.is_reference:
             return f"it takes a snapshot of {value.name!r}"
-        if node.waiters and needs_anchor(value):
+        if node.control_users and needs_pivot(value):
             return f"it is how other nodes wait for {value.name!r}"
     if len(node.inputs) + len(node.controls) > 1 and any(c.op in MERGES or c.op == "_Retval" for c in consumers):
         return "its consumer cannot take over its control inputs"
@@ -130,7 +135,7 @@ def _pays(node: Node, consumers: list[Node]) -> bool:
     if data < 2:
         return ins * outs <= ins + outs
     reads = sum(sum(value.readers.values()) for value in node.outputs)
-    return data + outs * controls + reads + ins * len(node.waiters) <= ins + outs
+    return data + outs * controls + reads + ins * len(node.control_users) <= ins + outs
 
 
 def _adds_transfers(node: Node, consumers: list[Node]) -> bool:
@@ -148,14 +153,14 @@ def _adds_transfers(node: Node, consumers: list[Node]) -> bool:
 
 
 def _bypass(node: Node, consumers: list[Node]) -> None:
-    graph, waiters = node.graph, list(node.waiters)
+    graph, control_users = node.graph, list(node.control_users)
     inputs: tuple[Value, ...] = node.inputs
     for old, new in zip(node.outputs, inputs, strict=True):
-        graph.redirect(old, new)
-    for waiter in waiters:
-        graph.remove_control(waiter, node)
+        graph.replace_uses(old, new)
+    for control_user in control_users:
+        graph.remove_control(control_user, node)
         for value in inputs:
-            graph.add_control(waiter, value.node)
+            graph.add_control(control_user, value.node)
     for consumer in consumers:
         for source in node.controls:
             graph.add_control(consumer, source)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from ...graph import Graph, Module, Node
-from ...graph.analysis.call_graph import Library
+from ...graph.analysis.call_graph import CallGraph
 from ...graph.errors import listing
 from ...graph.ir.topological import reachable
 from ...graph.metadata.collection_defs import keep_queue_runners
@@ -44,7 +44,7 @@ def _freeze(graph: Graph, context: Context) -> list[Flow]:
     if module.checkpoint:
         keep_queue_runners(module)
         pruning(graph, context)  # an initializer that never runs is no write, and cannot outlive its variable
-    start, library, savers = journal.position, Library(module), saver_names(module)
+    start, library, savers = journal.position, CallGraph(module), saver_names(module)
     kept = reachable(graph[name] for name in graph.preserved if name not in savers)
     with journal.group("freeze"):
         if module.checkpoint:

@@ -10,8 +10,8 @@ from operator import attrgetter
 from attrs import Factory, define
 
 from ...graph import Function, Module, Node, Value
-from ...graph.analysis.call_graph import Library
-from ...graph.analysis.call_site import Site
+from ...graph.analysis.call_graph import CallGraph
+from ...graph.analysis.call_site import CallSite
 from ...graph.ir.function import has_lasting_effects
 from ...graph.ir.node import FRAME_OPS, MERGES, TWO_WAY
 from ...graph.ir.shape_inference.variable_shapes import variable_key
@@ -38,10 +38,10 @@ class Flow:
 
 
 class Flows:
-    def __init__(self, module: Module, library: Library, stored: dict[Node, Stored]) -> None:
+    def __init__(self, module: Module, library: CallGraph, stored: dict[Node, Stored]) -> None:
         self._module, self._library, self._stored = module, library, stored
         self._restores = {item.assign for item in stored.values()}
-        self._site, self._sites = cache(Site.of), cache(self._calling)
+        self._site, self._sites = cache(CallSite.of), cache(self._calling)
         self._arguments: Callable[[Function], list[Node]] = cache(attrgetter("arguments"))
         self._results: Callable[[Function], list[Node]] = cache(attrgetter("results"))
         self._by_key, self._by_name = defaultdict[str, list[Node]](list), defaultdict[object, list[Node]](list)
@@ -94,7 +94,7 @@ class Flows:
             elif (site := self._site(reader)) and position >= site.first:
                 yield from self._entering(site, position - site.first)
             else:
-                writes = reader.row.known and has_lasting_effects(reader) and not reader.callees()
+                writes = reader.info.known and has_lasting_effects(reader) and not reader.callees()
                 yield f"is {'written' if writes else 'used'} by {reader.op}"
 
     def _backwards(self, value: Value, variable: Node) -> Iterator[Value | str]:
@@ -134,12 +134,12 @@ class Flows:
         if stored:
             yield from (other.outputs[0] for other in self._by_key[stored.key])
 
-    def _entering(self, site: Site, index: int) -> Iterator[Value]:
+    def _entering(self, site: CallSite, index: int) -> Iterator[Value]:
         yield from (self._arguments(function)[index].outputs[0] for function in site.functions)
         if site.is_loop:
             yield site.node.outputs[index]
 
-    def _calling(self, function: Function) -> list[Site] | None:
+    def _calling(self, function: Function) -> list[CallSite] | None:
         """None if something else depends on its signature."""
         callers = self._library.callers[function.name]
         sites = [site for node in callers if (site := self._site(node))]
@@ -148,8 +148,8 @@ class Flows:
 
 
 def _is_dereferenced(value: Value, reader: Node, position: int) -> bool:
-    signature = reader.row.signature
-    if not value.is_reference or signature is None:
+    op_def = reader.info.op_def
+    if not value.is_reference or op_def is None:
         return False
-    takes_references = any(argument.is_reference for argument in signature.inputs)
-    return not (takes_references and signature.input_arguments(reader.attrs)[position].is_reference)
+    takes_references = any(argument.is_reference for argument in op_def.inputs)
+    return not (takes_references and op_def.input_arguments(reader.attrs)[position].is_reference)

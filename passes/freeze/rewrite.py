@@ -11,7 +11,7 @@ from ...graph import Function, Node, TensorType, Value
 from ...graph.analysis.call_site import with_values
 from ...graph.ir import edits
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import anchor
+from ...graph.ir.control_deps import control_pivot
 from ...graph.ir.gradients import GRADIENT_OVERRIDE, overrides_gradient
 from ...graph.ir.shape_inference.infer import either
 from ...graph.metadata.saver import VARIABLE_OPS
@@ -44,7 +44,7 @@ def make_constant(flows: Sequence[Flow], stored: Mapping[Node, Stored]) -> None:
             _retype(node, retyped)
     for function in functions:
         _restate_shapes(function, retyped)
-        function.renew_row()
+        function.renew_info()
     for node in direct_calls:
         node.graph.morph(node, node.op, node.inputs, node.attrs)
     for node in [node for node in nodes if node.op in READS or node.op in QUERIES]:
@@ -61,11 +61,11 @@ def _sees_variable(reader: Node, value: Value) -> bool:
 
 
 def _retype(node: Node, retyped: Retyped) -> None:
-    signature, graph = node.row.signature, node.graph
-    assert signature is not None
+    op_def, graph = node.info.op_def, node.graph
+    assert op_def is not None
     changes: dict[str, Any] = {}
-    _change_types(node, signature.inputs, node.inputs, retyped, changes)
-    _change_types(node, signature.outputs, node.outputs, retyped, changes)
+    _change_types(node, op_def.inputs, node.inputs, retyped, changes)
+    _change_types(node, op_def.outputs, node.outputs, retyped, changes)
     for name in ("output_shapes", "_output_shapes"):
         if name in node.attrs.stored and len(shapes := node.attrs[name]) == len(node.outputs):
             pairs = zip(node.outputs, shapes, strict=True)
@@ -81,8 +81,12 @@ def _retype(node: Node, retyped: Retyped) -> None:
     if node.op in ("_Arg", "_Retval"):
         arg_def = schema.message("OpDef.ArgDef")
         extra = arg_def(name=arg_def.FromString(node.extra).name).SerializeToString()
-    row = graph.module.row(node.op.removeprefix("Ref")) if node.outputs and node.outputs[0].is_reference else node.row
-    new = edits.Definition(node.name, row, Attrs(attrs.stored, row.defaults), node.device, extra, node.outputs)
+    info = (
+        graph.module.op_info(node.op.removeprefix("Ref"))
+        if node.outputs and node.outputs[0].is_reference
+        else node.info
+    )
+    new = edits.Definition(node.name, info, Attrs(attrs.stored, info.defaults), node.device, extra, node.outputs)
     graph.journal.apply(edits.definition, node, None, new)
 
 
@@ -111,7 +115,7 @@ def _restate_shapes(function: Function, retyped: Retyped) -> None:
 
 def _read_plainly(node: Node) -> None:
     graph, value = node.graph, node.inputs[0]
-    row = graph.module.row
+    info = graph.module.op_info
     match node.op:
         case "ReadVariableOp":
             graph.morph(node, "Identity", node.inputs)
@@ -121,15 +125,15 @@ def _read_plainly(node: Node) -> None:
             graph.morph(node, "Gather", node.inputs)
         case "ResourceGather":
             batch_dims = node.attrs["batch_dims"]
-            pivot = [anchor(node.inputs[1])] if graph.frames.of_inputs(node) else []
+            pivot = [control_pivot(node.inputs[1])] if graph.frames.of_inputs(node) else []
             axis = graph.add(f"{node.name}/axis", "Const", (), constant_attrs(node, batch_dims), pivot, node.device)
-            attrs = row("GatherV2").attrs({"batch_dims": batch_dims} if batch_dims else {})
+            attrs = info("GatherV2").attrs({"batch_dims": batch_dims} if batch_dims else {})
             graph.morph(node, "GatherV2", [*node.inputs, *axis.outputs], attrs)
         case "VariableShape":
-            graph.morph(node, "Shape", node.inputs, row("Shape").attrs({"out_type": node.attrs["out_type"]}))
+            graph.morph(node, "Shape", node.inputs, info("Shape").attrs({"out_type": node.attrs["out_type"]}))
         case "DisableCopyOnRead":
             graph.morph(node, "NoOp")
-            graph.add_control(node, anchor(value))
+            graph.add_control(node, control_pivot(value))
         case _:
             graph.morph(node, "Const", (), constant_attrs(node, np.array(True)))
-            graph.add_control(node, anchor(value))
+            graph.add_control(node, control_pivot(value))

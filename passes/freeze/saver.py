@@ -10,7 +10,7 @@ from attrs import frozen
 
 from ...graph import Error, Graph, Module, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import RESTORES, SAVES, Library
+from ...graph.analysis.call_graph import RESTORES, SAVES, CallGraph
 from ...graph.formats.checkpoint.slices import SlicedTensor
 from ...graph.ir.builder import constant_attrs
 from ...graph.ir.function import change_preserved
@@ -38,11 +38,11 @@ def saver_names(module: Module) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in module.graph]
 
 
-def flatten(module: Module, kept: Collection[Node], library: Library) -> None:
+def flatten(module: Module, kept: Collection[Node], library: CallGraph) -> None:
     """Inline the functions that only the saver calls, so that a saver has one form, whichever TensorFlow wrote it."""
     graph = module.graph
     own = [node for node in topological(graph[name] for name in saver_names(module)) if node not in kept]
-    inline_calls([node for node in own if not node.row.pure], library, Barriers(graph), savers=True)
+    inline_calls([node for node in own if not node.info.pure], library, Barriers(graph), savers=True)
 
 
 def stored_values(module: Module, kept: Collection[Node]) -> dict[Node, Stored]:
@@ -132,10 +132,10 @@ def _narrow_restore(node: Node) -> None:
     if not outputs:
         graph.morph(node, "NoOp")
     elif entries and len(outputs) < len(node.outputs):
-        attrs = node.row.attrs({"dtypes": [value.dtype for value in outputs]})
+        attrs = node.info.attrs({"dtypes": [value.dtype for value in outputs]})
         names = _names(node, [entries[value.index] for value in outputs])
         for port, value in enumerate(outputs):
-            graph.redirect(value, node.outputs[port])
+            graph.replace_uses(value, node.outputs[port])
         graph.morph(node, node.op, [node.inputs[0], *names], attrs)
 
 

@@ -2,8 +2,8 @@
 
 from ...graph import Function, Graph, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import Library, is_saver
-from ...graph.analysis.call_site import Site, callers_in
+from ...graph.analysis.call_graph import CallGraph, is_saver
+from ...graph.analysis.call_site import CallSite, callers_in
 from ...graph.analysis.lowered_writes import incidental_effects, spared_functions
 from ...optimizer.plugins.hooks import Context, Pass
 from .arguments import trim
@@ -16,7 +16,7 @@ def function(graph: Graph, context: Context) -> None:
     module = graph.module
     if graph.name or not module.callees(graph):
         return  # bodies are reached from the main graph, so that none is worked on only to be inlined and dropped
-    library, pending, seen = Library(module), [graph], set[Function]()
+    library, pending, seen = CallGraph(module), [graph], set[Function]()
     spared = spared_functions(module)
     for current in pending:
         if is_saver(current) or current.name in spared or (current.name and current.name not in module.functions):
@@ -32,16 +32,16 @@ def function(graph: Graph, context: Context) -> None:
 
 
 def obstacle(node: Node, context: Context) -> str | None:
-    site = Site.of(node)
-    return why_not_inlined(site, Library(context.module)) if site and site.is_call else None
+    site = CallSite.of(node)
+    return why_not_inlined(site, CallGraph(context.module)) if site and site.is_call else None
 
 
-def _simplify(graph: Graph, library: Library) -> list[Node]:
+def _simplify(graph: Graph, library: CallGraph) -> list[Node]:
     """Returns the nodes whose functions must stay as they are."""
     inline_calls(callers_in(graph), library, Barriers(graph))
     barriers, incidental = Barriers(graph), incidental_effects(graph)
     for node in callers_in(graph):
-        if node.alive and node not in incidental and (site := Site.of(node)):
+        if node.alive and node not in incidental and (site := CallSite.of(node)):
             trim(site, library, barriers)
     return list(incidental)
 

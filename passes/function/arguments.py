@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from ...graph import Function, Node, Value
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import Library, has_branches, is_marked, is_saver, is_weight
-from ...graph.analysis.call_site import Site, body_of
+from ...graph.analysis.call_graph import CallGraph, has_branches, is_marked, is_saver, is_weight
+from ...graph.analysis.call_site import CallSite, body_of
 from ...graph.ir.buffers import is_volatile
 from ...graph.ir.control_deps import is_transparent
 from ...graph.ir.function import has_lasting_effects
@@ -19,7 +19,7 @@ from .lowered import loose_ports
 from .narrowing import effects_of, narrow, owned
 
 
-def trim(site: Site, library: Library, barriers: Barriers) -> None:
+def trim(site: CallSite, library: CallGraph, barriers: Barriers) -> None:
     node = site.node
     if node.fed or is_marked(node.attrs) or overrides_gradient(node) or any(map(_stays_whole, site.functions)):
         return
@@ -42,7 +42,7 @@ def _stays_whole(function: Function) -> bool:
     return is_marked(function.attrs) or is_saver(body) or has_branches(body)
 
 
-def _returned_arguments(site: Site) -> dict[int, int]:
+def _returned_arguments(site: CallSite) -> dict[int, int]:
     """The outputs that always are one of the arguments, each with that argument's index."""
     found: dict[int, int] = {}
     for port, results in enumerate(zip(*(function.results for function in site.producers), strict=True)):
@@ -53,25 +53,25 @@ def _returned_arguments(site: Site) -> dict[int, int]:
     return found
 
 
-def _steady_arguments(site: Site) -> list[int]:
+def _steady_arguments(site: CallSite) -> list[int]:
     """Those that have the input's value whenever a function runs."""
     if site.is_loop:
         return [index for index in _returned_arguments(site) if index not in _conventional(site)]
     return list(range(len(site.arguments)))
 
 
-def _conventional(site: Site) -> range:
+def _conventional(site: CallSite) -> range:
     """tf.while_loop puts a counter and its limit first, and tf2onnx takes the first two variables for those."""
     leading = [value.dtype for value in site.arguments[:2]]
     return range(2 if site.is_loop and len(leading) == 2 and all(map(dtypes.is_integer, leading)) else 0)
 
 
-def _pass_through(site: Site, barriers: Barriers) -> None:
+def _pass_through(site: CallSite, barriers: Barriers) -> None:
     node, graph = site.node, site.node.graph
     for port, index in _returned_arguments(site).items():
         output, value = node.outputs[port], site.arguments[index]
         if output.readers and _adds_no_wait(node, value, barriers) and not is_volatile(value):
-            graph.redirect(output, value)
+            graph.replace_uses(output, value)
             graph.journal.commit("pass_through", node, value.name)
 
 
@@ -81,7 +81,7 @@ def _adds_no_wait(node: Node, value: Value, barriers: Barriers) -> bool:
     return barriers.of_sources(node.inputs, node.controls) <= barriers.of_value(value)
 
 
-def _readers(site: Site, function: Function, argument: Node) -> list[Node]:
+def _readers(site: CallSite, function: Function, argument: Node) -> list[Node]:
     """Less the result that hands a loop variable on as it is."""
     readers = list(argument.outputs[0].readers)
     if not site.is_loop or function not in site.producers:
@@ -89,14 +89,14 @@ def _readers(site: Site, function: Function, argument: Node) -> list[Node]:
     return [node for node in readers if node.op != "_Retval" or node.attrs["index"] != argument.attrs["index"]]
 
 
-def _substitute(site: Site, function: Function, argument: Node, value: Value) -> None:
+def _substitute(site: CallSite, function: Function, argument: Node, value: Value) -> None:
     readers = set(_readers(site, function, argument))
     for reader, position in argument.outputs[0].uses:
         if reader in readers:
             reader.graph.set_input(reader, position, value)
 
 
-def _merge_repeated(site: Site, library: Library) -> Site:
+def _merge_repeated(site: CallSite, library: CallGraph) -> CallSite:
     """Of the arguments that are given one value, the first serves for all."""
     firsts: dict[Value, int] = {}
     given = site.arguments
@@ -112,7 +112,7 @@ def _merge_repeated(site: Site, library: Library) -> Site:
     return site
 
 
-def _take_constants(site: Site, library: Library) -> Site:
+def _take_constants(site: CallSite, library: CallGraph) -> CallSite:
     given = site.arguments
     constants = [index for index in _steady_arguments(site) if given[index].op == "Const"]
     arguments = {function: function.arguments for function in site.functions}
@@ -131,13 +131,13 @@ def _take_constants(site: Site, library: Library) -> Site:
     return site
 
 
-def _pays(site: Site, index: int, arguments: dict[Function, Node]) -> bool:
+def _pays(site: CallSite, index: int, arguments: dict[Function, Node]) -> bool:
     """Whether copying a constant into the functions that read it leaves the model no larger."""
     value = site.arguments[index]
     readers = {argument: _readers(site, function, argument) for function, argument in arguments.items()}
     copies = sum(map(bool, readers.values()))
     stays_as_variable = site.is_loop and _is_wanted(site.node, index)
-    leaves = value.read_once and not stays_as_variable and not any(argument.waiters for argument in readers)
+    leaves = value.read_once and not stays_as_variable and not any(argument.control_users for argument in readers)
     if not copies or is_weight(value.tensor):
         return copies == 1 and leaves and not _has_twin(value)
     if _conventional(site) and value is site.arguments[1]:
@@ -152,7 +152,7 @@ def _has_twin(constant: Value) -> bool:
     return any(node.attrs.tensor("value") is constant.tensor for node in others)
 
 
-def _folds(site: Site, node: Node, argument: Value) -> bool:
+def _folds(site: CallSite, node: Node, argument: Value) -> bool:
     """Whether a node of a body goes once the argument is constant."""
     if node.op in IFS or node.op in CASES:
         return node.inputs[0] is argument
@@ -162,7 +162,7 @@ def _folds(site: Site, node: Node, argument: Value) -> bool:
             value = site.arguments[int(value.node.attrs["index"])]
         return value.op == "Const" and not is_weight(value.tensor)
 
-    return node.row.pure and node.row.kernel is not None and all(v is argument or is_constant(v) for v in node.inputs)
+    return node.info.pure and node.info.kernel is not None and all(v is argument or is_constant(v) for v in node.inputs)
 
 
 def _is_wanted(node: Node, port: int) -> bool:
@@ -171,12 +171,12 @@ def _is_wanted(node: Node, port: int) -> bool:
     return bool(node.outputs[port].readers) or fetched is None or port <= max(fetched, default=-1)
 
 
-def _wanted_ports(site: Site) -> list[int]:
+def _wanted_ports(site: CallSite) -> list[int]:
     loose = loose_ports(site)
     return [port for port in range(len(site.node.outputs)) if port in loose or _is_wanted(site.node, port)]
 
 
-def _stop_counting(site: Site, library: Library) -> Site:
+def _stop_counting(site: CallSite, library: CallGraph) -> CallSite:
     """A conventional variable stays even if nothing needs it, but it need not be computed."""
     if not _conventional(site):
         return site
@@ -197,7 +197,7 @@ def _stop_counting(site: Site, library: Library) -> Site:
     return site
 
 
-def _needed(site: Site) -> tuple[list[int], list[int]]:
+def _needed(site: CallSite) -> tuple[list[int], list[int]]:
     """The arguments and the outputs that must stay."""
     node = site.node
     if site.is_loop:
@@ -213,7 +213,7 @@ def _needed(site: Site) -> tuple[list[int], list[int]]:
     return sorted(used), ports
 
 
-def _live_variables(site: Site, kept: Iterable[int]) -> set[int]:
+def _live_variables(site: CallSite, kept: Iterable[int]) -> set[int]:
     condition, step = site.functions
     live = {*kept, *_wanted_ports(site)}
     seen: set[Node] = set()

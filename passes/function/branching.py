@@ -24,7 +24,7 @@ class BranchingInliner(Inliner):
             self._end_with_results()
 
     def _note_order(self, node: Node, controls: list[Node], is_effect: bool) -> None:
-        self._has_effects |= is_effect and node.row.effects is not Effects.CONTROL
+        self._has_effects |= is_effect and node.info.effects is not Effects.CONTROL
 
     def _inputs(self, node: Node) -> list[Value]:
         """Until a back edge's source is copied, another input of its Merge stands in for it."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...graph import Function, Graph, Node, TensorType
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import Library, has_branches
-from ...graph.analysis.call_site import Site, body_of, callers_in, keep_waits, narrowed_attrs
+from ...graph.analysis.call_graph import CallGraph, has_branches
+from ...graph.analysis.call_site import CallSite, body_of, callers_in, keep_waits, narrowed_attrs
 from ...graph.analysis.lowered_writes import incidental_effects
 from ...graph.ir.control_deps import is_lowered
 from ...graph.ir.function import has_lasting_effects
@@ -25,10 +25,10 @@ def simplify_functional(graph: Graph) -> None:
     """Take the branch that a constant selects, drop loops that never run, and drop unused and invariant variables."""
     if not graph.has(*IFS, *CASES, *WHILES):
         return
-    library, barriers = Library(graph.module), Barriers(graph)
+    library, barriers = CallGraph(graph.module), Barriers(graph)
     incidental, harmless = incidental_effects(graph), set[Node]()
     for node in callers_in(graph):
-        site = Site.of(node) if node.alive and not node.fed and not overrides_gradient(node) else None
+        site = CallSite.of(node) if node.alive and not node.fed and not overrides_gradient(node) else None
         if site is None or site.is_call or not incidental.get(node, harmless) <= harmless:
             continue
         if site.is_loop and _never_runs(site):
@@ -48,7 +48,7 @@ def truth(predicate: TensorType) -> bool | None:
     return None if value is None or dtypes.is_quantized(value.dtype) else bool(value.item())
 
 
-def _chosen_branch(site: Site) -> Function | None:
+def _chosen_branch(site: CallSite) -> Function | None:
     selector, branches = site.node.inputs[0].type, site.functions
     if site.node.op in IFS:
         answer = truth(selector)
@@ -59,13 +59,13 @@ def _chosen_branch(site: Site) -> Function | None:
     return branches[index if 0 <= index < len(branches) else -1]
 
 
-def _take_branch(site: Site, branch: Function, library: Library, barriers: Barriers) -> bool:
+def _take_branch(site: CallSite, branch: Function, library: CallGraph, barriers: Barriers) -> bool:
     node = site.node
     if not library.can_repeat(branch):
         return False
     # A call would run all the branch's effects, and all those before any argument.
     is_lazy = is_lowered(node) and bool(barriers.of_node(node))
-    call = Site(node, (branch,))
+    call = CallSite(node, (branch,))
     if is_lazy and (has_branches(body_of(branch)) or why_not_inlined(call, library)):
         return False
     _call_branch(site, branch, library, barriers, is_lazy=is_lazy)
@@ -73,21 +73,21 @@ def _take_branch(site: Site, branch: Function, library: Library, barriers: Barri
     return True
 
 
-def _call_branch(site: Site, branch: Function, library: Library, barriers: Barriers, *, is_lazy: bool) -> None:
+def _call_branch(site: CallSite, branch: Function, library: CallGraph, barriers: Barriers, *, is_lazy: bool) -> None:
     node, graph = site.node, site.node.graph
     selector, op = node.inputs[0], "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
     attrs = narrowed_attrs(site, [*range(1, len(node.inputs))], [*range(len(node.outputs))]).without(*_OF_THE_CHOICE)
     unawaited = unawaited_inputs(site, (output.index for output in node.outputs if output.readers))
     awaited = [selector, *(value for value in site.arguments if value not in unawaited)]
     with graph.journal.group("constant_branch", node):
-        graph.morph(node, op, site.arguments, attrs.updated(graph.module.row(op).attrs({"f": branch.name}).stored))
+        graph.morph(node, op, site.arguments, attrs.updated(graph.module.op_info(op).attrs({"f": branch.name}).stored))
         keep_waits(node, awaited, barriers, () if is_lazy else node.inputs)
         graph.remove_unused([selector.node])
         library.add(node)
         library.release(node, [function.name for function in site.functions])
 
 
-def _never_runs(site: Site) -> bool:
+def _never_runs(site: CallSite) -> bool:
     condition = site.functions[0]
     body = body_of(condition)
     if not site.arguments or not all(node.pure or node.op in ("_Arg", "_Retval") for node in body):
@@ -96,7 +96,7 @@ def _never_runs(site: Site) -> bool:
     return truth(Types(body, given).of(condition.results[0].inputs[0])) is False
 
 
-def _drop_loop(site: Site, library: Library) -> None:
+def _drop_loop(site: CallSite, library: CallGraph) -> None:
     node = site.node
     with node.graph.journal.group("loop_never_runs", node):
         node.graph.morph(node, "IdentityN", node.inputs)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...graph import Effects, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import Library, has_branches, is_known_by_name, is_marked, is_saver, weights
-from ...graph.analysis.call_site import Site, body_of
+from ...graph.analysis.call_graph import CallGraph, has_branches, is_known_by_name, is_marked, is_saver, weights
+from ...graph.analysis.call_site import CallSite, body_of
 from ...graph.ir.gradients import overrides_gradient
 from ...graph.tensors.tensor import Tensor
 from .branching import BranchingInliner
@@ -14,7 +14,7 @@ from .inliner import Inliner
 from .lowered import has_unreachable_effects
 
 
-def why_not_inlined(site: Site, library: Library, *, savers: bool = False) -> str | None:
+def why_not_inlined(site: CallSite, library: CallGraph, *, savers: bool = False) -> str | None:
     call, [function] = site.node, site.functions
     body = body_of(function)
     if reason := _why_call_stays(call):
@@ -36,27 +36,27 @@ def why_not_inlined(site: Site, library: Library, *, savers: bool = False) -> st
     return None
 
 
-def inline_calls(nodes: list[Node], library: Library, barriers: Barriers, *, savers: bool = False) -> None:
+def inline_calls(nodes: list[Node], library: CallGraph, barriers: Barriers, *, savers: bool = False) -> None:
     """Inline the calls among these nodes of one graph, given in dependency order, and those that this uncovers."""
     pending, placed_weights = nodes[::-1], dict[Tensor, Node]()
     while pending:
         call = pending.pop()
-        site = Site.of(call) if call.alive else None
+        site = CallSite.of(call) if call.alive else None
         if site and site.is_call and not why_not_inlined(site, library, savers=savers):
             inliner = BranchingInliner if has_branches(body_of(site.functions[0])) else Inliner
             pending += reversed(inline(inliner(site, barriers, placed_weights), library))
 
 
-def inline(inliner: Inliner, library: Library) -> list[Node]:
+def inline(inliner: Inliner, library: CallGraph) -> list[Node]:
     """Returns the copies that run functions, in dependency order."""
     call = inliner.call
     with call.graph.journal.group("inline", call):
         copies = inliner.run()
         for node in copies:
-            if node.alive and not node.row.pure:
+            if node.alive and not node.info.pure:
                 library.add(node)
         library.release(call, [inliner.function.name])
-    return [node for node in copies if node.row.effects is Effects.CALLS]
+    return [node for node in copies if node.info.effects is Effects.CALLS]
 
 
 def _why_call_stays(call: Node) -> str | None:
@@ -69,7 +69,7 @@ def _why_call_stays(call: Node) -> str | None:
     return None
 
 
-def _can_share_weights(site: Site, library: Library) -> bool:
+def _can_share_weights(site: CallSite, library: CallGraph) -> bool:
     """One copy of a weight serves all the calls in one graph, outside its loops."""
     graph, [function] = site.node.graph, site.functions
     constants = weights(function)
@@ -78,7 +78,7 @@ def _can_share_weights(site: Site, library: Library) -> bool:
     if function.name in library.pinned or any(node.controls for node in constants):
         return False
     for caller in library.callers[function.name]:
-        other = Site.of(caller) if caller.graph is graph else None
+        other = CallSite.of(caller) if caller.graph is graph else None
         if not other or not other.is_call or _why_call_stays(caller) or graph.frames.of_inputs(caller):
             return False
     return True

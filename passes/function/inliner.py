@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 from ...graph import Effects, Graph, Node, Value
 from ...graph.analysis.barriers import NONE, Barriers
 from ...graph.analysis.call_graph import is_weight
-from ...graph.analysis.call_site import Site, with_values
-from ...graph.ir.control_deps import anchor, gating_inputs, is_lowered, is_transparent
+from ...graph.analysis.call_site import CallSite, with_values
+from ...graph.ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent
 from ...graph.ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
 from ...graph.ir.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
 from ...graph.ir.topological import topological
@@ -25,7 +25,7 @@ _HOST = re.compile(r"(/(job|replica|task):[^/]*)*")
 
 
 class Inliner:
-    def __init__(self, site: Site, barriers: Barriers, placed_weights: dict[Tensor, Node]) -> None:
+    def __init__(self, site: CallSite, barriers: Barriers, placed_weights: dict[Tensor, Node]) -> None:
         self.site, self.call, self.function = site, site.node, site.functions[0]
         self.graph: Graph = site.node.graph
         self.barriers, self.placed_weights = barriers, placed_weights
@@ -62,7 +62,7 @@ class Inliner:
         for found, wait in sorted(waits, key=lambda pair: -len(pair[0])):
             if not found <= everything:
                 everything |= found
-                sources.append(anchor(wait) if isinstance(wait, Value) else wait)
+                sources.append(control_pivot(wait) if isinstance(wait, Value) else wait)
         self.start = self._joined("start", sources)
         for argument, value in zip(self.function.arguments, call.inputs, strict=True):
             if value.is_reference or barriers.of_value(value) >= everything:
@@ -103,10 +103,10 @@ class Inliner:
             self.ended_after[node] = before | 1 << len(self.effects)
             self.effects.append(self.copies[node])
             # Where TensorFlow inlines or lowers a call, its results do not wait for its effects.
-            if not (node.row.effects is Effects.CALLS and has_lasting_effects(node)):
+            if not (node.info.effects is Effects.CALLS and has_lasting_effects(node)):
                 self.read_after[node] = self.ended_after[node]
-            if is_lowered(node) and (site := Site.of(node)):
-                self.effects += [anchor(self.values[node.outputs[port]]) for port in loose_ports(site)]
+            if is_lowered(node) and (site := CallSite.of(node)):
+                self.effects += [control_pivot(self.values[node.outputs[port]]) for port in loose_ports(site)]
 
     def _inputs(self, node: Node) -> list[Value]:
         return [self.values[value] for value in node.inputs]
@@ -119,7 +119,7 @@ class Inliner:
         # The recorded shapes are those of the call that was traced, and outside a function TensorFlow checks them.
         attrs = node.attrs.without("_output_shapes") if "_output_shapes" in node.attrs.stored else node.attrs
         name = graph.unique_name(f"{self.call.name}/{node.name}")
-        copy = graph.make(name, node.row, attrs, self._device(node), node.extra)
+        copy = graph.make(name, node.info, attrs, self._device(node), node.extra)
         copy.inputs = tuple(self._inputs(node))
         copy.controls = dict.fromkeys([self.copies[source] for source in controls], 1) or copy.controls
         if tensor and is_weight(tensor):
@@ -151,11 +151,11 @@ class Inliner:
         for output, result in zip(call.outputs, results, strict=True):
             if output.readers:
                 value = self.values[result]
-                graph.redirect(output, value if self._is_final(result) else self._identity("result", value, after))
-        for waiter in list(call.waiters):
-            graph.remove_control(waiter, call)
+                graph.replace_uses(output, value if self._is_final(result) else self._identity("result", value, after))
+        for control_user in list(call.control_users):
+            graph.remove_control(control_user, call)
             if end:
-                graph.add_control(waiter, end)
+                graph.add_control(control_user, end)
         if call.preserved:
             self._keep_name(results, end)
         else:

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...graph import Function, Graph, Node, Value
-from ...graph.analysis.call_site import Site, body_of
+from ...graph.analysis.call_site import CallSite, body_of
 from ...graph.analysis.lowered_writes import loose_effects, sure_sources
 from ...graph.ir.control_deps import is_lowered
 from ...graph.ir.node import BRANCHINGS, WHILES
 from ...graph.ir.topological import reachable
 
 
-def loose_ports(site: Site) -> list[int]:
+def loose_ports(site: CallSite) -> list[int]:
     """The outputs that a loose effect may run for."""
     if not is_lowered(site.node) or site.node.pure:
         return []
@@ -27,7 +27,7 @@ def loose_ports(site: Site) -> list[int]:
     return sorted(ports)
 
 
-def unawaited_inputs(site: Site, ports: Iterable[int]) -> set[Value]:
+def unawaited_inputs(site: CallSite, ports: Iterable[int]) -> set[Value]:
     """The inputs of a lowered If or Case that serve only other outputs than these, so no effect before them runs.
 
     One that serves none is not among them: a rewrite of a branch may have taken its last use away.
@@ -58,7 +58,7 @@ def _lowered_in(graph: Graph) -> list[Node]:
 
 
 def _functions(node: Node) -> tuple[Function, ...]:
-    site = Site.of(node)
+    site = CallSite.of(node)
     return site.functions if site else ()
 
 

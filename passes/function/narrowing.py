@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 from ...graph import Function, Node
 from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import Library
-from ...graph.analysis.call_site import Site, body_of, keep_waits, narrowed_attrs, with_values
+from ...graph.analysis.call_graph import CallGraph
+from ...graph.analysis.call_site import CallSite, body_of, keep_waits, narrowed_attrs, with_values
 from ...graph.ir.control_deps import gating_inputs, is_lowered
 from ...graph.ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
 from ...graph.ir.topological import reachable
@@ -15,7 +15,7 @@ from ...graph.registry.attr_value import encode
 from .lowered import unawaited_inputs
 
 
-def owned(site: Site, library: Library) -> Site:
+def owned(site: CallSite, library: CallGraph) -> CallSite:
     """The same node, calling functions that nothing else calls."""
     node = site.node
     functions = [library.copy(f) if library.is_shared(f) else f for f in site.functions]
@@ -25,7 +25,7 @@ def owned(site: Site, library: Library) -> Site:
     node.graph.morph(node, op, node.inputs, attrs)
     library.add(node)
     library.release(node, [function.name for function in site.functions])
-    return Site(node, tuple(functions))
+    return CallSite(node, tuple(functions))
 
 
 def effects_of(function: Function) -> list[Node]:
@@ -33,7 +33,9 @@ def effects_of(function: Function) -> list[Node]:
     return [n for n in function.running() if n.op not in BOUNDARY_OPS and (n.preserved or has_lasting_effects(n))]
 
 
-def narrow(site: Site, arguments: Sequence[int], ports: Sequence[int], library: Library, barriers: Barriers) -> None:
+def narrow(
+    site: CallSite, arguments: Sequence[int], ports: Sequence[int], library: CallGraph, barriers: Barriers
+) -> None:
     """Keep only these arguments and outputs of an `owned` site. What is left of its functions must need no others."""
     node, graph, unawaited = site.node, site.node.graph, unawaited_inputs(site, ports)
     for function in site.functions:
@@ -45,9 +47,9 @@ def narrow(site: Site, arguments: Sequence[int], ports: Sequence[int], library: 
     op, attrs = site.calling(site.functions, narrowed_attrs(site, positions, list(ports)))
     for new, old in enumerate(ports):
         if new != old:
-            graph.redirect(node.outputs[old], node.outputs[new])
+            graph.replace_uses(node.outputs[old], node.outputs[new])
     if site.is_direct:
-        site.functions[0].renew_row()
+        site.functions[0].renew_info()
     graph.morph(node, op, [node.inputs[position] for position in positions], attrs)
     keep_waits(node, [value for value in dropped if value not in unawaited], barriers, gating_inputs(node))
     graph.remove_unused(value.node for value in dropped)
@@ -64,7 +66,7 @@ def _keep_results(function: Function, ports: Collection[int], *, keeps_effects: 
         function.set_control_results([*(body[name] for name in function.control_results.values()), *stranded])
 
 
-def _keep_arguments(function: Function, indices: Sequence[int], library: Library) -> None:
+def _keep_arguments(function: Function, indices: Sequence[int], library: CallGraph) -> None:
     body, arguments, running = body_of(function), function.arguments, function.running()
     for node in body:
         if node not in running:

@@ -6,13 +6,13 @@ Each is a fact about the values that reach the function. Rewrites keep values, a
 from __future__ import annotations
 
 from ...graph import Function, Graph, TensorType, Value
-from ...graph.analysis.call_graph import Library, is_saver
-from ...graph.analysis.call_site import Site, body_of
+from ...graph.analysis.call_graph import CallGraph, is_saver
+from ...graph.analysis.call_site import CallSite, body_of
 from ...graph.ir.shape_inference.infer import either
 from ...graph.tensors import dtypes
 
 
-def declare_shapes(function: Function, library: Library, *, announce: bool) -> None:
+def declare_shapes(function: Function, library: CallGraph, *, announce: bool) -> None:
     """With `announce` the journal hears of it, so that passes which had found nothing to do look again."""
     body, sites = body_of(function), _all_sites(function, library)
     if not sites or is_saver(body):
@@ -32,7 +32,7 @@ def declare_shapes(function: Function, library: Library, *, announce: bool) -> N
     body.journal.commit("argument_shapes")
 
 
-def _all_sites(function: Function, library: Library) -> list[Site]:
+def _all_sites(function: Function, library: CallGraph) -> list[CallSite]:
     """Empty if something else may call it too."""
     module, callers = library.module, [node for node in library.callers[function.name] if node.alive]
     if function.name in library.pinned:
@@ -41,7 +41,7 @@ def _all_sites(function: Function, library: Library) -> list[Site]:
         siblings = (f for f in module.functions.values() if f is not function)
         if any(f.attrs.get("api_implements") == interface and library.callers[f.name] for f in siblings):
             return []
-    sites = [site for node in callers if not node.fed and (site := Site.of(node))]
+    sites = [site for node in callers if not node.fed and (site := CallSite.of(node))]
     return sites if len(sites) == len(callers) else []
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...graph import Graph, Node, Value
 from ...graph.analysis.barriers import Barriers
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import anchor
+from ...graph.ir.control_deps import control_pivot
 from ...graph.ir.node import MERGES, NEXT_ITERATIONS
 from ...graph.ir.replace import Wait
 from ...graph.ir.topological import reachable
@@ -75,14 +75,14 @@ def _narrow(merge: Node, kept: list[int], waits: list[Wait]) -> None:
     graph, position = merge.graph, merge.outputs[1]
     inputs = [merge.inputs[index] for index in kept]
     for wait in waits:
-        graph.add_control(merge, anchor(wait) if isinstance(wait, Value) else wait)
+        graph.add_control(merge, control_pivot(wait) if isinstance(wait, Value) else wait)
     plain = len(kept) == 1 and merge.op == "Merge" and not merge.controls
     if plain and position.fetched:
-        graph.morph(merge, "IdentityN", [inputs[0], _constant(merge, kept[0], anchor(inputs[0]))])
+        graph.morph(merge, "IdentityN", [inputs[0], _constant(merge, kept[0], control_pivot(inputs[0]))])
         return
     uses = position.uses
     if uses and len(kept) == 1:
-        graph.redirect(position, _constant(merge, kept[0], merge))
+        graph.replace_uses(position, _constant(merge, kept[0], merge))
     elif uses and kept != list(range(len(kept))):
         table = _constant(merge, kept, merge)
         original = graph.add(f"{merge.name}/position", "Gather", [table, position], device=merge.device)
@@ -109,10 +109,10 @@ def _open(switch: Node, port: int, *, waits_for_predicate: bool) -> None:
     if switch.op == "RefSwitch" and switch.outputs[port].readers:
         # An Identity would not pass the reference on.
         if not waits_for_predicate and not switch.controls:
-            graph.redirect(switch.outputs[port], data)
+            graph.replace_uses(switch.outputs[port], data)
         return
-    waits = [anchor(predicate)] if waits_for_predicate else []
-    graph.redirect(switch.outputs[port], switch.outputs[0])
+    waits = [control_pivot(predicate)] if waits_for_predicate else []
+    graph.replace_uses(switch.outputs[port], switch.outputs[0])
     graph.morph(switch, "Identity", [data])
     for source in waits:
         graph.add_control(switch, source)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...graph import Graph, Node, TensorType, Value
 from ...graph.analysis.barriers import Barriers
 from ...graph.ir.buffers import is_volatile
-from ...graph.ir.control_deps import anchor
+from ...graph.ir.control_deps import control_pivot
 from ...graph.ir.node import ENTERS
 from ...graph.ir.shape_inference.infer import Types
 from ...graph.ir.topological import reachable
@@ -94,25 +94,25 @@ def _is_invariant(variable: Variable) -> bool:
         node = node.inputs[0].node
     if variable.switch is None or node.controls or node.inputs[0] is not variable.switch.outputs[1]:
         return False
-    return not variable.switch.waiters and not is_volatile(variable.enter.inputs[0])
+    return not variable.switch.control_users and not is_volatile(variable.enter.inputs[0])
 
 
 def _make_constant(variable: Variable, switch: Node, clock: Node) -> None:
     graph, enter, merge = switch.graph, variable.enter, variable.merge
-    graph.update(enter, attrs=enter.attrs.updated(enter.row.attrs({"is_constant": True}).stored))
+    graph.update(enter, attrs=enter.attrs.updated(enter.info.attrs({"is_constant": True}).stored))
     for node in variable.exits:
         finished = next(iter(clock.outputs[0].readers), None)
         finished = finished or graph.add(f"{clock.name}/Exit", "Exit", clock.outputs[:1], device=clock.device)
         graph.morph(node, "Identity", enter.inputs)
         for source in (finished, *enter.controls):
             graph.add_control(node, source)
-    graph.redirect(switch.outputs[1], switch.outputs[0])
+    graph.replace_uses(switch.outputs[1], switch.outputs[0])
     graph.morph(switch, "Identity", enter.outputs)
-    graph.add_control(switch, anchor(clock.outputs[1]))
-    graph.redirect(merge.outputs[0], enter.outputs[0])
-    for waiter in list(merge.waiters):
-        graph.remove_control(waiter, merge)
-        graph.add_control(waiter, enter)
+    graph.add_control(switch, control_pivot(clock.outputs[1]))
+    graph.replace_uses(merge.outputs[0], enter.outputs[0])
+    for control_user in list(merge.control_users):
+        graph.remove_control(control_user, merge)
+        graph.add_control(control_user, enter)
     remove_all(graph, [merge, variable.next_iteration])
 
 
@@ -132,7 +132,7 @@ def _own_nodes(variable: Variable) -> dict[Node, None] | None:
 
 def _can_hand_over(loop: Loop, variable: Variable, own: dict[Node, None], driver: Variable) -> bool:
     """Whether those that wait for the variable, only to be placed in the loop, can as well wait for the driver."""
-    awaited = [node for node in own if any(waiter not in own for waiter in node.waiters)]
+    awaited = [node for node in own if any(control_user not in own for control_user in node.control_users)]
     if not awaited:
         return True
     if not all(node is variable.merge or _is_pivot(node, variable) for node in awaited):
@@ -162,8 +162,8 @@ def _is_pivot(node: Node, variable: Variable) -> bool:
 def _remove(variable: Variable, own: dict[Node, None], merge: Node, clock: Node) -> None:
     graph = merge.graph
     for node in own:
-        for waiter in [waiter for waiter in node.waiters if waiter not in own]:
-            graph.remove_control(waiter, node)
-            graph.add_control(waiter, merge if node is variable.merge else anchor(clock.outputs[1]))
+        for control_user in [control_user for control_user in node.control_users if control_user not in own]:
+            graph.remove_control(control_user, node)
+            graph.add_control(control_user, merge if node is variable.merge else control_pivot(clock.outputs[1]))
     remove_all(graph, own)
     sweep(graph, [variable.enter])

@@ -46,7 +46,7 @@ class EffectsBehind:
     def __init__(self, graph: Graph, dead: Collection[Node], cut: Callable[[Value], bool] | None = None) -> None:
         """With `cut`, as it will be once nothing reads those values. The bits mean the same either way."""
         self._cut = cut
-        impure = [node for op, nodes in graph.by_op.items() if not graph.module.row(op).pure for node in nodes]
+        impure = [node for op, nodes in graph.by_op.items() if not graph.module.op_info(op).pure for node in nodes]
         lasting = [node for node in impure if has_lasting_effects(node) and node not in dead]
         # A fed value stands for itself: what is behind it runs only when it is not fed after all.
         fed = [value for name in graph.preserved for value in graph[name].outputs if value.fed]
@@ -115,7 +115,7 @@ def sweep(graph: Graph, nodes: Iterable[Node]) -> None:
     pending = list(nodes)
     while pending:
         node = pending.pop()
-        if node.alive and is_inert(node) and not (node.waiters or node.is_read or node.preserved):
+        if node.alive and is_inert(node) and not (node.control_users or node.is_read or node.preserved):
             graph.remove(node)
             pending += node.sources()
 

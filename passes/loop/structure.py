@@ -85,7 +85,7 @@ def _recognized(frame: Frame, members: list[Node]) -> Loop | None:
 
 def _variable(enter: Node, condition: Node) -> Variable | None:
     match enter.consumers():
-        case [Node(op="Merge", inputs=(first, second)) as merge] if enter.op == "Enter" and not enter.waiters:
+        case [Node(op="Merge", inputs=(first, second)) as merge] if enter.op == "Enter" and not enter.control_users:
             next_iteration = second.node if first.node is enter else first.node
         case _:
             return None

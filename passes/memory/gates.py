@@ -17,7 +17,7 @@ from ...optimizer.runtime.planning.order_search import Problem, by_priority, pea
 
 SLACK = 32  # an edge must save more than one part in so many of the peak
 NEGLIGIBLE = 4096  # a task that takes less than one part in so many is not followed
-MAX_PRUNED = 32  # trying to do without each of one task's waiters is quadratic
+MAX_PRUNED = 32  # trying to do without each of one task's control users is quadratic
 
 
 class _Demand(NamedTuple):

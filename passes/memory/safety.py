@@ -76,4 +76,4 @@ class Safety:
 
 
 def _is_plain(node: Node) -> bool:
-    return not node.row.effects & ~_PLAIN and not (node.fed and node.sources())
+    return not node.info.effects & ~_PLAIN and not (node.fed and node.sources())

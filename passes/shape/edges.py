@@ -60,7 +60,7 @@ def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
 
 def _can_leave_branch(constant: Node, barriers: Barriers) -> bool:
     """It can if its readers are in the branch anyway, and may then be shared with others. It cannot leave a loop."""
-    if constant.preserved or constant.waiters or constant.graph.frames.of_outputs(constant):
+    if constant.preserved or constant.control_users or constant.graph.frames.of_outputs(constant):
         return False
     wanted = barriers.of_node(constant)
     for reader in constant.outputs[0].readers:

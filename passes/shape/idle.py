@@ -62,12 +62,12 @@ def give_outputs_their_names(graph: Graph) -> None:
         source = value.node
         if not node.preserved or node.fed or node.controls or any(name != "T" for name in _own_attrs(node)):
             continue
-        if source.row.pure and len(source.outputs) == 1 and value.read_once and source.device == node.device:
+        if source.info.pure and len(source.outputs) == 1 and value.read_once and source.device == node.device:
             name = node.name
-            graph.redirect(node.outputs[0], value)
-            for waiter in list(node.waiters):
-                graph.remove_control(waiter, node)
-                graph.add_control(waiter, source)
+            graph.replace_uses(node.outputs[0], value)
+            for control_user in list(node.control_users):
+                graph.remove_control(control_user, node)
+                graph.add_control(control_user, source)
             graph.remove(node)
             graph.update(source, name=name)
             graph.journal.commit("take_output_name", node, name)

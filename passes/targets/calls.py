@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...graph import Effects, Graph, Node
 from ...graph.analysis.call_graph import is_marked
-from ...graph.analysis.call_site import Site
+from ...graph.analysis.call_site import CallSite
 from ...optimizer.plugins.hooks import Pass
 
 _COMPILER_MARKS = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_XlaScope", "_XlaSeparateCompiledGradients")
@@ -23,7 +23,7 @@ def unmark_fused_calls(graph: Graph) -> None:
 
 def is_marked_call(node: Node) -> bool:
     """Whether TensorFlow would keep it as a call, where it inlines the others for a converter."""
-    site = Site.of(node)
+    site = CallSite.of(node)
     if site is None or not site.is_call:
         return False
     both = (node.attrs, site.functions[0].attrs)
@@ -32,7 +32,7 @@ def is_marked_call(node: Node) -> bool:
 
 def _drop_marks(graph: Graph, marks: tuple[str, ...]) -> None:
     for node in graph:
-        if node.row.effects is Effects.CALLS and any(mark in node.attrs.stored for mark in marks):
+        if node.info.effects is Effects.CALLS and any(mark in node.attrs.stored for mark in marks):
             graph.update(node, attrs=node.attrs.without(*marks))
             graph.journal.commit(node=node)
     if graph.name:

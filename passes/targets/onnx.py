@@ -81,7 +81,7 @@ def require_inputs(graph: Graph, context: Context) -> None:
             continue
         sources = node.sources()
         declared = {name: node.attrs[name] for name in ("dtype", "shape")}
-        graph.morph(node, "Placeholder", (), graph.module.row("Placeholder").attrs(declared))
+        graph.morph(node, "Placeholder", (), graph.module.op_info("Placeholder").attrs(declared))
         for source in list(node.controls):
             graph.remove_control(node, source)
         graph.remove_unused(sources)

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from ...graph import Graph, Node, Value
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import anchor
+from ...graph.ir.control_deps import control_pivot
 from ...graph.ir.topological import reachable
 from ...graph.tensors import dtypes
 from ..common.operands import integers
@@ -40,7 +40,7 @@ def lower_tensor_arrays(graph: Graph) -> None:
 def _recognized(node: Node) -> _Array | None:
     """None unless its size is fixed, and its handle and flow reach only each other's accessors."""
     size = integers(node.inputs[0])
-    if size is None or node.attrs["dynamic_size"] or node.waiters:
+    if size is None or node.attrs["dynamic_size"] or node.control_users:
         return None
     handles, flows = _carried(node.outputs[0], ()), _carried(node.outputs[1], _WRITERS)
     accessors = _consumers(handles)
@@ -54,7 +54,7 @@ def _recognized(node: Node) -> _Array | None:
     if any(value.fed or value.node.preserved for value in (*handles, *flows)):
         return None
     array = _Array(node, size[0], _forwarders(handles), _forwarders(flows), accessors)
-    if any(carrier.waiters or carrier.op not in ("Enter", "Identity", "Switch") for carrier in array.handles):
+    if any(carrier.control_users or carrier.op not in ("Enter", "Identity", "Switch") for carrier in array.handles):
         return None
     if any(value not in flows for carrier in array.flows if carrier.op == "Merge" for value in carrier.inputs):
         return None
@@ -124,12 +124,12 @@ def _rewrite(array: _Array) -> None:
     graph, dtype = node.graph, node.attrs["dtype"]
     unused = [source for old in (node, *array.accessors) for source in old.sources()]
     shape = _element_shape(array)
-    attrs = graph.module.row("TensorListReserve").attrs({"element_dtype": dtype})
+    attrs = graph.module.op_info("TensorListReserve").attrs({"element_dtype": dtype})
     inputs = [_constant(node, shape), node.inputs[0]]
     reserved = graph.add(f"{node.name}/list", "TensorListReserve", inputs, attrs, node.controls, node.device)
-    graph.redirect(node.outputs[1], reserved.outputs[0])
+    graph.replace_uses(node.outputs[1], reserved.outputs[0])
     for carrier in array.flows:
-        variant = carrier.row.attrs({"T": dtypes.VARIANT}).stored
+        variant = carrier.info.attrs({"T": dtypes.VARIANT}).stored
         graph.update(carrier, attrs=carrier.attrs.without("_output_shapes").updated(variant))
     for access in array.accessors:
         _rewrite_access(access, array, shape)
@@ -152,7 +152,7 @@ def _rewrite_access(node: Node, array: _Array, shape: list[int] | int) -> None:
     typed: dict[str, Any] = {"element_dtype": array.node.attrs["dtype"]}
 
     def become(op: str, inputs: list[Value], **attrs: Any) -> None:
-        graph.morph(node, op, inputs, graph.module.row(op).attrs(attrs))
+        graph.morph(node, op, inputs, graph.module.op_info(op).attrs(attrs))
 
     match node.op:
         case "TensorArrayWriteV3":
@@ -176,6 +176,6 @@ def _rewrite_access(node: Node, array: _Array, shape: list[int] | int) -> None:
 def _constant(reader: Node, elements: list[int] | int) -> Value:
     graph = reader.graph
     # A node without inputs would be outside the loop.
-    pivots = [anchor(reader.inputs[-1])] if graph.frames.of_inputs(reader) else []
+    pivots = [control_pivot(reader.inputs[-1])] if graph.frames.of_inputs(reader) else []
     attrs = constant_attrs(reader, np.array(elements, np.int32))
     return graph.add(f"{reader.name}/element_shape", "Const", (), attrs, pivots, reader.device).outputs[0]

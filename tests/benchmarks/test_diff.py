@@ -20,7 +20,7 @@ def layered(path, layers, width):
 
     def weights(name, *shape):
         value = random.standard_normal(shape, np.float32)
-        attrs = module.row("Const").attrs({"dtype": value.dtype, "value": value})
+        attrs = module.op_info("Const").attrs({"dtype": value.dtype, "value": value})
         return graph.add(name, "Const", (), attrs).outputs[0]
 
     value = graph.value("x")

@@ -55,7 +55,7 @@ def best_peak(graph):
         for node in nodes:
             if node not in done and needs[node] <= done:
                 after = done | {node}
-                reused = node.row.in_place and any(size[old] == size[node] for old in needs[node] - alive(after))
+                reused = node.info.in_place and any(size[old] == size[node] for old in needs[node] - alive(after))
                 options.append(max(held + (0 if reused else size[node]), rest(after)))
         return min(options, default=0)
 

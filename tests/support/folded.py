@@ -1,6 +1,6 @@
 """Running `fold_weights` on a graph whose new weights are too many to write down."""
 
-from regraft.graph.ir.finalize import tidy
+from regraft.graph.ir.finalize import finalize
 from regraft.passes.fold_weights import fold_weights
 from regraft.testing import parse
 
@@ -14,7 +14,7 @@ def fold(statements):
     while position < module.journal.position:
         position = module.journal.position
         fold_weights(module.graph)
-    tidy(module)
+    finalize(module)
     assert_same_results(parse(source), module)
     return module
 

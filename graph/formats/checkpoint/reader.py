@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...errors import Error, FormatError, listing
 from ...proto import text_format
-from ...proto.file_range import Extent, OpenFile
+from ...proto.file_range import FileRange, OpenFile
 from ...proto.messages import parsed, serialized
 from ...registry import attr_value
 from ...tensors import dtypes
@@ -77,7 +77,7 @@ def read_checkpoint(folder: Folder, prefix: Path) -> dict[str, Tensor]:
     if not files:
         raise Error(f"There is no checkpoint {prefix}: {prefix.name}.index is missing.")
 
-    def read(path: Path) -> tuple[Extent, str]:
+    def read(path: Path) -> tuple[FileRange, str]:
         return folder.read(str(path.relative_to(folder.path))), str(path)
 
     try:
@@ -111,7 +111,7 @@ def _latest(folder: Path) -> Path | None:
     return None
 
 
-def _read_version_1(files: Iterable[tuple[Extent, str]]) -> dict[str, Tensor]:
+def _read_version_1(files: Iterable[tuple[FileRange, str]]) -> dict[str, Tensor]:
     """Each table lists its slices under the empty key, and holds each as a TensorProto."""
     types: dict[str, tuple[DType, tuple[int, ...]]] = {}
     parts: dict[str, list[tuple[Region, Tensor]]] = {}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...errors import FormatError
 from ...proto import wire
-from ...proto.file_range import Extent
+from ...proto.file_range import FileRange
 
 MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_BYTES = 48
@@ -33,7 +33,7 @@ def masked(crc: int) -> int:
 class Table:
     """Blocks are read and verified as they are needed."""
 
-    def __init__(self, data: Extent) -> None:
+    def __init__(self, data: FileRange) -> None:
         self._data = data
         footer = bytes(data.part(max(0, len(data) - _FOOTER_BYTES), _FOOTER_BYTES))
         if len(footer) < _FOOTER_BYTES or not footer.endswith(MAGIC):

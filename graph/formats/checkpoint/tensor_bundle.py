@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import FormatError
 from ...proto import schema, wire
-from ...proto.file_range import Extent
+from ...proto.file_range import FileRange
 from ...proto.messages import parsed, serialized
 from ...registry import attr_value
 from ...tensors import dtypes
@@ -33,7 +33,7 @@ class BundledTensor(DescribedTensor):
 
     __slots__ = ("_file", "_key", "crc", "data")
 
-    def __init__(self, key: str, entry: schema.Message, shard: Extent, file: str) -> None:
+    def __init__(self, key: str, entry: schema.Message, shard: FileRange, file: str) -> None:
         self._key, self._file = key, file
         super().__init__(*stored_type(repr(key), entry.dtype, entry.shape))
         if not 0 <= entry.offset <= entry.offset + entry.size <= len(shard):
@@ -99,7 +99,7 @@ class BundledTensor(DescribedTensor):
         return FormatError(f"{self._file} is damaged: {self._key!r} has the wrong checksum. Get a fresh copy of it.")
 
 
-def read_bundle(index: Extent, open_shard: Callable[[str], tuple[Extent, str]]) -> dict[str, Tensor]:
+def read_bundle(index: FileRange, open_shard: Callable[[str], tuple[FileRange, str]]) -> dict[str, Tensor]:
     """`open_shard` takes what follows the prefix in a shard's name, and gives its bytes and its path."""
     rows = dict(Table(index).items())
     header = parsed("BundleHeaderProto", rows.pop(b"", b""))

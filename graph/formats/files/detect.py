@@ -14,7 +14,7 @@ _TEXT_NODE = re.compile(r"^[ \t]*(node|meta_graphs|meta_info_def) *:? *[{<]", re
 _OP_NAME = re.compile(rb"\w[\w>.-]*")
 
 
-class Form(enum.Enum):
+class Format(enum.Enum):
     """Each value is the name of the form's message."""
 
     GRAPH_DEF = "GraphDef"
@@ -22,11 +22,11 @@ class Form(enum.Enum):
     SAVED_MODEL = "SavedModel"
 
     @staticmethod
-    def of_output(path: Path) -> Form:
+    def of_output(path: Path) -> Format:
         """The form in which `path` would be written."""
-        endings = {".pb": Form.GRAPH_DEF, ".pbtxt": Form.GRAPH_DEF, ".meta": Form.META_GRAPH}
+        endings = {".pb": Format.GRAPH_DEF, ".pbtxt": Format.GRAPH_DEF, ".meta": Format.META_GRAPH}
         is_device = path.exists() and not path.is_file() and not path.is_dir()
-        return endings.get(path.suffix.lower(), Form.GRAPH_DEF if is_device else Form.SAVED_MODEL)
+        return endings.get(path.suffix.lower(), Format.GRAPH_DEF if is_device else Format.SAVED_MODEL)
 
 
 def is_text(head: bytes) -> bool:
@@ -34,17 +34,19 @@ def is_text(head: bytes) -> bool:
     return text_format.is_text(head) or bool(_TEXT_NODE.search(text_format.decoded(head, "replace")))
 
 
-def of_text(data: bytes) -> Form:
+def of_text(data: bytes) -> Format:
     """Told by the name of the first field."""
     first_field = re.search(r"^[ \t]*(\w+)", text_format.decoded(data, "replace"), re.MULTILINE)
     name = first_field[1] if first_field else ""
-    return next((form for form in Form if name in schema.message(form.value).DESCRIPTOR.fields_by_name), Form.GRAPH_DEF)
+    return next(
+        (form for form in Format if name in schema.message(form.value).DESCRIPTOR.fields_by_name), Format.GRAPH_DEF
+    )
 
 
-def of_binary(data: wire.Payload) -> Form | None:
+def of_binary(data: wire.Payload) -> Format | None:
     """Told by how deep the nodes lie: each form holds the one before as its second field. None if there are none."""
     try:
-        for form in Form:
+        for form in Format:
             op = _field(_field(data, _FIRST), _SECOND)
             if isinstance(op, bytes) and _OP_NAME.fullmatch(op):
                 return form

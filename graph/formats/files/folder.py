@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from ...errors import Error
-from ...proto.file_range import Extent, OpenFile
+from ...proto.file_range import FileRange, OpenFile
 from .atomic import real
 
 _SMALL_BYTES = 64 * 1024  # read at once, so that a thousand small assets do not hold a thousand files open
@@ -14,12 +14,12 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 class Folder:
-    def __init__(self, anchor: Path) -> None:
+    def __init__(self, control_pivot: Path) -> None:
         """The folder of this file, which is the model's main one."""
-        self.path = anchor.parent
+        self.path = control_pivot.parent
         self._root = real(self.path)
         # A Hugging Face cache keeps the files of one repository in `blobs`, and its snapshots only link to them.
-        store = real(anchor).parent
+        store = real(control_pivot).parent
         in_cache = store.name == "blobs" and self._root.is_relative_to(store.parent / "snapshots")
         self._store = store if in_cache else None
         self.opened: list[Path] = []
@@ -34,7 +34,7 @@ class Folder:
             )
         return found
 
-    def read(self, name: str) -> Extent:
+    def read(self, name: str) -> FileRange:
         found = self.confined(name)
         if not found.is_file():
             fault = "not a file" if found.exists() else "missing"
@@ -45,11 +45,11 @@ class Folder:
             return data
         if (small := bytes(data)).startswith(_LFS_POINTER):
             raise Error(f"{self.path / name} is a Git LFS pointer. Run `git lfs pull` to fetch the file itself.")
-        return Extent.of(small)
+        return FileRange.of(small)
 
-    def read_tree(self, name: str) -> dict[str, Extent]:
+    def read_tree(self, name: str) -> dict[str, FileRange]:
         """Every file under a subfolder, if there is one, by its path in the model."""
-        files: dict[str, Extent] = {}
+        files: dict[str, FileRange] = {}
         seen: set[Path] = set()
         pending = [name] if os.path.lexists(self.path / name) else []
         while pending:

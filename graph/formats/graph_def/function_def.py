@@ -115,7 +115,7 @@ def _read_body(function: Function) -> Graph | None:
 
 
 def _is_concrete(node: Node) -> bool:
-    if node.row.signature is None or node.op in BOUNDARY_OPS:  # those are made from the signature alone
+    if node.info.op_def is None or node.op in BOUNDARY_OPS:  # those are made from the signature alone
         return False
     return not any(map(attr_value.is_parameter, node.attrs.stored.values()))
 
@@ -163,9 +163,9 @@ def _results(
 def _boundary(graph: Graph, op: str, name: str, index: int, arg_def: schema.Message, own: dict[str, Stored]) -> Node:
     if not arg_def.type or arg_def.is_ref or arg_def.type_attr or arg_def.number_attr or arg_def.type_list_attr:
         raise FormatError("an argument has no fixed type")
-    row, dtype = graph.module.row(op), schema.message("AttrValue")(type=arg_def.type).SerializeToString()
-    attrs = Attrs({**own, "T": dtype, "index": attr_value.encode(index)}, row.defaults)
-    return graph.make(name, row, attrs, extra=serialized(arg_def))
+    info, dtype = graph.module.op_info(op), schema.message("AttrValue")(type=arg_def.type).SerializeToString()
+    attrs = Attrs({**own, "T": dtype, "index": attr_value.encode(index)}, info.defaults)
+    return graph.make(name, info, attrs, extra=serialized(arg_def))
 
 
 def _number(payload: wire.Payload | None) -> int:
@@ -180,7 +180,7 @@ def _resolve(graph: Graph, name: str) -> Value:
     if node.op == "_Arg" and rest in ([], ["0"]):
         return node.outputs[0]
     start = 0
-    for argument in node.row.signature.outputs if node.row.signature and rest else ():
+    for argument in node.info.op_def.outputs if node.info.op_def and rest else ():
         length = argument.length(node.attrs) if argument.is_list else 1
         if argument.name == rest[0]:
             position = rest[1] if len(rest) == 2 else "0" if length == 1 else ""
@@ -192,7 +192,7 @@ def _resolve(graph: Graph, name: str) -> Value:
 
 def _input_name(value: Value) -> str:
     node, position = value.node, value.index
-    for argument in node.row.signature.outputs if node.row.signature and node.op != "_Arg" else ():
+    for argument in node.info.op_def.outputs if node.info.op_def and node.op != "_Arg" else ():
         length = argument.length(node.attrs)
         if position < length:
             return f"{node.name}:{argument.name}:{position}"

@@ -42,16 +42,16 @@ class NodeReader:
         name, op = proto.name, proto.op
         if not name or not op:
             raise FormatError(f"the node {name!r} has no op" if name else "a node has no name")
-        row = graph.module.row(op)
+        info = graph.module.op_info(op)
         key = (op, *(large or proto.attr))
         attrs = self._attrs.get(key)
         if attrs is None:
-            attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), row.defaults)
-            _check_kinds(name, row, attrs, in_function=bool(graph.name))
+            attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), info.defaults)
+            _check_kinds(name, info, attrs, in_function=bool(graph.name))
         extra = b""
         if len(UnknownFieldSet(proto)):
             extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if tag not in _FIELDS)
-        return graph.make(name, row, attrs, sys.intern(proto.device), extra), proto.input[:]
+        return graph.make(name, info, attrs, sys.intern(proto.device), extra), proto.input[:]
 
     def entry(self, payload: wire.Payload) -> tuple[str, Stored]:
         """One entry of a map from names to AttrValues."""
@@ -106,10 +106,10 @@ def encoded_pair(key: int, first: str, second: str) -> bytes:
     return wire.field(key, wire.field(KEY, first.encode()) + wire.field(VALUE, second.encode()))
 
 
-def _check_kinds(name: str, row: Op, attrs: Attrs, *, in_function: bool) -> None:
-    kinds: Mapping[str, str] = row.signature.kinds if row.signature else {}
+def _check_kinds(name: str, info: Op, attrs: Attrs, *, in_function: bool) -> None:
+    kinds: Mapping[str, str] = info.op_def.kinds if info.op_def else {}
     for key, stored in attrs.stored.items():
         if key not in kinds or attr_value.is_of_kind(stored, kinds[key]):
             continue
         if not (in_function and attr_value.is_parameter(stored)):
-            raise GraphError(f"{row.name} {name!r} is invalid: its attribute {key!r} must be of type {kinds[key]}.")
+            raise GraphError(f"{info.name} {name!r} is invalid: its attribute {key!r} must be of type {kinds[key]}.")

@@ -10,9 +10,9 @@ from ...ir.module import Module
 from ...ir.node import Node, Value
 from ...ir.topological import reachable
 from ...metadata import initializers, saver
-from ...proto.file_range import Extent
+from ...proto.file_range import FileRange
 from ...tensors import dtypes
-from ..files.detect import Form
+from ..files.detect import Format
 from ..files.folder import Folder
 from .meta_graph import ASSETS_FOLDER
 
@@ -28,7 +28,7 @@ _READERS = {
 def with_vocabularies(module: Module) -> tuple[Module, list[str]]:
     """For a SavedModel: the module, or a copy that has as assets the vocabularies which its init op reads."""
     steps = reachable(initializers.nodes_named(module, [module.init_op or ""]))
-    found: dict[str, tuple[str, Extent]] = {}
+    found: dict[str, tuple[str, FileRange]] = {}
     paths = {node.name: path for node in steps if node.op in _VOCABULARIES for path in _paths(module, node)[:1]}
     for path in dict.fromkeys(paths.values()):
         if file := _in_own_folder(module, path):
@@ -56,12 +56,12 @@ def with_vocabularies(module: Module) -> tuple[Module, list[str]]:
     return module, [f"These vocabularies were copied into assets: {listing(name for name, _ in found.values())}."]
 
 
-def notes(module: Module, form: Form) -> list[str]:
+def notes(module: Module, form: Format) -> list[str]:
     """Names the files that the written model needs and does not hold."""
     if not any(graph.has(*_READERS) for graph in module.graphs()):
         return []
     roots = [*initializers.wanted_nodes(module), *initializers.nodes_named(module, [module.init_op or ""])]
-    nodes: Iterable[Node] = reachable(roots) if form is Form.SAVED_MODEL else module.graph
+    nodes: Iterable[Node] = reachable(roots) if form is Format.SAVED_MODEL else module.graph
     readers = [node for node in saver.with_callees(module, list(nodes)) if node.op in _READERS]
     paths = dict.fromkeys(path for node in readers for path in _paths(module, node))
     return [f"The written model still reads {listing(paths)}, which it does not hold."] if paths else []
@@ -76,7 +76,7 @@ def _paths(module: Module, reader: Node) -> list[str]:
     return [] if value.name in supplied or value.dtype != dtypes.STRING else saver.strings([value])
 
 
-def _in_own_folder(module: Module, path: str) -> tuple[str, Extent] | None:
+def _in_own_folder(module: Module, path: str) -> tuple[str, FileRange] | None:
     """The file by its path from the model's folder, or by its last part, since the folder may have moved."""
     if not module.files or "\0" in path:
         return None

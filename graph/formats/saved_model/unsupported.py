@@ -11,21 +11,21 @@ from ...ir.topological import reachable
 from ...metadata import collection_defs, endpoints, initializers, saver
 from ...proto import wire
 from ...tensors import dtypes
-from ..files.detect import Form
+from ..files.detect import Format
 
 _RAGGED = 3  # as a TypeSpecClass
 TOO_LARGE = "a graph holds at most 2 GB. Write a SavedModel folder, which keeps large weights as variables."
 
 
-def check(module: Module, form: Form) -> None:
+def check(module: Module, form: Format) -> None:
     """Raise if the module cannot be written in this form without loss."""
     if module.packaging.had_object_graph:
         _check_runs_without_object_graph(module)
-    if form is Form.GRAPH_DEF:
+    if form is Format.GRAPH_DEF:
         _check_state(module)
-    elif form is Form.META_GRAPH and module.assets and module.asset_feeds:
+    elif form is Format.META_GRAPH and module.assets and module.asset_feeds:
         raise Error(f"A .meta file cannot hold the assets {listing(module.assets)}. Write a SavedModel folder.")
-    elif form is Form.SAVED_MODEL:
+    elif form is Format.SAVED_MODEL:
         if not module.checkpoint and (keys := saver.restored_keys(module)):
             raise Error(f"A SavedModel needs the values of {listing(keys)}. Give them with --checkpoint.")
         held = {*module.assets, *(name[:at] for name in module.assets for at, c in enumerate(name) if c == "/")}
@@ -42,11 +42,11 @@ def check_size(module: Module) -> None:
             raise Error(f"The model's constants are too large: {TOO_LARGE}")
 
 
-def notes(module: Module, form: Form) -> list[str]:
+def notes(module: Module, form: Format) -> list[str]:
     packaging = module.packaging
     sentences: list[str] = []
     others = listing(",".join(tags) for tags, _ in packaging.siblings)
-    if form is Form.SAVED_MODEL:
+    if form is Format.SAVED_MODEL:
         if packaging.had_object_graph:
             sentences.append(
                 "The object graph and the fingerprint were left out, since tf.saved_model.load would prefer them to "
@@ -66,7 +66,7 @@ def notes(module: Module, form: Form) -> list[str]:
             sentences.append(f"The files {assets} were left out. A SavedModel folder would keep them.")
     if packaging.left_out:
         sentences.append(f"These parts of the model's folder were left out: {listing(packaging.left_out, 50)}.")
-    if form is Form.GRAPH_DEF:
+    if form is Format.GRAPH_DEF:
         if keys := sorted({*packaging.collections, *packaging.shortened}):
             sentences.append(f"A GraphDef has no collections, so these were left out: {listing(keys, 50)}.")
         for key, signature in endpoints.public_signatures(module).items():

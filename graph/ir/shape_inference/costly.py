@@ -56,9 +56,9 @@ def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorTyp
 
 
 def _flops(node: Node, operands: Sequence[Array]) -> int:
-    if node.row.flops is None or sum(array.size for array in operands) <= _FEW_ELEMENTS:
+    if node.info.flops is None or sum(array.size for array in operands) <= _FEW_ELEMENTS:
         return 0
-    return node.row.bind(node.row.flops, node.attrs)(*map(TensorType.of_array, operands))
+    return node.info.bind(node.info.flops, node.attrs)(*map(TensorType.of_array, operands))
 
 
 def _most_text(node: Node, operands: Sequence[Array], output: TensorType) -> int:

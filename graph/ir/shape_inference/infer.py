@@ -160,7 +160,7 @@ class Types:
         return computed if declared or not value.fed else TensorType(computed.dtype)
 
     def _computed(self, node: Node) -> list[TensorType]:
-        op, row = node.op, node.row
+        op, info = node.op, node.info
         if op == "Const" and (tensor := node.attrs.tensor("value")):
             return [TensorType(tensor.dtype, tensor.shape, tensor)]
         inputs = [self.of(value) for value in _forward_inputs(node)]
@@ -171,14 +171,14 @@ class Types:
             return [merged, TensorType(dtypes.INT32, ())]
         if op in EXITS:
             return [self._outside(inputs[0], node)]
-        if row.effects is Effects.CALLS:
+        if info.effects is Effects.CALLS:
             return self._of_call(node, inputs)
-        if not row.known:
+        if not info.known:
             return _unknown(node)
-        found = row.output_types(inputs, node.attrs)
+        found = info.output_types(inputs, node.attrs)
         if not inputs:
             return [self._trusted(node, found[0]), *found[1:]] if found else found
-        return evaluated(node, inputs, found, exactly=True) if row.pure else found
+        return evaluated(node, inputs, found, exactly=True) if info.pure else found
 
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
@@ -275,7 +275,7 @@ def evaluated(
 
     With `exactly`, only where TensorFlow is sure to give the same bits: a size or a predicate may hang on the last.
     """
-    if node.row.kernel is None or not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
+    if node.info.kernel is None or not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
         return found
     sizes = dims.static(item.size for item in (*inputs, *found))
     if sizes is None or max(sizes) > MAX_ELEMENTS or all(item.tensor for item in found):
@@ -286,7 +286,7 @@ def evaluated(
     try:
         if is_unspecified(node, arrays) or is_costly(node, arrays, found):
             return found
-        outputs = node.row.compute(arrays, node.attrs)
+        outputs = node.info.compute(arrays, node.attrs)
         if hangs_on_subnormals(node, arrays, outputs):
             return found
         if exactly and (last_bit_may_differ(node, arrays, outputs) or zero_sign_may_differ(node, arrays, outputs)):
@@ -297,11 +297,8 @@ def evaluated(
 
 
 def _unknown(node: Node) -> list[TensorType]:
-    signature = node.row.signature
-    return [
-        TensorType(dtype)
-        for dtype in (signature.output_dtypes(node.attrs) if signature else [None] * len(node.outputs))
-    ]
+    op_def = node.info.op_def
+    return [TensorType(dtype) for dtype in (op_def.output_dtypes(node.attrs) if op_def else [None] * len(node.outputs))]
 
 
 def _is_back_edge(value: Value) -> bool:

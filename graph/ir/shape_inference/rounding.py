@@ -65,7 +65,7 @@ def last_bit_may_differ(node: Node, operands: list[Array], results: list[Array])
         return not _are_small_and_whole([*operands, *results])
     if op in _ACCUMULATING:
         bounds = [np.abs(operand) if rounds(operand.dtype) else operand for operand in operands]
-        return not (_are_small_and_whole(operands) and _are_small_and_whole(node.row.compute(bounds, node.attrs)))
+        return not (_are_small_and_whole(operands) and _are_small_and_whole(node.info.compute(bounds, node.attrs)))
     return op not in _IEEE and op not in _CHOOSING
 
 

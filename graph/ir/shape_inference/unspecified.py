@@ -108,7 +108,7 @@ def hangs_on_subnormals(node: Node, operands: list[Array], results: list[Array])
     flushed = [_flushed(operand) for operand in operands]
     if all(new is old for new, old in zip(flushed, operands, strict=True)):
         return False
-    return not all(map(_alike, results, node.row.compute(flushed, node.attrs)))
+    return not all(map(_alike, results, node.info.compute(flushed, node.attrs)))
 
 
 def _flushed(values: Array) -> Array:

@@ -91,7 +91,7 @@ def _targets(
         if source.op != "VarHandleOp" or holders is None or holders[variable_key(source)] > 1:
             yield source
     module = graph.module
-    for node in graph.find(*(op for op in graph.by_op if module.functions and module.row(op).may_call)):
+    for node in graph.find(*(op for op in graph.by_op if module.functions and module.op_info(op).may_call)):
         for name in node.callees():
             written = arguments.get(name)  # None for a function whose body cannot be read
             if written is not None and (not written or _keeps_places(node)):
@@ -130,5 +130,5 @@ def _restores(write: Node) -> bool:
 
 def _handed_on_from(node: Node) -> list[Node]:
     # The signature's word is enough, and asking for more would ask inference, which is asking us.
-    stated = (value for value in node.inputs if value.node.row.signature)
+    stated = (value for value in node.inputs if value.node.info.op_def)
     return [value.node for value in stated if value.is_reference or dtypes.is_handle(value.dtype)]

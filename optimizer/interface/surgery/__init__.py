@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ....graph import Effects, Module, Node, Value
 from ....graph.errors import GraphError
-from ....graph.formats import Form
+from ....graph.formats import Format
 from ....graph.ir.topological import forward_sources, reachable
 from ....graph.metadata import endpoints
 from ...config.request import Request
@@ -42,7 +42,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
         changed, [*(wanted or offered(module, "outputs")), *(value for value in fed if value not in changed)]
     )
 
-    pinned_inputs = [value.node for value, _ in pins if value.node.row.effects is Effects.INPUT]
+    pinned_inputs = [value.node for value, _ in pins if value.node.info.effects is Effects.INPUT]
     for value, given in pins:
         constant = pin(value, given)
         wanted = [constant if item is value else item for item in wanted]
@@ -53,7 +53,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     for old, new in request.renames.items():
         is_input = is_key(module, old, "inputs")
         # A GraphDef has no signatures, so there the tensor behind a key takes the name.
-        if (is_input or is_key(module, old, "outputs")) and request.form is not Form.GRAPH_DEF:
+        if (is_input or is_key(module, old, "outputs")) and request.form is not Format.GRAPH_DEF:
             rename_key(module, old, new)
             continue
         before = endpoints.find_input(module, old) if is_input else endpoints.find_output(module, old)

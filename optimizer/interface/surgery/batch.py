@@ -94,7 +94,7 @@ class _Walk:
                 (self.measured if node.op in _MEASURING else self.tainted).add(node)
             if node.op not in _MEASURING:
                 self._visit(node)
-            if node.row.effects is Effects.CALLS and node in self.tainted:
+            if node.info.effects is Effects.CALLS and node in self.tainted:
                 bodies += self._bodies(node)
         self._check_loop_state()
         return bodies
@@ -234,7 +234,7 @@ class _Walk:
         result, alone = node.outputs[0], self.size == 1  # a batch of several was meant to meet wherever it does
         if self.new.of(result).shape is None and self.old.of(result).shape is not None:
             try:
-                node.row.output_types([self.new.of(value) for value in node.inputs], node.attrs)
+                node.info.output_types([self.new.of(value) for value in node.inputs], node.attrs)
             except ShapeError:
                 self._refuse(node, "has a size or an operand that fits only the old one")
         if self._gathers_rows(node) or (alone and self._works_along_rows(node)):
@@ -257,7 +257,7 @@ class _Walk:
         is_settled = shapes is not None and all(isinstance(dim, int) or dim in given for dim in shapes[1])
         if node.op in _GATHERING and node.inputs[1].node in self.measured:
             is_settled = False  # the indices say which rows there are
-        if not is_settled or node.row.effects is Effects.CALLS:
+        if not is_settled or node.info.effects is Effects.CALLS:
             self.lost.append(node.name)
         elif alone and not _only_checks(node):
             self._refuse(node, "would mix rows")
@@ -324,4 +324,6 @@ class _Walk:
 def _only_checks(node: Node) -> bool:
     """Whether its values reach nothing but Asserts, which may as well look at all the rows at once."""
     readers = reachable([node], lambda found: [reader for value in found.outputs for reader in value.readers])
-    return not any(found.preserved or found.op == "_Retval" or Effects.WRITES in found.row.effects for found in readers)
+    return not any(
+        found.preserved or found.op == "_Retval" or Effects.WRITES in found.info.effects for found in readers
+    )

@@ -11,20 +11,20 @@ from ....graph.ir.node import DO_NOT_REMOVE
 from ....graph.metadata import endpoints
 from ...config.rewriter_config import Config
 from ...manager.pass_manager import PassManager
-from ...plugins.discovery import Catalog, installed
-from ..preserve import Interface, hold, release
+from ...plugins.discovery import Plugins, installed
+from ..preserve import Interface, clear_marks, mark_preserved
 from .renaming import is_key, rename_node
 from .signatures import needed_by
 
 _WANTED = "_regraft_wanted"  # marks a node, and so its copies, while the calls are inlined
 
 
-def inline_calls(module: Module, catalog: Catalog) -> None:
+def inline_calls(module: Module, catalog: Plugins) -> None:
     """Inline what can be, whichever passes were chosen. The main graph must be marked with what to preserve."""
     PassManager(module, Config(only=["function"]), catalog).run_early("function")
 
 
-def expose(module: Module, names: Iterable[str], catalog: Catalog | None = None) -> None:
+def expose(module: Module, names: Iterable[str], catalog: Plugins | None = None) -> None:
     """Bring the named nodes that are inside calls into the main graph, under those names.
 
     A name is the node's own, after as many of the names of its calls as tell it from others: `outer/inner/node`.
@@ -39,12 +39,12 @@ def expose(module: Module, names: Iterable[str], catalog: Catalog | None = None)
     if not found:
         return
     for node in dict.fromkeys(node for nodes in found.values() for node in nodes):
-        marks = node.row.attrs({_WANTED: DO_NOT_REMOVE in node.attrs.stored, DO_NOT_REMOVE: True})
+        marks = node.info.attrs({_WANTED: DO_NOT_REMOVE in node.attrs.stored, DO_NOT_REMOVE: True})
         node.graph.update(node, attrs=node.attrs.updated(marks.stored))
     module.journal.commit("expose")
-    hold(module, Interface((), keep_all=True))
+    mark_preserved(module, Interface((), keep_all=True))
     inline_calls(module, catalog or installed())
-    release(graph)
+    clear_marks(graph)
     module.journal.pass_name = "surgery"
     copies = [node for node in graph if _WANTED in node.attrs.stored]
     for node in [node for body in module.graphs() for node in body if _WANTED in node.attrs.stored]:

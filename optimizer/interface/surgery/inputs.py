@@ -11,7 +11,7 @@ import numpy as np
 from ....graph import Node, Value
 from ....graph.errors import GraphError
 from ....graph.ir.builder import constant_attrs
-from ....graph.ir.control_deps import anchor
+from ....graph.ir.control_deps import control_pivot
 from ....graph.ir.node import ENTERS, EXITS, MERGES, SWITCHES
 from ....graph.ir.topological import forward_sources, reachable
 from ....graph.metadata import endpoints
@@ -37,7 +37,7 @@ def pin(value: Value, given: Any) -> Value:
     branch = _branch_of(value.node)
     constant = _supplant(value, "Const", constant_attrs(value.node, array))
     if branch:  # or else it would be live whichever branch is taken
-        module.graph.add_control(constant.node, anchor(branch))
+        module.graph.add_control(constant.node, control_pivot(branch))
     module.journal.commit("set", constant.node)
     return constant
 
@@ -46,7 +46,9 @@ def cut(value: Value, notes: list[str]) -> Value:
     """Make the tensor a Placeholder of the shape that it had."""
     module, name, dtype = value.node.graph.module, value.name, _dtype(value, "cut")
     declared, upstream = value.shape, reachable([value.node])
-    placeholder = _supplant(value, "Placeholder", module.row("Placeholder").attrs({"dtype": dtype, "shape": declared}))
+    placeholder = _supplant(
+        value, "Placeholder", module.op_info("Placeholder").attrs({"dtype": dtype, "shape": declared})
+    )
     if placeholder.name != name:
         notes.append(f"The tensor {name!r} is now the Placeholder {placeholder.name!r}.")
 
@@ -105,7 +107,7 @@ def _supplant(value: Value, op: str, attrs: Attrs) -> Value:
     elif name in graph:
         raise GraphError(f"The tensor {value.name!r} would become the node {name!r}, but that name is taken.")
     new = graph.add(name, op, (), attrs, device=node.device).outputs[0]
-    graph.redirect(value, new)
+    graph.replace_uses(value, new)
     return new
 
 

@@ -83,7 +83,7 @@ def _is_named_by_loader(node: Node) -> bool:
 
 
 def _is_input(node: Node) -> bool:
-    return node.row.effects is Effects.INPUT
+    return node.info.effects is Effects.INPUT
 
 
 def rename_node(node: Node, new: str) -> None:
@@ -92,4 +92,4 @@ def rename_node(node: Node, new: str) -> None:
     for other in graph:
         if "_class" in other.attrs.stored and before in other.attrs["_class"]:
             entries = [after if entry == before else entry for entry in other.attrs["_class"]]
-            graph.update(other, attrs=other.attrs.updated(other.row.attrs({"_class": entries}).stored))
+            graph.update(other, attrs=other.attrs.updated(other.info.attrs({"_class": entries}).stored))

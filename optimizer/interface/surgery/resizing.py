@@ -9,7 +9,7 @@ import numpy as np
 
 from ....graph import Node, Value
 from ....graph.ir.builder import constant_attrs
-from ....graph.ir.control_deps import anchor
+from ....graph.ir.control_deps import control_pivot
 from ....graph.ir.shape_inference.infer import Types
 from ....graph.tensors import dims
 
@@ -25,7 +25,7 @@ def take_size(node: Node, position: int, axis: int, source: Value, source_axis: 
     graph, old = node.graph, node.inputs[position]
 
     def add(op: str, *inputs: Value, **attrs: Any) -> Value:
-        name, stored = graph.unique_name(f"{node.name}/{op}"), graph.module.row(op).attrs(attrs)
+        name, stored = graph.unique_name(f"{node.name}/{op}"), graph.module.op_info(op).attrs(attrs)
         return graph.add(name, op, inputs, stored, device=node.device).outputs[0]
 
     def part(vector: Value, start: int, count: int) -> Value:
@@ -56,14 +56,14 @@ def whole_slice(node: Node, types: Types, axis: int, length: int) -> int:
 
 def open_slice(node: Node, bit: int) -> None:
     masks = {name: node.attrs[name] | bit for name in ("begin_mask", "end_mask")}
-    node.graph.update(node, attrs=node.attrs.updated(node.row.attrs(masks).stored))
+    node.graph.update(node, attrs=node.attrs.updated(node.info.attrs(masks).stored))
     node.graph.journal.commit("free_batch", node)
 
 
 def _constant(node: Node, like: Value, array: Any) -> Value:
     """A constant that is in the same frame and branch as `like`."""
     graph = node.graph
-    controls = like.node.controls if like.op == "Const" else [anchor(like)]
+    controls = like.node.controls if like.op == "Const" else [control_pivot(like)]
     return graph.add(
         graph.unique_name(f"{node.name}/shape"), "Const", (), constant_attrs(node, array), controls
     ).outputs[0]

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ....graph import Effects, Module, Node, Value
 from ....graph.errors import listing
-from ....graph.ir.control_deps import anchor
+from ....graph.ir.control_deps import control_pivot
 from ....graph.ir.node import ENTERS, SWITCHES
 from ....graph.ir.shape_inference.variable_shapes import variable_key
 from ....graph.ir.topological import reachable
@@ -44,7 +44,7 @@ def drop_writes(module: Module, interface: Interface, notes: list[str]) -> None:
         # It keeps its place among the control edges, and with that its frame and its branch.
         kept = node.inputs[:1] if node.outputs else ()
         for value in node.inputs[len(kept) :]:
-            graph.add_control(node, anchor(value))
+            graph.add_control(node, control_pivot(value))
         graph.morph(node, "Identity" if kept else "NoOp", kept)
         module.journal.commit("drop_write", node)
     module.journal.pass_name = ""
@@ -58,7 +58,7 @@ def drop_writes(module: Module, interface: Interface, notes: list[str]) -> None:
 def _written(node: Node) -> Node | None:
     """The variable that the node writes, if that is all that it does."""
     state = [value for value in node.inputs if value.is_reference or dtypes.is_handle(value.dtype)]
-    if node.row.effects is not Effects.WRITES or not state or state[0] is not node.inputs[0]:
+    if node.info.effects is not Effects.WRITES or not state or state[0] is not node.inputs[0]:
         return None
     takes_one = all(value.is_reference for value in state[1:]) and (len(state) == 1 or len(node.inputs) == 2)
     is_relay = not node.outputs or (len(node.outputs) == 1 and node.outputs[0].is_reference)

@@ -17,7 +17,7 @@ def aliased_input(node: Node, port: int) -> int | None:
     """The position of the input whose buffer an output shares. For a Merge, the first that it may be."""
     if node.op == "IdentityN":
         return port
-    return node.row.aliases if port == 0 or node.op in SWITCHES else None
+    return node.info.aliases if port == 0 or node.op in SWITCHES else None
 
 
 class Sharing:
@@ -25,7 +25,7 @@ class Sharing:
         self._origins: dict[Value, Value] = {}
         self._reusable: set[Value] = set()
         for node in in_order:
-            harmless = node.row.effects in _HARMLESS and not _touches_handles(node)
+            harmless = node.info.effects in _HARMLESS and not _touches_handles(node)
             if not harmless:
                 self._reusable.difference_update(map(self.origin, node.inputs))
             for value in node.outputs:
@@ -44,7 +44,7 @@ class Sharing:
 
     def overwritable(self, node: Node) -> list[int]:
         """The inputs that its result may go over, if the shape fits and it is the last to read their buffers."""
-        if not node.outputs or not node.row.pure or not node.row.in_place:
+        if not node.outputs or not node.info.pure or not node.info.in_place:
             return []
         origins, dtype = [self.origin(value) for value in node.inputs], node.outputs[0].dtype
         if dtype is None or dtype.hasobject:
@@ -55,7 +55,7 @@ class Sharing:
 
 
 def _touches_handles(node: Node) -> bool:
-    signature = node.row.signature
-    if signature is None:
+    op_def = node.info.op_def
+    if op_def is None:
         return True
-    return any(map(dtypes.is_handle, (*signature.input_dtypes(node.attrs), *signature.output_dtypes(node.attrs))))
+    return any(map(dtypes.is_handle, (*op_def.input_dtypes(node.attrs), *op_def.output_dtypes(node.attrs))))

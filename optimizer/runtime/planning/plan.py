@@ -54,7 +54,7 @@ class Step:
         if fit is None or fit[0] != shapes:
             node = self.node
             types = [TensorType(value.dtype, shape) for value, shape in zip(node.inputs, shapes, strict=True)]
-            result = node.row.output_types(types, node.attrs)[0].shape
+            result = node.info.output_types(types, node.attrs)[0].shape
             fit = self._last_fit = shapes, next((at for at in self.overwritable if shapes[at] == result), None)
         return fit[1]
 

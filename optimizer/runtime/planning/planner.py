@@ -65,7 +65,7 @@ class _Draft:
     def __init__(self, schedule: Schedule, devices: Devices, caller: Device | None) -> None:
         self._schedule, self._selection = schedule, schedule.selection
         self._devices, self._caller = devices, caller
-        self._has_control_flow = any(node.row.effects is Effects.CONTROL for node in self._selection.nodes)
+        self._has_control_flow = any(node.info.effects is Effects.CONTROL for node in self._selection.nodes)
         self._numbers = itertools.count(DISCARD + 1)
         self._slots: dict[Value | Node, int] = {}  # a node's own slot says whether it is live
         self._copies: dict[tuple[Value, Device], int] = {}
@@ -160,7 +160,7 @@ class _Draft:
 
 
 def _kind(node: Node) -> Kind:
-    if node.row.effects is Effects.CALLS:
+    if node.info.effects is Effects.CALLS:
         return Kind.CALL
     if node.op in MERGES:
         return Kind.MERGE

@@ -83,7 +83,7 @@ def check_runnable(selection: Selection) -> None:
     while pending:
         current = pending.pop()
         for node in current.nodes:
-            if node.row.effects is Effects.CALLS:
+            if node.info.effects is Effects.CALLS:
                 part = current.parts.get(node)
                 for name in checked_callees(node):
                     if (key := part.bodies[name] if part else name) not in called:
@@ -101,7 +101,7 @@ def check_runnable(selection: Selection) -> None:
 
 def checked_callees(node: Node) -> list[str]:
     """The functions of a call, which must all be named and be there."""
-    kinds: Mapping[str, str] = node.row.signature.kinds if node.row.signature else {}
+    kinds: Mapping[str, str] = node.info.op_def.kinds if node.info.op_def else {}
     for attribute, kind in kinds.items():
         if "func" in kind and not node.attrs.get(attribute):
             raise RunError(f"{node!r} names no function in its attribute {attribute!r}.")
@@ -113,7 +113,7 @@ def checked_callees(node: Node) -> list[str]:
 
 
 def has_kernel(node: Node) -> bool:
-    return node.row.kernel is not None or node.row.effects is Effects.CONTROL or node.op in ("FakeParam", "_Arg")
+    return node.info.kernel is not None or node.info.effects is Effects.CONTROL or node.op in ("FakeParam", "_Arg")
 
 
 def _sources(node: Node, inputs: Sequence[Value], fed: Collection[Value]) -> list[Node]:
@@ -123,7 +123,7 @@ def _sources(node: Node, inputs: Sequence[Value], fed: Collection[Value]) -> lis
 
 def _runs_unasked(node: Node) -> bool:
     """In a function's body, a node with an effect runs even if no result needs it."""
-    if node.row.pure or node.op in ("_Arg", "_Retval"):
+    if node.info.pure or node.op in ("_Arg", "_Retval"):
         return False
     if node.effects & (Effects.WRITES | Effects.UNKNOWN):
         return True

@@ -58,11 +58,11 @@ def settle(sources: list[list[int]], touched: Mapping[int, Accesses]) -> None:
 
 
 def _writes(node: Node) -> bool:
-    return not node.row.pure and bool(node.effects & (Effects.WRITES | Effects.UNKNOWN))
+    return not node.info.pure and bool(node.effects & (Effects.WRITES | Effects.UNKNOWN))
 
 
 def _calls_for_draws(node: Node) -> bool:
-    return node.row.effects is Effects.CALLS and Effects.RANDOM in node.effects
+    return node.info.effects is Effects.CALLS and Effects.RANDOM in node.effects
 
 
 def _identity(origin: Value) -> Hashable:

@@ -133,7 +133,7 @@ class Schedule:
     def _problem(self, tasks: list[Task], sources: list[list[int]]) -> Problem:
         origin, buffers = self.sharing.origin, dict[Value, int]()
         opaque = [
-            at for at, task in enumerate(tasks) if not isinstance(task, Node) or task.row.effects is Effects.CALLS
+            at for at, task in enumerate(tasks) if not isinstance(task, Node) or task.info.effects is Effects.CALLS
         ]
         problem = Problem(sources, [], [], [], [], set(), opaque)
         for task in tasks:

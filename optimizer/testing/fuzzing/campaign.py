@@ -11,7 +11,7 @@ from ....graph import Error
 from ....graph.errors import suggestion
 from ...config.arguments import as_names
 from ...config.rewriter_config import Config
-from ...plugins.discovery import Catalog, installed
+from ...plugins.discovery import Plugins, installed
 from ...plugins.hooks import Pass
 from ...plugins.rule_driver import Rule
 from .case import Case
@@ -83,14 +83,14 @@ def failures(
             yield Failure(seed, *shrink(trial, case, fault))
 
 
-def _with_passes(given: object) -> tuple[Catalog, list[str]]:
+def _with_passes(given: object) -> tuple[Plugins, list[str]]:
     """The catalog with what was given, and the names of the passes in that."""
     items = list(cast("Sequence[Any]", given)) if isinstance(given, list | tuple) else [given]
     rules = [item for item in items if isinstance(item, Rule)]
     names = [item for item in items if isinstance(item, str)]
     plugins = [Pass(item) if callable(item) else item for item in items if not isinstance(item, Rule | str)]
     plugins += [Pass.from_rules("rules", rules)] if rules else []
-    offered = Catalog().extended(plugins)
+    offered = Plugins().extended(plugins)
     # A plugin under test is often installed too, and then the one that was given takes its place.
     known = installed()
     others = evolve(

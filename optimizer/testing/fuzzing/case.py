@@ -8,7 +8,7 @@ from attrs import frozen
 
 from ....graph import Module, text
 from ....graph.tensors.dtypes import Array
-from ...interface.preserve import Interface, hold, release
+from ...interface.preserve import Interface, clear_marks, mark_preserved
 from .operands import Facts, listed
 
 
@@ -41,11 +41,11 @@ class Case:
     def render(self, module: Module | None = None) -> str:
         """The graph, or another with its interface, in the text form."""
         module = module or self.module
-        hold(module, self.interface)
+        mark_preserved(module, self.interface)
         try:
             return text.render(module)
         finally:
-            release(module.graph)
+            clear_marks(module.graph)
 
     def describe_runs(self) -> str:
         lines: list[str] = []

@@ -12,7 +12,7 @@ from ....graph import Error, Op, text
 from ....graph.registry.op import Registry
 from ....graph.tensors import dtypes
 from ....graph.text.spelling import dtype_word
-from ...interface.preserve import release
+from ...interface.preserve import clear_marks
 from . import algebra, calls, control, edges, effects, gradients, layers, layout
 from .case import Case, Run
 from .operands import Facts, Operand
@@ -76,14 +76,14 @@ def _differentiable(random: Random) -> Scope:
 
 def _by_signature(row: Op, scope: Scope) -> None:
     """An op that no pattern need know. Nothing is known of its conditioning, so nothing is computed from it."""
-    signature = row.signature
+    signature = row.op_def
     if scope.depth or not (row.kernel and row.pure):
         return
     x = scope.pick(("f32", "bool"), exact=True)
     count = len(signature.inputs) if signature else scope.one_of(1, 2, 3)
     inputs = [x, *(scope.like(x.dtype, x.shape, exact=True) for _ in range(count - 1))]
     samples = [scope.array(x.dtype, x.shape, special=0) for _ in inputs]
-    limits = [attr.allowed_values.list.type for attr in signature.op_def.attr if attr.name == "T"] if signature else []
+    limits = [attr.allowed_values.list.type for attr in signature.proto.attr if attr.name == "T"] if signature else []
     if any(allowed and dtypes.to_number(samples[0].dtype) not in allowed for allowed in limits):
         return  # a kernel in NumPy takes more types than TensorFlow does
     try:
@@ -116,7 +116,7 @@ def _case(scope: Scope, source: str, registry: Registry) -> Case:
             runs.append(Run(fetches, targets, feeds))
     runs += [Run(tuple(x.name for x in draft.final))] if draft.final else []
     module = text.parse(source, registry)
-    release(module.graph)
+    clear_marks(module.graph)
     facts = draft.facts | {x.name: x.facts for x in (*fetched, *draft.final)}
     names_feeds = draft.feeds_computed or scope.chance(0.6)
     return Case(module, tuple(runs), names_feeds, bool(draft.init) or draft.draws, facts, frozenset(draft.vital))

@@ -127,19 +127,19 @@ def _cut(trial: Trial, case: Case, value: Value, *, fed: bool) -> Case | None:
     module = case.module.copy()
     node, runs = _twin(module, value.node), case.runs
     if fed:
-        attrs = module.row("Placeholder").attrs({"dtype": arrays[-1].dtype, "shape": value.shape})
+        attrs = module.op_info("Placeholder").attrs({"dtype": arrays[-1].dtype, "shape": value.shape})
         new = module.graph.add("input", "Placeholder", (), attrs)
         runs = tuple(evolve(run, feeds={**run.feeds, new.name: arrays[-1]}) if run.fetches else run for run in runs)
     else:
         new = module.graph.add("constant", "Const", (), constant_attrs(node, arrays[-1]))
-    module.graph.redirect(node.outputs[value.index], new.outputs[0])
+    module.graph.replace_uses(node.outputs[value.index], new.outputs[0])
     return evolve(case, module=module, runs=runs)
 
 
 def _bypassed(case: Case, value: Value, source: Value) -> Case:
     module = case.module.copy()
     node = _twin(module, value.node)
-    node.graph.redirect(node.outputs[value.index], _twin(module, source.node).outputs[source.index])
+    node.graph.replace_uses(node.outputs[value.index], _twin(module, source.node).outputs[source.index])
     return evolve(case, module=module)
 
 

@@ -16,7 +16,7 @@ from ...config.arguments import as_shapes
 from ...config.request import Request
 from ...config.rewriter_config import Config
 from ...pipeline.job import Job
-from ...plugins.discovery import Catalog
+from ...plugins.discovery import Plugins
 from .case import Case, Run
 from .judge import Differentiating, Judge
 from .operands import Facts, listed
@@ -34,7 +34,7 @@ class Fault:
 
 @frozen
 class Trial:
-    catalog: Catalog
+    catalog: Plugins
     config: Config
     judge: Judge
     client: Judge | None = None  # a second runtime, which must take the result if it took the original

@@ -78,11 +78,11 @@ def truth(name, arguments):
 
 def as_node(row, arguments):
     inputs, given = [], dict(arguments)
-    names = [*(a.name for a in row.signature.inputs), *row.signature.kinds]
+    names = [*(a.name for a in row.op_def.inputs), *row.op_def.kinds]
     for name, spelled in RESPELLED.items():
         if name in names and spelled in given and spelled not in names:
             given[name] = given.pop(spelled)
-    for argument in row.signature.inputs:
+    for argument in row.op_def.inputs:
         value = given.pop(argument.name)
         items = [np.array(item) for item in (value if argument.is_list else [value])]
         if argument.is_list:
@@ -92,7 +92,7 @@ def as_node(row, arguments):
         inputs += items
     for array in inputs:
         array.flags.writeable = False
-    return inputs, row.attrs(row.signature.implied_attrs([array.dtype for array in inputs], given) | given)
+    return inputs, row.attrs(row.op_def.implied_attrs([array.dtype for array in inputs], given) | given)
 
 
 def assert_same(got, want, tolerance):

@@ -17,7 +17,7 @@ FUSED = {"mode": "REFLECT", "strides": [1, 1, 1, 1], "padding": "SAME"}
 
 def ours(name, *inputs, **attrs):
     row, arrays = builtin_registry()[name], [np.asarray(x) for x in inputs]
-    return row.compute(arrays, row.attrs(row.signature.implied_attrs([x.dtype for x in arrays], attrs) | attrs))[0]
+    return row.compute(arrays, row.attrs(row.op_def.implied_attrs([x.dtype for x in arrays], attrs) | attrs))[0]
 
 
 def theirs(name, *inputs, **attrs):

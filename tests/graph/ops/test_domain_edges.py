@@ -39,7 +39,7 @@ def assert_agrees(op, *inputs, **attrs):
         want = function(**operands, **attrs).numpy()
     except (tf.errors.NotFoundError, tf.errors.InvalidArgumentError):
         return False
-    [got] = row.compute(inputs, row.attrs(row.signature.implied_attrs([x.dtype for x in inputs], attrs) | attrs))
+    [got] = row.compute(inputs, row.attrs(row.op_def.implied_attrs([x.dtype for x in inputs], attrs) | attrs))
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     if want.dtype.kind == "f":
         np.testing.assert_allclose(got, want, *((2e-2, 1e-3) if want.itemsize == 2 else (1e-3, 1e-6)))

@@ -86,13 +86,13 @@ ARBITRARY = [
 def ours(op, inputs, attrs):
     row, arrays = builtin_registry()[op], []
     attrs = {name: dtypes.QUINT8 if value is tf.quint8 else value for name, value in attrs.items()}
-    for argument, value in zip(row.signature.inputs, inputs, strict=True):
+    for argument, value in zip(row.op_def.inputs, inputs, strict=True):
         items = [dtypes.as_array(item) for item in (value if argument.is_list else [value])]
         if argument.is_list:
             count = len(items) if argument.number_attr else [item.dtype for item in items]
             attrs[argument.number_attr or argument.type_list_attr] = count
         arrays += items
-    return row.compute(arrays, row.attrs(row.signature.implied_attrs([x.dtype for x in arrays], attrs) | attrs))
+    return row.compute(arrays, row.attrs(row.op_def.implied_attrs([x.dtype for x in arrays], attrs) | attrs))
 
 
 def theirs(op, inputs, attrs):

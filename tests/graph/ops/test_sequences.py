@@ -40,16 +40,16 @@ class Program:
         row = builtin_registry()[op]
         inputs = [item if isinstance(item, Output) else dtypes.as_array(item) for item in inputs]
         input_dtypes = [self.dtype(item) for item in inputs]
-        attrs = row.attrs(row.signature.implied_attrs(input_dtypes, attrs) | attrs)
+        attrs = row.attrs(row.op_def.implied_attrs(input_dtypes, attrs) | attrs)
         self.steps.append((row, inputs, attrs))
-        outputs = [Output(len(self.steps) - 1, port) for port in range(row.signature.output_count(attrs))]
+        outputs = [Output(len(self.steps) - 1, port) for port in range(row.op_def.output_count(attrs))]
         return outputs[0] if len(outputs) == 1 else outputs
 
     def dtype(self, item):
         if not isinstance(item, Output):
             return item.dtype
         row, _, attrs = self.steps[item.step]
-        return row.signature.output_dtypes(attrs)[item.port]
+        return row.op_def.output_dtypes(attrs)[item.port]
 
     def asset(self, contents):
         path = self.folder / "asset.txt"
@@ -76,9 +76,9 @@ class FakeState:
 
 def is_compared(row, attrs, port):
     """Handles are opaque, flows hold nothing, and a variable that is only named may have no value yet."""
-    argument = row.signature.output_arguments(attrs)[port]
-    names_state = argument.is_reference and not row.signature.inputs
-    is_handle = dtypes.is_handle(row.signature.output_dtypes(attrs)[port]) or argument.name.endswith("handle")
+    argument = row.op_def.output_arguments(attrs)[port]
+    names_state = argument.is_reference and not row.op_def.inputs
+    is_handle = dtypes.is_handle(row.op_def.output_dtypes(attrs)[port]) or argument.name.endswith("handle")
     return not (is_handle or names_state or "flow" in argument.name)
 
 
@@ -95,7 +95,7 @@ def run_ours(program, draw):
         runs.append(steps := [])
         for step, (row, inputs, attrs) in enumerate(program.steps):
             given = []
-            for item, argument in zip(inputs, row.signature.input_arguments(attrs), strict=True):
+            for item, argument in zip(inputs, row.op_def.input_arguments(attrs), strict=True):
                 value = values[item] if isinstance(item, Output) else np.broadcast_to(item, item.shape)  # read-only
                 given.append(value.read() if isinstance(value, Variable) and not argument.is_reference else value)
             try:
@@ -106,7 +106,7 @@ def run_ours(program, draw):
             if row.flops:
                 assert row.bind(row.flops, attrs)(*input_types) >= 0
             steps.append([])
-            arguments, output_types = row.signature.output_arguments(attrs), row.output_types(input_types, attrs)
+            arguments, output_types = row.op_def.output_arguments(attrs), row.output_types(input_types, attrs)
             for port, (output, argument, found) in enumerate(zip(outputs, arguments, output_types, strict=True)):
                 output = np.asarray(output).item() if argument.is_reference else output
                 values[Output(step, port)], types[Output(step, port)] = output, found
@@ -135,7 +135,7 @@ def run_tensorflow(program, lengths):
             definition = tf.compat.v1.NodeDef(name=f"n{step}", op=row.name)
             for name, stored in attrs.stored.items():
                 definition.attr[name].ParseFromString(stored)
-            arguments = row.signature.input_arguments(attrs)
+            arguments = row.op_def.input_arguments(attrs)
             wanted = [
                 x.dtype if a.is_reference else x.dtype.base_dtype for x, a in zip(tensors, arguments, strict=True)
             ]

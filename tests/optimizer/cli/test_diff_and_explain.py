@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 import regraft
-from regraft.graph.proto.file_range import Extent
+from regraft.graph.proto.file_range import FileRange
 from regraft.optimizer import cli
 from regraft.optimizer.api.diff import diff
 from regraft.testing import parse
@@ -121,7 +121,7 @@ def test_what_the_api_hands_out_shows_no_internals():
 
 def test_an_asset_whose_name_is_not_utf8_is_shown():
     before, after = parse(X), parse(X)
-    after.assets = {"assets/a\udcff": Extent.of(b"1")}
+    after.assets = {"assets/a\udcff": FileRange.of(b"1")}
     assert str(diff(before, after)).endswith(r"+ asset 'assets/a\udcff'")
 
 

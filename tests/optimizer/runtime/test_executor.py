@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from regraft import Config, Error, Executor, optimize
-from regraft.graph.proto.file_range import Extent
+from regraft.graph.proto.file_range import FileRange
 from regraft.optimizer.runtime.resource_manager import NodeState, Store
 from regraft.testing import render
 from support.graphs import assert_close, parse, run_tensorflow
@@ -176,7 +176,7 @@ def test_startup_runs_once_before_the_first_run():
 def test_only_assets_can_be_read(tmp_path):
     module, secret = parse(SMALL), tmp_path / "secret"
     secret.write_text("hidden")
-    module.assets = {"words.txt": Extent.of(b"a\nb")}
+    module.assets = {"words.txt": FileRange.of(b"a\nb")}
     state = NodeState(Store(module), "", module.graph["a"])
     assert state.read_asset(b"words.txt") == b"a\nb"
     with pytest.raises(Error, match="not one of the model's assets"):

@@ -17,7 +17,7 @@ from regraft.graph.formats.checkpoint import reader, sstable
 from regraft.graph.formats.checkpoint.tensor_bundle import BundleWriter, read_bundle
 from regraft.graph.formats.files.folder import Folder
 from regraft.graph.proto import wire
-from regraft.graph.proto.file_range import Extent
+from regraft.graph.proto.file_range import FileRange
 from regraft.graph.proto.messages import parsed, serialized
 from regraft.graph.tensors.tensor import ArrayTensor
 
@@ -164,7 +164,7 @@ def test_a_state_file_may_name_a_subfolder_but_not_lead_out(tmp_path, named, fou
 
 
 def edit_row(file, position, kind, edit):
-    rows = dict(sstable.Table(Extent.of(file.read_bytes())).items())
+    rows = dict(sstable.Table(FileRange.of(file.read_bytes())).items())
     key = list(rows)[position]
     row = parsed(kind, rows[key])
     edit(row)
@@ -187,7 +187,7 @@ def test_a_version_1_shape_larger_than_its_file_is_refused(tmp_path):
 
 def test_tensors_that_share_their_bytes_are_refused(tmp_path):
     save(tmp_path / "model", whole({"w": COMMON["float32"]}))
-    rows = dict(sstable.Table(Extent.of((tmp_path / "model.index").read_bytes())).items())
+    rows = dict(sstable.Table(FileRange.of((tmp_path / "model.index").read_bytes())).items())
     (tmp_path / "model.index").write_bytes(sstable.write_table(rows | {b"twin": rows[b"w"]}))
     with pytest.raises(regraft.Error, match="overlap"):
         read(tmp_path / "model")
@@ -218,7 +218,7 @@ def table_around(block, compression=0):
 
 def test_snappy_blocks_are_read(tmp_path):
     save(tmp_path / "model", whole(COMMON), version=1)
-    block = sstable._block_of(list(sstable.Table(Extent.of((tmp_path / "model").read_bytes())).items()))
+    block = sstable._block_of(list(sstable.Table(FileRange.of((tmp_path / "model").read_bytes())).items()))
     (tmp_path / "packed").write_bytes(table_around(bytes(cramjam.snappy.compress_raw(block)), 1))
     assert_tensorflow_reads(tmp_path / "packed", whole(COMMON))
     assert_holds(read(tmp_path / "packed"), COMMON)
@@ -248,7 +248,7 @@ def mutated(data, edits):
 @settings(max_examples=600, deadline=None, derandomize=True)
 @given(st.sampled_from([1, 2]), st.sampled_from(["file", "block", "packed", "row"]), st.integers(0, 9), EDITS)
 def test_any_mutation_gives_tensors_or_an_error(small_files, version, level, row, edits):
-    data, rows = small_files[version - 1], list(sstable.Table(Extent.of(small_files[version - 1])).items())
+    data, rows = small_files[version - 1], list(sstable.Table(FileRange.of(small_files[version - 1])).items())
     key, value = rows[row % len(rows)]
     block = sstable._block_of(rows)
     data = {
@@ -259,9 +259,9 @@ def test_any_mutation_gives_tensors_or_an_error(small_files, version, level, row
     }[level]()
     with suppress(regraft.Error):
         if version == 1:
-            tensors = reader._read_version_1([(Extent.of(data), "table")])
+            tensors = reader._read_version_1([(FileRange.of(data), "table")])
         else:
-            tensors = read_bundle(Extent.of(data), lambda suffix: (Extent.of(small_files[2]), suffix))
+            tensors = read_bundle(FileRange.of(data), lambda suffix: (FileRange.of(small_files[2]), suffix))
         for tensor in tensors.values():
             assert (tensor.array().dtype, tensor.array().shape) == (tensor.dtype, tensor.shape)
         list(BundleWriter(tensors).shard())

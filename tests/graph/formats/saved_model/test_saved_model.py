@@ -7,11 +7,11 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import regraft
-from regraft.graph.formats import Form
-from regraft.graph.ir.finalize import tidy
+from regraft.graph.formats import Format
+from regraft.graph.ir.finalize import finalize
 from regraft.graph.ir.topological import reachable
 from regraft.graph.tensors.tensor import ArrayTensor, DerivedTensor
-from regraft.optimizer.interface.preserve import narrow_signatures, resolve, settle
+from regraft.optimizer.interface.preserve import fit_to_format, narrow_signatures, resolve
 from support import saved_models
 from support.graphs import parse, run_tensorflow
 from support.saved_models import WORDS, X, contents, run_meta, run_signature, v1
@@ -35,12 +35,12 @@ def copy(tf2_model, tmp_path):
 def pruned(module, fetches=(), targets=(), form=None):
     interface = resolve(module, fetches, targets)
     narrow_signatures(module, interface)
-    settle(module, interface, form)
+    fit_to_format(module, interface, form)
     needed = reachable(node for node in module.graph if node.preserved)
     for node in module.graph:
         if node not in needed:
             module.graph.remove(node)
-    tidy(module)
+    finalize(module)
     return module
 
 
@@ -97,7 +97,7 @@ def test_a_graph_def_gets_a_signature(tmp_path):
     regraft.save(parse(source), tmp_path / "ends")
     assert run_signature(tmp_path / "ends", x=X) == {"y": (X * X).tolist()}
     module = parse(source)
-    settle(module, resolve(module, ["y"], feeds=["h"]), Form.SAVED_MODEL)
+    fit_to_format(module, resolve(module, ["y"], feeds=["h"]), Format.SAVED_MODEL)
     regraft.save(module, tmp_path / "named")
     assert run_signature(tmp_path / "named", h=X + 1) == {"y": ((X + 1) ** 2).tolist()}
 
@@ -105,7 +105,7 @@ def test_a_graph_def_gets_a_signature(tmp_path):
 @pytest.mark.parametrize("options", [{}, {"write_version": 1}, {"write_version": 1, "sharded": True}])
 def test_a_meta_graph_still_restores_and_trains(meta, tmp_path, options):
     original = saved_models.write_meta(tmp_path / "model", **options)
-    module = pruned(regraft.load(original), ["looped", "while/Exit"], ["train"], Form.META_GRAPH)
+    module = pruned(regraft.load(original), ["looped", "while/Exit"], ["train"], Format.META_GRAPH)
     notes = regraft.save(module, tmp_path / "out.meta")
     assert run_meta(tmp_path / "out.meta", "looped:0", steps=2) == run_meta(meta, "looped:0", steps=2)
     assert notes == ["These collections lost the entries that name deleted nodes: 'cond_context'."]
@@ -187,7 +187,7 @@ def test_a_custom_op_has_the_signature_that_the_model_lists():
 @pytest.mark.parametrize(("fetch", "lost"), [("y", "'w'"), ("prices", "'")])
 def test_a_graph_def_that_would_lose_stored_values_is_refused(tf2_model, fetch, lost):
     with pytest.raises(regraft.Error, match=f"cannot hold the stored values of {lost}"):
-        pruned(regraft.load(tf2_model), [fetch], form=Form.GRAPH_DEF)
+        pruned(regraft.load(tf2_model), [fetch], form=Format.GRAPH_DEF)
 
 
 def test_a_graph_def_keeps_a_table_only_with_its_initializer(tmp_path):
@@ -197,9 +197,9 @@ def test_a_graph_def_keeps_a_table_only_with_its_initializer(tmp_path):
         tf.constant(1, name="one")
         meta_graph, initializer = v1.train.export_meta_graph(), v1.get_collection("table_initializer")[0].name
     with pytest.raises(regraft.Error, match=f"would lose the contents .* --target '{initializer}'"):
-        pruned(regraft.load(meta_graph), ["found"], form=Form.GRAPH_DEF)
-    assert len(pruned(regraft.load(meta_graph), ["one"], form=Form.GRAPH_DEF).graph) == 1
-    regraft.save(pruned(regraft.load(meta_graph), ["found"], [initializer], Form.GRAPH_DEF), tmp_path / "out.pb")
+        pruned(regraft.load(meta_graph), ["found"], form=Format.GRAPH_DEF)
+    assert len(pruned(regraft.load(meta_graph), ["one"], form=Format.GRAPH_DEF).graph) == 1
+    regraft.save(pruned(regraft.load(meta_graph), ["found"], [initializer], Format.GRAPH_DEF), tmp_path / "out.pb")
     assert run_tensorflow(regraft.load(tmp_path / "out.pb"), ["found"], init=[initializer]) == [7]
 
 
@@ -207,9 +207,9 @@ def test_a_graph_over_the_limit_is_refused_before_its_weights_are_made():
     module = parse("a = Const(1.0)\nb = Const(1.0)")
     huge = DerivedTensor(X.dtype, (2**29,), pytest.fail)
     module.graph.update(module.graph["a"], attrs=module.graph["a"].attrs.updated({"value": huge}))
-    settle(module, resolve(module, ["b"]), Form.GRAPH_DEF)
+    fit_to_format(module, resolve(module, ["b"]), Format.GRAPH_DEF)
     with pytest.raises(regraft.Error, match=r"at most 2 GB\. Write a SavedModel"):
-        settle(module, resolve(module, ["a"]), Form.GRAPH_DEF)
+        fit_to_format(module, resolve(module, ["a"]), Format.GRAPH_DEF)
 
 
 def test_forms_that_lack_a_part_are_refused(tf2_model, meta, tmp_path):

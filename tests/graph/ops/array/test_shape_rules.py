@@ -28,7 +28,7 @@ def number(value):
 
 def infer_all(name, *inputs, **attrs):
     row = builtin_registry()[name]
-    return row.output_types(inputs, row.attrs(row.signature.implied_attrs([x.dtype for x in inputs], attrs) | attrs))
+    return row.output_types(inputs, row.attrs(row.op_def.implied_attrs([x.dtype for x in inputs], attrs) | attrs))
 
 
 def infer(name, *inputs, **attrs):

@@ -27,7 +27,7 @@ def floats(*shape):
 
 def infer(name, *inputs, **attrs):
     row = builtin_registry()[name]
-    implied = row.signature.implied_attrs([x.dtype for x in inputs], attrs)
+    implied = row.op_def.implied_attrs([x.dtype for x in inputs], attrs)
     return row.output_types(inputs, row.attrs(implied | attrs))[0]
 
 

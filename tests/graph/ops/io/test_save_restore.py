@@ -27,7 +27,7 @@ class State:
 def test_restores_agree_with_tensorflow(tmp_path, op, inputs, attrs):
     file, row = str(tmp_path / "model"), builtin_registry()[op]
     tf.raw_ops.Save(filename=file, tensor_names=["w"], data=[STORED])
-    named = dict(zip((argument.name for argument in row.signature.inputs), [file, *inputs], strict=True))
+    named = dict(zip((argument.name for argument in row.op_def.inputs), [file, *inputs], strict=True))
     ours = [dtypes.as_array(value) for value in ["elsewhere", *inputs]]
     try:
         want = tf.nest.flatten(getattr(tf.raw_ops, op)(**named, **attrs))

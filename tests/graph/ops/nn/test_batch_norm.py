@@ -11,7 +11,7 @@ from support.op_cases import BFLOAT16, Draw
 
 def run(name, inputs, attrs, **extra):
     row = builtin_registry()[name]
-    attrs = row.attrs(row.signature.implied_attrs([x.dtype for x in inputs], attrs) | attrs)
+    attrs = row.attrs(row.op_def.implied_attrs([x.dtype for x in inputs], attrs) | attrs)
     outputs = row.compute(inputs, attrs, **extra)
     types = row.output_types([TensorType(x.dtype, x.shape) for x in inputs], attrs)
     assert [(found.dtype, found.shape) for found in types] == [(x.dtype, x.shape) for x in outputs]

@@ -56,7 +56,7 @@ def test_channels_first_is_channels_last_transposed(name):
         except tf.errors.OpError:
             continue
         attrs = {key: to_channels_first(key, value, rank) for key, value in arguments.items()}
-        inputs = [attrs.pop(argument.name) for argument in row.signature.inputs]
+        inputs = [attrs.pop(argument.name) for argument in row.op_def.inputs]
         got = run(name, *inputs, **attrs, data_format="NCDHW" if rank == 5 else "NCHW")
         want = want if "BackpropFilter" in name else np.moveaxis(want, -1, 1)
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
