@@ -22,7 +22,7 @@ def strip_default_attributes(graph: Graph) -> None:
     """Drop attributes that repeat their defaults, so that a TensorFlow older than they are loads the model."""
     for node in graph:
         if names := [name for name in node.attrs.defaults if _repeats_default(node, name)]:
-            graph.update(node, attrs=node.attrs.without(*names))
+            graph.redefine(node, attrs=node.attrs.without(*names))
             graph.journal.commit(node=node)
 
 
@@ -37,7 +37,7 @@ def spell_out_defaults(node: Node, names: tuple[str, ...] | None = None) -> None
     attrs = node.attrs
     wanted = attrs.defaults if names is None else names
     if missing := {name: attrs.defaults[name] for name in wanted if name not in attrs.stored}:
-        node.graph.update(node, attrs=attrs.updated(missing))
+        node.graph.redefine(node, attrs=attrs.updated(missing))
         node.graph.journal.commit("add_default_attributes", node)
 
 

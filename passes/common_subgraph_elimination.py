@@ -169,7 +169,7 @@ def _merge(node: Node, into: Node) -> None:
     for control_user in list(node.control_users):
         graph.remove_control(control_user, node)
         graph.add_control(control_user, into)
-    graph.remove(node)
+    graph.discard(node)
     graph.journal.commit("merge_twins", node, into.name)
 
 

@@ -19,7 +19,7 @@ def pruning(graph: Graph, context: Context) -> None:
     if len(needed) < len(graph):
         for node in graph:
             if node not in needed:
-                graph.remove(node)
+                graph.discard(node)
         graph.journal.commit("unneeded")
     if not graph.name:
         _drop_functions(context)

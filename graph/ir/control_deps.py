@@ -47,6 +47,11 @@ def needs_pivot(value: Value) -> bool:
     return value.fed and node.op not in PLACEHOLDERS and bool(node.inputs or node.controls)
 
 
+def is_pivot_of(node: Node, value: Value) -> bool:
+    """Whether a control input on `node` stands for `value`."""
+    return node.op == "Identity" and node.inputs[0] is value if needs_pivot(value) else node is value.node
+
+
 def control_pivot(value: Value, *, other_than: Node | None = None) -> Node:
     """A node to wait for in place of reading `value`: its producer, or an Identity of it, made if there is none."""
     node = value.node
@@ -55,7 +60,9 @@ def control_pivot(value: Value, *, other_than: Node | None = None) -> Node:
     for reader in value.readers:
         if reader.op == "Identity" and not reader.controls and not reader.fed and reader is not other_than:
             return reader
-    return node.graph.add(f"ConstantFoldingCtrl/{node.name}_{value.index}", "Identity", [value], device=node.device)
+    return node.graph.add(
+        "Identity", [value], name=f"ConstantFoldingCtrl/{node.name}_{value.index}", device=node.device
+    )
 
 
 def is_transparent(node: Node) -> bool:

@@ -37,7 +37,9 @@ def presence(node: Node, _key: None, alive: bool) -> bool:
     else:
         del graph.nodes[node.name], graph.by_op[node.op][node]
         graph.types.forget(node)
+        graph.unplaced.discard(node)
     node.alive = alive
+    graph.edited.append(node)
     return not alive
 
 
@@ -47,6 +49,7 @@ def one_input(node: Node, position: int, value: Value) -> Value:
     old.readers = _counted(old.readers, node, -1)
     value.readers = _counted(value.readers, node, 1)
     node.inputs = (*inputs[:position], value, *inputs[position + 1 :])
+    node.graph.edited.append(node)
     node.graph.types.input_changed(node, old, value)
     return old
 
@@ -58,6 +61,7 @@ def all_inputs(node: Node, _key: None, values: tuple[Value, ...]) -> tuple[Value
     for value in values:
         value.readers = _counted(value.readers, node, 1)
     node.inputs = values
+    node.graph.edited.append(node)
     node.graph.types.forget(node)
     return old
 
@@ -66,6 +70,7 @@ def control(node: Node, source: Node, count: int) -> int:
     old = node.controls.get(source, 0)
     node.controls = _counted(node.controls, source, count - old)
     source.control_users = _counted(source.control_users, node, count - old)
+    node.graph.edited.append(node)
     return old
 
 
@@ -81,6 +86,7 @@ def definition(node: Node, _key: None, new: Definition) -> Definition:
         _index(node, new.info.name)
     node.name, node.info, node.attrs, node.device, node.extra, node.outputs = new
     node.op = new.info.name
+    node.graph.edited.append(node)
     return old
 
 

@@ -36,4 +36,4 @@ def _repair_colocation(graph: Graph, node: Node) -> None:
     ]
     if kept != entries:
         attrs = node.attrs.updated(node.info.attrs({"_class": kept}).stored) if kept else node.attrs.without("_class")
-        graph.update(node, attrs=attrs)
+        graph.redefine(node, attrs=attrs)

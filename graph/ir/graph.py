@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from ..errors import GraphError, suggestion
 from ..registry.attr_value import Attrs
 from ..registry.op import Op
-from ..tensors.dtypes import INT32
 from . import edits
-from .control_deps import reads_from
+from .control_deps import control_pivot, is_pivot_of, needs_pivot, reads_from
 from .frames import Frames
-from .node import DO_NOT_REMOVE, PLACEMENT_ATTRS, Node, Value
+from .journal import Changes, Step
+from .node import ENTERS, NO_EDGES, Node, Value
+from .node_attrs import KEPT_BY_ANY_OP, carried_over, completed, constant_attrs, encoded
 from .replace import replace
 from .shape_inference.infer import Types
 from .topological import Order
@@ -27,7 +28,10 @@ MAX_LATER_OUTPUTS = 2_000_000  # a few bytes of a file can ask for any number
 
 
 class Graph:
-    """`replace` is the safe way to rewrite. The other edits do just what they say, right or wrong."""
+    """`replace` is the safe way to say that two values are equal. The other edits do just what they say.
+
+    Every edit is journaled. Attributes are plain Python values, and those that the inputs imply are filled in.
+    """
 
     def __init__(self, module: Module, name: str = "") -> None:
         self.module = module
@@ -38,6 +42,7 @@ class Graph:
         # Names known outside the graph, each with the ports that may be fetched: None for all of them.
         self.preserved: dict[str, set[int] | None] = {}
         self.unplaced: set[Node] = set()  # made by a Builder and not yet given to `replace`
+        self.edited: list[Node] = []  # the node of each edit or undoing, for `changes`
         self.types = Types(self)
         self.frames = Frames(self)
         self._suffixes: dict[str, int] = {}
@@ -111,6 +116,159 @@ class Graph:
                 copy.add_edge(source.name, node.name, port=-1, position=-1)
         return copy
 
+    def rewrite(self, name: str = "", node: Node | None = None) -> Step:
+        """A context manager that makes one named step of the edits inside it. `node` is what the step is about."""
+        return Step(self.journal, name, node)
+
+    def changes(self) -> Changes:
+        """A cursor that gives the nodes that are edited from now on."""
+        return Changes(self.edited)
+
+    def add(
+        self,
+        op: str,
+        inputs: Iterable[Value] = (),
+        *,
+        name: str | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        device: str | None = None,
+        controls: Iterable[Node | Value] = (),
+    ) -> Node:
+        """Add a node of any op. A name that is taken gets a suffix."""
+        info, inputs = self.module.known_op(op), self.own_values(op, inputs)
+        with self.rewrite():
+            pivots = list(map(self._pivot, controls))
+            self._bring_constants_into_loop(inputs)
+            return self.build(name or op, op, inputs, encoded(info, attrs or {}), pivots, device or "")
+
+    def constant(
+        self, array: Any, *, name: str | None = None, device: str | None = None, controls: Iterable[Node | Value] = ()
+    ) -> Value:
+        """Add a Const that holds an array or a Tensor. Python numbers become int32 and float32."""
+        return self.add("Const", name=name, attrs=constant_attrs(array), device=device, controls=controls).outputs[0]
+
+    def copy(
+        self,
+        node: Node,
+        inputs: Iterable[Value] | None = None,
+        *,
+        name: str | None = None,
+        device: str | None = None,
+        controls: Iterable[Node | Value] | None = None,
+    ) -> Node:
+        """Add a node with the op and attributes of `node`, which may be in another graph. None keeps the original's."""
+        values = self.own_values(node.op, node.inputs if inputs is None else inputs)
+        attrs = node.attrs
+        if [value.dtype for value in values] != [value.dtype for value in node.inputs]:
+            attrs = completed(node.info, values, Attrs(), attrs)
+        with self.rewrite():
+            device = node.device if device is None else device
+            copy = self.make(self.unique_name(name or node.name), node.info, attrs, device, node.extra)
+            if not node.info.known:
+                output(copy, max(len(node.outputs) - 1, 0))
+            copy.inputs = values
+            copy.controls = (
+                dict.fromkeys(map(self._pivot, node.controls if controls is None else controls), 1) or NO_EDGES
+            )
+            return self.insert(copy)
+
+    def update(
+        self,
+        node: Node,
+        *,
+        op: str | None = None,
+        inputs: Iterable[Value] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        remove_attrs: str | Iterable[str] = (),
+        name: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        """Change a node in place; it keeps its readers and control edges. `attrs` is merged into those that it has.
+
+        Under a new `op` it keeps its placement, and the attributes that the new op has too.
+        """
+        self._require(node)
+        info = node.info if op is None else self.module.known_op(op) if op != node.op else self.module.op_info(op)
+        values = node.inputs if inputs is None else self.own_values(info.name, inputs)
+        kept = carried_over(node, info, [remove_attrs] if isinstance(remove_attrs, str) else list(remove_attrs))
+        given = encoded(info, attrs or {}, kept.stored)
+        new = kept.updated(given.stored) if inputs is None and op is None else completed(info, values, given, kept)
+        same = new.stored == node.attrs.stored and info is node.info
+        with self.rewrite(node=node):
+            self._bring_constants_into_loop(() if inputs is None else values)
+            if not same or name not in (None, node.name) or device not in (None, node.device):
+                self.redefine(node, info=info, attrs=None if same else new, name=name, device=device)
+            self.set_inputs(node, values)
+
+    def set_input(self, node: Node, position: int, value: Value) -> None:
+        if not -len(node.inputs) <= position < len(node.inputs):
+            raise GraphError(f"{node!r} has {len(node.inputs)} input(s), and none at position {position}.")
+        if node.inputs[position] is not value:
+            self._require(node)
+            self.own_values(node.op, [value])
+            with self.rewrite(node=node):
+                self.journal.apply(edits.one_input, node, position % len(node.inputs), value)
+
+    def replace_uses(self, old: Value, new: Value, *, where: Callable[[Node, int], object] | None = None) -> None:
+        """Make the readers of `old` read `new`, except `new`'s own node. `where(node, position)` chooses among them."""
+        self.own_values("reader", [old, new])
+        with self.rewrite(node=old.node):
+            for reader, position in old.uses if old is not new else ():
+                if reader is not new.node and (where is None or where(reader, position)):
+                    self.journal.apply(edits.one_input, reader, position, new)
+
+    def add_control(self, node: Node, on: Node | Value) -> None:
+        """Make `node` wait for `on`, unless it does already. A Value tells which side of a Switch is meant."""
+        self._require(node)
+        with self.rewrite(node=node):
+            source = self._pivot(on)
+            if source not in node.controls and not reads_from(node, source):
+                self.journal.apply(edits.control, node, source, 1)
+
+    def remove_control(self, node: Node, on: Node | Value) -> None:
+        """Of a Value, this removes whichever control input stands for it."""
+        sources = [on] if isinstance(on, Node) else [source for source in node.controls if is_pivot_of(source, on)]
+        with self.rewrite(node=node):
+            for source in sources:
+                self.set_control(node, source, 0)
+
+    def move_controls(self, old: Node, new: Node | Value | Iterable[Node | Value]) -> None:
+        """Make the nodes that wait for `old` wait for `new` instead: one node or value, or any number of them."""
+        if not old.control_users:
+            return
+        with self.rewrite(node=old):
+            sources = list(map(self._pivot, [new] if isinstance(new, Node | Value) else new))
+            for user in [user for user in old.control_users if user not in sources]:
+                self.set_control(user, old, 0)
+                for source in sources:
+                    self.add_control(user, source)
+
+    def remove(self, nodes: Node | Iterable[Node]) -> None:
+        """Remove a node, or several that may need each other. It refuses any that is preserved or still needed."""
+        going = dict.fromkeys([nodes] if isinstance(nodes, Node) else nodes)
+        for node in going:
+            self._require(node)
+            if node.preserved:
+                raise GraphError(f"{node!r} cannot be removed: it is preserved.")
+            for consumer in node.consumers():
+                if consumer not in going:
+                    raise GraphError(f"{node!r} cannot be removed: {consumer.name!r} still needs it.")
+        with self.rewrite(node=nodes if isinstance(nodes, Node) else None):
+            for node in going:
+                self.discard(node)
+
+    def remove_unused(self, nodes: Iterable[Node]) -> None:
+        """Remove those of the nodes that are pure and that nothing needs, then their sources likewise."""
+        pending = list(nodes)
+        with self.rewrite():
+            while pending:
+                node = pending.pop()
+                if node.alive and not node.control_users and not node.is_read and node.pure and not node.preserved:
+                    self.discard(node)
+                    pending += node.sources()
+
+    # The rest is private: the unchecked edits on which those above, the loaders and `replace` are built.
+
     def make(self, name: str, info: Op, attrs: Attrs, device: str = "", extra: bytes = b"") -> Node:
         """A node that is not yet in the graph."""
         node = Node(self, next(self.module.serials), name, info.name, info, attrs, device, extra)
@@ -124,85 +282,83 @@ class Graph:
         self.journal.apply(edits.presence, node, None, True)
         return node
 
-    def add(
-        self,
-        name: str,
-        op: str,
-        inputs: Sequence[Value] = (),
-        attrs: Attrs | None = None,
-        controls: Iterable[Node] = (),
-        device: str = "",
+    def build(
+        self, name: str, op: str, inputs: Sequence[Value], attrs: Attrs, controls: Iterable[Node] = (), device: str = ""
     ) -> Node:
-        """Add a node under an unused name like `name`. Attributes that follow from the inputs are filled in."""
         info = self.module.op_info(op)
-        node = self.make(self.unique_name(name), info, _completed(info, inputs, attrs), device)
+        node = self.make(self.unique_name(name), info, completed(info, inputs, attrs), device)
         node.inputs = tuple(inputs)
-        node.controls = dict.fromkeys(controls, 1) or node.controls
+        node.controls = dict.fromkeys(controls, 1) or NO_EDGES
         return self.insert(node)
 
-    def remove(self, node: Node) -> None:
-        """Its consumers must be gone, or go before the rewrite ends."""
+    def discard(self, node: Node) -> None:
+        """The node's consumers must be gone, or go before the step ends."""
         self.journal.apply(edits.presence, node, None, False)
-
-    def remove_unused(self, nodes: Iterable[Node]) -> None:
-        """Remove those of the nodes that are pure and that nothing needs, then their sources likewise."""
-        pending = list(nodes)
-        while pending:
-            node = pending.pop()
-            if node.alive and not node.control_users and not node.is_read and node.pure and not node.preserved:
-                self.remove(node)
-                pending += node.sources()
-
-    def set_input(self, node: Node, position: int, value: Value) -> None:
-        if node.inputs[position] is not value:
-            self.journal.apply(edits.one_input, node, position, value)
 
     def set_inputs(self, node: Node, values: Iterable[Value]) -> None:
         values = tuple(values)
         if values != node.inputs:
             self.journal.apply(edits.all_inputs, node, None, values)
 
-    def replace_uses(self, old: Value, new: Value) -> None:
-        """Make the readers of one value read another."""
-        for reader, position in old.uses:
-            self.set_input(reader, position, new)
-
-    def add_control(self, node: Node, source: Node) -> None:
-        """Make `node` wait for `source`, unless it does already."""
-        if source not in node.controls and not reads_from(node, source):
-            self.journal.apply(edits.control, node, source, 1)
-
     def set_control(self, node: Node, source: Node, count: int) -> None:
         """Make `node` list `source` as a control input this many times."""
         if node.controls.get(source, 0) != count:
             self.journal.apply(edits.control, node, source, count)
 
-    def remove_control(self, node: Node, source: Node) -> None:
-        self.set_control(node, source, 0)
-
-    def update(
-        self, node: Node, *, name: str | None = None, attrs: Attrs | None = None, device: str | None = None
+    def redefine(
+        self,
+        node: Node,
+        *,
+        info: Op | None = None,
+        attrs: Attrs | None = None,
+        name: str | None = None,
+        device: str | None = None,
+        extra: bytes | None = None,
     ) -> None:
+        """Replace any of a node's fields but its edges."""
         if name is not None and name != node.name and name in self.nodes:
             raise GraphError(f"Two nodes are named {name!r}.")
-        new_attrs = node.attrs if attrs is None else attrs
-        outputs = _resized(node, _output_count(node, node.info, new_attrs)) if node.info.op_def else node.outputs
-        new_device = node.device if device is None else device
-        new = edits.Definition(name or node.name, node.info, new_attrs, new_device, node.extra, outputs)
+        info, attrs = info or node.info, node.attrs if attrs is None else attrs
+        outputs = _resized(node, _output_count(node, info, attrs)) if info.known else node.outputs
+        device = node.device if device is None else device
+        extra = (node.extra if info is node.info else b"") if extra is None else extra
+        new = edits.Definition(name or node.name, info, attrs, device, extra, outputs)
         self.journal.apply(edits.definition, node, None, new)
 
     def morph(self, node: Node, op: str, inputs: Sequence[Value] = (), attrs: Attrs | None = None) -> None:
-        """Give a node another op and inputs. It keeps its name, placement, control edges and readers."""
+        """Transitional: use `update(op=)`."""
         info = self.module.op_info(op)
-        new_attrs = _completed(info, inputs, attrs)
-        stored = node.attrs.stored
-        if kept := {name: stored[name] for name in stored if name in PLACEMENT_ATTRS or name == DO_NOT_REMOVE}:
-            new_attrs = new_attrs.updated(kept)
-        outputs = _resized(node, _output_count(node, info, new_attrs))
+        kept = {name: value for name, value in node.attrs.stored.items() if name in KEPT_BY_ANY_OP}
         self.set_inputs(node, inputs)
-        self.journal.apply(
-            edits.definition, node, None, edits.Definition(node.name, info, new_attrs, node.device, b"", outputs)
-        )
+        self.redefine(node, info=info, attrs=completed(info, inputs, attrs or Attrs()).updated(kept), extra=b"")
+
+    def own_values(self, op: str, values: Iterable[Value]) -> tuple[Value, ...]:
+        """The inputs for a node of this op, checked to be in this graph."""
+        values = tuple(values)
+        for value in values:
+            if type(value) is not Value or not value.node.alive or value.node.graph is not self:
+                raise GraphError(f"The inputs of a {op} must be values of the same graph, not {value!r}.")
+        return values
+
+    def _require(self, node: Node) -> Node:
+        if type(node) is not Node or not node.alive or node.graph is not self:
+            raise GraphError(f"{node!r} is not a node of this graph.")
+        return node
+
+    def _pivot(self, on: Node | Value) -> Node:
+        if isinstance(on, Value):
+            self._require(on.node)
+            return control_pivot(on)
+        return self._require(on)
+
+    def _bring_constants_into_loop(self, inputs: Sequence[Value]) -> None:
+        """A new Const is outside every Enter/Exit loop until a control edge puts it in its reader's."""
+        if not self.has(*ENTERS):
+            return
+        inside = [value for value in inputs if self.frames.of_outputs(value.node)]
+        for value in inputs if inside else ():
+            if value.op == "Const" and not (value.node.controls or value.readers or value.node.preserved):
+                self.add_control(value.node, min(inside, key=needs_pivot))
 
 
 def split_name(name: str) -> tuple[str, int | None]:
@@ -231,16 +387,3 @@ def _output_count(node: Node, info: Op, attrs: Attrs) -> int:
         return info.op_def.output_count(attrs) if info.op_def else info.outputs
     except GraphError as error:
         raise GraphError(f"{node!r} is invalid: {error}.") from None
-
-
-def _completed(info: Op, inputs: Sequence[Value], attrs: Attrs | None) -> Attrs:
-    given = Attrs(attrs.stored if attrs else {}, info.defaults)
-    if not (info.op_def and (inputs or info.op_def.inputs)):
-        return given
-    try:
-        implied = info.op_def.implied_attrs([value.dtype for value in inputs], Attrs(given.stored))
-    except GraphError as error:
-        raise GraphError(f"Cannot make a {info.name}: {error}.") from None
-    if info.name == "Fill" and implied.get("index_type") == INT32:
-        del implied["index_type"]  # it is the default, and TensorFlow before 1.6 refuses the attribute
-    return info.attrs(implied).updated(given.stored)

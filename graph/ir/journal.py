@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from .node import Node
+from .node import Node, Value
 
 Primitive: TypeAlias = Callable[[Any, Any, Any], Any]  # see edits.py
 _WIDTH = 4  # an edit's primitive, target, key and displaced value; flat, since there can be millions
@@ -31,15 +30,60 @@ class Rewrite(NamedTuple):
     end: int
 
 
+class Step:
+    """One rewrite in the making; see `Graph.rewrite`. A step inside another is part of the outer one."""
+
+    __slots__ = ("_journal", "_name", "_node", "_start", "replacement")
+
+    def __init__(self, journal: Journal, name: str, node: Node | None) -> None:
+        self._journal, self._name, self._node, self._start = journal, name, node, journal.position
+        self.replacement: Value | Node | None = None  # what stands in the node's place, for `explain`
+
+    @property
+    def changed(self) -> bool:
+        return self._journal.position > self._start
+
+    def undo(self) -> None:
+        """Take back the step's edits so far."""
+        if self.changed:
+            self._journal.rollback(self._start)
+
+    def __enter__(self) -> Self:
+        self._start = self._journal.position
+        self._journal.open_steps += 1
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        journal = self._journal
+        journal.open_steps -= 1
+        if kind is not None:
+            self.undo()
+        elif not journal.open_steps and self._name:  # Transitional: an unnamed step is to be committed too
+            journal.commit(self._name, self._node, self.replacement.name if self.replacement else "")
+
+
+class Changes:
+    """A cursor over one graph's edits, which keeps a worklist or an analysis current. Undoing an edit counts as one."""
+
+    __slots__ = ("_edited", "_seen")
+
+    def __init__(self, edited: list[Node]) -> None:
+        self._edited, self._seen = edited, len(edited)
+
+    def take(self) -> list[Node]:
+        """The nodes that were added, removed, rewired or redefined since the last call, each once."""
+        start, self._seen = self._seen, len(self._edited)
+        return list(dict.fromkeys(self._edited[start:])) if start < self._seen else []
+
+
 class Journal:
     def __init__(self) -> None:
         self.rewrites: list[Rewrite] = []
         self.pass_name = ""  # whom to credit; the pass manager and the rule driver set these two
         self.rule = ""
         self.position = 0  # how many of the edits are in force
-        self.undone_to: list[int] = []  # the position after each undoing, for those who remember one
         self._edits: list[Any] = []
-        self._grouped = False
+        self.open_steps = 0
 
     def apply(self, primitive: Primitive, target: object, key: object, value: object) -> None:
         self._edits += primitive, target, key, primitive(target, key, value)
@@ -48,20 +92,14 @@ class Journal:
     def commit(self, rule: str = "", node: Node | None = None, replacement: str = "") -> None:
         """Close the edits since the last commit, if there are any, as one rewrite of `node`."""
         start = self.rewrites[-1].end if self.rewrites else 0
-        if self.position > start and not self._grouped:
+        if self.position > start and not self.open_steps:
             function, name = (node.graph.name, node.name) if node else ("", "")
             rule = rule or self.rule or self.pass_name
             self.rewrites.append(Rewrite(self.pass_name, rule, function, name, replacement, start, self.position))
 
-    @contextmanager
-    def group(self, rule: str, node: Node | None = None) -> Generator[None]:
-        """Make one rewrite of several steps between which the module may be invalid."""
-        outer, self._grouped = self._grouped, True
-        try:
-            yield
-        finally:
-            self._grouped = outer
-        self.commit(rule, node)
+    def group(self, rule: str, node: Node | None = None) -> Step:
+        """Transitional: use `Graph.rewrite`."""
+        return Step(self, rule, node)
 
     def edits(self, start: int = 0, end: int | None = None) -> Iterator[Edit]:
         for at in range(start * _WIDTH, (self.position if end is None else end) * _WIDTH, _WIDTH):
@@ -79,12 +117,10 @@ class Journal:
             primitive, target, key, value = self._edits[step * _WIDTH : (step + 1) * _WIDTH]
             self._edits[step * _WIDTH + 3] = primitive(target, key, value)
         self.position = position
-        self.undone_to.append(position)
 
     def forget(self) -> None:
         """Take the module as it stands for the starting point."""
         self.position = 0
-        self.undone_to.append(-1)
         self._edits.clear()
         self.rewrites.clear()
 
@@ -96,7 +132,6 @@ class Journal:
     def truncate(self, position: int) -> None:
         """Forget the edits since that position, which have been undone."""
         self.position = position
-        self.undone_to.append(position)
         del self._edits[position * _WIDTH :]
         while self.rewrites and self.rewrites[-1].end > position:
             self.rewrites.pop()

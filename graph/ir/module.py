@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from attrs import evolve, field, frozen
 
-from ..errors import GraphError
+from ..errors import GraphError, suggestion
 from ..proto import schema, wire
 from ..proto.file_range import FileRange
 from ..registry.attr_value import Attrs
@@ -116,6 +116,13 @@ class Module:
     def op_info(self, op: str) -> Op:
         function = self.functions.get(op)
         return function.info if function else self.registry[op]
+
+    def known_op(self, op: str) -> Op:
+        """The op info for a new node, which must be of an op that regraft or a plugin knows, or of a function."""
+        info = self.op_info(op)
+        if not info.known:
+            raise GraphError(f"There is no op {op!r}.{suggestion(op, [*schema.op_defs(), *self.registry.modelled])}")
+        return info
 
     def set(self, name: str, value: object, owner: Function | None = None) -> None:
         """Change an attribute of the module, or of one of its functions, through the journal."""

@@ -189,7 +189,9 @@ def _needs_identity(node: Node, value: Value, waits: list[Node]) -> bool:
 def _guarded(node: Node, value: Value, waits: list[Node]) -> Value:
     if not _needs_identity(node, value, waits):
         return value
-    return node.graph.add(f"{node.name}/Identity", "Identity", [value], None, waits, node.device).outputs[0]
+    return node.graph.add(
+        "Identity", [value], name=f"{node.name}/Identity", device=node.device, controls=waits
+    ).outputs[0]
 
 
 def _is_identity_of(node: Node, values: list[Value]) -> bool:
@@ -215,9 +217,9 @@ def _hand_over(node: Node, pairs: list[tuple[Value, Value]]) -> None:
         graph.remove_control(control_user, node)
         for _, new in pairs:
             graph.add_control(control_user, new.node)
-    graph.remove(node)
+    graph.discard(node)
 
 
 def _inherit(heir: Node, node: Node) -> None:
     mark = {name: value for name, value in node.attrs.stored.items() if name == DO_NOT_REMOVE}
-    heir.graph.update(heir, name=node.name, attrs=heir.attrs.updated(mark) if mark else None)
+    heir.graph.redefine(heir, name=node.name, attrs=heir.attrs.updated(mark) if mark else None)

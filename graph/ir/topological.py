@@ -56,22 +56,20 @@ class Order:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._nodes: list[Node] = []
-        self._position = -1  # the journal's, when `_nodes` was right
-        self._undos = 0
+        self._changes = graph.changes()
 
     def current(self) -> list[Node]:
-        graph, journal = self._graph, self._graph.journal
-        if not 0 <= self._position <= min(journal.undone_to[self._undos :], default=journal.position):
-            self._nodes = topological(graph.nodes.values())
-        elif self._position < journal.position:
-            self._mend(set(journal.touched(self._position)))
-        self._position, self._undos = journal.position, len(journal.undone_to)
+        if touched := self._changes.take():
+            known, self._nodes = self._nodes, []  # a cycle raises, and then nothing is known
+            self._mend(known, set(touched))
+        elif len(self._nodes) < len(self._graph):
+            self._mend([], set())
         return list(self._nodes)
 
-    def _mend(self, touched: set[object]) -> None:
+    def _mend(self, known: list[Node], touched: set[Node]) -> None:
         """A node whose edges are as they were still comes after its sources."""
         done: dict[Node, None] = {}
-        for node in self._nodes:
+        for node in known:
             if node not in touched:
                 done[node] = None
             elif node.alive:

@@ -194,7 +194,7 @@ def with_init_op(module: Module, steps: Collection[Node]) -> Module:
         return module
     names = [*([module.init_op] if module.init_op else []), *(node.name for node in steps)]
     module = module.copy()
-    module.init_op = module.graph.add("init_op", "NoOp", controls=[module.graph[name] for name in names]).name
+    module.init_op = module.graph.add("NoOp", name="init_op", controls=[module.graph[name] for name in names]).name
     module.signatures = {key: found for key, found in module.signatures.items() if key != endpoints.INIT_SIGNATURE}
     return module
 

@@ -84,7 +84,7 @@ def with_current_restores(module: Module) -> Module:
             if node.op == "Restore":
                 scalars.append(constant(graph, f"{node.name}/shape_and_slice", b""))
             one = constant(graph, f"{node.name}/one", [1])
-            vectors = [graph.add(f"{node.name}/vector", "Reshape", [x, one]).outputs[0] for x in scalars]
+            vectors = [graph.add("Reshape", [x, one], name=f"{node.name}/vector").outputs[0] for x in scalars]
             attrs = module.op_info("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
             graph.morph(node, "RestoreV2", [prefix, *vectors], attrs)
     return module
@@ -159,13 +159,15 @@ def add_saver(module: Module, entries: Mapping[Node, Entry], tensors: Mapping[st
     reads: list[Value] = []
     for node, value in zip(variables, restore.outputs, strict=True):
         [handle], is_resource = node.outputs, node.op == "VarHandleOp"
-        assigns.append(graph.add(f"{scope}/assign", "AssignVariableOp" if is_resource else "Assign", [handle, value]))
+        assigns.append(
+            graph.add("AssignVariableOp" if is_resource else "Assign", [handle, value], name=f"{scope}/assign")
+        )
         if is_resource:
             [handle] = _add(graph, f"{scope}/read", "ReadVariableOp", [handle], dtype=value.dtype).outputs
         reads.append(handle)
-    save = graph.add(f"{scope}/save", "SaveV2", [*where, *reads])
-    saved = graph.add(f"{scope}/saved", "Identity", [filename], controls=[save])
-    restored = graph.add(f"{scope}/restore_all", "NoOp", controls=assigns)
+    save = graph.add("SaveV2", [*where, *reads], name=f"{scope}/save")
+    saved = graph.add("Identity", [filename], name=f"{scope}/saved", controls=[save])
+    restored = graph.add("NoOp", name=f"{scope}/restore_all", controls=assigns)
     set_saver(module, filename, saved.outputs[0], restored)
 
 
@@ -191,7 +193,7 @@ def _parts(module: Module) -> dict[str, tuple[str, str]]:
 
 
 def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any) -> Node:
-    return graph.add(name, op, inputs, graph.module.op_info(op).attrs(attrs))
+    return graph.add(op, inputs, name=name, attrs=graph.module.op_info(op).attrs(attrs))
 
 
 def constant(graph: Graph, name: str, value: Any) -> Value:

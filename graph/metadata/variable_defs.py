@@ -72,5 +72,7 @@ def _mend(graph: Graph, entry: schema.Message, variable: Node, filler: Node) -> 
         reads = [node for node in handle.readers if node.op == "ReadVariableOp" and not node.controls]
         attrs = graph.module.op_info("ReadVariableOp").attrs({"dtype": variable.attrs["dtype"]})
         name = f"{variable.name}/Read/ReadVariableOp"
-        snapshot = reads[0] if reads else graph.add(name, "ReadVariableOp", [handle], attrs, device=variable.device)
+        snapshot = (
+            reads[0] if reads else graph.add("ReadVariableOp", [handle], name=name, attrs=attrs, device=variable.device)
+        )
     entry.snapshot_name = f"{snapshot.name}:0"

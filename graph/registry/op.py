@@ -50,8 +50,8 @@ class Op:
 
     A kernel never writes to its inputs. It returns fresh arrays of the declared types, unless `aliases` gives the
     position of an input whose buffer output 0 shares. It may also name two keywords that are not attributes: `state`
-    (see ops/common/resources.py), and `out`, which is None or a writable array of output 0's shape and type to put it in, and
-    may be one of the inputs.
+    (see ops/common/resources.py), and `out`, which is None or a writable array of output 0's shape and type to put it
+    in, and may be one of the inputs.
     """
 
     name: str

@@ -114,7 +114,7 @@ class _Scope:
         if name in graph:
             raise FormatError(f"two nodes are named {name!r}")
         info = graph.module.op_info(op)
-        node = graph.add(name, op, inputs, info.attrs(self._result_types(info, attrs) | attrs), device=device)
+        node = graph.build(name, op, inputs, info.attrs(self._result_types(info, attrs) | attrs), device=device)
         for source in controls:
             graph.set_control(node, source, node.controls.get(source, 0) + 1)
         self._back_edges += [(node, *edge) for edge in later]
@@ -131,7 +131,7 @@ class _Scope:
         if line.at_name():
             return self._output(*_port(line))
         attrs = self.graph.module.op_info("Const").attrs(_constant(line.tensor(literal_name)))
-        return self.graph.add(literal_name, "Const", (), attrs).outputs[0]
+        return self.graph.build(literal_name, "Const", (), attrs).outputs[0]
 
     def _output(self, name: str, port: int) -> Value:
         return output(self.graph[name], port) or self.graph.value(f"{name}:{port}")
@@ -177,7 +177,7 @@ class _FunctionScope(_Scope):
 
     def _boundary(self, op: str, name: str, inputs: tuple[Value, ...], dtype: Any) -> None:
         attrs = self.graph.module.op_info(op).attrs({"T": dtype, "index": len(self.graph.find(op))})
-        self.graph.preserve(self.graph.add(name, op, inputs, attrs))
+        self.graph.preserve(self.graph.build(name, op, inputs, attrs))
 
 
 def _port(line: Line) -> tuple[str, int]:

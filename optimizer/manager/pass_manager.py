@@ -131,7 +131,7 @@ class PassManager:
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         module.forget_effects()
         _run_on(module.graph, item, context)
-        graphs = module.graphs()
+        graphs = module.graphs() if item.scope == "graph" else []
         spared = set[str]() if item.final else spared_functions(module)
         for graph in graphs[1:]:
             function = module.functions.get(graph.name)  # the pass may have removed it on the way
@@ -189,7 +189,7 @@ def _verifies_each_pass(config: Config) -> bool:
 def _run_on(graph: Graph, item: Pass, context: Context) -> None:
     """Nodes that were built and never used go again, and are no change."""
     journal, start = graph.journal, graph.journal.position
-    item.run(graph, context)
+    item.run(graph.module if item.scope == "module" else graph, context)
     if graph.unplaced and graph.unplaced.issuperset(journal.touched(start)):
         journal.rollback(start)
     graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))

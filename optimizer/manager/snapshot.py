@@ -37,6 +37,9 @@ class Snapshot:
         for owner, state in self._owners:
             vars(owner).update(state)
         for graph in self._graphs:
+            for node in graph:
+                node.alive = False
+            graph.edited += graph
             graph.nodes.clear()
             graph.by_op.clear()
         for node, (fields, controls) in self._nodes.items():

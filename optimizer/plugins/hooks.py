@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import pluggy
 from attrs import Factory, define, field, frozen
+from attrs.validators import in_
 
 from ...graph import Graph, Module, Node, Op
 from ..config.arguments import as_names
@@ -31,10 +32,19 @@ class Context:
     # The journal's position when this pass last finished; None on its first run.
     since: int | None = None
     memo: dict[Any, Any] = field(factory=dict[Any, Any])  # the pass's own, kept from round to round
+    _keyed: dict[str, str] = field(factory=dict[str, str], init=False)
 
-    def note(self, sentence: str) -> None:
-        """Tell the user something, in the summary and the report."""
-        if sentence not in self.notes:
+    def note(self, sentence: str | None, *, key: str | None = None) -> None:
+        """Tell the user something, in the summary and the report. A note replaces the last one with the same `key`.
+
+        None only takes that one back.
+        """
+        if key is not None:
+            if (last := self._keyed.pop(key, None)) in self.notes:
+                self.notes.remove(last)
+            if sentence:
+                self._keyed[key] = sentence
+        if sentence and sentence not in self.notes:
             self.notes.append(sentence)
 
 
@@ -50,12 +60,15 @@ def _first_line(own: Pass) -> str:
 class Pass:
     """A function that edits a graph. It is called for the main graph, then for each function's body.
 
+    With `scope="module"` it is called once a round, with the Module.
+
     `before` and `after` name other passes, and hold when both run. A `final` pass runs once, after the rounds.
     `tolerance` is for a pass that changes values on purpose: the relative error that verifying allows it by default.
     `obstacle`, if given, says why the pass leaves a node as it is, or returns None.
     """
 
-    function: Callable[[Graph], object] | Callable[[Graph, Context], object]
+    function: Callable[[Any], object] | Callable[[Any, Context], object]
+    scope: Literal["graph", "module"] = field(default="graph", validator=in_(("graph", "module")), kw_only=True)
     before: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
     after: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
     default: bool = field(default=True, kw_only=True)
@@ -78,11 +91,11 @@ class Pass:
         settings.setdefault("description", ", ".join(item.name for item in rules))
         return Pass(run, name=name, **settings)
 
-    def run(self, graph: Graph, context: Context) -> None:
+    def run(self, subject: Graph | Module, context: Context) -> None:
         function: Any = self.function
         parameters = inspect.signature(function).parameters.values()
         wants_context = sum(item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD) for item in parameters) > 1
-        function(graph, *([context] if wants_context else []))
+        function(subject, *([context] if wants_context else []))
 
 
 @frozen

@@ -219,7 +219,7 @@ def _repeatable(module: Module) -> Module:
         return module
     twin = module.copy()
     for node in unseeded(twin):
-        node.graph.update(node, attrs=node.attrs.updated(node.info.attrs({"seed": STAND_IN_SEED}).stored))
+        node.graph.redefine(node, attrs=node.attrs.updated(node.info.attrs({"seed": STAND_IN_SEED}).stored))
     return twin
 
 

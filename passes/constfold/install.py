@@ -38,4 +38,6 @@ def waits_of(node: Node) -> list[Node]:
 def constant_for(output: Value, tensor: Tensor, waits: Iterable[Node]) -> Value:
     node = output.node
     name = f"ConstantFolding/{node.name}-folded-{output.index}"
-    return node.graph.add(name, "Const", (), constant_attrs(node, tensor), waits, node.device).outputs[0]
+    return node.graph.add(
+        "Const", name=name, attrs=constant_attrs(node, tensor), device=node.device, controls=waits
+    ).outputs[0]

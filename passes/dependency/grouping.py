@@ -30,7 +30,7 @@ def _group(node: Node, place: Callable[[str], str]) -> None:
     for device, sources in elsewhere.items():
         if len(sources) > 1:
             group = graph.add(
-                next(name for name in names if name not in graph), "NoOp", controls=sources, device=device
+                "NoOp", name=next(name for name in names if name not in graph), device=device, controls=sources
             )
             for source in sources:
                 graph.remove_control(node, source)

@@ -59,7 +59,7 @@ def _visit(node: Node, barriers: Barriers) -> list[Node]:
     if not node.is_read and _is_convertible(node):
         sources = node.sources()
         if not node.control_users:
-            graph.remove(node)
+            graph.discard(node)
             graph.journal.commit("unused", node)
             return sources
         if node.op != "NoOp":
@@ -168,5 +168,5 @@ def _bypass(node: Node, consumers: list[Node]) -> None:
             if value.node in consumer.controls and reads_from(consumer, value.node):
                 graph.remove_control(consumer, value.node)
     if not node.preserved:
-        graph.remove(node)
+        graph.discard(node)
     graph.journal.commit("bypass", node, inputs[0].name if inputs else "")

@@ -38,7 +38,7 @@ def make_constant(flows: Sequence[Flow], stored: Mapping[Node, Stored]) -> None:
     direct_calls = [node for node in nodes if node.op in node.graph.module.functions]
     for node in nodes:
         if node.op in VARIABLE_OPS:
-            node.graph.update(node, attrs=node.attrs.without("_class"))
+            node.graph.redefine(node, attrs=node.attrs.without("_class"))
             node.graph.morph(node, "Const", (), constant_attrs(node, stored[node].tensor))
         elif node.op not in READS and node.op not in QUERIES:
             _retype(node, retyped)
@@ -126,7 +126,13 @@ def _read_plainly(node: Node) -> None:
         case "ResourceGather":
             batch_dims = node.attrs["batch_dims"]
             pivot = [control_pivot(node.inputs[1])] if graph.frames.of_inputs(node) else []
-            axis = graph.add(f"{node.name}/axis", "Const", (), constant_attrs(node, batch_dims), pivot, node.device)
+            axis = graph.add(
+                "Const",
+                name=f"{node.name}/axis",
+                attrs=constant_attrs(node, batch_dims),
+                device=node.device,
+                controls=pivot,
+            )
             attrs = info("GatherV2").attrs({"batch_dims": batch_dims} if batch_dims else {})
             graph.morph(node, "GatherV2", [*node.inputs, *axis.outputs], attrs)
         case "VariableShape":

@@ -162,4 +162,6 @@ def _names(node: Node, entries: list[tuple[str, bytes]]) -> list[Value]:
 
 
 def _constant(graph: Graph, near: Node, name: str, value: Any) -> Value:
-    return graph.add(f"{near.name}/{name}", "Const", (), constant_attrs(near, value), device=near.device).outputs[0]
+    return graph.add(
+        "Const", name=f"{near.name}/{name}", attrs=constant_attrs(near, value), device=near.device
+    ).outputs[0]

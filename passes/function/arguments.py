@@ -126,7 +126,7 @@ def _take_constants(site: CallSite, library: CallGraph) -> CallSite:
             if _readers(site, function, inner[index]):
                 attrs = given[index].node.attrs
                 plain = attrs.without(*(name for name in attrs.stored if name.startswith("_")))
-                constant = body.add(f"{inner[index].name}/value", "Const", (), plain)
+                constant = body.add("Const", name=f"{inner[index].name}/value", attrs=plain)
                 _substitute(site, function, inner[index], constant.outputs[0])
     return site
 

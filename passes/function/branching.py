@@ -52,7 +52,7 @@ class BranchingInliner(Inliner):
         prefix = _unused_prefix(self.graph, self.call.name, set(enters))
         for enter in enters:
             renamed = {"frame_name": prefix + enter.attrs["frame_name"]}
-            self.graph.update(enter, attrs=with_values(enter, enter.attrs, renamed))
+            self.graph.redefine(enter, attrs=with_values(enter, enter.attrs, renamed))
 
     def _end_with_results(self) -> None:
         for node in dict.fromkeys(result.inputs[0].node for result in self.function.results):

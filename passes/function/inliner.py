@@ -139,7 +139,7 @@ class Inliner:
             if "_class" in node.attrs.stored:
                 entries = [renamed[entry] for entry in node.attrs["_class"] if entry in renamed]
                 attrs = copy.attrs.without("_class")
-                self.graph.update(copy, attrs=with_values(copy, attrs, {"_class": entries}) if entries else attrs)
+                self.graph.redefine(copy, attrs=with_values(copy, attrs, {"_class": entries}) if entries else attrs)
 
     def _hand_over(self) -> Node | None:
         """Returns the node that stands for the call's end, if there is anything to wait for."""
@@ -159,7 +159,7 @@ class Inliner:
         if call.preserved:
             self._keep_name(results, end)
         else:
-            graph.remove(call)
+            graph.discard(call)
         return end
 
     def _result_waits_for(self, end: Node | None) -> Node | None:
@@ -190,7 +190,7 @@ class Inliner:
         return self._add(name, "Identity", [value], [after] if after else []).outputs[0]
 
     def _add(self, name: str, op: str, inputs: list[Value], controls: Iterable[Node]) -> Node:
-        return self.graph.add(f"{self.call.name}/{name}", op, inputs, None, controls, self.call.device)
+        return self.graph.add(op, inputs, name=f"{self.call.name}/{name}", device=self.call.device, controls=controls)
 
 
 def _awaited(node: Node) -> Sequence[Value]:

@@ -70,7 +70,7 @@ def _keep_arguments(function: Function, indices: Sequence[int], library: CallGra
     body, arguments, running = body_of(function), function.arguments, function.running()
     for node in body:
         if node not in running:
-            body.remove(node)
+            body.discard(node)
             if callees := node.callees():
                 library.release(node, callees)
     if len(indices) == len(arguments):
@@ -87,7 +87,7 @@ def _keep_numbered(boundary: list[Node], indices: Collection[int]) -> None:
     gone = [node.name for index, node in enumerate(boundary) if index not in indices]
     change_preserved(body, gone)
     for name in gone:
-        body.remove(body[name])
+        body.discard(body[name])
     for index, node in enumerate(node for node in boundary if node.alive):
         if node.attrs["index"] != index:
-            body.update(node, attrs=with_values(node, node.attrs, {"index": index}))
+            body.redefine(node, attrs=with_values(node, node.attrs, {"index": index}))

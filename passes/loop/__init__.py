@@ -31,7 +31,7 @@ def _drop_false_hints(graph: Graph) -> None:
         if "_output_shapes" in node.attrs.stored:
             pairs = zip(node.attrs["_output_shapes"], node.outputs, strict=False)
             if not all(dims.compatible(hint, value.shape) for hint, value in pairs):
-                graph.update(node, attrs=node.attrs.without("_output_shapes"))
+                graph.redefine(node, attrs=node.attrs.without("_output_shapes"))
                 graph.journal.commit("false_shape_hint", node)
 
 

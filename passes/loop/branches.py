@@ -85,7 +85,7 @@ def _narrow(merge: Node, kept: list[int], waits: list[Wait]) -> None:
         graph.replace_uses(position, _constant(merge, kept[0], merge))
     elif uses and kept != list(range(len(kept))):
         table = _constant(merge, kept, merge)
-        original = graph.add(f"{merge.name}/position", "Gather", [table, position], device=merge.device)
+        original = graph.add("Gather", [table, position], name=f"{merge.name}/position", device=merge.device)
         for reader, place in uses:
             graph.set_input(reader, place, original.outputs[0])
     graph.morph(merge, "Identity" if plain else merge.op, inputs)
@@ -93,7 +93,9 @@ def _narrow(merge: Node, kept: list[int], waits: list[Wait]) -> None:
 
 def _constant(merge: Node, positions: int | list[int], pivot: Node) -> Value:
     attrs = constant_attrs(merge, np.array(positions, np.int32))
-    return merge.graph.add(f"{merge.name}/value_index", "Const", (), attrs, [pivot], merge.device).outputs[0]
+    return merge.graph.add(
+        "Const", name=f"{merge.name}/value_index", attrs=attrs, device=merge.device, controls=[pivot]
+    ).outputs[0]
 
 
 def _removable(dead: Dead) -> list[Node]:

@@ -99,10 +99,10 @@ def _is_invariant(variable: Variable) -> bool:
 
 def _make_constant(variable: Variable, switch: Node, clock: Node) -> None:
     graph, enter, merge = switch.graph, variable.enter, variable.merge
-    graph.update(enter, attrs=enter.attrs.updated(enter.info.attrs({"is_constant": True}).stored))
+    graph.redefine(enter, attrs=enter.attrs.updated(enter.info.attrs({"is_constant": True}).stored))
     for node in variable.exits:
         finished = next(iter(clock.outputs[0].readers), None)
-        finished = finished or graph.add(f"{clock.name}/Exit", "Exit", clock.outputs[:1], device=clock.device)
+        finished = finished or graph.add("Exit", clock.outputs[:1], name=f"{clock.name}/Exit", device=clock.device)
         graph.morph(node, "Identity", enter.inputs)
         for source in (finished, *enter.controls):
             graph.add_control(node, source)

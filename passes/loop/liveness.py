@@ -106,7 +106,7 @@ def remove_all(graph: Graph, nodes: Iterable[Node]) -> None:
     sources: list[Node] = []
     for node in nodes:
         sources += node.sources()
-        graph.remove(node)
+        graph.discard(node)
     sweep(graph, sources)
 
 
@@ -116,7 +116,7 @@ def sweep(graph: Graph, nodes: Iterable[Node]) -> None:
     while pending:
         node = pending.pop()
         if node.alive and is_inert(node) and not (node.control_users or node.is_read or node.preserved):
-            graph.remove(node)
+            graph.discard(node)
             pending += node.sources()
 
 

@@ -68,7 +68,7 @@ def give_outputs_their_names(graph: Graph) -> None:
             for control_user in list(node.control_users):
                 graph.remove_control(control_user, node)
                 graph.add_control(control_user, source)
-            graph.remove(node)
+            graph.discard(node)
             graph.update(source, name=name)
             graph.journal.commit("take_output_name", node, name)
 

@@ -33,7 +33,7 @@ def is_marked_call(node: Node) -> bool:
 def _drop_marks(graph: Graph, marks: tuple[str, ...]) -> None:
     for node in graph:
         if node.info.effects is Effects.CALLS and any(mark in node.attrs.stored for mark in marks):
-            graph.update(node, attrs=node.attrs.without(*marks))
+            graph.redefine(node, attrs=node.attrs.without(*marks))
             graph.journal.commit(node=node)
     if graph.name:
         function = graph.module.functions[graph.name]

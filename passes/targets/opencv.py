@@ -72,7 +72,7 @@ def _store_densely(node: Node) -> None:
         return
     dense = DerivedTensor(tensor.dtype, tensor.shape, lambda: np.array(tensor.array(), order="C"))
     if tensor.compact or (tensor.size <= _SMALL and _bytes(tensor) != _bytes(dense)):
-        node.graph.update(node, attrs=node.attrs.updated(constant_attrs(node, dense).stored))
+        node.graph.redefine(node, attrs=node.attrs.updated(constant_attrs(node, dense).stored))
         node.graph.journal.commit("store_densely", node)
 
 

@@ -126,15 +126,17 @@ def _rewrite(array: _Array) -> None:
     shape = _element_shape(array)
     attrs = graph.module.op_info("TensorListReserve").attrs({"element_dtype": dtype})
     inputs = [_constant(node, shape), node.inputs[0]]
-    reserved = graph.add(f"{node.name}/list", "TensorListReserve", inputs, attrs, node.controls, node.device)
+    reserved = graph.add(
+        "TensorListReserve", inputs, name=f"{node.name}/list", attrs=attrs, device=node.device, controls=node.controls
+    )
     graph.replace_uses(node.outputs[1], reserved.outputs[0])
     for carrier in array.flows:
         variant = carrier.info.attrs({"T": dtypes.VARIANT}).stored
-        graph.update(carrier, attrs=carrier.attrs.without("_output_shapes").updated(variant))
+        graph.redefine(carrier, attrs=carrier.attrs.without("_output_shapes").updated(variant))
     for access in array.accessors:
         _rewrite_access(access, array, shape)
     for old in (*reversed(array.handles), node):
-        graph.remove(old)
+        graph.discard(old)
     graph.remove_unused([*unused, reserved])
 
 
@@ -178,4 +180,6 @@ def _constant(reader: Node, elements: list[int] | int) -> Value:
     # A node without inputs would be outside the loop.
     pivots = [control_pivot(reader.inputs[-1])] if graph.frames.of_inputs(reader) else []
     attrs = constant_attrs(reader, np.array(elements, np.int32))
-    return graph.add(f"{reader.name}/element_shape", "Const", (), attrs, pivots, reader.device).outputs[0]
+    return graph.add(
+        "Const", name=f"{reader.name}/element_shape", attrs=attrs, device=reader.device, controls=pivots
+    ).outputs[0]

@@ -16,12 +16,12 @@ def layered(path, layers, width):
     graph, random = module.graph, np.random.default_rng(0)
 
     def add(name, op, *inputs):
-        return graph.add(name, op, inputs).outputs[0]
+        return graph.add(op, inputs, name=name).outputs[0]
 
     def weights(name, *shape):
         value = random.standard_normal(shape, np.float32)
         attrs = module.op_info("Const").attrs({"dtype": value.dtype, "value": value})
-        return graph.add(name, "Const", (), attrs).outputs[0]
+        return graph.add("Const", name=name, attrs=attrs).outputs[0]
 
     value = graph.value("x")
     for layer in range(layers):

@@ -14,7 +14,7 @@ PASSES = ["weights_float16", "weights_int8"]
 
 def model(weights, use="MatMul(x, w)"):
     module = parse(f"x = Placeholder() : f32[2,64]\nw = Const(0.0)\ny = {use}\nreturn y")
-    module.graph.update(module.graph["w"], attrs=constant_attrs(module.graph["w"], weights))
+    module.graph.redefine(module.graph["w"], attrs=constant_attrs(module.graph["w"], weights))
     return module
 
 

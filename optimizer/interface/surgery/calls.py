@@ -40,7 +40,7 @@ def expose(module: Module, names: Iterable[str], catalog: Plugins | None = None)
         return
     for node in dict.fromkeys(node for nodes in found.values() for node in nodes):
         marks = node.info.attrs({_WANTED: DO_NOT_REMOVE in node.attrs.stored, DO_NOT_REMOVE: True})
-        node.graph.update(node, attrs=node.attrs.updated(marks.stored))
+        node.graph.redefine(node, attrs=node.attrs.updated(marks.stored))
     module.journal.commit("expose")
     mark_preserved(module, Interface((), keep_all=True))
     inline_calls(module, catalog or installed())
@@ -48,7 +48,7 @@ def expose(module: Module, names: Iterable[str], catalog: Plugins | None = None)
     module.journal.pass_name = "surgery"
     copies = [node for node in graph if _WANTED in node.attrs.stored]
     for node in [node for body in module.graphs() for node in body if _WANTED in node.attrs.stored]:
-        node.graph.update(node, attrs=node.attrs.without(_WANTED, *([] if node.attrs[_WANTED] else [DO_NOT_REMOVE])))
+        node.graph.redefine(node, attrs=node.attrs.without(_WANTED, *([] if node.attrs[_WANTED] else [DO_NOT_REMOVE])))
     for name, originals in found.items():
         if name not in graph:
             rename_node(_only(module, name, [node for node in copies if _ends(node.name, name)], originals[0]), name)

@@ -106,7 +106,7 @@ def _supplant(value: Value, op: str, attrs: Attrs) -> Value:
         graph.update(node, name=graph.unique_name(f"{name}/uncut"))
     elif name in graph:
         raise GraphError(f"The tensor {value.name!r} would become the node {name!r}, but that name is taken.")
-    new = graph.add(name, op, (), attrs, device=node.device).outputs[0]
+    new = graph.add(op, name=name, attrs=attrs, device=node.device).outputs[0]
     graph.replace_uses(value, new)
     return new
 

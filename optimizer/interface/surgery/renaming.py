@@ -51,7 +51,7 @@ def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value
         raise GraphError(f"{old!r} cannot be renamed: the model's saver or initializer goes by that name.")
     if isinstance(found, Value) and len(node.outputs) > 1:
         # One port cannot have a name of its own, so an Identity of it does. That is what is read, since it may be fed.
-        uses, result = found.uses, graph.add(new, "Identity", [found], device=node.device).outputs[0]
+        uses, result = found.uses, graph.add("Identity", [found], name=new, device=node.device).outputs[0]
         for reader, position in uses:
             graph.set_input(reader, position, result)
         renamed = dict.fromkeys([found.name, f"{node.name}:{found.index}"], f"{new}:0")
@@ -92,4 +92,4 @@ def rename_node(node: Node, new: str) -> None:
     for other in graph:
         if "_class" in other.attrs.stored and before in other.attrs["_class"]:
             entries = [after if entry == before else entry for entry in other.attrs["_class"]]
-            graph.update(other, attrs=other.attrs.updated(other.info.attrs({"_class": entries}).stored))
+            graph.redefine(other, attrs=other.attrs.updated(other.info.attrs({"_class": entries}).stored))

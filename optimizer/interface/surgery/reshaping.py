@@ -57,7 +57,7 @@ def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
         can_state_it = change.after or module.producer > LAST_LEGACY_PLACEHOLDER  # for the first ones, () is unknown
         if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") and can_state_it:
             if change.before != change.after:
-                graph.update(node, attrs=node.attrs.updated(node.info.attrs({"shape": change.after}).stored))
+                graph.redefine(node, attrs=node.attrs.updated(node.info.attrs({"shape": change.after}).stored))
         else:
             graph.types.declare(change.value, TensorType(change.value.dtype, change.after))
     changes = [change for change in changes if change.before != change.after]
@@ -129,4 +129,4 @@ def _drop_shape_hints(module: Module) -> None:
         for node in graph:
             hints = [*_HINTS, *(["output_shapes"] if node.op.endswith(("If", "While", "Case")) else [])]
             if any(hint in node.attrs.stored for hint in hints) and node.op != "VarHandleOp":
-                graph.update(node, attrs=node.attrs.without(*hints))
+                graph.redefine(node, attrs=node.attrs.without(*hints))

@@ -26,7 +26,7 @@ def take_size(node: Node, position: int, axis: int, source: Value, source_axis: 
 
     def add(op: str, *inputs: Value, **attrs: Any) -> Value:
         name, stored = graph.unique_name(f"{node.name}/{op}"), graph.module.op_info(op).attrs(attrs)
-        return graph.add(name, op, inputs, stored, device=node.device).outputs[0]
+        return graph.add(op, inputs, name=name, attrs=stored, device=node.device).outputs[0]
 
     def part(vector: Value, start: int, count: int) -> Value:
         return add("Slice", vector, *(_constant(node, old, np.array([n], np.int32)) for n in (start, count)))
@@ -56,7 +56,7 @@ def whole_slice(node: Node, types: Types, axis: int, length: int) -> int:
 
 def open_slice(node: Node, bit: int) -> None:
     masks = {name: node.attrs[name] | bit for name in ("begin_mask", "end_mask")}
-    node.graph.update(node, attrs=node.attrs.updated(node.info.attrs(masks).stored))
+    node.graph.redefine(node, attrs=node.attrs.updated(node.info.attrs(masks).stored))
     node.graph.journal.commit("free_batch", node)
 
 
@@ -65,5 +65,5 @@ def _constant(node: Node, like: Value, array: Any) -> Value:
     graph = node.graph
     controls = like.node.controls if like.op == "Const" else [control_pivot(like)]
     return graph.add(
-        graph.unique_name(f"{node.name}/shape"), "Const", (), constant_attrs(node, array), controls
+        "Const", name=graph.unique_name(f"{node.name}/shape"), attrs=constant_attrs(node, array), controls=controls
     ).outputs[0]

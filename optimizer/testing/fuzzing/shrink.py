@@ -128,10 +128,10 @@ def _cut(trial: Trial, case: Case, value: Value, *, fed: bool) -> Case | None:
     node, runs = _twin(module, value.node), case.runs
     if fed:
         attrs = module.op_info("Placeholder").attrs({"dtype": arrays[-1].dtype, "shape": value.shape})
-        new = module.graph.add("input", "Placeholder", (), attrs)
+        new = module.graph.add("Placeholder", name="input", attrs=attrs)
         runs = tuple(evolve(run, feeds={**run.feeds, new.name: arrays[-1]}) if run.fetches else run for run in runs)
     else:
-        new = module.graph.add("constant", "Const", (), constant_attrs(node, arrays[-1]))
+        new = module.graph.add("Const", name="constant", attrs=constant_attrs(node, arrays[-1]))
     module.graph.replace_uses(node.outputs[value.index], new.outputs[0])
     return evolve(case, module=module, runs=runs)
 
@@ -157,7 +157,7 @@ def _pruned(case: Case) -> Case:
         needed = reachable([node for node in graph if node.preserved] if graph.name else asked)
         for node in graph:
             if node not in needed:
-                graph.remove(node)
+                graph.discard(node)
     module.functions = {function.name: function for function in reversed(module.called())}
     runs = [
         evolve(run, feeds={name: array for name, array in run.feeds.items() if split_name(name)[0] in module.graph})

@@ -21,7 +21,7 @@ def edit(graph):
     graph.morph(graph["a"], "Exp", graph["a"].inputs)
     graph.update(graph["x"], name="input", device="/cpu:0")
     graph.remove_control(graph["a"], graph["c"])
-    graph.remove(graph["c"])
+    graph.discard(graph["c"])
     graph.module.set("producer", 7)
     graph.journal.commit()
 
@@ -79,13 +79,13 @@ def test_a_copy_is_independent():
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
-        (lambda g: g.remove(g["a"]), "input 'a' is not in the graph"),
-        (lambda g: g.remove(g["c"]), "control input 'c' is not in the graph"),
-        (lambda g: g.remove(g["y"]), "'y' must be preserved"),
+        (lambda g: g.discard(g["a"]), "input 'a' is not in the graph"),
+        (lambda g: g.discard(g["c"]), "control input 'c' is not in the graph"),
+        (lambda g: g.discard(g["y"]), "'y' must be preserved"),
         (lambda g: g.set_input(g["a"], 0, g.value("b")), "cycle"),
         (lambda g: g.set_input(g["b"], 0, g["c"].inputs[0]), "is bool, not float32"),
         (lambda g: g.set_inputs(g["b"], [g.value("a")]), "has 1 input"),
-        (lambda g: g.update(g["b"], attrs=g["b"].attrs.without("T")), "'T' is missing"),
+        (lambda g: g.redefine(g["b"], attrs=g["b"].attrs.without("T")), "'T' is missing"),
     ],
 )
 def test_the_verifier_names_the_fault(damage, complaint):

@@ -35,7 +35,7 @@ def exits(graph):
 
 
 def leaves_a_dangling_input(graph):
-    graph.remove(graph["a"])
+    graph.discard(graph["a"])
 
 
 def makes_a_cycle(graph):

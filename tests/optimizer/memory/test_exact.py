@@ -175,7 +175,7 @@ def test_neither_huge_tensors_nor_weights_are_made():
     module = parse(CHAIN)
     weights = module.graph["w"]
     unreadable = DerivedTensor(np.dtype(np.float32), (100, 50), lambda: pytest.fail("the weights were decoded"))
-    module.graph.update(weights, attrs=weights.attrs.updated({"value": unreadable}))
+    module.graph.redefine(weights, attrs=weights.attrs.updated({"value": unreadable}))
     assert estimate_exact(module, "y", {"x": (10**9, None)}).peak_bytes == 604 * 10**9
 
 

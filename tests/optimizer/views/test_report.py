@@ -64,7 +64,7 @@ def test_a_large_graph_is_drawn_by_neighbourhoods(show):
     before = parse(X)
     value = before.graph.value("x")
     for step in range(20_000):
-        [value] = before.graph.add(f"n{step}", "Neg", [value]).outputs
+        [value] = before.graph.add("Neg", [value], name=f"n{step}").outputs
     after = before.copy()
     after.graph.morph(after.graph["n12345"], "Abs", after.graph["n12345"].inputs)
     page = show(diff(before, after).html())

@@ -212,7 +212,7 @@ def test_large_weights_are_read_once_and_only_when_asked_for():
     steps = "".join(f"m{index + 1} = Mul(m{index}, -1.0)\n" for index in range(1201))
     module = parse(f"x = Placeholder() : f32[?,64]\nw = Const(0.0)\nm0 = MatMul(x, w)\n{steps}return m1201")
     graph = module.graph
-    graph.update(graph["w"], attrs=graph["w"].attrs.updated({"value": Counted(np.ones((64, 64), np.float32))}))
+    graph.redefine(graph["w"], attrs=graph["w"].attrs.updated({"value": Counted(np.ones((64, 64), np.float32))}))
     fold_weights(graph)
     assert Counted.reads == 0
     assert (graph["m1201"].inputs[1].constant == -1).all()

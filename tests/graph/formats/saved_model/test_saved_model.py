@@ -39,7 +39,7 @@ def pruned(module, fetches=(), targets=(), form=None):
     needed = reachable(node for node in module.graph if node.preserved)
     for node in module.graph:
         if node not in needed:
-            module.graph.remove(node)
+            module.graph.discard(node)
     finalize(module)
     return module
 
@@ -206,7 +206,7 @@ def test_a_graph_def_keeps_a_table_only_with_its_initializer(tmp_path):
 def test_a_graph_over_the_limit_is_refused_before_its_weights_are_made():
     module = parse("a = Const(1.0)\nb = Const(1.0)")
     huge = DerivedTensor(X.dtype, (2**29,), pytest.fail)
-    module.graph.update(module.graph["a"], attrs=module.graph["a"].attrs.updated({"value": huge}))
+    module.graph.redefine(module.graph["a"], attrs=module.graph["a"].attrs.updated({"value": huge}))
     fit_to_format(module, resolve(module, ["b"]), Format.GRAPH_DEF)
     with pytest.raises(regraft.Error, match=r"at most 2 GB\. Write a SavedModel"):
         fit_to_format(module, resolve(module, ["a"]), Format.GRAPH_DEF)
