@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .graph import Builder, Effects, Error, Graph, Module, Node, Op, TensorType, Value
+    from .graph import Builder, Effects, Error, Function, Graph, Module, Node, Op, TensorType, Value
     from .optimizer.api.diff import Diff, diff
     from .optimizer.api.explain import Explanation, explain
     from .optimizer.api.load_save import load, save
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .optimizer.pipeline.job import optimize
     from .optimizer.pipeline.result import Result
     from .optimizer.plugins.hooks import Context, Pass, Target, hookimpl
-    from .optimizer.plugins.rule_driver import rule
+    from .optimizer.plugins.rule_driver import apply_rules, rule
     from .optimizer.runtime.profiling.watches import Watch
     from .optimizer.runtime.session import Executor
 
@@ -31,6 +31,7 @@ __all__ = [
     "Error",
     "Executor",
     "Explanation",
+    "Function",
     "Graph",
     "MemoryEstimate",
     "Module",
@@ -44,6 +45,7 @@ __all__ = [
     "Value",
     "VerificationError",
     "Watch",
+    "apply_rules",
     "diff",
     "estimate_memory",
     "explain",
@@ -55,7 +57,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    ".graph": ("Builder", "Effects", "Error", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
+    ".graph": ("Builder", "Effects", "Error", "Function", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
     ".optimizer.api.diff": ("Diff", "diff"),
     ".optimizer.config.rewriter_config": ("Config", "Toggle"),
     ".optimizer.errors": ("VerificationError",),
@@ -66,7 +68,7 @@ _HOMES = {
     ".optimizer.api.memory": ("MemoryEstimate",),
     ".optimizer.pipeline.job": ("optimize",),
     ".optimizer.pipeline.result": ("Result",),
-    ".optimizer.plugins.rule_driver": ("rule",),
+    ".optimizer.plugins.rule_driver": ("apply_rules", "rule"),
     ".optimizer.runtime.session": ("Executor",),
     ".optimizer.runtime.profiling.watches": ("Watch",),
 }

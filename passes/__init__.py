@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from types import ModuleType
 
-from ..optimizer.plugins.hooks import Pass, Target, hookimpl
+from .. import Pass, Target, hookimpl
 
 
 def _modules() -> list[ModuleType]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..graph import Graph, Node
+from .. import Graph, Node, Pass
 from ..graph.registry import attr_value
-from ..optimizer.plugins.hooks import Pass
 
 # Whatever these build omits its defaults.
 _BUILDING_FINALS = ("for_opencv", "for_tflite", "for_onnx", "weights_float16", "weights_int8")

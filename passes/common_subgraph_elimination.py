@@ -7,14 +7,11 @@ from collections.abc import Hashable
 from operator import attrgetter
 from typing import Any
 
-from ..graph import Graph, Node
-from ..graph.ir.buffers import is_overwritten, writes_in_place
-from ..graph.ir.gradients import applies_custom_gradient
+from .. import Context, Graph, Node, Pass
+from ..analysis import applies_custom_gradient, is_overwritten, writes_in_place
 from ..graph.proto.wire import LARGE_BYTES
 from ..graph.registry.attr_value import Attrs
-from ..graph.tensors import dtypes
-from ..graph.tensors.tensor import DerivedTensor, Tensor, is_splat
-from ..optimizer.plugins.hooks import Context, Pass
+from ..tensors import DerivedTensor, Tensor, dtypes, is_splat
 from .targets.formulas import spelled_for_opencv
 
 # Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from ..graph import Graph, Node, Value
-from ..graph.ir.control_deps import control_pivot, is_transparent, needs_pivot
+from .. import Graph, Node, Pass, Value
+from ..analysis import control_pivot, is_transparent, needs_pivot
 from ..graph.ir.replace import LOOK_THROUGH_LIMIT
-from ..optimizer.plugins.hooks import Pass
 
 _PASSING = ("CheckNumerics", "CheckNumericsV2", "Print", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3")
 _SILENT = ("Assert", "PrintV2")

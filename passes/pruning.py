@@ -1,11 +1,7 @@
 """Dropping what no fetch needs."""
 
-from ..graph import Effects, Function, Graph, Node
-from ..graph.analysis.call_graph import has_branches
-from ..graph.ir.function import has_lasting_effects
-from ..graph.ir.gradients import GRADIENT_OVERRIDE, overrides_gradient
-from ..graph.ir.topological import reachable
-from ..optimizer.plugins.hooks import Context, Pass
+from .. import Context, Effects, Function, Graph, Node, Pass
+from ..analysis import GRADIENT_OVERRIDE, has_branches, has_lasting_effects, overrides_gradient, reachable
 
 
 def pruning(graph: Graph, context: Context) -> None:

@@ -6,12 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..graph import Builder, Graph, Node, Value
-from ..graph.errors import Error
-from ..graph.ir.node import BRANCHINGS, WHILES
-from ..graph.tensors.dtypes import Array
-from ..graph.tensors.tensor import DerivedTensor, Tensor
-from ..optimizer.plugins.hooks import Context, Pass
+from .. import Builder, Context, Error, Graph, Node, Pass, Value
+from ..analysis import BRANCHINGS, WHILES
+from ..tensors import Array, DerivedTensor, Tensor
 from .common.operands import PRODUCT_FLAGS, WIDE_FLOATS
 
 MIN_ELEMENTS = 1024

@@ -1,8 +1,6 @@
 """Algebraic identities. The exact ones always apply; those in `loose` only under AGGRESSIVE."""
 
-from ...graph import Graph
-from ...optimizer.plugins.hooks import Context, Pass
-from ...optimizer.plugins.rule_driver import apply_rules
+from ... import Context, Graph, Pass, apply_rules
 from ..targets.formulas import spelled_for_opencv
 from . import casts, dropout, idioms, integral, joins, loose, neutral, padding, reductions, reshapes, signs, transposes
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dtypes
-from ...graph.tensors.dtypes import DType
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import DType, dtypes
 
 # The bits of the significand, and of the exponent.
 _FLOAT_BITS = {"float16": (11, 5), "bfloat16": (8, 8), "float32": (24, 8), "float64": (53, 11)}

@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors.dtypes import Array
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import Array
 from ..common.operands import ADDS, keeps_shape, uniform
 
 _UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")

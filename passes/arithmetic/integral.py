@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dtypes
-from ...graph.tensors.dtypes import Array
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import Array, dtypes
 from ..common.operands import ADDS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
 from ..targets.portability import PORTABLE_INTEGERS, PORTABLE_TYPES, addition
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dims
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import dims
 from ..common.operands import absorbable, axes_of, from_front, integers, small_constant
 from ..targets.portability import PORTABLE_TYPES, opencv_may_run
 

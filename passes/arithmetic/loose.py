@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dtypes
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import dtypes
 from ..common.operands import ADDS, WIDE_FLOATS, absorbable, axes_of, beside, keeps_shape, small_constant, uniform
 from ..targets.portability import opencv_may_run
 from .integral import OPPOSITES, cancelled_operand, inverted, merged_constants

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from ...graph import Builder, Node, Value
-from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
-from ...graph.tensors import dtypes
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...analysis import rounding_shows, zero_sign_shows
+from ...tensors import dtypes
 from ..common.operands import ADDS, UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
 from ..targets.portability import opencv_may_run
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dims
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import dims
 from ..common.operands import RESHAPES, absorbable, axes_of, integers
 from ..targets.portability import opencv_may_run
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value
-from ...graph.ir.topological import topological
-from ...graph.tensors import dims
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...analysis import topological
+from ...tensors import dims
 from ..common.operands import BINARY, RESHAPES, UNARY
 
 MAX_FORMULA_NODES = 24

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value
-from ...graph.analysis.sensitivity import zero_sign_shows
-from ...graph.tensors import dtypes
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...analysis import zero_sign_shows
+from ...tensors import dtypes
 from ..common.operands import (
     ADDS,
     RESHAPES,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
 from ..common.operands import BINARY, PRODUCT_FLAGS, UNARY, absorbable, axes_of, integers, is_real, small_constant
 from ..targets.portability import opencv_may_run
 

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Node, Value
-from ...graph.tensors import dims, dtypes
-from ...graph.tensors.dims import Shape
-from ...graph.tensors.dtypes import Array, DType
-from ...graph.tensors.tensor import is_splat
+from ... import Node, Value
+from ...tensors import Array, DType, Shape, dims, dtypes, is_splat
 
 ADDS = ("Add", "AddV2")
 UNARY = (

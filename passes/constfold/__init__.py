@@ -1,9 +1,8 @@
 """Constant folding, with the executor's own kernels."""
 
-from ...graph import Graph, Node
+from ... import Context, Graph, Node, Pass
+from ...analysis import MERGES
 from ...graph.errors import listing
-from ...graph.ir.node import MERGES
-from ...optimizer.plugins.hooks import Context, Pass
 from .control_flow import fold_merge, fold_switch
 from .evaluate import Unfoldable, WouldShow, evaluate, has_constant_inputs
 from .install import install

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...graph import Node, Value
-from ...graph.ir.control_deps import control_pivot
-from ...graph.tensors.tensor import ArrayTensor, Tensor
+from ... import Node, Value
+from ...analysis import control_pivot
+from ...tensors import ArrayTensor, Tensor
 from .evaluate import SIZE_CAP
 from .install import constant_for, waits_of
 

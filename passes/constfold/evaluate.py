@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Node, TensorType, Value
-from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
-from ...graph.ir.buffers import is_overwritten
-from ...graph.ir.node import ENTERS
-from ...graph.ir.shape_inference.costly import is_costly
-from ...graph.ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
-from ...graph.ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
+from ... import Config, Node, TensorType, Value
+from ...analysis import (
+    ENTERS,
+    hangs_on_subnormals,
+    is_costly,
+    is_overwritten,
+    is_unspecified,
+    last_bit_may_differ,
+    rounding_shows,
+    zero_sign_may_differ,
+    zero_sign_shows,
+)
 from ...graph.proto.wire import MESSAGE_LIMIT
-from ...graph.tensors import dims, dtypes
-from ...graph.tensors.dtypes import Array
-from ...graph.tensors.tensor import ArrayTensor, DerivedTensor, Tensor
-from ...optimizer.config.rewriter_config import Config
+from ...tensors import Array, ArrayTensor, DerivedTensor, Tensor, dims, dtypes
 from ..common.operands import RESHAPES
 from ..targets.portability import QUANTIZERS, marks_quantized_weights
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ...graph import Node, Value
+from ... import Node, Value
+from ...analysis import control_pivot
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import control_pivot
-from ...graph.tensors.tensor import Tensor
+from ...tensors import Tensor
 
 
 def install(node: Node, values: Sequence[Tensor | None], rule: str) -> None:

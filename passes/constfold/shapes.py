@@ -1,7 +1,7 @@
 """Shapes, sizes and ranks that are known before the run."""
 
-from ...graph import Node
-from ...graph.tensors.tensor import ArrayTensor
+from ... import Node
+from ...tensors import ArrayTensor
 from .install import install
 
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "BroadcastGradientArgs"})

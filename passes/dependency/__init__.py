@@ -1,7 +1,6 @@
 """The dependency optimizer: fewer control edges, and no nodes that only pass on a value or a wait."""
 
-from ...graph import Graph, Node
-from ...optimizer.plugins.hooks import Context, Pass
+from ... import Context, Graph, Node, Pass
 from .grouping import group_cross_device_edges
 from .reduction import Reducer
 from .simplify import simplify, why_it_stays

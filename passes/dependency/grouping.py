@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable
 
-from ...graph import Graph, Node
+from ... import Graph, Node
 
 
 def group_cross_device_edges(graph: Graph) -> None:

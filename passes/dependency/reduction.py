@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...graph import Effects, Graph, Node, Value
-from ...graph.ir.control_deps import gating_inputs
-from ...graph.ir.node import FRAME_OPS, MERGES
+from ... import Effects, Graph, Node, Value
+from ...analysis import FRAME_OPS, MERGES, gating_inputs
 
 # An edge into or out of these says nothing certain about what has run, or about what is live.
 _UNCOUNTED = FRAME_OPS | MERGES

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...graph import Graph, Node, Value
-from ...graph.analysis.barriers import Barriers
-from ...graph.ir.control_deps import control_pivot, gating_inputs, is_lowered, needs_pivot, reads_from
-from ...graph.ir.gradients import overrides_gradient
-from ...graph.ir.node import BRANCHINGS, MERGES, NEXT_ITERATIONS
+from ... import Graph, Node, Value
+from ...analysis import (
+    BRANCHINGS,
+    MERGES,
+    NEXT_ITERATIONS,
+    Barriers,
+    control_pivot,
+    gating_inputs,
+    is_lowered,
+    needs_pivot,
+    overrides_gradient,
+    reads_from,
+)
 
 RELAYS = frozenset({"NoOp", "Identity", "IdentityN"})
 _VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})

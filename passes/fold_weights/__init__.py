@@ -1,8 +1,6 @@
 """Scales and offsets, batch norms above all, go into the weights and biases of convolutions and matrix products."""
 
-from ...graph import Graph
-from ...optimizer.plugins.hooks import Pass
-from ...optimizer.plugins.rule_driver import apply_rules
+from ... import Graph, Pass, apply_rules
 from .affine import BATCH_NORMS
 from .folding import fold_into_next_layer, fold_into_previous_layer, offset_as_bias
 from .layers import LAYERS

@@ -5,10 +5,9 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
-from ...graph import Node, Value
-from ...graph.analysis.sensitivity import rounding_shows, zero_sign_shows
-from ...graph.tensors import dtypes
-from ...graph.tensors.dtypes import Array
+from ... import Node, Value
+from ...analysis import rounding_shows, zero_sign_shows
+from ...tensors import Array, dtypes
 from ..common.operands import WIDE_FLOATS, only_first_output_is_used
 
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")

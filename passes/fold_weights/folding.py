@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.analysis.sensitivity import is_learned
-from ...graph.tensors import dtypes
-from ...graph.tensors.dtypes import Array
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...analysis import is_learned
+from ...tensors import Array, dtypes
 from ..common.operands import MAX_EXAMINED
 from .affine import (
     AFFINE_OPS,

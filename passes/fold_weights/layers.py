@@ -7,9 +7,8 @@ import math
 import numpy as np
 from attrs import frozen
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors.dtypes import Array
-from ...graph.tensors.tensor import Tensor
+from ... import Builder, Node, Value
+from ...tensors import Array, Tensor
 from ..common.operands import PRODUCT_FLAGS
 
 DEPTHWISE = "DepthwiseConv2dNative"

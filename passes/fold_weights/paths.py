@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from attrs import evolve
 
-from ...graph import Node, Value
-from ...graph.tensors import dims
+from ... import Node, Value
+from ...tensors import dims
 from ..common.operands import RESHAPES
 from .affine import OFFSETS, Affine, operand
 from .layers import PRODUCTS, Layer, layer_of

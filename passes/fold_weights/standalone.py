@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors.dtypes import Array, DType
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import Array, DType
 from ..targets.portability import addition
 from .affine import (
     AFFINE_OPS,

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...graph import Value
-from ...graph.tensors.dtypes import Array
-from ...graph.tensors.tensor import DerivedTensor, Tensor
+from ... import Value
+from ...tensors import Array, DerivedTensor, Tensor
 from .affine import largest, representable
 
 NODE_BYTES = 96  # about what a node takes in a file

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 
-from ...graph import Graph, Module, Node
-from ...graph.analysis.call_graph import CallGraph
+from ... import Context, Graph, Module, Node, Pass
+from ...analysis import CallGraph, reachable
 from ...graph.errors import listing
-from ...graph.ir.topological import reachable
 from ...graph.metadata.collection_defs import keep_queue_runners
 from ...graph.metadata.saver import VARIABLE_OPS
 from ...graph.proto import wire
-from ...graph.tensors.tensor import Tensor
-from ...optimizer.plugins.hooks import Context, Pass
+from ...tensors import Tensor
 from ..pruning import pruning
 from .flows import Flow, Flows
 from .rewrite import make_constant

@@ -9,14 +9,10 @@ from operator import attrgetter
 
 from attrs import Factory, define
 
-from ...graph import Function, Module, Node, Value
-from ...graph.analysis.call_graph import CallGraph
-from ...graph.analysis.call_site import CallSite
-from ...graph.ir.function import has_lasting_effects
-from ...graph.ir.node import FRAME_OPS, MERGES, TWO_WAY
-from ...graph.ir.shape_inference.variable_shapes import variable_key
+from ... import Function, Module, Node, Value
+from ...analysis import FRAME_OPS, MERGES, TWO_WAY, CallGraph, CallSite, has_lasting_effects, variable_key
 from ...graph.metadata.saver import VARIABLE_OPS
-from ...graph.tensors import dtypes
+from ...tensors import dtypes
 from .saver import Stored
 
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")

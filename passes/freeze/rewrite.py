@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...graph import Function, Node, TensorType, Value
+from ... import Function, Node, TensorType, Value
+from ...analysis import GRADIENT_OVERRIDE, control_pivot, either, overrides_gradient
 from ...graph.analysis.call_site import with_values
 from ...graph.ir import edits
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import control_pivot
-from ...graph.ir.gradients import GRADIENT_OVERRIDE, overrides_gradient
-from ...graph.ir.shape_inference.infer import either
 from ...graph.metadata.saver import VARIABLE_OPS
 from ...graph.proto import schema
 from ...graph.registry.attr_value import Attrs, encode

@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from ...graph import Error, Graph, Module, Node, Value
-from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import RESTORES, SAVES, CallGraph
+from ... import Error, Graph, Module, Node, Value
+from ...analysis import RESTORES, SAVES, Barriers, CallGraph, topological
 from ...graph.formats.checkpoint.slices import SlicedTensor
 from ...graph.ir.builder import constant_attrs
 from ...graph.ir.function import change_preserved
 from ...graph.ir.graph import split_name
-from ...graph.ir.topological import topological
 from ...graph.metadata.saver import ASSIGNS, VARIABLE_OPS, restoring
 from ...graph.ops.io.save_restore import parse_slice
-from ...graph.tensors import dtypes
-from ...graph.tensors.tensor import DerivedTensor, Tensor
+from ...tensors import DerivedTensor, Tensor, dtypes
 from ..function.inline import inline_calls
 
 

@@ -1,11 +1,7 @@
 """Inlining calls, and specializing the functions that stay."""
 
-from ...graph import Function, Graph, Node
-from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import CallGraph, is_saver
-from ...graph.analysis.call_site import CallSite, callers_in
-from ...graph.analysis.lowered_writes import incidental_effects, spared_functions
-from ...optimizer.plugins.hooks import Context, Pass
+from ... import Context, Function, Graph, Node, Pass
+from ...analysis import Barriers, CallGraph, CallSite, callers_in, incidental_effects, is_saver, spared_functions
 from .arguments import trim
 from .inline import inline_calls, why_not_inlined
 from .shapes import declare_shapes

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...graph import Function, Node, Value
-from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import CallGraph, has_branches, is_marked, is_saver, is_weight
-from ...graph.analysis.call_site import CallSite, body_of
-from ...graph.ir.buffers import is_volatile
-from ...graph.ir.control_deps import is_transparent
-from ...graph.ir.function import has_lasting_effects
-from ...graph.ir.gradients import carries_gradient, overrides_gradient
-from ...graph.ir.node import CASES, IFS
-from ...graph.ir.topological import reachable
-from ...graph.tensors import dtypes
+from ... import Function, Node, Value
+from ...analysis import (
+    CASES,
+    IFS,
+    Barriers,
+    CallGraph,
+    CallSite,
+    body_of,
+    carries_gradient,
+    has_branches,
+    has_lasting_effects,
+    is_marked,
+    is_saver,
+    is_transparent,
+    is_volatile,
+    is_weight,
+    overrides_gradient,
+    reachable,
+)
+from ...tensors import dtypes
 from .lowered import loose_ports
 from .narrowing import effects_of, narrow, owned
 

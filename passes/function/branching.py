@@ -5,9 +5,9 @@ Nothing can wait for an effect that may be dead, or is inside a loop. So such a 
 
 from __future__ import annotations
 
-from ...graph import Effects, Graph, Node, Value
+from ... import Effects, Graph, Node, Value
+from ...analysis import ENTERS, MERGES, NEXT_ITERATIONS
 from ...graph.analysis.call_site import with_values
-from ...graph.ir.node import ENTERS, MERGES, NEXT_ITERATIONS
 from .inliner import Inliner
 
 

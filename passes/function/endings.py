@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from ...graph import Effects, Function, Node, Value
-from ...graph.ir.buffers import is_volatile
-from ...graph.ir.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, TWO_WAY
-from ...graph.ir.topological import reachable, topological
+from ... import Effects, Function, Node, Value
+from ...analysis import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, TWO_WAY, is_volatile, reachable, topological
 
 Turns: TypeAlias = frozenset[tuple[Value, int]]  # predicates, each with the port that its Switches take
 _CARRIERS = ENTERS | SWITCHES | {"Identity"}

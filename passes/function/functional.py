@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from ...graph import Function, Graph, Node, TensorType
-from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import CallGraph, has_branches
-from ...graph.analysis.call_site import CallSite, body_of, callers_in, keep_waits, narrowed_attrs
-from ...graph.analysis.lowered_writes import incidental_effects
-from ...graph.ir.control_deps import is_lowered
-from ...graph.ir.function import has_lasting_effects
-from ...graph.ir.gradients import overrides_gradient
-from ...graph.ir.node import CASES, IFS, WHILES
-from ...graph.ir.shape_inference.infer import Types
-from ...graph.tensors import dtypes
+from ... import Function, Graph, Node, TensorType
+from ...analysis import (
+    CASES,
+    IFS,
+    WHILES,
+    Barriers,
+    CallGraph,
+    CallSite,
+    Types,
+    body_of,
+    callers_in,
+    has_branches,
+    has_lasting_effects,
+    incidental_effects,
+    is_lowered,
+    keep_waits,
+    overrides_gradient,
+)
+from ...graph.analysis.call_site import narrowed_attrs
+from ...tensors import dtypes
 from .arguments import trim
 from .inline import inline, inline_calls, why_not_inlined
 from .lowered import unawaited_inputs

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from ...graph import Effects, Node
-from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import CallGraph, has_branches, is_known_by_name, is_marked, is_saver, weights
-from ...graph.analysis.call_site import CallSite, body_of
-from ...graph.ir.gradients import overrides_gradient
-from ...graph.tensors.tensor import Tensor
+from ... import Effects, Node
+from ...analysis import (
+    Barriers,
+    CallGraph,
+    CallSite,
+    body_of,
+    has_branches,
+    is_known_by_name,
+    is_marked,
+    is_saver,
+    overrides_gradient,
+    weights,
+)
+from ...tensors import Tensor
 from .branching import BranchingInliner
 from .endings import ends_with_its_results
 from .inliner import Inliner

@@ -9,16 +9,28 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from ...graph import Effects, Graph, Node, Value
-from ...graph.analysis.barriers import NONE, Barriers
-from ...graph.analysis.call_graph import is_weight
-from ...graph.analysis.call_site import CallSite, with_values
-from ...graph.ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent
-from ...graph.ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
-from ...graph.ir.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
-from ...graph.ir.topological import topological
+from ... import Effects, Graph, Node, Value
+from ...analysis import (
+    BOUNDARY_OPS,
+    COLOCATION,
+    DO_NOT_REMOVE,
+    ENTERS,
+    NONE,
+    SWITCHES,
+    Barriers,
+    CallSite,
+    control_pivot,
+    gating_inputs,
+    has_lasting_effects,
+    is_lowered,
+    is_transparent,
+    is_weight,
+    topological,
+)
+from ...graph.analysis.call_site import with_values
+from ...graph.ir.function import change_preserved
 from ...graph.registry.attr_value import Attrs
-from ...graph.tensors.tensor import Tensor
+from ...tensors import Tensor
 from .lowered import loose_ports
 
 _HOST = re.compile(r"(/(job|replica|task):[^/]*)*")

@@ -8,12 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...graph import Function, Graph, Node, Value
-from ...graph.analysis.call_site import CallSite, body_of
-from ...graph.analysis.lowered_writes import loose_effects, sure_sources
-from ...graph.ir.control_deps import is_lowered
-from ...graph.ir.node import BRANCHINGS, WHILES
-from ...graph.ir.topological import reachable
+from ... import Function, Graph, Node, Value
+from ...analysis import BRANCHINGS, WHILES, CallSite, body_of, is_lowered, loose_effects, reachable, sure_sources
 
 
 def loose_ports(site: CallSite) -> list[int]:

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ...graph import Function, Node
-from ...graph.analysis.barriers import Barriers
-from ...graph.analysis.call_graph import CallGraph
-from ...graph.analysis.call_site import CallSite, body_of, keep_waits, narrowed_attrs, with_values
-from ...graph.ir.control_deps import gating_inputs, is_lowered
-from ...graph.ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
-from ...graph.ir.topological import reachable
+from ... import Function, Node
+from ...analysis import (
+    BOUNDARY_OPS,
+    Barriers,
+    CallGraph,
+    CallSite,
+    body_of,
+    gating_inputs,
+    has_lasting_effects,
+    is_lowered,
+    keep_waits,
+    reachable,
+)
+from ...graph.analysis.call_site import narrowed_attrs, with_values
+from ...graph.ir.function import change_preserved
 from ...graph.registry.attr_value import encode
 from .lowered import unawaited_inputs
 

@@ -5,11 +5,9 @@ Each is a fact about the values that reach the function. Rewrites keep values, a
 
 from __future__ import annotations
 
-from ...graph import Function, Graph, TensorType, Value
-from ...graph.analysis.call_graph import CallGraph, is_saver
-from ...graph.analysis.call_site import CallSite, body_of
-from ...graph.ir.shape_inference.infer import either
-from ...graph.tensors import dtypes
+from ... import Function, Graph, TensorType, Value
+from ...analysis import CallGraph, CallSite, body_of, either, is_saver
+from ...tensors import dtypes
 
 
 def declare_shapes(function: Function, library: CallGraph, *, announce: bool) -> None:

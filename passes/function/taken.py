@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...graph import Node, Value
+from ... import Node, Value
 from .inliner import Inliner
 
 

@@ -1,10 +1,8 @@
 """Control flow whose course is known beforehand."""
 
-from ...graph import Graph
-from ...graph.ir.gradients import overrides_gradient
-from ...graph.ir.node import FRAME_OPS, MERGES, TWO_WAY
-from ...graph.tensors import dims
-from ...optimizer.plugins.hooks import Pass
+from ... import Graph, Pass
+from ...analysis import FRAME_OPS, MERGES, TWO_WAY, overrides_gradient
+from ...tensors import dims
 from ..function.functional import simplify_functional
 from .branches import remove_dead_branches, unwrap_merges
 from .iterations import simplify_loops

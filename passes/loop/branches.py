@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Graph, Node, Value
-from ...graph.analysis.barriers import Barriers
+from ... import Graph, Node, Value
+from ...analysis import MERGES, NEXT_ITERATIONS, Barriers, control_pivot, reachable
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import control_pivot
-from ...graph.ir.node import MERGES, NEXT_ITERATIONS
 from ...graph.ir.replace import Wait
-from ...graph.ir.topological import reachable
 from .liveness import Dead, EffectsBehind, live_together, remove_all, sweep
 from .predicates import decided_switches
 

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Graph, Node, TensorType, Value
-from ...graph.analysis.barriers import Barriers
-from ...graph.ir.buffers import is_volatile
-from ...graph.ir.control_deps import control_pivot
-from ...graph.ir.node import ENTERS
-from ...graph.ir.shape_inference.infer import Types
-from ...graph.ir.topological import reachable
-from ...graph.tensors import dtypes
+from ... import Graph, Node, TensorType, Value
+from ...analysis import ENTERS, Barriers, Types, control_pivot, is_volatile, reachable
+from ...tensors import dtypes
 from .liveness import EffectsBehind, is_inert, remove_all, sweep
 from .structure import Loop, Variable, loops
 

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from itertools import filterfalse
 
-from ...graph import Effects, Graph, Node, Value
-from ...graph.ir.function import has_lasting_effects
-from ...graph.ir.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES
-from ...graph.ir.topological import reachable, topological
+from ... import Effects, Graph, Node, Value
+from ...analysis import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES, has_lasting_effects, reachable, topological
 
 
 class Dead:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from ...graph import Graph, Node, Value
-from ...graph.ir.buffers import is_volatile
-from ...graph.ir.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, TWO_WAY
-from ...graph.ir.topological import topological
+from ... import Graph, Node, Value
+from ...analysis import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, TWO_WAY, is_volatile, topological
 
 MAX_FACTS = 32  # per node, which keeps the analysis linear
 Fact: TypeAlias = tuple[Value, bool]  # a predicate, and what it is

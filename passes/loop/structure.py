@@ -6,10 +6,8 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from ...graph import Graph, Node
-from ...graph.ir.frames import Frame
-from ...graph.ir.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
-from ...graph.ir.topological import reachable, topological
+from ... import Graph, Node
+from ...analysis import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, Frame, reachable, topological
 from .liveness import Dead
 
 _OWN_RULES = MERGES | ENTERS | EXITS | {"ControlTrigger"}

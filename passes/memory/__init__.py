@@ -1,7 +1,6 @@
 """The memory pass: control edges that make any runtime follow an order that keeps few bytes alive."""
 
-from ...graph import Graph
-from ...optimizer.plugins.hooks import Context, Pass
+from ... import Context, Graph, Pass
 
 
 def memory(graph: Graph, context: Context) -> None:

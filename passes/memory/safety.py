@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ...graph import Effects, Graph, Node, Value
-from ...graph.ir.node import SWITCHES
-from ...graph.ir.topological import topological
+from ... import Effects, Graph, Node, Value
+from ...analysis import SWITCHES, topological
 
 MAX_CONDITIONS = 16  # past this a node stands for itself, which keeps the analysis linear
 # A node with no other effects is live exactly when its inputs are, never blocks, and changes nothing that is shared.

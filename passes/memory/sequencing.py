@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...graph import Error, Graph, Node, TensorType, Value
+from ... import Context, Error, Graph, Node, TensorType, Value
+from ...analysis import PLACEHOLDERS
 from ...graph.errors import ShapeError
-from ...graph.ir.node import PLACEHOLDERS
-from ...graph.tensors import dims
 from ...optimizer.config.parse import ShapeSpec
 from ...optimizer.interface.preserve import marked
 from ...optimizer.memory.classic import estimate_classic
 from ...optimizer.memory.exact import estimate_exact
-from ...optimizer.plugins.hooks import Context
 from ...optimizer.runtime.feeds import declared_shape
 from ...optimizer.runtime.planning.prune import Selection
 from ...optimizer.runtime.planning.schedule import GUESSED_DIM, Schedule
+from ...tensors import dims
 from .gates import gates
 from .safety import Safety
 

@@ -1,8 +1,6 @@
 """What follows from symbolic shapes, and from knowing what a control edge really waits for."""
 
-from ...graph import Graph
-from ...optimizer.plugins.hooks import Context, Pass
-from ...optimizer.plugins.rule_driver import apply_rules
+from ... import Context, Graph, Pass, apply_rules
 from ..targets.formulas import spelled_for_opencv
 from . import idle, reshapes, sizes
 from .edges import drop_needless_controls

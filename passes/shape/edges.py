@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from ...graph import Graph, Node
-from ...graph.analysis.barriers import NONE, Barriers
-from ...graph.ir.control_deps import gating_inputs
-from ...graph.ir.node import MERGES, SWITCHES
+from ... import Graph, Node
+from ...analysis import MERGES, NONE, SWITCHES, Barriers, gating_inputs
 
 
 def drop_needless_controls(graph: Graph) -> None:

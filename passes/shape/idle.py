@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Graph, Node, Value
-from ...graph.ir.gradients import GRADIENT_STOPS
-from ...graph.tensors import dims
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Graph, Node, Value, rule
+from ...analysis import GRADIENT_STOPS
+from ...tensors import dims
 
 
 def _keeps_shape(node: Node) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Container
 
 import numpy as np
 
-from ...graph import Builder, Graph, Node, Value
-from ...graph.analysis.barriers import Barriers
-from ...graph.tensors.dims import Dim, Shape, Symbol
+from ... import Builder, Graph, Node, Value
+from ...analysis import Barriers
+from ...tensors import Dim, Shape, Symbol
 
 Origin = tuple[Value, int]  # a tensor and one of its axes
 PAYS_FOR_PACKING = 8  # so many reads of one shape outweigh the nodes that put it together from several tensors

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dims, dtypes
-from ...graph.tensors.dims import Shape
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import Shape, dims, dtypes
 from ..common.operands import RESHAPES, constant_shape
 
 

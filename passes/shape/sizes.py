@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
+from ... import Builder, Node, Value, rule
 from ...graph.proto.wire import MESSAGE_LIMIT
-from ...graph.tensors import dims, dtypes
-from ...graph.tensors.tensor_type import MAX_ELEMENTS
-from ...optimizer.plugins.rule_driver import rule
+from ...tensors import MAX_ELEMENTS, dims, dtypes
 
 SEARCH_LIMIT = 24
 _MOVING = ("StridedSlice", "Slice", "Gather", "GatherV2", "Pack", "ConcatV2", "Reshape", "Squeeze", "ExpandDims")

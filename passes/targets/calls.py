@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from ...graph import Effects, Graph, Node
-from ...graph.analysis.call_graph import is_marked
-from ...graph.analysis.call_site import CallSite
-from ...optimizer.plugins.hooks import Pass
+from ... import Effects, Graph, Node, Pass
+from ...analysis import CallSite, is_marked
 
 _COMPILER_MARKS = ("_noinline", "_XlaMustCompile", "_XlaCompile", "_XlaScope", "_XlaSeparateCompiledGradients")
 _FUSION_MARKS = ("_implements", "api_implements", "api_preferred_device")

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, TensorType, Value
-from ...graph.ir.node import WHILES
-from ...graph.ir.shape_inference.infer import Types
-from ...graph.tensors import dims
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, TensorType, Value, rule
+from ...analysis import WHILES, Types
+from ...tensors import dims
 from ..common.operands import integers
 from .lowering import vector
 

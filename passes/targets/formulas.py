@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from ...graph import Graph, Node, Value
+from ... import Graph, Node, Value
 from ..common.operands import constant_shape
 from .portability import BEYOND_OPENCV
 

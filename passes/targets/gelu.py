@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ...graph import Builder, Node, Value
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
 from ..common.operands import scalar
 from .lowering import is_float32, number
 

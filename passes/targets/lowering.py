@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dtypes
+from ... import Builder, Node, Value
+from ...tensors import dtypes
 
 
 def number(new: Builder, amount: float, like: Value) -> Value:

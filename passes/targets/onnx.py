@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from ...graph import Graph, Node
-from ...graph.ir.node import FRAME_OPS
-from ...optimizer.plugins.hooks import Context, Pass, Target
-from ...optimizer.plugins.rule_driver import apply_rules
+from ... import Context, Graph, Node, Pass, Target, apply_rules
+from ...analysis import FRAME_OPS
 from ..arithmetic.idioms import ACTIVATIONS
 from . import synonyms
 from .calls import is_marked_call

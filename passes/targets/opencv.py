@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Graph, Node, Value
+from ... import Graph, Node, Pass, Target, Value, apply_rules
 from ...graph.ir.builder import constant_attrs
 from ...graph.proto import wire
-from ...graph.tensors import dtypes
-from ...graph.tensors.tensor import DerivedTensor, Tensor
-from ...optimizer.plugins.hooks import Pass, Target
-from ...optimizer.plugins.rule_driver import apply_rules
+from ...tensors import DerivedTensor, Tensor, dtypes
 from ..arithmetic.idioms import ACTIVATIONS
 from ..attributes import spell_out_defaults
 from ..common.operands import integers

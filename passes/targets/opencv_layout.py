@@ -5,9 +5,8 @@ It holds NHWC images as NCHW, and guesses each tensor's layout from the ops arou
 
 from __future__ import annotations
 
-from ...graph import Builder, Node, Value
-from ...graph.ir.topological import reachable
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...analysis import reachable
 from .lowering import image_size, is_float32, vector
 
 _POINTWISE = ("Add", "AddV2", "Sub", "Mul", "Relu", "Relu6", "LeakyRelu", "Elu", "Sigmoid", "Tanh", "Pad", "Identity")

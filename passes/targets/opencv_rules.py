@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dims, dtypes
-from ...graph.tensors.tensor import DerivedTensor
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import DerivedTensor, dims, dtypes
 from ..common.operands import PRODUCT_FLAGS, integers, is_positive_zero, scalar
 from . import synonyms
 from .lowering import image_size, is_float32, number, vector

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...graph import Graph, Node, Value
-from ...graph.tensors import dtypes
+from ... import Graph, Node, Value
+from ...tensors import dtypes
 
 # The types for which TFLite has every op that the rules make.
 PORTABLE_INTEGERS = (dtypes.INT32, dtypes.INT64)

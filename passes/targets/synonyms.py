@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...graph import Builder, Node, Value
-from ...graph.tensors import dtypes
-from ...optimizer.plugins.rule_driver import rule
+from ... import Builder, Node, Value, rule
+from ...tensors import dtypes
 from ..common.operands import WIDE_FLOATS, integers, only_first_output_is_used
 from .lowering import number, vector
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from ...graph import Graph, Node, Value
+from ... import Graph, Node, Value
+from ...analysis import control_pivot, reachable
 from ...graph.ir.builder import constant_attrs
-from ...graph.ir.control_deps import control_pivot
-from ...graph.ir.topological import reachable
-from ...graph.tensors import dtypes
+from ...tensors import dtypes
 from ..common.operands import integers
 from .element_shapes import FORWARDING, forwarded
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ...graph import Graph, Node
-from ...graph.ir.node import FRAME_OPS
-from ...graph.tensors import dtypes
-from ...optimizer.plugins.hooks import Pass, Target
-from ...optimizer.plugins.rule_driver import apply_rules
+from ... import Graph, Node, Pass, Target, apply_rules
+from ...analysis import FRAME_OPS
+from ...tensors import dtypes
 from ..arithmetic.idioms import ACTIVATIONS
 from . import synonyms
 from .element_shapes import declare_element_shape, is_static, repeat_element_shape

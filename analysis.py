@@ -1,0 +1,116 @@
+"""What passes can ask about a graph. Provisional: these names may change in any release."""
+
+from .graph.analysis.barriers import NONE, Barriers
+from .graph.analysis.call_graph import (
+    RESTORES,
+    SAVES,
+    CallGraph,
+    has_branches,
+    is_known_by_name,
+    is_marked,
+    is_saver,
+    is_weight,
+    weights,
+)
+from .graph.analysis.call_site import CallSite, body_of, callers_in, keep_waits
+from .graph.analysis.lowered_writes import incidental_effects, loose_effects, spared_functions, sure_sources
+from .graph.analysis.sensitivity import is_learned, rounding_shows, zero_sign_shows
+from .graph.ir.buffers import is_overwritten, is_volatile, writes_in_place
+from .graph.ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent, needs_pivot, reads_from
+from .graph.ir.frames import Frame
+from .graph.ir.function import BOUNDARY_OPS, has_lasting_effects
+from .graph.ir.gradients import (
+    GRADIENT_OVERRIDE,
+    GRADIENT_STOPS,
+    applies_custom_gradient,
+    carries_gradient,
+    overrides_gradient,
+)
+from .graph.ir.node import (
+    BRANCHINGS,
+    CASES,
+    COLOCATION,
+    DO_NOT_REMOVE,
+    ENTERS,
+    EXITS,
+    FRAME_OPS,
+    IFS,
+    MERGES,
+    NEXT_ITERATIONS,
+    PLACEHOLDERS,
+    SWITCHES,
+    TWO_WAY,
+    WHILES,
+)
+from .graph.ir.shape_inference.costly import is_costly
+from .graph.ir.shape_inference.infer import Types, either
+from .graph.ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
+from .graph.ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
+from .graph.ir.shape_inference.variable_shapes import variable_key
+from .graph.ir.topological import reachable, topological
+
+__all__ = [
+    "BOUNDARY_OPS",
+    "BRANCHINGS",
+    "CASES",
+    "COLOCATION",
+    "DO_NOT_REMOVE",
+    "ENTERS",
+    "EXITS",
+    "FRAME_OPS",
+    "GRADIENT_OVERRIDE",
+    "GRADIENT_STOPS",
+    "IFS",
+    "MERGES",
+    "NEXT_ITERATIONS",
+    "NONE",
+    "PLACEHOLDERS",
+    "RESTORES",
+    "SAVES",
+    "SWITCHES",
+    "TWO_WAY",
+    "WHILES",
+    "Barriers",
+    "CallGraph",
+    "CallSite",
+    "Frame",
+    "Types",
+    "applies_custom_gradient",
+    "body_of",
+    "callers_in",
+    "carries_gradient",
+    "control_pivot",
+    "either",
+    "gating_inputs",
+    "hangs_on_subnormals",
+    "has_branches",
+    "has_lasting_effects",
+    "incidental_effects",
+    "is_costly",
+    "is_known_by_name",
+    "is_learned",
+    "is_lowered",
+    "is_marked",
+    "is_overwritten",
+    "is_saver",
+    "is_transparent",
+    "is_unspecified",
+    "is_volatile",
+    "is_weight",
+    "keep_waits",
+    "last_bit_may_differ",
+    "loose_effects",
+    "needs_pivot",
+    "overrides_gradient",
+    "reachable",
+    "reads_from",
+    "rounding_shows",
+    "spared_functions",
+    "sure_sources",
+    "topological",
+    "variable_key",
+    "weights",
+    "writes_in_place",
+    "zero_sign_may_differ",
+    "zero_sign_shows",
+]
