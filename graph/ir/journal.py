@@ -84,6 +84,7 @@ class Journal:
         self.position = 0  # how many of the edits are in force
         self._edits: list[Any] = []
         self.open_steps = 0
+        self.undone_to: list[int] = []
 
     def apply(self, primitive: Primitive, target: object, key: object, value: object) -> None:
         self._edits += primitive, target, key, primitive(target, key, value)
@@ -117,9 +118,11 @@ class Journal:
             primitive, target, key, value = self._edits[step * _WIDTH : (step + 1) * _WIDTH]
             self._edits[step * _WIDTH + 3] = primitive(target, key, value)
         self.position = position
+        self.undone_to.append(position)
 
     def forget(self) -> None:
         """Take the module as it stands for the starting point."""
+        self.undone_to.append(-1)
         self.position = 0
         self._edits.clear()
         self.rewrites.clear()
@@ -131,6 +134,7 @@ class Journal:
 
     def truncate(self, position: int) -> None:
         """Forget the edits since that position, which have been undone."""
+        self.undone_to.append(position)
         self.position = position
         del self._edits[position * _WIDTH :]
         while self.rewrites and self.rewrites[-1].end > position:

@@ -16,8 +16,7 @@ from ...tensors.tensor_type import TensorType
 from ..array import concat_split, shape_reshape
 from ..common.checks import numbers, require_min_rank, require_rank, scalar, single
 from ..math import matmul
-from ..nn import conv as convolution
-from ..nn import pool as pooling
+from ..nn import conv, pool
 from .quantize import per_element, recoded_types
 from .ranges import ZERO, Range, as_codes, codes_of, limits, ranged
 
@@ -113,15 +112,15 @@ def matmul_flops(a: TensorType, b: TensorType, *_: TensorType, transpose_a: bool
     return matmul.matmul_flops(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
 
-def _convolution(strides: list[int], padding: str) -> convolution.Convolution:
-    return convolution.describe(4, strides, padding, (), "NHWC", ())
+def _convolution(strides: list[int], padding: str) -> conv.Convolution:
+    return conv.describe(4, strides, padding, (), "NHWC", ())
 
 
 def conv_types(x: TensorType, filters: TensorType, *_: TensorType, strides: list[int], padding: str) -> list[Any]:
-    return ranged(convolution.forward_type(_convolution(strides, padding), x, filters))
+    return ranged(conv.forward_type(_convolution(strides, padding), x, filters))
 
 
-def conv(
+def quantized_conv(
     x: Array, filters: Array, *ends: Array, strides: list[int], padding: str, dilations: list[int], out_type: DType
 ) -> list[Any]:
     _require_types(out_type, x, filters)
@@ -135,29 +134,29 @@ def conv(
     # The padding is the code of zero. Where that is above 255, TensorFlow pads with its low byte.
     zero, weights = int(a.code(ZERO, QUINT8)), _centred(filters, b)
     border = -(max(zero, 0) & ~255)
-    sums = convolution.forward(described, _centred(x, a) - border, weights)
+    sums = conv.forward(described, _centred(x, a) - border, weights)
     return _products(sums + border * weights.sum(axis=(0, 1, 2)), a, b)
 
 
 def conv_flops(x: TensorType, filters: TensorType, *_: TensorType, strides: list[int], padding: str) -> int:
-    return convolution.forward_flops(_convolution(strides, padding), x, filters)
+    return conv.forward_flops(_convolution(strides, padding), x, filters)
 
 
-def _average(pool: pooling.Pool, x: Array) -> Array:
-    pool.places(x.shape)
-    sums = pool.reduce(codes_of(x).astype(np.int64), np.add, 0)
-    return as_codes(sums / pool.populations(x.shape, dtypes.INT64), x.dtype)
+def _average(window: pool.Pool, x: Array) -> Array:
+    window.places(x.shape)
+    sums = window.reduce(codes_of(x).astype(np.int64), np.add, 0)
+    return as_codes(sums / window.populations(x.shape, dtypes.INT64), x.dtype)
 
 
-def _pool_row(name: str, reduce: Callable[[pooling.Pool, Array], Array]) -> Op:
+def _pool_row(name: str, reduce: Callable[[pool.Pool, Array], Array]) -> Op:
     def infer(x: TensorType, *_: TensorType, ksize: list[int], strides: list[int], padding: str) -> list[TensorType]:
-        return ranged(pooling.pooled_type(pooling.describe(4, ksize, strides, padding, (), "NHWC"), x))
+        return ranged(pool.pooled_type(pool.describe(4, ksize, strides, padding, (), "NHWC"), x))
 
     def kernel(x: Array, low: Array, high: Array, *, ksize: list[int], strides: list[int], padding: str) -> list[Any]:
-        return [reduce(pooling.describe(4, ksize, strides, padding, (), "NHWC"), x), *Range.of(low, high)]
+        return [reduce(pool.describe(4, ksize, strides, padding, (), "NHWC"), x), *Range.of(low, high)]
 
     def flops(x: TensorType, *_: TensorType, ksize: list[int], strides: list[int], padding: str) -> int:
-        return pooling.pooled_flops(pooling.describe(4, ksize, strides, padding, (), "NHWC"), x)
+        return pool.pooled_flops(pool.describe(4, ksize, strides, padding, (), "NHWC"), x)
 
     return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops)
 
@@ -212,8 +211,8 @@ OPS = [
     Op("QuantizedMul", Effects.NONE, infer=broadcast_types, kernel=mul, flops=broadcast_flops),
     Op("QuantizedBiasAdd", Effects.NONE, infer=recoded_types, kernel=bias_add, flops=per_element),
     Op("QuantizedMatMul", Effects.NONE, infer=matmul_types, kernel=matmul_, flops=matmul_flops),
-    Op("QuantizedConv2D", Effects.NONE, infer=conv_types, kernel=conv, flops=conv_flops),
-    _pool_row("QuantizedMaxPool", pooling.max_pool),
+    Op("QuantizedConv2D", Effects.NONE, infer=conv_types, kernel=quantized_conv, flops=conv_flops),
+    _pool_row("QuantizedMaxPool", pool.max_pool),
     _pool_row("QuantizedAvgPool", _average),
     _relu_row("QuantizedRelu", None),
     _relu_row("QuantizedRelu6", 6),
