@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..ir.module import Module
 from ..ir.node import Value
 from ..ir.shape_inference.rounding import REARRANGING
 from ..tensors import dtypes
@@ -43,7 +44,7 @@ class Origin(enum.IntEnum):
 class Origins:
     """Found on demand, from the nearest weights. A rewrite keeps values, so it outdates no answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, _module: Module) -> None:
         self._known: dict[Value, Origin] = {}
 
     def of(self, value: Value) -> Origin:

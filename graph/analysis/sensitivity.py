@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from ..ir.function import BOUNDARY_OPS
 from ..ir.graph import Graph
+from ..ir.journal import Changes
 from ..ir.module import Module
 from ..ir.node import BRANCHINGS, MERGES, WHILES, Node, Value
 from ..ir.shape_inference.rounding import REARRANGING, rounds
@@ -57,17 +57,17 @@ _EVEN_AT_ZERO = frozenset(
 
 def rounding_shows(value: Value) -> bool:
     """Whether it may be exact, and reaches an op that jumps, such as Floor, a cast to an integer or a comparison."""
-    return _may_hold_floats(value) and _walk(value.node.graph.module, _Rounding).reaches(value)
+    return _may_hold_floats(value) and value.node.graph.module.analysis(_Rounding).reaches(value)
 
 
 def zero_sign_shows(value: Value) -> bool:
     """Whether it reaches an op that tells -0.0 from 0.0, such as Atan2, a division or AsString."""
-    return _may_hold_floats(value) and _walk(value.node.graph.module, _ZeroSign).reaches(value)
+    return _may_hold_floats(value) and value.node.graph.module.analysis(_ZeroSign).reaches(value)
 
 
 def is_learned(value: Value) -> bool:
     """Whether it is learned weights, or has been computed with some."""
-    return value.node.graph.module.analysis(Origins, Origins).of(value) >= Origin.WEIGHTS
+    return value.node.graph.module.analysis(Origins).of(value) >= Origin.WEIGHTS
 
 
 class _Walk(ABC):
@@ -75,8 +75,7 @@ class _Walk(ABC):
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.start = self._position = module.journal.position
-        self._undos = len(module.journal.undone_to)
+        self._changes = Changes(module.journal.edited)
         self._marked: set[Value] = set()
         self._reached: set[Node] = set()  # those with a marked output
         self._pending: dict[Node, None] = {}
@@ -98,17 +97,10 @@ class _Walk(ABC):
     def matters(self, value: Value) -> bool:
         return _may_hold_floats(value)
 
-    def follow_undoing(self) -> bool:
-        """False if the module has gone back to a state that the walk has not seen."""
-        undone = self.module.journal.undone_to
-        self._position, self._undos = min([self._position, *undone[self._undos :]]), len(undone)
-        return self._position >= self.start
-
     def reaches(self, value: Value) -> bool:
-        journal, pending = self.module.journal, self._pending
+        pending = self._pending
         self._include(value.node.graph)
-        pending.update((node, None) for node in journal.touched(self._position) if isinstance(node, Node))
-        self._position = journal.position
+        pending.update((node, None) for node in self._changes.take() if type(node) is Node)
         while pending or self._pending_calls:
             node, _ = (pending or self._pending_calls).popitem()
             if node.alive:
@@ -195,7 +187,7 @@ class _Rounding(_Walk):
         if op in _JUMPS_IN_SECOND:
             return node.inputs[1:]
         if op in _COMPARISONS:
-            origins = self.module.analysis(Origins, Origins)
+            origins = self.module.analysis(Origins)
             by_chance = any(rounds(value.dtype) and origins.of(value) is Origin.ACTIVATION for value in node.inputs)
             return () if by_chance else node.inputs
         jumps = op in _JUMPS or op.startswith(_JUMPING_FAMILIES) or not all(map(_may_hold_floats, node.outputs))
@@ -220,15 +212,6 @@ class _ZeroSign(_Walk):
         if op == "Pow":
             return () if _is_never_zero(inputs[1], positive=True) else inputs[:1]
         return inputs if op in _SHOWS_SIGN else ()
-
-
-_W = TypeVar("_W", bound=_Walk)
-
-
-def _walk(module: Module, kind: type[_W]) -> _W:
-    if not module.analysis(kind, lambda: kind(module)).follow_undoing():
-        del module.analyses[kind]
-    return module.analysis(kind, lambda: kind(module))
 
 
 def _may_hold_floats(value: Value) -> bool:

@@ -14,29 +14,44 @@ Frame: TypeAlias = tuple[str, ...]  # the names of the enclosing loops, outermos
 
 
 class Frames:
-    """Worked out on demand and remembered. Whoever moves a node to another frame calls `clear`."""
+    """Finds frames on demand, and remembers them until an edit moves a node to another."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._entered: dict[Node, Frame] = {}
+        self._changes = graph.changes()
 
     def clear(self) -> None:
-        self._entered.clear()
+        """Transitional."""
 
     def of_inputs(self, node: Node) -> Frame:
         sources = forward_sources(node)
         return self.of_outputs(sources[0]) if sources else ()
 
     def of_outputs(self, node: Node) -> Frame:
+        if not self._graph.has(*ENTERS):
+            return ()
+        if any(map(self._has_moved, self._changes.take())):
+            self._entered.clear()
+        return self._known(node)
+
+    def _has_moved(self, node: Node) -> bool:
+        if not node.alive:
+            self._entered.pop(node, None)
+        return node in self._entered and self._entered[node] != self._computed(node)
+
+    def _known(self, node: Node) -> Frame:
         if node not in self._entered:
-            if not self._graph.has(*ENTERS):
-                return ()
             for step in topological([node], self._first_unknown_source):
-                frame = self.of_inputs(step)
-                if step.op in ENTERS:
-                    frame = (*frame, step.attrs.get("frame_name", ""))
-                self._entered[step] = frame[:-1] if step.op in EXITS else frame
+                self._entered[step] = self._computed(step)
         return self._entered[node]
+
+    def _computed(self, node: Node) -> Frame:
+        sources = forward_sources(node)
+        frame = self._known(sources[0]) if sources else ()
+        if node.op in ENTERS:
+            return (*frame, node.attrs.get("frame_name", ""))
+        return frame[:-1] if node.op in EXITS else frame
 
     def _first_unknown_source(self, node: Node) -> list[Node]:
         return [source for source in forward_sources(node)[:1] if source not in self._entered]

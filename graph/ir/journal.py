@@ -63,7 +63,7 @@ class Step:
 
 
 class Changes:
-    """A cursor over one graph's edits, which keeps a worklist or an analysis current. Undoing an edit counts as one."""
+    """A cursor over edits, which keeps a worklist or an analysis current. Undoing an edit counts as one."""
 
     __slots__ = ("_edited", "_seen")
 
@@ -79,15 +79,31 @@ class Changes:
 class Journal:
     def __init__(self) -> None:
         self.rewrites: list[Rewrite] = []
-        self.pass_name = ""  # whom to credit; the pass manager and the rule driver set these two
-        self.rule = ""
+        self.rule = ""  # the rule driver sets it, so that edits are credited to the rule
+        self.edited: list[Any] = []  # the target of each edit or undoing; unlike the edits, it only grows
+        self._pass_name = ""
+        self._pass_start = 0
         self.position = 0  # how many of the edits are in force
         self._edits: list[Any] = []
         self.open_steps = 0
-        self.undone_to: list[int] = []
+
+    @property
+    def pass_name(self) -> str:
+        """The pass that is running, or empty."""
+        return self._pass_name
+
+    @pass_name.setter
+    def pass_name(self, name: str) -> None:
+        self._pass_name, self._pass_start = name, len(self.edited)
+
+    @property
+    def epoch(self) -> int:
+        """The key of every cached analysis. Any edit changes it, but a pass's own edits only when that pass ends."""
+        return self._pass_start if self._pass_name else len(self.edited)
 
     def apply(self, primitive: Primitive, target: object, key: object, value: object) -> None:
         self._edits += primitive, target, key, primitive(target, key, value)
+        self.edited.append(target)
         self.position += 1
 
     def commit(self, rule: str = "", node: Node | None = None, replacement: str = "") -> None:
@@ -117,12 +133,11 @@ class Journal:
         for step in steps:
             primitive, target, key, value = self._edits[step * _WIDTH : (step + 1) * _WIDTH]
             self._edits[step * _WIDTH + 3] = primitive(target, key, value)
+            self.edited.append(target)
         self.position = position
-        self.undone_to.append(position)
 
     def forget(self) -> None:
         """Take the module as it stands for the starting point."""
-        self.undone_to.append(-1)
         self.position = 0
         self._edits.clear()
         self.rewrites.clear()
@@ -134,7 +149,6 @@ class Journal:
 
     def truncate(self, position: int) -> None:
         """Forget the edits since that position, which have been undone."""
-        self.undone_to.append(position)
         self.position = position
         del self._edits[position * _WIDTH :]
         while self.rewrites and self.rewrites[-1].end > position:

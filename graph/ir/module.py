@@ -97,10 +97,9 @@ class Module:
         self.targets: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
         self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
-        self._has_read_bodies = False
         self._effects: dict[Function, Effects] = {}
-        self.analyses: dict[type, Any] = {}  # see `analysis`
-        self._resizable: set[VariableKey] | None = None
+        self._epoch = -1
+        self._analyses: dict[object, Any] = {}
 
     @property
     def startup(self) -> tuple[StartupStep, ...]:
@@ -167,9 +166,7 @@ class Module:
 
     def has(self, *ops: str) -> bool:
         """Whether the main graph or a function has a node with one of these ops."""
-        if not self._has_read_bodies:
-            self._has_read_bodies = True
-            self.called()  # a body enters the index when it is read
+        self.analysis(Module.called)  # a body enters the index when it is read
         for op in ops:
             for graph in self.graphs_by_op.get(op, ()):
                 if graph.by_op.get(op) and (graph is self.graph or graph.name in self.functions):
@@ -187,26 +184,25 @@ class Module:
 
     def may_resize(self, variable: Node) -> bool:
         """Whether an assignment that inference does not follow may change its shape."""
-        if self._resizable is None:
-            self._resizable = resizable(self.graphs())
-        return variable_key(variable) in self._resizable
+        return variable_key(variable) in self.analysis(_resizable)
 
-    def analysis(self, kind: type[_T], make: Callable[[], _T]) -> _T:
-        """The module's one analysis of that kind, which follows edits by itself and lasts until `forget_effects`."""
-        if kind not in self.analyses:
-            self.analyses[kind] = make()
-        return self.analyses[kind]
+    def analysis(self, compute: Callable[[Module], _T]) -> _T:
+        """The cache of analyses: `compute(module)`, until the journal's epoch changes.
+
+        A pass sees one result throughout. An analysis that the pass's own edits could make wrong follows them with a
+        `Changes` cursor.
+        """
+        if self._epoch != (epoch := self.journal.epoch):
+            self._epoch, self._analyses = epoch, {}
+        if compute not in self._analyses:
+            result = compute(self)
+            self._analyses[compute] = result
+            return result
+        return self._analyses[compute]
 
     def forget_effects(self) -> None:
-        """They are remembered until this is called; a rewrite can only take effects away."""
+        """Transitional: the effects of calls are to follow edits by themselves."""
         self._effects.clear()
-        self._has_read_bodies = False
-        self.analyses.clear()
-        known, self._resizable = self._resizable, None
-        if known:
-            self._resizable = resizable(graphs := self.graphs())
-            for graph in graphs if self._resizable != known else ():
-                graph.types.clear()  # they were inferred without the shapes that can now be trusted
 
     def differentiated(self) -> set[str]:
         """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""
@@ -216,10 +212,9 @@ class Module:
     def copy(self, registry: Registry | None = None) -> Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
-        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_resizable"}
-        own |= {"graphs_by_op", "_has_read_bodies"}
+        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_epoch"}
+        own |= {"graphs_by_op", "_analyses"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
-        twin.analyses = {}
         twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
         for name, function in self.functions.items():
             _copy_body(function, twin.functions[name])
@@ -228,6 +223,10 @@ class Module:
 
     def __repr__(self) -> str:
         return f"<Module of {len(self.graph)} nodes and {len(self.functions)} functions>"
+
+
+def _resizable(module: Module) -> set[VariableKey]:
+    return resizable(module.graphs())
 
 
 def _effects_of(functions: list[Function]) -> Effects:

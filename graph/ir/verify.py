@@ -32,7 +32,6 @@ def verify_structure(graph: Graph) -> list[Node]:
             raise GraphError(f"Output {max(ports)} of {name!r} must be preserved, and is gone.")
     order = topological(graph.order())  # afresh, so that it finds any cycle
     if graph.has(*ENTERS):
-        graph.frames.clear()
         for node in order:
             _verify_frame(node)
     return order

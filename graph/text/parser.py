@@ -72,7 +72,7 @@ class _Scope:
         for node, position, name, port in self._back_edges:
             self.graph.set_input(node, position, self._output(name, port))
         topological(self.graph)
-        self.graph.types.clear()
+        self.graph.types.clear()  # `feed` is no edit
         self.graph.module.forget_effects()
 
     def _return(self, line: Line) -> None:

@@ -139,7 +139,6 @@ class PassManager:
                 _run_on(graph, item, context)
         for graph in module.graphs():
             graph.unplaced.clear()
-            graph.frames.clear()
 
     def _verify(self, start: int, *, whole: bool) -> None:
         touched = self.module.journal.touched(start)
@@ -158,8 +157,6 @@ class PassManager:
             context.memo.clear()
         for graph in self.module.graphs():
             graph.unplaced.clear()
-            graph.types.clear()
-            graph.frames.clear()
 
     def _out_of_time(self) -> bool:
         if not self._timed_out and self._deadline is not None and time.monotonic() > self._deadline:

@@ -40,6 +40,8 @@ class Snapshot:
             for node in graph:
                 node.alive = False
             graph.edited += graph
+            self._journal.edited += graph
+            graph.types.clear()
             graph.nodes.clear()
             graph.by_op.clear()
         for node, (fields, controls) in self._nodes.items():

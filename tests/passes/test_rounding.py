@@ -175,7 +175,6 @@ def test_the_answers_follow_edits_and_their_undoing():
     start = graph.journal.position
     graph.set_input(graph["y"], 0, b)
     assert rounding_shows(b)
-    graph.module.forget_effects()
     assert not rounding_shows(a)
     graph.journal.rollback(start)
     assert rounding_shows(a)

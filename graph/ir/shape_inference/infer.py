@@ -36,6 +36,7 @@ _ASSUMERS = MERGES | {"VarHandleOp"}  # their types depend on values computed fr
 class _Calls:
     depth: int = 0
     nodes: int = 0
+    bodies: dict[Graph, int] = field(factory=dict["Graph", int])  # those that were read, with their counts of edits
     results: dict[object, list[TensorType]] = field(factory=dict[object, list[TensorType]])  # within one outer call
 
 
@@ -53,14 +54,22 @@ class Types:
         self._types: dict[Node, Sequence[TensorType]] = {}
         self._widened: dict[Node, TensorType] = {}  # what loops and assignments have been found to allow
         self._calls = _Calls()
+        # The types of variables and calls depend on more than their inputs. These were inferred in `_epoch`.
+        self._resizable: dict[Node, bool] = {}
+        self._callers: list[Node] = []
+        self._epoch = -1
 
     def of(self, value: Value) -> TensorType:
+        if self._resizable or self._callers:
+            self._check_epoch()
         types = self._types.get(value.node)
         if types is None:
             types = self.of_node(value.node)
         return types[value.index] if value.index < len(types) else TensorType(None)
 
     def of_node(self, node: Node) -> Sequence[TensorType]:
+        if self._resizable or self._callers:
+            self._check_epoch()
         if node not in self._types:
             if node.op in _ASSUMERS or self._untyped_needs(node):
                 self._infer_batch(node)
@@ -88,12 +97,26 @@ class Types:
 
     def input_changed(self, node: Node, old: Value, new: Value) -> None:
         types = self._types
-        if node in types and not (old.node in types and self._is_typed_as(new, self.of(old))):
+        if node in types and ((was := self._known(old)) is None or self._known(new) != was):
             self.forget(node)
 
-    def _is_typed_as(self, value: Value, wanted: TensorType) -> bool:
-        # Not worked out here: in the middle of an edit, the graph may not make sense.
-        return value.node in self._types and self.of(value) == wanted
+    def _check_epoch(self) -> None:
+        """Forget the types that an edit elsewhere in the module has outdated: an assignment, or a function's body."""
+        if self._epoch == (epoch := self.graph.journal.epoch):
+            return
+        self._epoch, bodies = epoch, self._calls.bodies
+        stale = [node for node, was in self._resizable.items() if not node.alive or _may_resize(node) != was]
+        if any(len(body.edited) != edits for body, edits in bodies.items()):
+            stale, self._callers = stale + self._callers, []
+            bodies.clear()
+        for node in stale:
+            self._resizable.pop(node, None)
+            self.forget(node)
+
+    def _known(self, value: Value) -> TensorType | None:
+        """Infers nothing: in the middle of an edit, the graph may not make sense."""
+        types = self._types.get(value.node, ())
+        return types[value.index] if value.index < len(types) else None
 
     def _untyped_needs(self, node: Node) -> list[Node]:
         if self.given and node.outputs and all(value in self.given for value in node.outputs):
@@ -172,6 +195,7 @@ class Types:
         if op in EXITS:
             return [self._outside(inputs[0], node)]
         if info.effects is Effects.CALLS:
+            self._callers.append(node)
             return self._of_call(node, inputs)
         if not info.known:
             return _unknown(node)
@@ -182,7 +206,9 @@ class Types:
 
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
-        resizable = node.graph.module.may_resize(node) if node.op in VARIABLES else is_resized_temporary(node)
+        resizable = _may_resize(node)
+        if node.op in VARIABLES or node.op == "TemporaryVariable":
+            self._resizable[node] = resizable
         if node.op == "VarHandleOp":
             unsized = evolve(declared, content=declared.content and TensorType(declared.content.dtype))
             return unsized if resizable else self._widened.get(node, declared)
@@ -223,7 +249,8 @@ class Types:
             return [TensorType(dtypes.from_number(result.type)) for result in function.op_def.output_arg]
         arguments = (argument.outputs[0] for argument in function.arguments)
         inner = Types(body, dict(zip(arguments, inputs, strict=True)))
-        inner._calls = calls
+        inner._calls, inner._epoch = calls, self.graph.journal.epoch
+        calls.bodies.setdefault(body, len(body.edited))
         calls.depth, calls.nodes = calls.depth + 1, calls.nodes + len(body)
         try:
             calls.results[key] = [_restricted(inner.of(result.inputs[0]), inputs) for result in function.results]
@@ -232,6 +259,10 @@ class Types:
             calls.depth -= 1
             if not calls.depth:
                 calls.results.clear()
+
+
+def _may_resize(node: Node) -> bool:
+    return node.graph.module.may_resize(node) if node.op in VARIABLES else is_resized_temporary(node)
 
 
 def either(options: Sequence[TensorType]) -> TensorType:
