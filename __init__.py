@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .graph import Builder, Effects, Error, Function, Graph, Module, Node, Op, TensorType, Value
     from .optimizer.api.diff import Diff, diff
+    from .optimizer.api.executor import Executor
     from .optimizer.api.explain import Explanation, explain
     from .optimizer.api.load_save import load, save
-    from .optimizer.api.memory import MemoryEstimate
+    from .optimizer.api.memory import MemoryEstimate, estimate_memory
+    from .optimizer.api.optimize import Result, optimize
     from .optimizer.config.rewriter_config import Config, Toggle
     from .optimizer.errors import VerificationError
-    from .optimizer.memory.estimator import estimate_memory
-    from .optimizer.pipeline.job import optimize
-    from .optimizer.pipeline.result import Result
     from .optimizer.plugins.hooks import Context, Pass, Target, hookimpl
     from .optimizer.plugins.rule_driver import apply_rules, rule
     from .optimizer.runtime.profiling.watches import Watch
-    from .optimizer.runtime.session import Executor
 
 __all__ = [
     "Builder",
@@ -64,12 +62,10 @@ _HOMES = {
     ".optimizer.api.explain": ("Explanation", "explain"),
     ".optimizer.api.load_save": ("load", "save"),
     ".optimizer.plugins.hooks": ("Context", "Pass", "Target", "hookimpl"),
-    ".optimizer.memory.estimator": ("estimate_memory",),
-    ".optimizer.api.memory": ("MemoryEstimate",),
-    ".optimizer.pipeline.job": ("optimize",),
-    ".optimizer.pipeline.result": ("Result",),
+    ".optimizer.api.memory": ("MemoryEstimate", "estimate_memory"),
+    ".optimizer.api.optimize": ("Result", "optimize"),
     ".optimizer.plugins.rule_driver": ("apply_rules", "rule"),
-    ".optimizer.runtime.session": ("Executor",),
+    ".optimizer.api.executor": ("Executor",),
     ".optimizer.runtime.profiling.watches": ("Watch",),
 }
 

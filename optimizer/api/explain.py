@@ -14,10 +14,10 @@ from ..config.arguments import expect
 from ..explain.history import History, Place, Step
 from ..explain.reasons import Reasons
 from ..interface.preserve import clear_marks, mark_preserved
-from ..pipeline.result import Result
 from ..plugins.discovery import first_line
 from ..views.diff_text import node_line
 from ..views.printable import printable
+from .optimize import Result
 
 MAX_STEPS = 20
 

@@ -1,10 +1,15 @@
-"""What `estimate_memory` returns."""
+"""`regraft.estimate_memory` and its result."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...graph import Module
+from ..config.arguments import as_module, as_names, as_shapes
+from ..config.parse import parse_size
 from ..memory.estimate import Estimate
+from ..memory.estimator import as_feeds, estimate
 from ..memory.report import as_json
 
 
@@ -40,3 +45,26 @@ class MemoryEstimate:
         from ..views.page import notebook_frame
 
         return notebook_frame(self.html())
+
+
+def estimate_memory(
+    module: Module,
+    fetches: str | Sequence[str] | None = None,
+    *,
+    targets: str | Sequence[str] | None = None,
+    shapes: Mapping[str, Sequence[int | None] | str | None] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    devices: str | Sequence[str] | None = None,
+    method: str = "exact",
+    budget: int | str | None = None,
+) -> MemoryEstimate:
+    """The memory that one run needs, without running it. With no fetch or target, the model's default outputs count.
+
+    `shapes` gives the inputs' shapes. `inputs` gives arrays instead, whose values may settle more, such as a branch.
+    `budget` is a number of bytes, or a size such as "512MiB". The "classic" method is not an upper bound.
+    """
+    limit = parse_size(budget) if isinstance(budget, str) else budget
+    feeds = as_feeds(as_shapes(shapes), inputs or {})
+    fetches, targets = as_names(fetches), as_names(targets)
+    found = estimate(as_module(module), fetches, feeds, targets=targets, devices=devices, method=method, budget=limit)
+    return MemoryEstimate(found)

@@ -1,8 +1,10 @@
 """`regraft explain`."""
 
 import click
+from attrs import asdict
 
 from ..api.explain import explain
+from ..api.optimize import Result
 from ..config.request import Request
 from ..errors import VerificationError
 from ..pipeline.job import Job
@@ -24,7 +26,7 @@ def command(model: ModelSource, node: str, request: Request) -> int | None:
     """
     original = model.load()
     try:
-        result = Job(original.copy(), request, installed()).run()
+        result = Result(**asdict(Job(original.copy(), request, installed()).run(), recurse=False))
     except VerificationError as error:
         terminal.complain(str(error))
         return DIFFERENT

@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import click
-from attrs import evolve
+from attrs import asdict, evolve
 
 from ...graph.formats import Format, check_output, write_model
 from ...graph.formats.files import atomic
+from ..api.optimize import Result
 from ..config.request import Request
 from ..errors import VerificationError
 from ..pipeline.job import Job
@@ -49,7 +50,7 @@ def command(
     original = module.copy() if html_file else None
     peaks = Peaks(module)
     job = Job(module, evolve(request, form=Format.of_output(output)), installed(), peaks.start)
-    result = job.run()
+    result = Result(**asdict(job.run(), recurse=False))
     for warning in result.warnings:
         terminal.warn(warning)
 

@@ -11,11 +11,12 @@ from ...graph import TensorType
 from ...graph.metadata import endpoints
 from ...graph.tensors import dtypes
 from ...graph.tensors.dtypes import Array
+from ..api.executor import Executor
 from ..config.rewriter_config import Config
-from ..interface.surgery.calls import expose
+from ..pipeline.calls import expose
 from ..runtime.profiling import timeline as reports
 from ..runtime.profiling.watches import Uninitialized
-from ..runtime.session import Executor, Outputs
+from ..runtime.session import Outputs
 from ..views import terminal
 from .model_options import PATH, ModelSource, model_argument
 from .npz import read_arrays, write_arrays

@@ -11,9 +11,7 @@ from attrs import evolve
 
 from ...graph import Error, Module
 from ...graph.errors import listing
-from ..api.memory import MemoryEstimate
-from ..config.arguments import Shapes, as_module, as_names, as_shapes
-from ..config.parse import parse_size
+from ..config.arguments import Shapes
 from .budget import check_budget
 from .classic import estimate_classic
 from .estimate import Estimate
@@ -21,29 +19,6 @@ from .exact import estimate_exact
 from .query import Feed
 
 METHODS = ("exact", "classic")
-
-
-def estimate_memory(
-    module: Module,
-    fetches: str | Sequence[str] | None = None,
-    *,
-    targets: str | Sequence[str] | None = None,
-    shapes: Mapping[str, Sequence[int | None] | str | None] | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    devices: str | Sequence[str] | None = None,
-    method: str = "exact",
-    budget: int | str | None = None,
-) -> MemoryEstimate:
-    """The memory that one run needs, without running it. With no fetch or target, the model's default outputs count.
-
-    `shapes` gives the inputs' shapes. `inputs` gives arrays instead, whose values may settle more, such as a branch.
-    `budget` is a number of bytes, or a size such as "512MiB". The "classic" method is not an upper bound.
-    """
-    limit = parse_size(budget) if isinstance(budget, str) else budget
-    feeds = as_feeds(as_shapes(shapes), inputs or {})
-    fetches, targets = as_names(fetches), as_names(targets)
-    found = estimate(as_module(module), fetches, feeds, targets=targets, devices=devices, method=method, budget=limit)
-    return MemoryEstimate(found)
 
 
 def estimate(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from os import PathLike
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,67 +16,17 @@ from ...graph.ir.finalize import finalize
 from ...graph.ir.node import PLACEHOLDERS
 from ...graph.ir.topological import reachable
 from ...graph.metadata import endpoints
-from ..config.arguments import Names, NamesOrShapes, Shapes, as_module, as_names, as_shapes
+from ..config.arguments import Shapes
 from ..config.request import Request
-from ..config.rewriter_config import Config, as_config
-from ..errors import ArgumentError, ConfigError
+from ..errors import ConfigError
 from ..interface.preserve import Interface, clear_marks, fit_to_format, mark_preserved, narrow_signatures, resolve
 from ..manager.pass_manager import PassManager
-from ..plugins.discovery import Plugins, installed
+from ..plugins.discovery import Plugins
 from ..plugins.hooks import Target
-from .result import OpCounts, Result
+from .result import JobResult, OpCounts
 
 if TYPE_CHECKING:
     from ..verify import Tolerance, Trial
-
-
-def optimize(
-    module: Module,
-    fetches: Names | None = None,
-    *,
-    feeds: NamesOrShapes | None = None,
-    targets: Names | None = None,
-    keep_all: bool = False,
-    cut: NamesOrShapes = (),
-    pin: Mapping[str, Any] | None = None,
-    rename: Mapping[str, str] | None = None,
-    freeze: bool = False,
-    drop_writes: bool = False,
-    runtime: str | None = None,
-    config: Config | None = None,
-    plugins: Iterable[object] = (),
-    verify: bool | Mapping[str, Any] = False,
-    rtol: float | None = None,
-    atol: float | None = None,
-) -> Result:
-    """Optimize a copy of `module`. With no fetch or target, its signatures survive, or else the graph's ends.
-
-    The keywords are the options of `regraft optimize`: `pin` is --set and `runtime` is --for. `feeds` and `cut` may map
-    names to shapes. `verify` is True, or the inputs to verify with. `plugins` are passes, ops, or modules with hooks.
-    """
-    if isinstance(verify, str | PathLike):
-        raise ArgumentError("verify is True, or maps names to arrays. For a file, give it numpy.load(path).")
-    request = Request(
-        fetches=as_names(fetches),
-        targets=as_names(targets),
-        feeds=None if feeds is None else as_shapes(feeds),
-        keep_all=keep_all,
-        cuts=as_shapes(cut),
-        pins=pin or {},
-        renames=rename or {},
-        freeze=freeze,
-        drop_writes=drop_writes,
-        runtime=runtime,
-        config=as_config(config),
-        verify=isinstance(verify, Mapping) or bool(verify),
-        inputs=verify if isinstance(verify, Mapping) else None,
-        rtol=rtol,
-        atol=atol,
-    )
-    module, catalog = as_module(module), installed().extended(plugins)
-    result = Job(module.copy(catalog.registry(module.registry)), request, catalog).run()
-    result.original = module
-    return result
 
 
 class Job:
@@ -100,11 +49,11 @@ class Job:
         self.details: dict[str, Any] = {}
         self._trials: tuple[list[Trial], int, Tolerance] | None = None
 
-    def run(self) -> Result:
+    def run(self) -> JobResult:
         interface = self.rewrite()
         clear_marks(self.module.graph)
         manager = self.manager
-        return Result(
+        return JobResult(
             self.module,
             interface,
             self.before,
@@ -123,7 +72,7 @@ class Job:
         module, notes = self.module, self.manager.notes
         request = self.request
         if module.functions and request.names:
-            from ..interface.surgery.calls import expose
+            from .calls import expose
 
             expose(module, request.names, self.catalog)
         if request.pins or request.cuts or request.renames:
@@ -136,7 +85,8 @@ class Job:
             notes.append(endpoints.ends_note([*interface.fetches, *interface.targets]))
         mark_preserved(module, interface)
         if request.drop_writes:
-            from ..interface.surgery import calls, writes
+            from ..interface.surgery import writes
+            from . import calls
 
             calls.inline_calls(module, self.catalog)
             writes.drop_writes(module, interface, notes)

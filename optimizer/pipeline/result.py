@@ -1,4 +1,4 @@
-"""What `optimize` returns, and its report."""
+"""The result of a job, and its report."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class OpCounts:
 
 
 @define(repr=False)
-class Result:
+class JobResult:
     """The optimized `module`, and an account of how it came about."""
 
     module: Module
@@ -79,18 +79,3 @@ class Result:
             "warnings": self.warnings,
             **self.details,
         }
-
-    def html(self) -> str:
-        """The page that `--html` writes."""
-        from ..views.report import result_page
-
-        assert self.original is not None
-        return result_page(self.original, self)
-
-    def _repr_html_(self) -> str:
-        from ..views.page import notebook_frame
-
-        return notebook_frame(self.html())
-
-    def __repr__(self) -> str:
-        return f"<Result: {self.before.nodes} -> {self.after.nodes} nodes>"

@@ -1,4 +1,4 @@
-"""The executor: runs a module's graph with NumPy, and keeps its state from one run to the next."""
+"""A session runs a module's graph with NumPy, and keeps its state from one run to the next."""
 
 from __future__ import annotations
 
@@ -76,12 +76,10 @@ class _Job:
         return plan
 
 
-class Executor:
-    """Runs a module, which it never changes, and which must not change while the executor is in use.
+class Session:
+    """Runs a module as it is, and keeps its variables and tables between runs. `Executor` adds the passes.
 
-    With a `config`, each new combination of fetches, feeds and targets is optimized first. `devices` are names such
-    as "/device:GPU:0", by default one CPU. `on_node(name, has_outputs)` is told of each node
-    that finishes, and `on_value(name, slot, value, is_reference)` of each of its outputs.
+    Only the runtime's part of `config` is read: the devices, soft placement and the cost model.
     """
 
     def __init__(
@@ -94,7 +92,6 @@ class Executor:
         on_value: ValueObserver | None = None,
     ) -> None:
         self.module = as_module(module)
-        self._config = config
         self._settings = settings = as_config(config)
         self._devices = Devices(as_names(devices), settings.device_count, settings.allow_soft_placement)
         self._observers = [Observers(on_node, on_value)] if on_node or on_value else []
@@ -152,7 +149,7 @@ class Executor:
         watches = [watches] if isinstance(watches, Watch | str) else list(watches)
         watcher = Watcher(self.module, watches)
         # A pass may drop a watched node, or cut it off from what makes it run, so a watched run is not optimized.
-        job = self._job(names, tuple(feeds), as_names(targets), optimized=not watches)
+        job = self._job(names, tuple(feeds), as_names(targets), prepared=not watches)
         arrays = _checked(job, feeds)
         plan = job.plan(arrays)
         self._start()
@@ -209,14 +206,14 @@ class Executor:
                     Interpreter(job.planner, self._store).run(job.plan(arrays), arrays)
                 self._started = True
 
-    def _job(self, fetches: tuple[str, ...], feeds: tuple[str, ...], targets: tuple[str, ...], optimized: bool) -> _Job:
-        key = fetches, feeds, targets, optimized and self._config is not None
+    def _job(self, fetches: tuple[str, ...], feeds: tuple[str, ...], targets: tuple[str, ...], prepared: bool) -> _Job:
+        key = fetches, feeds, targets, prepared
         with self._lock:
             if key not in self._jobs:
                 self._jobs[key] = self._new_job(*key)
             return self._jobs[key]
 
-    def _new_job(self, fetches: Sequence[str], feeds: Sequence[str], targets: Sequence[str], optimized: bool) -> _Job:
+    def _new_job(self, fetches: Sequence[str], feeds: Sequence[str], targets: Sequence[str], prepared: bool) -> _Job:
         module = self.module
         fed = [endpoints.find_input(module, name) for name in feeds]
         if twice := [name for name, value in zip(feeds, fed, strict=True) if fed.count(value) > 1]:
@@ -225,22 +222,16 @@ class Executor:
         values = [item for item in wanted if isinstance(item, Value)]
         nodes = [item for item in wanted if isinstance(item, Node)]
         nodes += [endpoints.find_target(module, name) for name in targets]
-        if optimized and (values or nodes):
-            selection = self._optimized(fed, values, nodes)
+        if prepared and (values or nodes):
+            selection = self._prepare(fed, values, nodes)
         else:
             selection = Selection.of(module.graph, fed, values, nodes)
         check_runnable(selection)
         return _Job(fed, wanted, selection, Planner(selection.graph.module, self._devices), {})
 
-    def _optimized(self, fed: list[Value], fetches: list[Value], targets: list[Node]) -> Selection:
-        from ..pipeline.job import optimize
-
-        fed_names, fetched_names = ([f"{v.node.name}:{v.index}" for v in values] for values in (fed, fetches))
-        target_names = [f"^{node.name}" for node in targets]
-        result = optimize(self.module, fetched_names, feeds=fed_names, targets=target_names, config=self._config)
-        graph = result.module.graph
-        nodes = [graph[node.name] for node in targets]
-        return Selection.of(graph, map(graph.value, fed_names), map(graph.value, fetched_names), nodes)
+    def _prepare(self, fed: list[Value], fetches: list[Value], targets: list[Node]) -> Selection:
+        """Selects the nodes to run. A subclass may select them from a rewritten copy of the module."""
+        return Selection.of(self.module.graph, fed, fetches, targets)
 
 
 def _checked(job: _Job, feeds: Mapping[str, Any]) -> list[Array]:

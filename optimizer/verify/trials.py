@@ -22,7 +22,7 @@ from ...graph.tensors.dtypes import Array
 from ..interface.preserve import Interface
 from ..runtime.feeds import signature_defaults
 from ..runtime.resource_manager import STAND_IN_SEED
-from ..runtime.session import Executor
+from ..runtime.session import Session
 from .compare import Observed, finite
 from .evidence import blanks, is_blank, is_flat
 from .samples import PIXELS, STYLES, Sampler
@@ -63,14 +63,14 @@ def plan_trials(module: Module, interface: Interface, inputs: Mapping[str, Any] 
 def observe(module: Module, trial: Trial) -> Observed | Error:
     try:
         feeds = {name: array for name, array in trial.feeds.items() if name.rpartition(":")[0] in module.graph}
-        executor = _started(module, trial, feeds)
+        session = _started(module, trial, feeds)
         for target in trial.targets:
-            executor.run([], feeds, targets=[target])
-        outputs: Sequence[Array] = executor.run(trial.fetches, feeds) if trial.fetches else ()
+            session.run([], feeds, targets=[target])
+        outputs: Sequence[Array] = session.run(trial.fetches, feeds) if trial.fetches else ()
     except Error as error:
         return error
     seen = {_output(name): array for name, array in zip(trial.fetches, outputs, strict=True)}
-    seen |= {_variable(name): array for name, array in executor.variables().items()}
+    seen |= {_variable(name): array for name, array in session.variables().items()}
     return {name: array for name, array in seen.items() if not dtypes.is_handle(array.dtype)}
 
 
@@ -82,14 +82,14 @@ def _variable(name: str) -> str:
     return f"the variable {name!r}"
 
 
-def _started(module: Module, trial: Trial, feeds: Mapping[str, Any]) -> Executor:
-    executor = Executor(_repeatable(module))
+def _started(module: Module, trial: Trial, feeds: Mapping[str, Any]) -> Session:
+    session = Session(_repeatable(module))
     assets = {name: path.encode() for name, path in module.asset_feeds.items() if name not in feeds}
     listed = _listed_initializers(module, trial)
     roots = [*initializers.nodes_named(module, [*trial.fetches, *trial.targets]), *listed]
     for node in [*listed, *initializers.left_to_run(module, roots)]:
-        executor.run([], {**assets, **feeds}, targets=[f"^{node.name}"])
-    return executor
+        session.run([], {**assets, **feeds}, targets=[f"^{node.name}"])
+    return session
 
 
 def _listed_initializers(module: Module, trial: Trial) -> list[Node]:
@@ -108,9 +108,9 @@ def _listed_initializers(module: Module, trial: Trial) -> list[Node]:
     return chosen[::-1]
 
 
-def _table_keys(executor: Callable[[], Executor], handle: Value) -> list[Any]:
+def _table_keys(session: Callable[[], Session], handle: Value) -> list[Any]:
     try:
-        return list(unbox_as(executor().run(_full_name(handle)), Table).entries)
+        return list(unbox_as(session().run(_full_name(handle)), Table).entries)
     except Error:  # a trial will tell why, if it matters
         return []
 
@@ -175,8 +175,8 @@ def _feed_choices(
     if not wanted:
         yield iter([known])
         return
-    executor = functools.cache(lambda: _started(module, blank, known))
-    sampler = Sampler(module, wanted, functools.partial(_table_keys, executor))
+    session = functools.cache(lambda: _started(module, blank, known))
+    sampler = Sampler(module, wanted, functools.partial(_table_keys, session))
     for layout in itertools.islice(sampler.layouts(needed), MAX_SHAPE_CHOICES):
         drawn = map(functools.partial(sampler.feeds, layout), [*STYLES, PIXELS])
         yield ({_full_name(value): array for value, array in feeds.items()} | known for feeds in drawn)
@@ -191,7 +191,7 @@ def _in_runnable_order(module: Module, trial: Trial) -> Trial | Error:
 
 def _results(module: Module, trial: Trial, seen: Observed) -> Observed:
     """Less the variables that are as they were loaded, and the outputs that are empty whatever is fed."""
-    loaded = Executor(module).variables() if trial.targets else {}
+    loaded = Session(module).variables() if trial.targets else {}
     kept = {
         _variable(name) for name, array in loaded.items() if np.array_equal(array, seen.get(_variable(name), array))
     }

@@ -16,7 +16,7 @@ from .page import render_page
 from .report_data import Narrator, PageData
 
 if TYPE_CHECKING:
-    from ..pipeline.result import Result
+    from ..pipeline.result import JobResult
 
 MAX_OP_ROWS = 14
 
@@ -39,7 +39,7 @@ def diff_page(found: Comparison, title: str) -> str:
     return _page(found, None, title=title, result=None)
 
 
-def result_page(original: Module, result: Result) -> str:
+def result_page(original: Module, result: JobResult) -> str:
     """`original` is the module as it was before it was optimized."""
     narrator = Narrator(History(result.module), Reasons(result.module, result.interface))
     found = compare_modules(original, result.module)
@@ -71,7 +71,7 @@ def _page(found: Comparison, narrator: Narrator | None, **context: Any) -> str:
     )
 
 
-def _pass_rows(result: Result) -> list[_PassRow]:
+def _pass_rows(result: JobResult) -> list[_PassRow]:
     rules: dict[str, Counter[str]] = {record.name: Counter() for record in result.passes}
     for rewrite in result.module.journal.rewrites:
         rules.setdefault(rewrite.pass_name or rewrite.rule, Counter())[rewrite.rule] += 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...graph.errors import listing
-from ..pipeline.result import Result
+from ..pipeline.result import JobResult
 from ..plugins.hooks import PROJECT
 from . import terminal
 from .terminal import change, size
@@ -14,7 +14,7 @@ MAX_OP_ROWS = 16
 MAX_DOUBTS = 3
 
 
-def show(result: Result, output: Path) -> None:
+def show(result: JobResult, output: Path) -> None:
     terminal.table(
         ["", "Before", "After", "Change"], [*_op_rows(result), ["", "", "", ""], *_totals(result)], right=[1, 2, 3]
     )
@@ -47,7 +47,7 @@ def show(result: Result, output: Path) -> None:
     terminal.say(f"Wrote {output} in {sum(result.seconds.values()):.2f} s.")
 
 
-def _op_rows(result: Result) -> list[list[object]]:
+def _op_rows(result: JobResult) -> list[list[object]]:
     """The ops whose counts changed most, then the rest together."""
     before, after = result.before.ops, result.after.ops
     counts = [(op, before.get(op, 0), after.get(op, 0)) for op in sorted({*before, *after})]
@@ -60,7 +60,7 @@ def _op_rows(result: Result) -> list[list[object]]:
     return [[op, old, new, change(old, new)] for op, old, new in counts]
 
 
-def _totals(result: Result) -> list[list[object]]:
+def _totals(result: JobResult) -> list[list[object]]:
     before, after = result.before, result.after
     rows: list[list[object]] = [["Nodes", before.nodes, after.nodes, change(before.nodes, after.nodes)]]
     if before.functions or after.functions:

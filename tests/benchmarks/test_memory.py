@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import regraft
-from regraft.optimizer.memory.estimator import estimate_memory
+from regraft import estimate_memory
 from regraft.optimizer.memory.exact import estimate_exact
 from support.graphs import assert_close, parse, run_tensorflow
 from support.memory_graphs import random_dag, tensorflow_peak, wide

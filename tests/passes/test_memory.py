@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import regraft
-from regraft.optimizer.memory.estimator import estimate_memory
+from regraft import estimate_memory
 from regraft.optimizer.runtime.planning.order_search import Problem, by_priority, peak
 from regraft.passes.memory import sequencing
 from regraft.passes.memory.gates import SLACK, _demands, _needed

@@ -104,6 +104,6 @@ def _with_passes(given: object) -> tuple[Plugins, list[str]]:
 
 
 def _own_judge() -> Judge:
-    from ...runtime.session import Executor
+    from ...runtime.session import Session
 
-    return Executor
+    return Session

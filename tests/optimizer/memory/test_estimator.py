@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from regraft import Error
+from regraft import Error, estimate_memory
 from regraft.optimizer.cli.peaks import MAX_NODES, Peaks
 from regraft.optimizer.interface.preserve import Interface
 from regraft.optimizer.memory.budget import FIXED, MAX_BATCH, PARTICULAR, largest_batch
-from regraft.optimizer.memory.estimator import estimate_memory
 from support.graphs import parse
 
 # A row takes 16 bytes fed and 32 computed, and the weights take 128.

@@ -1,6 +1,6 @@
 import pytest
 
-from regraft.optimizer.memory.estimator import estimate_memory
+from regraft import estimate_memory
 from support.graphs import parse
 
 CHAIN = """

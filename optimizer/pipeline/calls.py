@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ....graph import Module, Node
-from ....graph.errors import GraphError, listing
-from ....graph.ir.graph import split_name
-from ....graph.ir.node import DO_NOT_REMOVE
-from ....graph.metadata import endpoints
-from ...config.rewriter_config import Config
-from ...manager.pass_manager import PassManager
-from ...plugins.discovery import Plugins, installed
-from ..preserve import Interface, clear_marks, mark_preserved
-from .renaming import is_key, rename_node
-from .signatures import needed_by
+from ...graph import Module, Node
+from ...graph.errors import GraphError, listing
+from ...graph.ir.graph import split_name
+from ...graph.ir.node import DO_NOT_REMOVE
+from ...graph.metadata import endpoints
+from ..config.rewriter_config import Config
+from ..interface.preserve import Interface, clear_marks, mark_preserved
+from ..interface.surgery.renaming import is_key, rename_node
+from ..interface.surgery.signatures import needed_by
+from ..manager.pass_manager import PassManager
+from ..plugins.discovery import Plugins, installed
 
 _WANTED = "_regraft_wanted"  # marks a node, and so its copies, while the calls are inlined
 
