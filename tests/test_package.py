@@ -1,4 +1,5 @@
 import tomllib
+from collections import Counter
 
 from support.commands import ROOT
 
@@ -22,3 +23,9 @@ def test_every_data_file_is_listed_for_the_wheel():
         for file in ROOT.joinpath(*package.split(".")[1:]).glob(pattern)
     }
     assert [file for file in package_files() if file.suffix not in (".py", ".pyc") and file not in listed] == []
+
+
+def test_no_folder_holds_more_than_twenty_modules():
+    files = [file for file in (*package_files(), *ROOT.glob("tests/**/*")) if file.suffix == ".py"]
+    counts = Counter(file.parent for file in files if file.name != "__init__.py")
+    assert [folder for folder, count in counts.items() if count > 20] == []

@@ -1,5 +1,6 @@
 """Pages in a real Chromium."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -15,7 +16,7 @@ QUIET = [
 def chromium():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if executable is None:
-        pytest.skip("there is no chromium on the PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no chromium on the PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
