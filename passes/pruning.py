@@ -46,9 +46,8 @@ def _drop_functions(context: Context) -> None:
         kept = module.called([*(function.name for function in kept), *more])
     if len(kept) < len(module.functions):
         names = {function.name for function in kept}
-        module.set("functions", {name: function for name, function in module.functions.items() if name in names})
-        module.set("gradients", {a: b for a, b in module.gradients.items() if a in names and b in names})
-        module.set("registered_gradients", {a: b for a, b in module.registered_gradients.items() if b in names})
+        for function in [function for name, function in module.functions.items() if name not in names]:
+            module.remove_function(function)
         module.journal.commit("uncalled_functions")
 
 

@@ -52,15 +52,13 @@ class CallGraph:
     def release(self, node: Node, names: list[str]) -> None:
         """The node no longer calls these. Any that is left without a caller goes."""
         self._record(node, names, -1)
-        functions, pending = dict(self.module.functions), list(names)
+        pending = list(names)
         while pending:
-            function = functions.get(pending.pop())
+            function = self.module.functions.get(pending.pop())
             if function and function.body is not None and not self._is_wanted(function):
-                del functions[function.name]
+                self.module.remove_function(function)
                 self._summaries.pop(function.name, None)
                 pending += self._count(function.body, -1)
-        if len(functions) < len(self.module.functions):
-            self.module.set("functions", functions)
 
     def is_shared(self, function: Function) -> bool:
         callers = self.callers[function.name]

@@ -6,11 +6,15 @@ Each sets one thing and returns what was there before, so calling it again with 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..registry.attr_value import Attrs
 from ..registry.op import Op
 from .node import NO_EDGES, Node, Value
+
+if TYPE_CHECKING:
+    from .function import Function
+    from .module import Module
 
 
 class Definition(NamedTuple):
@@ -39,6 +43,7 @@ def presence(node: Node, _key: None, alive: bool) -> bool:
         graph.types.forget(node)
         graph.unplaced.discard(node)
     node.alive = alive
+    _tell_module(node, node.info.may_call)
     graph.edited.append(node)
     return not alive
 
@@ -86,6 +91,7 @@ def definition(node: Node, _key: None, new: Definition) -> Definition:
         _index(node, new.info.name)
     node.name, node.info, node.attrs, node.device, node.extra, node.outputs = new
     node.op = new.info.name
+    _tell_module(node, old.info.may_call or new.info.may_call)
     node.graph.edited.append(node)
     return old
 
@@ -95,6 +101,33 @@ def setting(owner: object, name: str, value: Any) -> Any:
     old = getattr(owner, name)
     setattr(owner, name, value)
     return old
+
+
+def cached(owner: object, name: str, value: Any) -> Any:
+    """The value of a cached property. None has it computed again."""
+    old = vars(owner).pop(name, None)
+    if value is not None:
+        vars(owner)[name] = value
+    return old
+
+
+def library_entry(module: Module, name: str, function: Function | None) -> Function | None:
+    """Put a function into the module's library, or with None take it out."""
+    functions = cast("dict[str, Function]", module.functions)
+    old = functions.pop(name, None)
+    if function:
+        functions[name] = function
+    module.summaries.forget(name)
+    module.edited_calls += filter(None, (old, function))
+    return old
+
+
+def _tell_module(node: Node, may_call: bool) -> None:
+    graph = node.graph
+    if may_call:
+        graph.module.edited_calls.append(node)
+    if graph.name in graph.module.summaries.known:
+        graph.module.summaries.forget(graph.name)
 
 
 def _index(node: Node, op: str) -> None:

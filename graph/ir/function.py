@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from attrs import define, field
+from attrs import Factory, define, field
 
+from ..errors import GraphError
 from ..proto import schema, wire
-from ..registry.attr_value import Attrs
+from ..registry.attr_value import Attrs, encode
 from ..registry.op import Effects, Op
 from ..registry.op_def import OpDef
+from ..tensors.dims import Shape
+from ..tensors.dtypes import DType
+from ..tensors.tensor_type import TensorType
 from . import edits
-from .node import DO_NOT_REMOVE, Node
+from .node import DO_NOT_REMOVE, Node, Value
 from .topological import reachable
 
 if TYPE_CHECKING:
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 BOUNDARY_OPS = ("_Arg", "_Retval")
 # These matter even when nothing reads the node. A random draw does not: only its own results show its generator.
 _LASTING = Effects.WRITES | Effects.RAISES | Effects.UNKNOWN
+_HANDLE_ATTRS = ("_handle_dtypes", "_handle_shapes", "_resource_arg_unique_id")
 
 
 @define(eq=False, repr=False, slots=False)
@@ -31,6 +36,7 @@ class Function:
 
     Those nodes are the truth about the signature. An `_Arg` has its argument's name and attributes, and `extra` of
     either is its ArgDef. A stored body is read when first asked for, since most of a SavedModel's never are.
+    Edits are journaled. One that changes the signature leaves the calls for its caller to update, in the same step.
     """
 
     module: Module
@@ -42,6 +48,7 @@ class Function:
     stored: wire.Payload | None = None
     read_body: Callable[[Function], Graph | None] | None = None
     mentions: frozenset[str] = frozenset()  # for a function without a body, the names that may be its callees
+    serial: int = field(init=False, default=Factory(lambda self: next(self.module.serials), takes_self=True))
 
     @cached_property
     def body(self) -> Graph | None:
@@ -62,12 +69,12 @@ class Function:
 
     @cached_property
     def info(self) -> Op:
-        """For nodes whose op is this function's name. After a change of signature, call `renew_info`."""
-        return self._current_info()
+        """The op info of the nodes whose op is this function's name."""
+        return Op(self.name, Effects.CALLS, op_def=OpDef.from_proto(self.current_op_def()))
 
     def renew_info(self) -> None:
-        """Nodes that call it directly must then be given the new row."""
-        self.module.set("info", self._current_info(), self)
+        """Transitional: the edits below do this."""
+        self.module.journal.apply(edits.cached, self, "info", None)
 
     def callees(self) -> list[str]:
         if self.body is None:
@@ -79,10 +86,75 @@ class Function:
         nodes = self.body if self.body is not None else ()
         return reachable(node for node in nodes if node.preserved or (has_lasting_effects(node) and _is_stateful(node)))
 
+    def add_argument(self, name: str, dtype: DType) -> Value:
+        """Append an argument, and return its value in the body."""
+        return self._append("_Arg", name, [], dtype).outputs[0]
+
+    def add_result(self, value: Value) -> None:
+        """Append a value of the body to the results."""
+        self._append("_Retval", f"result_{len(self.results)}_RetVal", [value], value.dtype)
+
+    def keep_arguments(self, indices: Iterable[int]) -> None:
+        """Remove the other arguments, which nothing may read, and renumber these."""
+        arguments, kept = self.arguments, sorted(set(indices))
+        with self._editable().rewrite():
+            if self._keep(arguments, kept) and "_input_shapes" in self.attrs:
+                shapes = self.attrs["_input_shapes"]
+                self._set_input_shapes([shapes[index] for index in kept] if len(shapes) == len(arguments) else None)
+
+    def keep_results(self, indices: Iterable[int]) -> None:
+        """Remove the other results, and renumber these. The nodes that computed them stay."""
+        with self._editable().rewrite():
+            self._keep(self.results, sorted(set(indices)))
+
+    def retype(self, node: Node, dtype: DType, shape: Shape | None = None) -> None:
+        """Give one of `arguments` or `results` another type. `shape` replaces whatever shape was recorded for it."""
+        body = self._editable()
+        if node.graph is not body or node.op not in BOUNDARY_OPS:
+            raise GraphError(f"{node!r} is neither an argument nor a result of the {self!r}.")
+        attrs = node.info.attrs({"T": dtype})
+        if node.outputs and "_output_shapes" in node.attrs:
+            attrs = attrs.updated({"_output_shapes": encode([shape], "list(shape)")})
+        arg_def = schema.message("OpDef.ArgDef")  # its other fields describe the old type
+        with body.rewrite(node=node):
+            body.update(node, attrs=attrs, remove_attrs=_HANDLE_ATTRS)
+            body.redefine(node, extra=arg_def(name=arg_def.FromString(node.extra).name).SerializeToString())
+            shapes = self.attrs.get("_input_shapes", [])
+            if node.outputs and len(shapes) == len(body.by_op["_Arg"]):
+                self._set_input_shapes([shape if at == node.attrs["index"] else old for at, old in enumerate(shapes)])
+            if node.outputs and node.outputs[0] in body.types.given:
+                self.declare(node, TensorType(dtype))
+            self.renew_info()
+            for graph in self.module.graphs_by_op.get(self.name, ()):
+                for call in graph.find(self.name):
+                    graph.redefine(call, info=self.info)
+
+    def declare(self, argument: Node, given: TensorType, *, quietly: bool = False) -> None:
+        """Tell shape inference what every call passes for an argument. Nothing of this is saved.
+
+        It counts as a change, so that passes look at the body again, unless it is made `quietly`.
+        """
+        body, value = self._editable(), argument.outputs[0]
+        if given == body.types.given.get(value, TensorType(value.dtype)):
+            return
+        if quietly:
+            body.types.declare(value, given)
+            return
+        with body.rewrite():
+            body.journal.apply(_declaration, body, value, given)
+
+    def update_attrs(self, attrs: Mapping[str, Any], *, remove: Iterable[str] = ()) -> None:
+        """Merge plain values into the function's attributes."""
+        given = attrs if isinstance(attrs, Attrs) else Op(self.name, Effects.CALLS).attrs(attrs)
+        new = self.attrs.without(*remove).updated(given.stored)
+        if new.stored != self.attrs.stored:
+            with self._editable().rewrite():
+                self.module.set("attrs", new, self)
+                self.module.edited_calls.append(self)  # an attribute may name its gradient
+
     def set_control_results(self, nodes: Iterable[Node]) -> None:
         """Make just these nodes of the body its control outputs."""
-        body, old = self.body, self.control_results
-        assert body is not None
+        body, old = self._editable(), self.control_results
         names = dict.fromkeys(node.name for node in nodes)
         results = {output: name for output, name in old.items() if name in names}
         known = set(old.values())
@@ -91,10 +163,11 @@ class Function:
             while output in results:
                 output += "_"
             results[output] = name
-        self.module.set("control_results", results, self)
         dropped = (body[name] for name in known if name not in names)
         released = [node.name for node in dropped if node.op not in BOUNDARY_OPS and DO_NOT_REMOVE not in node.attrs]
-        change_preserved(body, released, names)
+        with body.rewrite():
+            self.module.set("control_results", results, self)
+            change_preserved(body, released, names)
 
     def current_op_def(self) -> schema.Message:
         op_def = schema.message("OpDef").FromString(self.op_def.SerializeToString())
@@ -104,10 +177,40 @@ class Function:
             op_def.input_arg.extend(_arg_def(node, node.name) for node in self.arguments)
             op_def.output_arg.extend(_arg_def(node, None) for node in self.results)
             op_def.control_output.extend(self.control_results)
+            if self.stored is None:
+                op_def.is_stateful |= any(_is_stateful(node) for node in self.body if node.op not in BOUNDARY_OPS)
         return op_def
 
-    def _current_info(self) -> Op:
-        return Op(self.name, Effects.CALLS, op_def=OpDef.from_proto(self.current_op_def()))
+    def _editable(self) -> Graph:
+        if self.body is None:
+            raise GraphError(f"The {self!r} cannot be edited: it is generic, or holds an unknown op.")
+        return self.body
+
+    def _append(self, op: str, name: str, inputs: list[Value], dtype: DType | None) -> Node:
+        body = self._editable()
+        with body.rewrite():
+            node = body.add(op, inputs, name=name, attrs={"T": dtype, "index": len(body.by_op.get(op, ()))})
+            change_preserved(body, (), [node.name])
+            self.renew_info()
+        return node
+
+    def _keep(self, boundary: list[Node], indices: list[int]) -> bool:
+        """Remove the `_Arg` or `_Retval` nodes at other indices, and say whether there were any."""
+        body, kept = self._editable(), set(indices)
+        if wrong := kept.difference(range(len(boundary))):
+            raise GraphError(f"The {self!r} has {len(boundary)} of these, and none at index {min(wrong)}.")
+        gone = [node for index, node in enumerate(boundary) if index not in kept]
+        if gone:
+            change_preserved(body, {node.name for node in gone}.difference(self.control_results.values()))
+            body.remove(gone)
+            for new, old in enumerate(indices):
+                body.update(boundary[old], attrs={"index": new})
+            self.renew_info()
+        return bool(gone)
+
+    def _set_input_shapes(self, shapes: list[Shape | None] | None) -> None:
+        stored = {} if shapes is None else {"_input_shapes": encode(shapes, "list(shape)")}
+        self.update_attrs(Attrs(stored), remove=["_input_shapes"])
 
     def _numbered(self, op: str) -> list[Node]:
         return sorted(self.body.find(op), key=lambda node: node.attrs["index"]) if self.body is not None else []
@@ -122,6 +225,12 @@ def change_preserved(graph: Graph, released: Iterable[str], added: Iterable[str]
     preserved = {name: ports for name, ports in graph.preserved.items() if name not in gone}
     preserved.update({name: set[int]() for name in added if name not in preserved})
     graph.journal.apply(edits.setting, graph, "preserved", preserved)
+
+
+def _declaration(body: Graph, value: Value, given: TensorType) -> TensorType:
+    old = body.types.given.get(value, TensorType(value.dtype))
+    body.types.declare(value, given)
+    return old
 
 
 def has_lasting_effects(node: Node) -> bool:

@@ -21,10 +21,9 @@ from .graph import Graph, output
 from .journal import Journal
 from .node import Node
 from .shape_inference.variable_shapes import VariableKey, resizable, variable_key
+from .summaries import Summaries, call_effects
 
 _T = TypeVar("_T")
-# In a function's body these are its own affair, and no effect of calling it.
-_INTERNAL_EFFECTS = Effects.CALLS | Effects.CONTROL
 CHECKPOINT_PREFIX = b"variables/variables"  # what a saver is fed; restoring reads `Module.checkpoint`, not this path
 
 
@@ -97,7 +96,9 @@ class Module:
         self.targets: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
         self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
-        self._effects: dict[Function, Effects] = {}
+        self._suffixes: dict[str, int] = {}
+        self.summaries = Summaries()
+        self.edited_calls: list[Node | Function] = []  # each edit of a node that may call, or of the library
         self._epoch = -1
         self._analyses: dict[object, Any] = {}
 
@@ -127,24 +128,60 @@ class Module:
         """Change an attribute of the module, or of one of its functions, through the journal."""
         self.journal.apply(edits.setting, owner or self, name, value)
 
-    def add_function(self, function: Function) -> Function:
-        self.set("functions", {**self.functions, function.name: function})
+    def add_function(self, name: str, *, attrs: Mapping[str, Any] | None = None) -> Function:
+        """Add a function with an empty body. A name that is taken gets a suffix."""
+        function = Function(self, self._unique_function_name(name), schema.message("OpDef")())
+        function.body = Graph(self, function.name)
+        with function.body.rewrite():
+            self.insert_function(function).update_attrs(attrs or {})
         return function
 
     def copy_function(self, function: Function, name: str) -> Function:
-        """Add a copy under an unused name like `name`."""
-        names = (f"{name}_{count}" if count else name for count in itertools.count())
-        twin = _without_body(function, self, next(name for name in names if name not in self.functions))
+        """Add a copy of a function. A name that is taken gets a suffix."""
+        copy = _without_body(function, self, self._unique_function_name(name))
         if function.body is not None:
-            _copy_body(function, twin)
-        return self.add_function(twin)
+            _copy_body(function, copy)
+        return self.insert_function(copy)
+
+    def remove_function(self, function: Function) -> None:
+        """Remove a function, and its entries among the gradients. Its callers must be gone when the step ends."""
+        name = function.name
+        if self.functions.get(name) is not function:
+            raise GraphError(f"The {function!r} is not in this module.")
+        with self.graph.rewrite():
+            self.journal.apply(edits.library_entry, self, name, None)
+            if name in self.gradients or name in self.gradients.values():
+                self.set("gradients", {a: b for a, b in self.gradients.items() if name not in (a, b)})
+            if name in self.registered_gradients.values():
+                self.set("registered_gradients", {a: b for a, b in self.registered_gradients.items() if b != name})
+
+    def insert_function(self, function: Function) -> Function:
+        """Private: the unchecked edit under `add_function`."""
+        with self.graph.rewrite():
+            self.journal.apply(edits.library_entry, self, function.name, function)
+        return function
+
+    def _unique_function_name(self, wanted: str) -> str:
+        name = wanted
+        while name in self.functions or name in schema.op_defs() or name in self.registry.modelled:
+            self._suffixes[wanted] = suffix = self._suffixes.get(wanted, 0) + 1
+            name = f"{wanted}_{suffix}"
+        return name
+
+    def library(self) -> list[Function]:
+        """The functions in the order in which they were made, which undoing a removal does not disturb."""
+        return sorted(self.functions.values(), key=lambda function: function.serial)
+
+    def calls_in(self, graph: Graph) -> list[Node]:
+        """The nodes of a graph whose op can name functions."""
+        return [node for op, nodes in graph.by_op.items() if nodes and self.op_info(op).may_call for node in nodes]
 
     def callees(self, graph: Graph) -> list[str]:
         """The functions that a graph's nodes mention."""
         if not self.functions:
             return []
-        nodes = (node for op, nodes in graph.by_op.items() if self.op_info(op).may_call for node in nodes)
-        return [name for name in dict.fromkeys(n for node in nodes for n in node.callees()) if name in self.functions]
+        names = dict.fromkeys(name for node in self.calls_in(graph) for name in node.callees())
+        return [name for name in names if name in self.functions]
 
     def called(self, names: Iterable[str] | None = None) -> list[Function]:
         """The functions that these, or else the main graph, lead to. Callers come before their callees."""
@@ -177,9 +214,7 @@ class Module:
         effects = Effects.NONE
         for name in node.callees():
             function = self.functions.get(name)
-            if function and function not in self._effects:
-                self._effects[function] = _effects_of(self.called([name]))
-            effects |= self._effects[function] if function else Effects.UNKNOWN
+            effects |= self.summaries.of(function, call_effects) if function else Effects.UNKNOWN
         return effects
 
     def may_resize(self, variable: Node) -> bool:
@@ -202,7 +237,6 @@ class Module:
 
     def forget_effects(self) -> None:
         """Transitional: the effects of calls are to follow edits by themselves."""
-        self._effects.clear()
 
     def differentiated(self) -> set[str]:
         """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""
@@ -212,10 +246,11 @@ class Module:
     def copy(self, registry: Registry | None = None) -> Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
-        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "_effects", "_epoch"}
+        own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "summaries", "_epoch"}
         own |= {"graphs_by_op", "_analyses"}
+        own |= {"edited_calls", "_suffixes"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
-        twin.functions = {name: _without_body(function, twin, name) for name, function in self.functions.items()}
+        twin.functions = {f.name: _without_body(f, twin, f.name) for f in self.library()}
         for name, function in self.functions.items():
             _copy_body(function, twin.functions[name])
         _copy_graph(self.graph, twin.graph)
@@ -227,19 +262,6 @@ class Module:
 
 def _resizable(module: Module) -> set[VariableKey]:
     return resizable(module.graphs())
-
-
-def _effects_of(functions: list[Function]) -> Effects:
-    effects = Effects.NONE
-    for function in functions:
-        if function.body is None:
-            return Effects.UNKNOWN
-        for op, nodes in function.body.by_op.items():
-            if nodes and op not in ("_Arg", "_Retval"):
-                effects |= function.module.op_info(op).effects
-                if any(name not in function.module.functions for node in nodes for name in node.callees()):
-                    return Effects.UNKNOWN
-    return effects & ~_INTERNAL_EFFECTS
 
 
 def _without_body(function: Function, module: Module, name: str) -> Function:

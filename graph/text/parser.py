@@ -163,7 +163,7 @@ class _FunctionScope(_Scope):
                 self.graph.preserve(node)
         signatures = (node.info.op_def for node in self.graph if node.op not in BOUNDARY_OPS)
         self._function.op_def.is_stateful = any(s is None or s.proto.is_stateful for s in signatures)
-        self.graph.module.add_function(self._function)
+        self.graph.module.insert_function(self._function)
 
     def _return(self, line: Line) -> None:
         for index, _ in enumerate(line.items(""), len(self.graph.find("_Retval"))):

@@ -57,7 +57,7 @@ class History:
         self._last_heirs: dict[Place, Heir] = {}  # where each story goes on, from the latest step that says
         self._states: dict[Node, _State] = {}
         self._heirs: dict[Place, Heir | None] = {}  # of whatever has each name at the point that the walk has reached
-        self._functions: Mapping[str, Function] = module.functions
+        self._functions: dict[str, Function] = dict(module.functions)
         for rewrite in reversed(module.journal.rewrites):
             self._undo(rewrite, list(module.journal.edits(rewrite.start, rewrite.end)))
 
@@ -106,12 +106,11 @@ class History:
 
     def _undo_edit(self, rewrite: Rewrite, edit: Edit) -> None:
         primitive, target, key, displaced = edit
-        if isinstance(target, Module) and edit.key == "functions":
-            for name in displaced.keys() - self._functions.keys():
-                self._record(rewrite, Place(name, ""), "dropped its function, which nothing called any more")
-            for name in self._functions.keys() - displaced.keys():
-                self._record(rewrite, Place(name, ""), "made its function")
-            self._functions = displaced
+        if primitive is edits.library_entry:
+            action = "dropped its function, which nothing called any more" if displaced else "made its function"
+            self._record(rewrite, Place(key, ""), action)
+            if displaced:
+                self._functions[key] = displaced
         if not isinstance(target, Node):
             return
         state = self._states[target]

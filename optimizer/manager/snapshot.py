@@ -34,12 +34,16 @@ class Snapshot:
                 raise GraphError(f"it assigned to a field of the node {fields[0]!r}; build a new node and use replace")
 
     def restore(self) -> None:
+        for primitive, target, key, displaced in reversed(list(self._journal.edits(self._position))):
+            if not isinstance(target, Node):
+                primitive(target, key, displaced)
         for owner, state in self._owners:
             vars(owner).update(state)
         for graph in self._graphs:
             for node in graph:
                 node.alive = False
             graph.edited += graph
+            graph.module.edited_calls += graph.module.calls_in(graph)
             self._journal.edited += graph
             graph.types.clear()
             graph.nodes.clear()

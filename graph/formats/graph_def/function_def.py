@@ -47,7 +47,7 @@ def read_library(module: Module, libraries: Iterable[wire.Payload]) -> None:
 
 def write_library(module: Module, writer: NodeWriter) -> list[wire.Piece]:
     pieces: list[wire.Piece] = []
-    for function in module.functions.values():
+    for function in module.library():
         pieces += wire.nested(FUNCTION, _write_function(function, writer))
     pieces += [encoded_pair(GRADIENT, name, gradient) for name, gradient in module.gradients.items()]
     pieces += [
