@@ -68,7 +68,6 @@ class Pass:
     """
 
     function: Callable[[Any], object] | Callable[[Any, Context], object]
-    scope: Literal["graph", "module"] = field(default="graph", validator=in_(("graph", "module")), kw_only=True)
     before: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
     after: tuple[str, ...] = field(default=(), converter=as_names, kw_only=True)
     default: bool = field(default=True, kw_only=True)
@@ -77,6 +76,7 @@ class Pass:
     description: str = field(default=Factory(_first_line, takes_self=True), kw_only=True)
     tolerance: float = field(default=0.0, kw_only=True)
     obstacle: Callable[[Node, Context], str | None] | None = field(default=None, kw_only=True)
+    scope: Literal["graph", "module"] = field(default="graph", validator=in_(("graph", "module")), kw_only=True)
 
     @staticmethod
     def from_rules(name: str, rules: Iterable[Rule], **settings: Any) -> Pass:

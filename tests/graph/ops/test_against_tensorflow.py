@@ -221,4 +221,4 @@ def test_every_kernel_is_held_to_tensorflow():
 def test_every_row_is_one_of_tensorflows_ops_and_stands_once():
     names = [row.name for rows in families().values() for row in rows]
     assert len(names) == len(set(names))
-    assert [name for name in names if builtin_registry()[name].signature is None] == []
+    assert [name for name in names if builtin_registry()[name].op_def is None] == []

@@ -21,7 +21,7 @@ def ours(name, *inputs, **attrs):
 
 
 def theirs(name, *inputs, **attrs):
-    names = [argument.name for argument in builtin_registry()[name].signature.inputs]
+    names = [argument.name for argument in builtin_registry()[name].op_def.inputs]
     return getattr(tf.raw_ops, name)(**dict(zip(names, map(tf.constant, inputs), strict=True)), **attrs)
 
 

@@ -13,7 +13,7 @@ from support.graphs import parse
 
 ELEMENT_WISE = [
     row.name
-    for family in ("unary", "binary", "special_functions", "activations")
+    for family in ("math.unary", "math.binary", "math.special", "nn.activations")
     for row in families()[family]
     if not row.name.startswith(("Bias", "Conj", "Logical")) and not row.name.endswith("Grad")
 ]
@@ -55,7 +55,7 @@ def test_element_wise(op):
         values = edges(dtype)
         if op.startswith(APPROXIMATED):
             values = values[~np.isfinite(values) | (np.abs(values) < 100)]
-        cases = np.array(list(itertools.product(values, repeat=len(builtin_registry()[op].signature.inputs))))
+        cases = np.array(list(itertools.product(values, repeat=len(builtin_registry()[op].op_def.inputs))))
         if values.dtype.kind != "f" and any(word in op for word in ("Div", "Mod", "Pow")):
             cases = cases[cases[:, 1] > 0]
         # Whole packets, since TensorFlow computes a remainder with other code.

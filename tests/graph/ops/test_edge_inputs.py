@@ -96,7 +96,7 @@ def ours(op, inputs, attrs):
 
 
 def theirs(op, inputs, attrs):
-    names = [argument.name for argument in builtin_registry()[op].signature.inputs]
+    names = [argument.name for argument in builtin_registry()[op].op_def.inputs]
     return tf.nest.flatten(getattr(tf.raw_ops, op)(**dict(zip(names, inputs, strict=True)), **attrs))
 
 

@@ -39,7 +39,7 @@ def to_channels_first(name, value, rank):
 LAID_OUT = [
     name
     for name in all_cases()
-    if ("Conv" in name or "Pool" in name) and builtin_registry()[name].signature.kinds.keys() >= {"data_format", "T"}
+    if ("Conv" in name or "Pool" in name) and builtin_registry()[name].op_def.kinds.keys() >= {"data_format", "T"}
 ]
 
 

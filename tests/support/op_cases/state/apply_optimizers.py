@@ -11,7 +11,7 @@ FLAGS = ["use_nesterov", "update_slots", "multiply_linear_by_lr"]
 
 def two_steps(op):
     def scenario(program, draw):
-        signature = builtin_registry()[op].signature
+        signature = builtin_registry()[op].op_def
         dtype, shape = draw.choice([np.float32, np.float64]), draw.shape("Sparse" in op, 3, empty=False)
         variables = []
         for argument in signature.inputs:
