@@ -7,7 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .graph import Builder, Effects, Error, Function, Graph, Module, Node, Op, TensorType, Value
+    from .graph import (
+        Builder,
+        Effects,
+        Error,
+        Exactness,
+        Function,
+        Graph,
+        KernelError,
+        Module,
+        Node,
+        Op,
+        ShapeError,
+        TensorType,
+        Value,
+    )
     from .optimizer.api.diff import Diff, diff
     from .optimizer.api.executor import Executor
     from .optimizer.api.explain import Explanation, explain
@@ -27,16 +41,19 @@ __all__ = [
     "Diff",
     "Effects",
     "Error",
+    "Exactness",
     "Executor",
     "Explanation",
     "Function",
     "Graph",
+    "KernelError",
     "MemoryEstimate",
     "Module",
     "Node",
     "Op",
     "Pass",
     "Result",
+    "ShapeError",
     "Target",
     "TensorType",
     "Toggle",
@@ -55,7 +72,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    ".graph": ("Builder", "Effects", "Error", "Function", "Graph", "Module", "Node", "Op", "TensorType", "Value"),
+    ".graph": (
+        "Builder",
+        "Effects",
+        "Error",
+        "Exactness",
+        "KernelError",
+        "ShapeError",
+        "Function",
+        "Graph",
+        "Module",
+        "Node",
+        "Op",
+        "TensorType",
+        "Value",
+    ),
     ".optimizer.api.diff": ("Diff", "diff"),
     ".optimizer.config.rewriter_config": ("Config", "Toggle"),
     ".optimizer.errors": ("VerificationError",),

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir.module import Module
 from ..ir.node import Value
-from ..ir.shape_inference.rounding import REARRANGING
+from ..ir.shape_inference.rounding import rearranges
 from ..tensors import dtypes
 from ..tensors.tensor import Tensor
 
@@ -84,7 +84,7 @@ def looks_learned(tensor: Tensor) -> bool:
 def _sources(value: Value) -> Sequence[Value]:
     """The inputs from which it may inherit. Those that come last are asked first."""
     op, inputs = value.op, value.inputs
-    if op in REARRANGING or op.startswith(_QUANTIZERS) or op in BATCH_NORMS:
+    if rearranges(value) or op.startswith(_QUANTIZERS) or op in BATCH_NORMS:
         return inputs[:1]
     if op in PRODUCTS:
         return () if all(operand.op == "Const" for operand in inputs) else inputs

@@ -14,38 +14,15 @@ from ..ir.graph import Graph
 from ..ir.journal import Changes
 from ..ir.module import Module
 from ..ir.node import BRANCHINGS, MERGES, WHILES, Node, Value
-from ..ir.shape_inference.rounding import REARRANGING, rounds
-from ..registry.op import Effects
+from ..ir.shape_inference.rounding import rounds
+from ..registry.op import Effects, Exactness
 from ..tensors import dtypes
 from .learned import BATCH_NORMS, PRODUCTS, Origin, Origins
 
 MAX_EXAMINED = 16_384  # elements of a constant
 _STATE = Effects.HANDLE | Effects.READS | Effects.WRITES | Effects.UNKNOWN
-_SHAPE_READERS = frozenset(
-    {
-        *("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape", "VarIsInitializedOp"),
-        *("IsVariableInitialized", "TensorArraySizeV3", "TensorListLength", "TensorListElementShape"),
-    }
-)
-_CONTINUOUS = REARRANGING | PRODUCTS | MERGES | {"Const", "IdentityN", "Add", "AddV2", "Sub", "Mul", "BiasAdd", "Relu"}
+_CONTINUOUS = PRODUCTS | MERGES | {"Const", "IdentityN", "Add", "AddV2", "Sub", "Mul", "BiasAdd", "Relu"}
 _COMPARISONS = frozenset({"Less", "LessEqual", "Greater", "GreaterEqual"})
-# These jump, or their domain ends at 1. So does every op that makes anything but floats out of floats.
-_JUMPS = frozenset(
-    {
-        *("Floor", "Ceil", "Round", "Rint", "Sign", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod"),
-        *("Range", "Bitcast", "Acos", "Asin", "Acosh", "Atanh", "Angle", "RGBToHSV", "CropAndResize"),
-        *("ImageProjectiveTransformV2", "ImageProjectiveTransformV3"),
-    }
-)
-_JUMPING_FAMILIES = ("FakeQuant", "QuantizeAndDequantize", "MaxPoolGrad", "MaxPool3DGrad")
-_JUMPS_IN_SECOND = frozenset({"DivNoNan", "ReluGrad", "Relu6Grad", "LeakyReluGrad"})
-_SHOWS_SIGN = frozenset(
-    {
-        *("Atan2", "Angle", "Reciprocal", "Inv", "Rsqrt", "Digamma", "NextAfter"),
-        *("AsString", "StringFormat", "Bitcast", "Fingerprint", "SerializeTensor"),
-    }
-)
-_DIVISIONS = frozenset({"Div", "RealDiv", "FloorDiv", "TruncateDiv", "Xdivy", "SparseDenseCwiseDiv"})
 _BRANCH_CUTS = frozenset({"Sqrt", "Log", "Log1p", "Pow", "Acos", "Asin", "Atan", "Acosh", "Asinh", "Atanh"})
 _EVEN_AT_ZERO = frozenset(
     {
@@ -128,14 +105,14 @@ class _Walk(ABC):
         if op in BOUNDARY_OPS:
             self._pending_calls.update(self._callers.get(node.graph.name, {}))
             return
-        if op in _SHAPE_READERS:
+        if node.info.shape_only:
             return
         if node.info.may_call and (names := node.callees()):
             yield from self._through_call(node, names)
             return
         if Effects.UNKNOWN in effects:
             yield from node.inputs
-        elif op not in _CONTINUOUS:
+        elif op not in _CONTINUOUS and node.info.exactness is not Exactness.REARRANGES:
             yield from self.shown_by(node)
         if Effects.WRITES in effects:
             self._writers[node] = None
@@ -183,15 +160,12 @@ class _Rounding(_Walk):
         return True
 
     def shown_by(self, node: Node) -> Sequence[Value]:
-        op = node.op
-        if op in _JUMPS_IN_SECOND:
-            return node.inputs[1:]
-        if op in _COMPARISONS:
+        if node.op in _COMPARISONS:
             origins = self.module.analysis(Origins)
             by_chance = any(rounds(value.dtype) and origins.of(value) is Origin.ACTIVATION for value in node.inputs)
             return () if by_chance else node.inputs
-        jumps = op in _JUMPS or op.startswith(_JUMPING_FAMILIES) or not all(map(_may_hold_floats, node.outputs))
-        return node.inputs if jumps else ()
+        # An op that makes anything but floats out of floats jumps, whether it says so or not.
+        return _stated(node, node.info.jumps) if all(map(_may_hold_floats, node.outputs)) else node.inputs
 
 
 class _ZeroSign(_Walk):
@@ -205,13 +179,19 @@ class _ZeroSign(_Walk):
 
     def shown_by(self, node: Node) -> Sequence[Value]:
         op, inputs = node.op, node.inputs
-        if op in _DIVISIONS:
-            return inputs[-1:]
         if op in _BRANCH_CUTS and (dtype := node.outputs[0].dtype) is not None and dtype.kind == "c":
             return inputs
         if op == "Pow":
             return () if _is_never_zero(inputs[1], positive=True) else inputs[:1]
-        return inputs if op in _SHOWS_SIGN else ()
+        return _stated(node, node.info.shows_zero_sign)
+
+
+def _stated(node: Node, positions: bool | tuple[int, ...]) -> Sequence[Value]:
+    """The inputs of which a fact holds. It may hold of any input of a pure op that has only an OpDef."""
+    info = node.info
+    if positions is True or (info.pure and info.infer is None and info.kernel is None):
+        return node.inputs
+    return [value for position, value in enumerate(node.inputs) if position in (positions or ())]
 
 
 def _may_hold_floats(value: Value) -> bool:

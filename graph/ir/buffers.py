@@ -17,13 +17,6 @@ REFERENCE_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
 IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
 MAX_FOLLOWED = 200  # values; past it, a buffer is taken to be a variable's
 
-# Many kernels hand on their input, or a part of it, when there is nothing to compute. So an op is trusted to make a new
-# buffer only if it is element-wise or is listed here.
-_COPYING = (
-    *("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "FusedBatchNorm", "BiasAdd", "Softmax", "LogSoftmax", "L2Loss"),
-    *("Gather", "ResourceGather", "ConcatV2", "Fill", "ZerosLike", "OnesLike", "Shape", "Size", "Rank", "DeepCopy"),
-)
-_FORWARDING = frozenset({"AddN", "AccumulateNV2", "Cast", "Select", "SelectV2"})  # element-wise, yet may not copy
 # These put a tensor into a resource without copying it, and take it out again.
 _STORES = ("AssignVariableOp", "TensorArrayWrite", "StackPush", "QueueEnqueue")
 _LOADS = ("ReadVariableOp", "TensorArrayRead", "StackPop", "QueueDequeue")
@@ -43,8 +36,9 @@ def aliasing(node: Node) -> Aliasing:
         return Aliasing.ALWAYS
     if not node.inputs or (node.op == "AddN" and len(node.inputs) > 1):
         return Aliasing.NEVER
-    copies = node.op.startswith(_COPYING) or (info.in_place and node.op not in _FORWARDING)
-    return Aliasing.NEVER if copies and info.op_def and not info.may_call else Aliasing.MAYBE
+    # Many kernels hand on their input, or a part of it, when there is nothing to compute.
+    copies = info.in_place if info.allocates is None else info.allocates
+    return Aliasing.NEVER if copies and (info.allocates or (info.op_def and not info.may_call)) else Aliasing.MAYBE
 
 
 def shared_inputs(value: Value) -> list[Value]:

@@ -1,4 +1,4 @@
-"""The ops that regraft models: one module per family, each with a list `OPS` of rows."""
+"""The ops that regraft models: one module per family, each with a list `OPS` of op infos."""
 
 import importlib
 import pkgutil

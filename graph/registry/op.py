@@ -1,4 +1,4 @@
-"""An op is one row: its effects, shape rule, kernel and cost. Folding, running and sizing all read the same row."""
+"""An op info is one record: effects, shape rule, kernel, cost and facts. Folding, running and sizing all read it."""
 
 from __future__ import annotations
 
@@ -41,6 +41,17 @@ class Effects(enum.Flag):
     UNKNOWN = enum.auto()  # anything
 
 
+class Exactness(enum.IntEnum):
+    """How closely a kernel's floats match TensorFlow's, on every device and build. Each level implies those before."""
+
+    APPROXIMATE = 0  # the last bit may differ
+    SMALL_INTEGERS = 1  # it sums or multiplies in some order, which does not matter to small whole numbers
+    UP_TO_ZERO_SIGN = 2  # it gives one number everywhere, but a zero of either sign
+    IEEE = 3  # IEEE 754 defines it for real numbers, the sign of a zero included
+    COPIES = 4  # it only copies elements, or writes constants
+    REARRANGES = 5  # the elements of its result are some of its first input's
+
+
 @frozen(eq=False)
 class Op:
     """What regraft knows of one type of op.
@@ -52,6 +63,9 @@ class Op:
     position of an input whose buffer output 0 shares. It may also name two keywords that are not attributes: `state`
     (see ops/common/resources.py), and `out`, which is None or a writable array of output 0's shape and type to put it
     in, and may be one of the inputs.
+
+    The fields from `elementwise` on are facts that passes and analyses ask for. A fact that is a function takes the
+    inputs and attributes as the kernel does. `costly` may also name `results`, the types that `infer` gave.
     """
 
     name: str
@@ -61,6 +75,22 @@ class Op:
     aliases: int | None = field(default=None, kw_only=True)
     flops: Callable[..., int] | None = field(default=None, kw_only=True)
     outputs: int = field(default=1, kw_only=True)  # for an op that TensorFlow has no signature for
+    # Each element of the one output comes from the inputs' elements at that place, the inputs being broadcast.
+    elementwise: bool = field(default=False, kw_only=True)
+    commutative: bool = field(default=False, kw_only=True)  # swapping its two inputs, if not strings, changes no bit
+    foldable: bool = field(default=True, kw_only=True)  # False keeps a pure op from being computed ahead of time
+    # The sizes of its tensors do not bound its time or memory, so it is not folded.
+    costly: bool | Callable[..., bool] = field(default=False, kw_only=True)
+    # TensorFlow's devices and builds disagree on the result, so it is not folded.
+    unspecified: bool | Callable[..., bool] = field(default=False, kw_only=True)
+    exactness: Exactness | Callable[..., Exactness] = field(default=Exactness.APPROXIMATE, kw_only=True)
+    # A last bit of any input, or of those at these positions, can change the result by much, as with Floor.
+    jumps: bool | tuple[int, ...] = field(default=False, kw_only=True)
+    # The result tells -0.0 from 0.0 in any input, or in those at these positions.
+    shows_zero_sign: bool | tuple[int, ...] = field(default=False, kw_only=True)
+    shape_only: bool = field(default=False, kw_only=True)  # it never reads the elements of its inputs
+    # TensorFlow's kernel never hands on an input's buffer, even with nothing to compute. None: if it names `out`.
+    allocates: bool | None = field(default=None, kw_only=True)
     op_def: OpDef | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
     pure: bool = field(init=False)
     may_call: bool = field(init=False)  # whether its nodes can name functions
@@ -72,7 +102,7 @@ class Op:
 
     @property
     def known(self) -> bool:
-        """Whether it has a row or a signature, so that at least its number of outputs is known."""
+        """Whether it has an op info or an OpDef, so that at least its number of outputs is known."""
         return self.op_def is not None or self.effects is not Effects.UNKNOWN
 
     @property
@@ -91,7 +121,7 @@ class Op:
         return Attrs(stored, self.defaults)
 
     def bind(self, function: Callable[..., Any], attrs: Attrs, **extra: Any) -> Callable[..., Any]:
-        """One of this row's functions for a node with these attributes. It then takes the node's inputs, flat."""
+        """One of this op's functions for a node with these attributes. It then takes the node's inputs, flat."""
         named = keywords(function)
         op_def = self.op_def
         others = _other_parameters(function, len(op_def.inputs) if op_def else 0)
@@ -163,7 +193,7 @@ def _retyped(found: TensorType, dtype: Any) -> TensorType:
 
 
 class Registry:
-    """Finds the row of any op. An op is modelled (someone wrote its row), known by signature only, or unknown."""
+    """Finds the info of any op. An op is modelled (someone wrote its info), known by its OpDef only, or unknown."""
 
     def __init__(self, infos: Iterable[Op] = (), op_defs: Mapping[str, schema.Message] | None = None) -> None:
         self.modelled: Mapping[str, Op] = {info.name: info for info in infos}
@@ -171,7 +201,7 @@ class Registry:
         self._complete: dict[str, Op] = {}
 
     def extended(self, infos: Iterable[Op] = (), op_defs: Iterable[schema.Message] = ()) -> Registry:
-        """With more rows, which replace those of the same name, and with the signatures of custom ops."""
+        """A registry with more op infos, which replace those of the same name, and with the OpDefs of custom ops."""
         return Registry([*self.modelled.values(), *infos], {**self._op_defs, **{op.name: op for op in op_defs}})
 
     def __getitem__(self, name: str) -> Op:

@@ -73,6 +73,8 @@ def _check_allowed(node: Node, config: Config) -> None:
         raise Unfoldable("an Inplace op writes to its result")
     if node.info.kernel is None:
         raise Unfoldable(f"regraft has no kernel for {op}")
+    if not node.info.foldable:
+        raise Unfoldable(f"{op} is not foldable")
     if len(node.outputs) != 1 and (node.preserved or not node.is_read):
         raise Unfoldable("it has several outputs, and is preserved or unread")
     if any(name.startswith(_TPU_MARKS) for name in node.attrs.stored):

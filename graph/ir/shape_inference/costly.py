@@ -10,6 +10,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
 from ..node import Node
+from .rounding import copies
 
 MAX_TEXT = 64 << 20  # bytes of strings that one call may build
 MAX_EMPTY_ROWS = 1 << 20  # an empty tensor takes no room, but a kernel may still go through its rows
@@ -17,32 +18,13 @@ MAX_FLOPS = 1 << 34
 MAX_WIDENING = 64
 _FEW_ELEMENTS = 1 << 16  # too few to be worth a count of FLOPs
 
-# Their work grows with the product of their inputs' sizes, or with a number in them. Models apply them to their inputs.
-_OPEN_ENDED = frozenset(
-    {
-        *("CTCBeamSearchDecoder", "CTCLoss", "EditDistance", "Mfcc", "StringNGrams", "SparseCross", "SparseCrossV2"),
-        *("CombinedNonMaxSuppression", "NonMaxSuppression", *(f"NonMaxSuppressionV{n}" for n in range(2, 6))),
-        *("ParseExample", "ParseExampleV2", "ParseSingleExample", "ParseSequenceExampleV2"),
-        *("ParseSingleSequenceExample", "RaggedGather", "FusedResizeAndPadConv2D", "ScaleAndTranslate"),
-    }
-)
-# Their shape rules do not read long inputs.
-_SIZED_IF_SMALL = frozenset(
-    {
-        *("RaggedRange", "RaggedTensorToTensor", "DynamicStitch", "ParallelDynamicStitch"),
-        *(f"Segment{name}" for name in ("Sum", "Mean", "Prod", "Max", "Min")),
-        *(f"SparseSegment{name}" for name in ("Sum", "Mean", "SqrtN")),
-    }
-)
 _WIDENING = ("explicit_paddings", "dilations", "rates")  # a window's kernel pads its input by about so much
-_REPLACING = frozenset({"RegexReplace", "StaticRegexReplace"})
-_BUILDING_TEXT = _REPLACING | {"Add", "AddV2", "AsString", "ReduceJoin", "StringFormat", "StringJoin", "Substr"}
 
 
 def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorType]) -> bool:
-    if node.op in _OPEN_ENDED:
-        return True
-    if node.op in _SIZED_IF_SMALL and any(found.static_shape is None for found in outputs):
+    """Whether the op says so of these operands, or they are beyond the limits that hold for every op."""
+    stated = node.info.costly
+    if node.info.bind(stated, node.attrs, results=outputs)(*operands) if callable(stated) else stated:
         return True
     shapes = [*(array.shape for array in operands), *(found.static_shape or () for found in outputs)]
     if any(0 in shape and math.prod(filter(None, shape)) > MAX_EMPTY_ROWS for shape in shapes):
@@ -51,7 +33,7 @@ def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorTyp
         return True
     if _flops(node, operands) > MAX_FLOPS:
         return True
-    builds_text = node.op in _BUILDING_TEXT and outputs[0].dtype == dtypes.STRING
+    builds_text = bool(outputs) and outputs[0].dtype == dtypes.STRING and not copies(node)
     return builds_text and _most_text(node, operands, outputs[0]) > MAX_TEXT
 
 
@@ -63,10 +45,8 @@ def _flops(node: Node, operands: Sequence[Array]) -> int:
 
 def _most_text(node: Node, operands: Sequence[Array], output: TensorType) -> int:
     """At most, the bytes in the result: each of its strings has a piece of each operand, and the attributes' text."""
-    count = max(dims.known(output.size) or 0, *(array.size for array in operands))
+    count = max([dims.known(output.size) or 0, *(array.size for array in operands)])
     padding = sum(max(node.attrs.get(name, 0), 0) for name in ("width", "precision"))
-    added = padding + sum(len(node.attrs.get(name, "")) for name in ("separator", "rewrite"))
+    added = padding + len(node.attrs.get("separator", ""))
     longest = [max(map(len, array.flat), default=0) if array.dtype == dtypes.STRING else 0 for array in operands]
-    if node.op in _REPLACING:
-        return count * (longest[0] + 1) * (added + sum(longest[2:]) + 1)
     return count * (sum(longest) + added * len(operands))

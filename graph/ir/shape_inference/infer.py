@@ -306,7 +306,9 @@ def evaluated(
 
     With `exactly`, only where TensorFlow is sure to give the same bits: a size or a predicate may hang on the last.
     """
-    if node.info.kernel is None or not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
+    if node.info.kernel is None or not node.info.foldable:
+        return found
+    if not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
         return found
     sizes = dims.static(item.size for item in (*inputs, *found))
     if sizes is None or max(sizes) > MAX_ELEMENTS or all(item.tensor for item in found):

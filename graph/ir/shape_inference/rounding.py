@@ -2,49 +2,21 @@
 
 import numpy as np
 
+from ...registry.op import Exactness
 from ...tensors import dtypes
 from ...tensors.dtypes import Array, DType
-from ..node import Node
+from ..node import Node, Value
 
-# The elements of their result are some of their first input's.
-REARRANGING = frozenset(
-    {
-        *("Identity", "Snapshot", "StopGradient", "PreventGradient", "GuaranteeConst", "DeepCopy", "EnsureShape"),
-        *("Reshape", "Squeeze", "ExpandDims", "Transpose", "Reverse", "ReverseV2", "ReverseSequence", "Roll"),
-        *("Slice", "StridedSlice", "SplitV", "Unpack", "Gather", "GatherV2", "GatherNd", "Tile", "BroadcastTo"),
-        *("BatchToSpace", "BatchToSpaceND", "DepthToSpace", "SpaceToDepth", "MirrorPad", "ResizeNearestNeighbor"),
-        *("Switch", "Enter", "Exit", "CheckNumerics", "DiagPart", "MatrixDiagPart"),
-    }
-)
-_COPYING = REARRANGING | {
-    *("IdentityN", "Split", "Concat", "ConcatV2", "Pack", "Pad", "PadV2", "SpaceToBatch", "SpaceToBatchND"),
-    *("Fill", "ZerosLike", "OnesLike", "OneHot", "Select", "SelectV2", "DynamicPartition", "DynamicStitch"),
-    *("Diag", "MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", "MatrixDiagPartV2", "MatrixDiagPartV3", "MatrixBandPart"),
-    *("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", "SparseToDense", "TensorScatterUpdate"),
-    *("ExtractImagePatches", "Bitcast", "DecodeRaw", "Complex", "Real", "Imag", "Conj", "ConjugateTranspose"),
-}
-# IEEE 754 defines these for real numbers, the sign of a zero included.
-_IEEE = frozenset(
-    {
-        *("Add", "AddV2", "Sub", "Mul", "Div", "RealDiv", "Neg", "Abs", "Square", "Sqrt"),
-        *("BiasAdd", "Cast", "Floor", "Ceil"),
-    }
-)
-# These give one number everywhere, but a zero of either sign.
-_CHOOSING = frozenset(
-    {
-        *("Maximum", "Minimum", "Max", "Min", "ClipByValue", "Relu", "Relu6", "MaxPool", "MaxPoolV2", "Sign"),
-        *("Round", "Rint", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod", "DivNoNan", "MulNoNan"),
-        *("TopK", "TopKV2", "NthElement", "Unique", "UniqueWithCounts", "SegmentMax", "SegmentMin"),
-    }
-)
-# Their order of sums and products differs, which does not matter to small whole numbers.
-_ACCUMULATING = frozenset(
-    {
-        *("AddN", "Sum", "Prod", "Cumsum", "SegmentSum", "UnsortedSegmentSum", "ScatterNd"),
-        *("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"),
-    }
-)
+
+def copies(node: Node) -> bool:
+    """Whether its op only copies elements, whatever its inputs are."""
+    stated = node.info.exactness
+    return not callable(stated) and stated >= Exactness.COPIES
+
+
+def rearranges(value: Value) -> bool:
+    """Whether its elements are some of those of its producer's first input."""
+    return not value.fed and value.node.info.exactness is Exactness.REARRANGES
 
 
 def rounds(dtype: DType | None) -> bool:
@@ -54,27 +26,32 @@ def rounds(dtype: DType | None) -> bool:
 
 def last_bit_may_differ(node: Node, operands: list[Array], results: list[Array]) -> bool:
     """Whether TensorFlow may round these results otherwise than regraft's kernel has."""
-    op = node.op
-    if op in _COPYING or not any(rounds(result.dtype) and result.size for result in results):
+    exactness = _exactness(node, operands)
+    if exactness >= Exactness.COPIES or not any(rounds(result.dtype) and result.size for result in results):
         return False
     if any(operand.dtype.kind == "c" for operand in operands):
-        return op not in ("Add", "AddV2", "Sub", "Neg", "Cast")
-    if op == "QuantizeV2":  # its floats are the range that it was given, widened a little, unless it scales that
-        return node.attrs["mode"] == "SCALED"
-    if op == "Range":
-        return not _are_small_and_whole([*operands, *results])
-    if op in _ACCUMULATING:
-        bounds = [np.abs(operand) if rounds(operand.dtype) else operand for operand in operands]
-        return not (_are_small_and_whole(operands) and _are_small_and_whole(node.info.compute(bounds, node.attrs)))
-    return op not in _IEEE and op not in _CHOOSING
+        return node.op not in ("Add", "AddV2", "Sub", "Neg", "Cast")  # only these treat the two parts as real numbers
+    if exactness is not Exactness.SMALL_INTEGERS:
+        return exactness is Exactness.APPROXIMATE
+    if not _are_small_and_whole([*operands, *results]):
+        return True
+    if not any(operand.ndim for operand in operands) and any(result.ndim for result in results):
+        return False  # a range: its partial sums are its results
+    bounds = [np.abs(operand) if rounds(operand.dtype) else operand for operand in operands]
+    return not _are_small_and_whole(node.info.compute(bounds, node.attrs))
 
 
 def zero_sign_may_differ(node: Node, operands: list[Array], results: list[Array]) -> bool:
     """Whether TensorFlow may give a zero among these results the other sign."""
-    if node.op in _COPYING or node.op in _IEEE:
+    if _exactness(node, operands) >= Exactness.IEEE:
         return False
     has_zero = any(dtypes.is_float(result.dtype) and not result.all() for result in results)
     return has_zero and any(dtypes.is_float(operand.dtype) and np.signbit(operand).any() for operand in operands)
+
+
+def _exactness(node: Node, operands: list[Array]) -> Exactness:
+    stated = node.info.exactness
+    return node.info.bind(stated, node.attrs)(*operands) if callable(stated) else stated
 
 
 def _are_small_and_whole(arrays: list[Array]) -> bool:

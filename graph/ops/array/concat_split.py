@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from ...errors import ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
@@ -194,11 +194,11 @@ def split_v(x: Array, sizes: Array, axis: Array, *, num_split: int) -> list[Arra
 
 
 OPS = [
-    Op("Concat", Effects.NONE, infer=concat_type, kernel=concat),
-    Op("ConcatV2", Effects.NONE, infer=concat_v2_type, kernel=concat_v2),
+    Op("Concat", Effects.NONE, infer=concat_type, kernel=concat, exactness=Exactness.COPIES),
+    Op("ConcatV2", Effects.NONE, infer=concat_v2_type, kernel=concat_v2, exactness=Exactness.COPIES, allocates=True),
     Op("ConcatOffset", Effects.NONE, infer=concat_offset_types, kernel=concat_offset),
-    Op("Pack", Effects.NONE, infer=pack_type, kernel=pack),
-    Op("Unpack", Effects.NONE, infer=unpack_types, kernel=unpack),
-    Op("Split", Effects.NONE, infer=split_types, kernel=split),
-    Op("SplitV", Effects.NONE, infer=split_v_types, kernel=split_v),
+    Op("Pack", Effects.NONE, infer=pack_type, kernel=pack, exactness=Exactness.COPIES),
+    Op("Unpack", Effects.NONE, infer=unpack_types, kernel=unpack, exactness=Exactness.REARRANGES),
+    Op("Split", Effects.NONE, infer=split_types, kernel=split, exactness=Exactness.COPIES),
+    Op("SplitV", Effects.NONE, infer=split_v_types, kernel=split_v, exactness=Exactness.REARRANGES),
 ]

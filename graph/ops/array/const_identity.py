@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array, DType
@@ -113,17 +113,33 @@ OPS = [
     Op("PlaceholderV2", Effects.INPUT, infer=declared_type, kernel=unfed),
     Op("PlaceholderWithDefault", Effects.INPUT, infer=declared_type, kernel=identity, aliases=0),
     Op("NoOp", Effects.NONE, infer=no_types, kernel=nothing),
-    Op("Identity", Effects.NONE, infer=same_type, kernel=identity, aliases=0),
-    Op("IdentityN", Effects.NONE, infer=same_types, kernel=identity_n, aliases=0),  # and so on, port by port
-    Op("StopGradient", Effects.NONE, infer=same_type, kernel=identity, aliases=0),
-    Op("PreventGradient", Effects.NONE, infer=same_type, kernel=identity, aliases=0),
-    Op("GuaranteeConst", Effects.NONE, infer=same_type, kernel=identity, aliases=0),
-    Op("Snapshot", Effects.NONE, infer=same_type, kernel=copy),
-    Op("DeepCopy", Effects.NONE, infer=same_type, kernel=copy),
+    Op("Identity", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
+    Op(
+        "IdentityN", Effects.NONE, infer=same_types, kernel=identity_n, aliases=0, exactness=Exactness.COPIES
+    ),  # and so on, port by port
+    Op("StopGradient", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
+    Op("PreventGradient", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
+    Op("GuaranteeConst", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
+    Op("Snapshot", Effects.NONE, infer=same_type, kernel=copy, exactness=Exactness.REARRANGES),
+    Op("DeepCopy", Effects.NONE, infer=same_type, kernel=copy, exactness=Exactness.REARRANGES, allocates=True),
     Op("Assert", Effects.RAISES, infer=no_types, kernel=assert_),
-    Op("CheckNumerics", Effects.RAISES, infer=TensorType.plain, kernel=check_numerics, aliases=0),
+    Op(
+        "CheckNumerics",
+        Effects.RAISES,
+        infer=TensorType.plain,
+        kernel=check_numerics,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+    ),
     Op("CheckNumericsV2", Effects.RAISES, infer=TensorType.plain, kernel=check_numerics, aliases=0),
-    Op("EnsureShape", Effects.RAISES, infer=ensure_shape_type, kernel=ensure_shape, aliases=0),
+    Op(
+        "EnsureShape",
+        Effects.RAISES,
+        infer=ensure_shape_type,
+        kernel=ensure_shape,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+    ),
     Op("Print", Effects.WRITES, infer=printed_type, kernel=print_, aliases=0),
     Op("PrintV2", Effects.WRITES, infer=no_types, kernel=print_v2),
     Op("DebugIdentity", Effects.WRITES, infer=same_type, kernel=identity, aliases=0),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Shape, Symbol
 from ...tensors.dtypes import Array, DType
@@ -183,14 +183,30 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
 
 OPS = [
-    Op("Fill", Effects.NONE, infer=fill_type, kernel=fill),
-    Op("ZerosLike", Effects.NONE, infer=zeros_like_type, kernel=zeros_like),
-    Op("OnesLike", Effects.NONE, infer=ones_like_type, kernel=ones_like),
+    Op("Fill", Effects.NONE, infer=fill_type, kernel=fill, exactness=Exactness.COPIES, allocates=True),
+    Op(
+        "ZerosLike",
+        Effects.NONE,
+        infer=zeros_like_type,
+        kernel=zeros_like,
+        exactness=Exactness.COPIES,
+        shape_only=True,
+        allocates=True,
+    ),
+    Op(
+        "OnesLike",
+        Effects.NONE,
+        infer=ones_like_type,
+        kernel=ones_like,
+        exactness=Exactness.COPIES,
+        shape_only=True,
+        allocates=True,
+    ),
     # Its buffer is there to be written in place, so two of them are never the same tensor.
     Op("Empty", Effects.WRITES, infer=empty_type, kernel=empty),
-    Op("Range", Effects.NONE, infer=range_type, kernel=range_),
+    Op("Range", Effects.NONE, infer=range_type, kernel=range_, exactness=Exactness.SMALL_INTEGERS, jumps=True),
     Op("LinSpace", Effects.NONE, infer=lin_space_type, kernel=lin_space),
-    Op("OneHot", Effects.NONE, infer=one_hot_type, kernel=one_hot),
-    Op("Tile", Effects.NONE, infer=tile_type, kernel=tile),
-    Op("BroadcastTo", Effects.NONE, infer=broadcast_to_type, kernel=broadcast_to),
+    Op("OneHot", Effects.NONE, infer=one_hot_type, kernel=one_hot, exactness=Exactness.COPIES),
+    Op("Tile", Effects.NONE, infer=tile_type, kernel=tile, exactness=Exactness.REARRANGES),
+    Op("BroadcastTo", Effects.NONE, infer=broadcast_to_type, kernel=broadcast_to, exactness=Exactness.REARRANGES),
 ]

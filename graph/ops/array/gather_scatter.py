@@ -7,11 +7,12 @@ from functools import reduce
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import (
     axis_in,
     followed,
@@ -238,16 +239,53 @@ def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
 _COMBINING = {"Add": np.add, "Sub": np.subtract, "Min": np.minimum, "Max": np.maximum}
 
 OPS = [
-    Op("Gather", Effects.NONE, infer=gather_type, kernel=gather),
-    Op("GatherV2", Effects.NONE, infer=gather_v2_type, kernel=gather_v2),
-    Op("GatherNd", Effects.NONE, infer=gather_nd_type, kernel=gather_nd),
-    Op("ScatterNd", Effects.NONE, infer=scatter_nd_type, kernel=scatter_nd),
-    Op("TensorScatterUpdate", Effects.NONE, infer=unchanged_type, kernel=tensor_scatter(None)),
+    Op("Gather", Effects.NONE, infer=gather_type, kernel=gather, exactness=Exactness.REARRANGES, allocates=True),
+    Op(
+        "GatherV2", Effects.NONE, infer=gather_v2_type, kernel=gather_v2, exactness=Exactness.REARRANGES, allocates=True
+    ),
+    Op(
+        "GatherNd", Effects.NONE, infer=gather_nd_type, kernel=gather_nd, exactness=Exactness.REARRANGES, allocates=True
+    ),
+    Op(
+        "ScatterNd",
+        Effects.NONE,
+        infer=scatter_nd_type,
+        kernel=scatter_nd,
+        exactness=Exactness.SMALL_INTEGERS,
+        unspecified=folding.narrow_sum,
+    ),
+    Op(
+        "TensorScatterUpdate",
+        Effects.NONE,
+        infer=unchanged_type,
+        kernel=tensor_scatter(None),
+        exactness=Exactness.COPIES,
+    ),
     *(
-        Op(f"TensorScatter{name}", Effects.NONE, unchanged_type, tensor_scatter(combine), flops=scatter_flops)
+        Op(
+            f"TensorScatter{name}",
+            Effects.NONE,
+            unchanged_type,
+            tensor_scatter(combine),
+            flops=scatter_flops,
+            unspecified=name in ("Add", "Sub") and folding.narrow_sum,
+        )
         for name, combine in _COMBINING.items()
     ),
-    Op("DynamicPartition", Effects.NONE, infer=dynamic_partition_types, kernel=dynamic_partition),
-    Op("DynamicStitch", Effects.NONE, infer=dynamic_stitch_type, kernel=dynamic_stitch),
-    Op("ParallelDynamicStitch", Effects.NONE, infer=dynamic_stitch_type, kernel=dynamic_stitch),
+    Op(
+        "DynamicPartition",
+        Effects.NONE,
+        infer=dynamic_partition_types,
+        kernel=dynamic_partition,
+        exactness=Exactness.COPIES,
+    ),
+    Op(
+        "DynamicStitch",
+        Effects.NONE,
+        infer=dynamic_stitch_type,
+        kernel=dynamic_stitch,
+        exactness=Exactness.COPIES,
+        costly=folding.unsized,
+    ),
+    Op("ParallelDynamicStitch", Effects.NONE, infer=dynamic_stitch_type, kernel=dynamic_stitch, costly=folding.unsized),
 ]

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array, DType
@@ -168,10 +168,25 @@ def matrix_band_part(x: Array, num_lower: Array, num_upper: Array) -> Array:
 _VERSIONS = ("", "V2", "V3")
 
 OPS = [
-    Op("Diag", Effects.NONE, infer=diag_type, kernel=diag),
-    Op("DiagPart", Effects.NONE, infer=diag_part_type, kernel=diag_part),
-    *(Op(f"MatrixDiag{v}", Effects.NONE, infer=matrix_diag_type, kernel=matrix_diag) for v in _VERSIONS),
-    *(Op(f"MatrixDiagPart{v}", Effects.NONE, infer=matrix_diag_part_type, kernel=matrix_diag_part) for v in _VERSIONS),
-    *(Op(f"MatrixSetDiag{v}", Effects.NONE, infer=unchanged_type, kernel=matrix_set_diag) for v in _VERSIONS),
-    Op("MatrixBandPart", Effects.NONE, infer=unchanged_type, kernel=matrix_band_part),
+    Op("Diag", Effects.NONE, infer=diag_type, kernel=diag, exactness=Exactness.COPIES),
+    Op("DiagPart", Effects.NONE, infer=diag_part_type, kernel=diag_part, exactness=Exactness.REARRANGES),
+    *(
+        Op(f"MatrixDiag{v}", Effects.NONE, infer=matrix_diag_type, kernel=matrix_diag, exactness=Exactness.COPIES)
+        for v in _VERSIONS
+    ),
+    *(
+        Op(
+            f"MatrixDiagPart{v}",
+            Effects.NONE,
+            infer=matrix_diag_part_type,
+            kernel=matrix_diag_part,
+            exactness=Exactness.COPIES if v else Exactness.REARRANGES,
+        )
+        for v in _VERSIONS
+    ),
+    *(
+        Op(f"MatrixSetDiag{v}", Effects.NONE, infer=unchanged_type, kernel=matrix_set_diag, exactness=Exactness.COPIES)
+        for v in _VERSIONS
+    ),
+    Op("MatrixBandPart", Effects.NONE, infer=unchanged_type, kernel=matrix_band_part, exactness=Exactness.COPIES),
 ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
@@ -109,8 +109,8 @@ def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
 
 
 OPS = [
-    Op("Pad", Effects.NONE, infer=pad_type, kernel=pad),
-    Op("PadV2", Effects.NONE, infer=pad_type, kernel=pad),
-    Op("MirrorPad", Effects.NONE, infer=pad_type, kernel=mirror_pad),
+    Op("Pad", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES),
+    Op("PadV2", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES),
+    Op("MirrorPad", Effects.NONE, infer=pad_type, kernel=mirror_pad, exactness=Exactness.REARRANGES),
     Op("MirrorPadGrad", Effects.NONE, infer=mirror_pad_grad_type, kernel=mirror_pad_grad),
 ]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape, Symbol
 from ...tensors.dtypes import INT32, Array, DType
@@ -202,13 +202,20 @@ def unravel_index(indices: Array, shape: Array) -> Array:
 
 
 OPS = [
-    Op("Shape", Effects.NONE, infer=shape_type, kernel=shape_of),
-    Op("ShapeN", Effects.NONE, infer=shape_n_types, kernel=shape_n),
-    Op("Size", Effects.NONE, infer=size_type, kernel=size_of),
-    Op("Rank", Effects.NONE, infer=rank_type, kernel=rank_of),
-    Op("Reshape", Effects.NONE, infer=reshape_type, kernel=reshape, aliases=0),
-    Op("Squeeze", Effects.NONE, infer=squeeze_type, kernel=squeeze, aliases=0),
-    Op("ExpandDims", Effects.NONE, infer=expand_dims_type, kernel=expand_dims, aliases=0),
+    Op("Shape", Effects.NONE, infer=shape_type, kernel=shape_of, shape_only=True, allocates=True),
+    Op("ShapeN", Effects.NONE, infer=shape_n_types, kernel=shape_n, shape_only=True, allocates=True),
+    Op("Size", Effects.NONE, infer=size_type, kernel=size_of, shape_only=True, allocates=True),
+    Op("Rank", Effects.NONE, infer=rank_type, kernel=rank_of, shape_only=True, allocates=True),
+    Op("Reshape", Effects.NONE, infer=reshape_type, kernel=reshape, aliases=0, exactness=Exactness.REARRANGES),
+    Op("Squeeze", Effects.NONE, infer=squeeze_type, kernel=squeeze, aliases=0, exactness=Exactness.REARRANGES),
+    Op(
+        "ExpandDims",
+        Effects.NONE,
+        infer=expand_dims_type,
+        kernel=expand_dims,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+    ),
     Op("BroadcastArgs", Effects.NONE, infer=broadcast_args_type, kernel=broadcast_args),
     Op("BroadcastGradientArgs", Effects.NONE, infer=broadcast_gradient_args_types, kernel=broadcast_gradient_args),
     Op("UnravelIndex", Effects.NONE, infer=unravel_index_type, kernel=unravel_index),

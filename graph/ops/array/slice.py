@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
@@ -206,8 +206,8 @@ def slice_(x: Array, begin: Array, size: Array) -> Array:
 
 
 OPS = [
-    Op("Slice", Effects.NONE, infer=slice_type, kernel=slice_),
-    Op("StridedSlice", Effects.NONE, infer=strided_slice_type, kernel=strided_slice),
+    Op("Slice", Effects.NONE, infer=slice_type, kernel=slice_, exactness=Exactness.REARRANGES),
+    Op("StridedSlice", Effects.NONE, infer=strided_slice_type, kernel=strided_slice, exactness=Exactness.REARRANGES),
     Op("StridedSliceGrad", Effects.NONE, infer=strided_slice_grad_type, kernel=strided_slice_grad),
     Op("TensorStridedSliceUpdate", Effects.NONE, infer=unchanged_type, kernel=strided_slice_update),
 ]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
@@ -139,10 +139,22 @@ def batch_to_space(x: Array, crops: Array, *, block_size: int) -> Array:
 
 
 OPS = [
-    Op("SpaceToDepth", Effects.NONE, infer=space_to_depth_type, kernel=space_to_depth),
-    Op("DepthToSpace", Effects.NONE, infer=depth_to_space_type, kernel=depth_to_space),
-    Op("SpaceToBatch", Effects.NONE, infer=space_to_batch_type, kernel=space_to_batch),
-    Op("SpaceToBatchND", Effects.NONE, infer=space_to_batch_nd_type, kernel=space_to_batch_nd),
-    Op("BatchToSpace", Effects.NONE, infer=batch_to_space_type, kernel=batch_to_space),
-    Op("BatchToSpaceND", Effects.NONE, infer=batch_to_space_nd_type, kernel=batch_to_space_nd),
+    Op("SpaceToDepth", Effects.NONE, infer=space_to_depth_type, kernel=space_to_depth, exactness=Exactness.REARRANGES),
+    Op("DepthToSpace", Effects.NONE, infer=depth_to_space_type, kernel=depth_to_space, exactness=Exactness.REARRANGES),
+    Op("SpaceToBatch", Effects.NONE, infer=space_to_batch_type, kernel=space_to_batch, exactness=Exactness.COPIES),
+    Op(
+        "SpaceToBatchND",
+        Effects.NONE,
+        infer=space_to_batch_nd_type,
+        kernel=space_to_batch_nd,
+        exactness=Exactness.COPIES,
+    ),
+    Op("BatchToSpace", Effects.NONE, infer=batch_to_space_type, kernel=batch_to_space, exactness=Exactness.REARRANGES),
+    Op(
+        "BatchToSpaceND",
+        Effects.NONE,
+        infer=batch_to_space_nd_type,
+        kernel=batch_to_space_nd,
+        exactness=Exactness.REARRANGES,
+    ),
 ]

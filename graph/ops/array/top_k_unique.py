@@ -1,15 +1,17 @@
 """Ops that rank, find and deduplicate elements."""
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import axis_in, ranked, require_rank, size_operand, small_constant, stated_size
 from ..common.elementwise import per_input_element, plain_numbers, stored, widened
 
@@ -127,7 +129,7 @@ def _unique_axis(rank: int, axis: Array | None) -> int:
     return 0
 
 
-def _unique_row(name: str, outputs: int) -> Op:
+def _unique_row(name: str, outputs: int, **facts: Any) -> Op:
     def infer(x: TensorType, axis: TensorType | None = None) -> list[TensorType]:
         shape = ranked(x.shape, 1) if axis is None else x.shape
         stated = None if axis is None else small_constant(axis)
@@ -146,7 +148,7 @@ def _unique_row(name: str, outputs: int) -> Op:
         firsts, numbered = _first_appearances(x, position)
         return [x.take(firsts, position), numbered.astype(out_idx), np.bincount(numbered).astype(out_idx)][:outputs]
 
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel)
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, **facts)
 
 
 def list_diff_types(x: TensorType, y: TensorType) -> list[TensorType]:
@@ -179,16 +181,40 @@ def where(condition: Array) -> Array:
 
 
 OPS = [
-    Op("TopK", Effects.NONE, infer=top_k_types, kernel=top_k, flops=per_input_element(1)),
-    Op("TopKV2", Effects.NONE, infer=top_k_v2_types, kernel=top_k_v2, flops=per_input_element(1)),
+    Op(
+        "TopK",
+        Effects.NONE,
+        infer=top_k_types,
+        kernel=top_k,
+        flops=per_input_element(1),
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        unspecified=folding.unordered,
+    ),
+    Op(
+        "TopKV2",
+        Effects.NONE,
+        infer=top_k_v2_types,
+        kernel=top_k_v2,
+        flops=per_input_element(1),
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        unspecified=folding.unordered,
+    ),
     Op("InTopK", Effects.NONE, infer=in_top_k_type, kernel=in_top_k, flops=per_input_element(1)),
     Op("InTopKV2", Effects.NONE, infer=in_top_k_type, kernel=in_top_k_v2, flops=per_input_element(1)),
-    Op("NthElement", Effects.NONE, infer=nth_element_type, kernel=nth_element, flops=per_input_element(1)),
+    Op(
+        "NthElement",
+        Effects.NONE,
+        infer=nth_element_type,
+        kernel=nth_element,
+        flops=per_input_element(1),
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        unspecified=folding.unordered,
+    ),
     Op("LowerBound", Effects.NONE, infer=bound_type, kernel=lower_bound),
     Op("UpperBound", Effects.NONE, infer=bound_type, kernel=upper_bound),
-    _unique_row("Unique", outputs=2),
+    _unique_row("Unique", outputs=2, exactness=Exactness.UP_TO_ZERO_SIGN),
     _unique_row("UniqueV2", outputs=2),
-    _unique_row("UniqueWithCounts", outputs=3),
+    _unique_row("UniqueWithCounts", outputs=3, exactness=Exactness.UP_TO_ZERO_SIGN),
     _unique_row("UniqueWithCountsV2", outputs=3),
     Op("ListDiff", Effects.NONE, infer=list_diff_types, kernel=list_diff),
     Op("Where", Effects.NONE, infer=where_type, kernel=where),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
@@ -102,11 +102,13 @@ def roll(x: Array, shift: Array, axis: Array) -> Array:
 
 
 OPS = [
-    Op("Transpose", Effects.NONE, infer=transpose_type, kernel=transpose),
-    Op("ConjugateTranspose", Effects.NONE, infer=transpose_type, kernel=conjugate_transpose),
+    Op("Transpose", Effects.NONE, infer=transpose_type, kernel=transpose, exactness=Exactness.REARRANGES),
+    Op(
+        "ConjugateTranspose", Effects.NONE, infer=transpose_type, kernel=conjugate_transpose, exactness=Exactness.COPIES
+    ),
     Op("InvertPermutation", Effects.NONE, infer=invert_permutation_type, kernel=invert_permutation),
-    Op("Reverse", Effects.NONE, infer=unchanged_type, kernel=reverse),
-    Op("ReverseV2", Effects.NONE, infer=reverse_v2_type, kernel=reverse_v2),
-    Op("ReverseSequence", Effects.NONE, infer=unchanged_type, kernel=reverse_sequence),
-    Op("Roll", Effects.NONE, infer=unchanged_type, kernel=roll),
+    Op("Reverse", Effects.NONE, infer=unchanged_type, kernel=reverse, exactness=Exactness.REARRANGES),
+    Op("ReverseV2", Effects.NONE, infer=reverse_v2_type, kernel=reverse_v2, exactness=Exactness.REARRANGES),
+    Op("ReverseSequence", Effects.NONE, infer=unchanged_type, kernel=reverse_sequence, exactness=Exactness.REARRANGES),
+    Op("Roll", Effects.NONE, infer=unchanged_type, kernel=roll, exactness=Exactness.REARRANGES),
 ]

@@ -1,4 +1,4 @@
-"""What the element-wise families share: shape rules, result buffers and the making of rows."""
+"""What the element-wise families share: shape rules, result buffers and the making of op infos."""
 
 from collections.abc import Callable
 from typing import Any
@@ -99,6 +99,8 @@ def per_input_element(cost: int) -> Callable[..., int]:
     return flops
 
 
-def row(name: str, kernel: Kernel, infer: Callable[..., TensorType] = broadcast_type, cost: int = 1) -> Op:
+def row(
+    name: str, kernel: Kernel, infer: Callable[..., TensorType] = broadcast_type, cost: int = 1, **facts: Any
+) -> Op:
     """`cost` counts the steps of the op's formula for one element; a function such as exp is one step."""
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_element(cost))
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_element(cost), **{"elementwise": True, **facts})

@@ -1,6 +1,6 @@
 """Control flow and calls. The runtime runs these itself, and inference knows the rules of Merge, Exit and the calls."""
 
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors.dtypes import DType
 from ...tensors.tensor_type import TensorType
 from ..array.const_identity import no_types, same_type
@@ -20,12 +20,19 @@ def fake_type(*, dtype: DType) -> TensorType:
 
 
 OPS = [
-    *(Op(name, Effects.CONTROL, infer=switch_types, aliases=0) for name in ("Switch", "RefSwitch")),
+    *(
+        Op(name, Effects.CONTROL, infer=switch_types, aliases=0, exactness=Exactness.REARRANGES)
+        for name in ("Switch", "RefSwitch")
+    ),
     Op("_SwitchN", Effects.CONTROL, infer=switch_n_types, aliases=0),
     *(Op(name, Effects.CONTROL, aliases=0) for name in ("Merge", "RefMerge", "_XlaMerge")),
     *(
-        Op(prefix + name, Effects.CONTROL, infer=same_type, aliases=0)
-        for name in ("Enter", "Exit", "NextIteration")
+        Op(prefix + name, Effects.CONTROL, infer=same_type, aliases=0, exactness=exactness)
+        for name, exactness in (
+            ("Enter", Exactness.REARRANGES),
+            ("Exit", Exactness.REARRANGES),
+            ("NextIteration", Exactness.COPIES),
+        )
         for prefix in ("", "Ref")
     ),
     Op("LoopCond", Effects.CONTROL, infer=TensorType.plain, aliases=0),

@@ -261,6 +261,6 @@ OPS = [
     Op("TensorArrayReadV3", Effects.WRITES, infer=read_type, kernel=read),
     Op("TensorArrayGatherV3", Effects.WRITES, infer=gather_type, kernel=gather),
     Op("TensorArrayConcatV3", Effects.WRITES, infer=concat_type, kernel=concat),
-    Op("TensorArraySizeV3", Effects.READS, infer=scalar_type, kernel=size),
+    Op("TensorArraySizeV3", Effects.READS, infer=scalar_type, kernel=size, shape_only=True),
     Op("TensorArrayCloseV3", Effects.WRITES, infer=no_types, kernel=close),
 ]

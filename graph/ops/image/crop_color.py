@@ -3,11 +3,11 @@
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import sliding_window
+from ..common import folding, sliding_window
 from ..common.checks import (
     finite_range,
     kernel_shape,
@@ -173,12 +173,41 @@ def dilate(images: Array, filters: Array, *, strides: list[int], rates: list[int
 
 
 OPS = [
-    Op("CropAndResize", Effects.NONE, infer=crops_type, kernel=crop_and_resize, flops=crop_flops),
-    Op("ExtractImagePatches", Effects.NONE, infer=patches_type, kernel=extract_patches),
-    Op("RGBToHSV", Effects.NONE, infer=colours_type, kernel=rgb_to_hsv, flops=per_input_element(4)),
-    Op("HSVToRGB", Effects.NONE, infer=colours_type, kernel=hsv_to_rgb, flops=per_input_element(9)),
+    Op("CropAndResize", Effects.NONE, infer=crops_type, kernel=crop_and_resize, flops=crop_flops, jumps=True),
+    Op("ExtractImagePatches", Effects.NONE, infer=patches_type, kernel=extract_patches, exactness=Exactness.COPIES),
+    Op(
+        "RGBToHSV",
+        Effects.NONE,
+        infer=colours_type,
+        kernel=rgb_to_hsv,
+        flops=per_input_element(4),
+        unspecified=folding.not_finite,
+        jumps=True,
+    ),
+    Op(
+        "HSVToRGB",
+        Effects.NONE,
+        infer=colours_type,
+        kernel=hsv_to_rgb,
+        flops=per_input_element(9),
+        unspecified=folding.not_finite,
+    ),
     Op("AdjustContrastv2", Effects.NONE, infer=adjusted_type, kernel=adjust_contrast, flops=per_input_element(4)),
-    Op("AdjustHue", Effects.NONE, infer=adjusted_type, kernel=adjust_hue, flops=per_input_element(13)),
-    Op("AdjustSaturation", Effects.NONE, infer=adjusted_type, kernel=adjust_saturation, flops=per_input_element(13)),
+    Op(
+        "AdjustHue",
+        Effects.NONE,
+        infer=adjusted_type,
+        kernel=adjust_hue,
+        flops=per_input_element(13),
+        unspecified=folding.not_finite,
+    ),
+    Op(
+        "AdjustSaturation",
+        Effects.NONE,
+        infer=adjusted_type,
+        kernel=adjust_saturation,
+        flops=per_input_element(13),
+        unspecified=folding.not_finite,
+    ),
     Op("Dilation2D", Effects.NONE, infer=dilation_type, kernel=dilate),
 ]

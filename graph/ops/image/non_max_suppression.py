@@ -176,10 +176,10 @@ def combined(*inputs: Array, pad_per_class: bool, clip_boxes: bool) -> list[Arra
 
 
 OPS = [
-    Op("NonMaxSuppression", Effects.NONE, infer=indices_type, kernel=suppress_v1, flops=flops),
-    Op("NonMaxSuppressionV2", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops),
-    Op("NonMaxSuppressionV3", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops),
-    Op("NonMaxSuppressionV4", Effects.NONE, infer=v4_types, kernel=suppress_v4, flops=flops),
-    Op("NonMaxSuppressionV5", Effects.NONE, infer=v5_types, kernel=suppress_v5, flops=flops),
-    Op("CombinedNonMaxSuppression", Effects.NONE, infer=combined_types, kernel=combined),
+    Op("NonMaxSuppression", Effects.NONE, infer=indices_type, kernel=suppress_v1, flops=flops, costly=True),
+    Op("NonMaxSuppressionV2", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops, costly=True),
+    Op("NonMaxSuppressionV3", Effects.NONE, infer=indices_type, kernel=suppress, flops=flops, costly=True),
+    Op("NonMaxSuppressionV4", Effects.NONE, infer=v4_types, kernel=suppress_v4, flops=flops, costly=True),
+    Op("NonMaxSuppressionV5", Effects.NONE, infer=v5_types, kernel=suppress_v5, flops=flops, costly=True),
+    Op("CombinedNonMaxSuppression", Effects.NONE, infer=combined_types, kernel=combined, costly=True),
 ]

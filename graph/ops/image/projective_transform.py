@@ -72,4 +72,7 @@ def warp(
     return stored(np.where(depth[..., None] == 0, background, warped), images.dtype)
 
 
-OPS = [Op(f"ImageProjectiveTransformV{version}", Effects.NONE, infer=warped_type, kernel=warp) for version in (2, 3)]
+OPS = [
+    Op(f"ImageProjectiveTransformV{version}", Effects.NONE, infer=warped_type, kernel=warp, jumps=True)
+    for version in (2, 3)
+]

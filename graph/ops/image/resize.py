@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
@@ -189,7 +189,7 @@ def _gradient_row(name: str, taps_of: Callable[[Grid], Taps], rule: Callable[...
 
 
 OPS = [
-    Op("ResizeNearestNeighbor", Effects.NONE, infer=resized_type, kernel=nearest),
+    Op("ResizeNearestNeighbor", Effects.NONE, infer=resized_type, kernel=nearest, exactness=Exactness.REARRANGES),
     Op("ResizeBilinear", Effects.NONE, infer=resized_type, kernel=bilinear, flops=_per_resized(9)),
     Op("ResizeBicubic", Effects.NONE, infer=resized_type, kernel=_mixing(_cubic_taps), flops=_per_resized(32)),
     Op("ResizeArea", Effects.NONE, infer=resized_type, kernel=_mixing(_area_taps), flops=area_flops),

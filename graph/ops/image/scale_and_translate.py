@@ -66,4 +66,4 @@ def scale_and_translate(
     return columns @ mixed.reshape(*shape[:2], *images.shape[2:])
 
 
-OPS = [Op("ScaleAndTranslate", Effects.NONE, infer=scaled_type, kernel=scale_and_translate)]
+OPS = [Op("ScaleAndTranslate", Effects.NONE, infer=scaled_type, kernel=scale_and_translate, costly=True)]

@@ -198,7 +198,7 @@ def parse_single(
 
 
 OPS = [
-    Op("ParseExample", Effects.NONE, infer=parse_types, kernel=parse),
-    Op("ParseExampleV2", Effects.NONE, infer=parse_v2_types, kernel=parse_v2),
-    Op("ParseSingleExample", Effects.NONE, infer=parse_single_types, kernel=parse_single),
+    Op("ParseExample", Effects.NONE, infer=parse_types, kernel=parse, costly=True),
+    Op("ParseExampleV2", Effects.NONE, infer=parse_v2_types, kernel=parse_v2, costly=True),
+    Op("ParseSingleExample", Effects.NONE, infer=parse_single_types, kernel=parse_single, costly=True),
 ]

@@ -161,6 +161,6 @@ def parse_single(
 
 
 OPS = [
-    Op("ParseSequenceExampleV2", Effects.NONE, infer=parse_types, kernel=parse),
-    Op("ParseSingleSequenceExample", Effects.NONE, infer=parse_single_types, kernel=parse_single),
+    Op("ParseSequenceExampleV2", Effects.NONE, infer=parse_types, kernel=parse, costly=True),
+    Op("ParseSingleSequenceExample", Effects.NONE, infer=parse_single_types, kernel=parse_single, costly=True),
 ]

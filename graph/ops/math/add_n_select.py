@@ -5,12 +5,12 @@ import functools
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import resources
+from ..common import folding, resources
 from ..common.elementwise import (
     broadcast_type,
     element_count,
@@ -81,9 +81,33 @@ def clip_by_value(x: Array, low: Array, high: Array, *, out: Array | None = None
 
 
 OPS = [
-    Op("AddN", Effects.NONE, infer=add_n_type, kernel=add_n, flops=add_n_flops),
-    Op("AccumulateNV2", Effects.NONE, infer=accumulate_type, kernel=add_n, flops=add_n_flops),
-    Op("Select", Effects.NONE, infer=select_type, kernel=select),
-    Op("SelectV2", Effects.NONE, infer=select_v2_type, kernel=select_v2),
-    row("ClipByValue", clip_by_value, unchanged_type, cost=2),
+    Op(
+        "AddN",
+        Effects.NONE,
+        infer=add_n_type,
+        kernel=add_n,
+        flops=add_n_flops,
+        exactness=Exactness.SMALL_INTEGERS,
+        elementwise=True,
+        allocates=False,
+    ),
+    Op("AccumulateNV2", Effects.NONE, infer=accumulate_type, kernel=add_n, flops=add_n_flops, allocates=False),
+    Op("Select", Effects.NONE, infer=select_type, kernel=select, exactness=Exactness.COPIES, allocates=False),
+    Op(
+        "SelectV2",
+        Effects.NONE,
+        infer=select_v2_type,
+        kernel=select_v2,
+        exactness=Exactness.COPIES,
+        elementwise=True,
+        allocates=False,
+    ),
+    row(
+        "ClipByValue",
+        clip_by_value,
+        unchanged_type,
+        cost=2,
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        unspecified=folding.has_nan,
+    ),
 ]

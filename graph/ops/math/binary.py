@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common import shape_arithmetic as sizes
 from ..common.elementwise import (
     Kernel,
@@ -146,7 +147,7 @@ def _equality_row(name: str, ufunc: Kernel, when_incompatible: bool) -> Op:
     def flops(x: TensorType, y: TensorType, *, incompatible_shape_error: bool) -> int:
         return element_count(equality_type(x, y, incompatible_shape_error=incompatible_shape_error))
 
-    return Op(name, Effects.NONE, infer=equality_type, kernel=kernel, flops=flops)
+    return Op(name, Effects.NONE, infer=equality_type, kernel=kernel, flops=flops, elementwise=True, commutative=True)
 
 
 def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
@@ -156,39 +157,46 @@ def approximate_equal(x: Array, y: Array, *, tolerance: float) -> Array:
 
 
 _UFUNCS: dict[str, Kernel] = {
-    "Atan2": np.arctan2,
-    "NextAfter": np.nextafter,
     "Less": np.less,
     "LessEqual": np.less_equal,
     "Greater": np.greater,
     "GreaterEqual": np.greater_equal,
-    "LogicalAnd": np.logical_and,
-    "LogicalOr": np.logical_or,
-    "BitwiseAnd": np.bitwise_and,
-    "BitwiseOr": np.bitwise_or,
-    "BitwiseXor": np.bitwise_xor,
 }
 
 OPS = [
     *(row(name, direct(ufunc)) for name, ufunc in _UFUNCS.items()),
-    row("Add", direct(np.add), sizes.following(sizes.add)),
-    row("AddV2", direct(np.add), sizes.following(sizes.add)),
-    row("Sub", direct(np.subtract), sizes.following(sizes.subtract)),
-    row("Mul", direct(np.multiply), sizes.following(sizes.multiply)),
-    row("Maximum", direct(np.maximum), sizes.following(sizes.maximum)),
-    row("Minimum", direct(np.minimum), sizes.following(sizes.minimum)),
-    row("FloorDiv", floor_divide, sizes.following(sizes.floor_divide)),
-    row("FloorMod", floor_modulo, sizes.following(sizes.floor_modulo)),
-    row("Div", divide),
-    row("RealDiv", divide),
-    row("TruncateDiv", truncate_divide),
-    row("Mod", truncate_modulo),
-    row("TruncateMod", truncate_modulo),
+    row("Atan2", direct(np.arctan2), shows_zero_sign=True),
+    row("NextAfter", direct(np.nextafter), shows_zero_sign=True),
+    row("LogicalAnd", direct(np.logical_and), commutative=True),
+    row("LogicalOr", direct(np.logical_or), commutative=True),
+    row("BitwiseAnd", direct(np.bitwise_and), commutative=True),
+    row("BitwiseOr", direct(np.bitwise_or), commutative=True),
+    row("BitwiseXor", direct(np.bitwise_xor), commutative=True),
+    row("Add", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
+    row("AddV2", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
+    row("Sub", direct(np.subtract), sizes.following(sizes.subtract), exactness=Exactness.IEEE),
+    row("Mul", direct(np.multiply), sizes.following(sizes.multiply), exactness=Exactness.IEEE, commutative=True),
+    row("Maximum", direct(np.maximum), sizes.following(sizes.maximum), exactness=Exactness.UP_TO_ZERO_SIGN),
+    row("Minimum", direct(np.minimum), sizes.following(sizes.minimum), exactness=Exactness.UP_TO_ZERO_SIGN),
+    row(
+        "FloorDiv",
+        floor_divide,
+        sizes.following(sizes.floor_divide),
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        jumps=True,
+        shows_zero_sign=(1,),
+    ),
+    row("FloorMod", floor_modulo, sizes.following(sizes.floor_modulo), exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    row("Div", divide, exactness=Exactness.IEEE, unspecified=folding.complex_zero_divisor, shows_zero_sign=(1,)),
+    row("RealDiv", divide, exactness=Exactness.IEEE, unspecified=folding.complex_zero_divisor, shows_zero_sign=(1,)),
+    row("TruncateDiv", truncate_divide, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True, shows_zero_sign=(1,)),
+    row("Mod", truncate_modulo, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    row("TruncateMod", truncate_modulo, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
     row("Pow", power),
-    row("SquaredDifference", squared_difference, cost=2),
-    row("DivNoNan", formula(divide_no_nan)),
-    row("MulNoNan", formula(multiply_no_nan)),
-    row("Xdivy", formula(xdivy)),
+    row("SquaredDifference", squared_difference, cost=2, commutative=True),
+    row("DivNoNan", formula(divide_no_nan), exactness=Exactness.UP_TO_ZERO_SIGN, jumps=(1,)),
+    row("MulNoNan", formula(multiply_no_nan), exactness=Exactness.UP_TO_ZERO_SIGN),
+    row("Xdivy", formula(xdivy), shows_zero_sign=(1,)),
     row("Xlogy", formula(xlogy), cost=2),
     row("Xlog1py", formula(xlog1py), cost=2),
     row("LeftShift", _shift(np.left_shift)),

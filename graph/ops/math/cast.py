@@ -3,10 +3,11 @@
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import with_last_dimension
 from ..common.elementwise import broadcast_type, direct, plain_numbers, row, unchanged_type
 from ..common.resources import scalar_type
@@ -115,13 +116,31 @@ def bucketize(x: Array, *, boundaries: list[float]) -> Array:
 
 
 OPS = [
-    Op("Cast", Effects.NONE, infer=cast_type, kernel=cast),
+    Op(
+        "Cast",
+        Effects.NONE,
+        infer=cast_type,
+        kernel=cast,
+        exactness=Exactness.IEEE,
+        elementwise=True,
+        unspecified=folding.out_of_range,
+        allocates=False,
+    ),
     Op("ToBool", Effects.NONE, infer=scalar_type, kernel=to_bool),
-    Op("Bitcast", Effects.NONE, infer=bitcast_type, kernel=bitcast, aliases=0),
-    Op("Complex", Effects.NONE, infer=broadcast_type, kernel=complex_),
-    Op("Real", Effects.NONE, infer=unchanged_type, kernel=real_part),
-    Op("Imag", Effects.NONE, infer=unchanged_type, kernel=imaginary_part),
+    Op(
+        "Bitcast",
+        Effects.NONE,
+        infer=bitcast_type,
+        kernel=bitcast,
+        aliases=0,
+        exactness=Exactness.COPIES,
+        jumps=True,
+        shows_zero_sign=True,
+    ),
+    Op("Complex", Effects.NONE, infer=broadcast_type, kernel=complex_, exactness=Exactness.COPIES, elementwise=True),
+    Op("Real", Effects.NONE, infer=unchanged_type, kernel=real_part, exactness=Exactness.COPIES, elementwise=True),
+    Op("Imag", Effects.NONE, infer=unchanged_type, kernel=imaginary_part, exactness=Exactness.COPIES, elementwise=True),
     row("ComplexAbs", direct(np.absolute), unchanged_type, cost=4),
-    row("Angle", angle, unchanged_type),
+    row("Angle", angle, unchanged_type, jumps=True, shows_zero_sign=True),
     row("Bucketize", bucketize, unchanged_type),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from ...errors import ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
@@ -92,4 +92,6 @@ def einsum_flops(inputs: list[TensorType], *, equation: str) -> int:
     return (len(inputs) - 1 + sums) * known_count(extents.sizes.values()) * known_count(extents.batch)
 
 
-OPS = [Op("Einsum", Effects.NONE, infer=einsum_type, kernel=einsum, flops=einsum_flops)]
+OPS = [
+    Op("Einsum", Effects.NONE, infer=einsum_type, kernel=einsum, flops=einsum_flops, exactness=Exactness.SMALL_INTEGERS)
+]

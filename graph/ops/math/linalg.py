@@ -10,6 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import kernel_shape, known_count, with_last_dimension
 from ..common.elementwise import per_input_element, stored, widened
 from .matmul import adjoint_of, matrix_parts
@@ -124,11 +125,53 @@ def solve_flops(matrix: TensorType, rhs: TensorType) -> int:
 
 
 OPS = [
-    Op("MatrixInverse", Effects.NONE, infer=square_type, kernel=inverse, flops=_cubic_flops(6)),
-    Op("MatrixSolve", Effects.NONE, infer=solve_type, kernel=solve, flops=solve_flops),
-    Op("MatrixTriangularSolve", Effects.NONE, triangular_solve_type, triangular_solve, flops=triangular_solve_flops),
-    Op("MatrixDeterminant", Effects.NONE, infer=determinant_type, kernel=determinant, flops=_cubic_flops(2)),
-    Op("LogMatrixDeterminant", Effects.NONE, log_determinant_types, log_determinant, flops=_cubic_flops(2)),
-    Op("Cholesky", Effects.NONE, infer=square_type, kernel=cholesky, flops=_cubic_flops(1)),
+    Op(
+        "MatrixInverse",
+        Effects.NONE,
+        infer=square_type,
+        kernel=inverse,
+        flops=_cubic_flops(6),
+        unspecified=folding.ill_conditioned,
+    ),
+    Op(
+        "MatrixSolve",
+        Effects.NONE,
+        infer=solve_type,
+        kernel=solve,
+        flops=solve_flops,
+        unspecified=folding.ill_conditioned,
+    ),
+    Op(
+        "MatrixTriangularSolve",
+        Effects.NONE,
+        triangular_solve_type,
+        triangular_solve,
+        flops=triangular_solve_flops,
+        unspecified=folding.ill_conditioned_triangle,
+    ),
+    Op(
+        "MatrixDeterminant",
+        Effects.NONE,
+        infer=determinant_type,
+        kernel=determinant,
+        flops=_cubic_flops(2),
+        unspecified=folding.ill_conditioned,
+    ),
+    Op(
+        "LogMatrixDeterminant",
+        Effects.NONE,
+        log_determinant_types,
+        log_determinant,
+        flops=_cubic_flops(2),
+        unspecified=folding.ill_conditioned,
+    ),
+    Op(
+        "Cholesky",
+        Effects.NONE,
+        infer=square_type,
+        kernel=cholesky,
+        flops=_cubic_flops(1),
+        unspecified=folding.ill_conditioned_hermitian,
+    ),
     Op("Cross", Effects.NONE, infer=cross_type, kernel=cross, flops=per_input_element(3)),
 ]

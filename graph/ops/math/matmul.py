@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...errors import ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array, DType
@@ -106,9 +106,41 @@ def hinted_matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -
 
 
 OPS = [
-    Op("MatMul", Effects.NONE, infer=matmul_type, kernel=matmul, flops=matmul_flops),
-    Op("BatchMatMul", Effects.NONE, infer=equal_batches_type, kernel=equal_batches, flops=batch_matmul_flops),
-    Op("BatchMatMulV2", Effects.NONE, infer=batch_matmul_type, kernel=batch_matmul, flops=batch_matmul_flops),
-    Op("BatchMatMulV3", Effects.NONE, infer=batch_matmul_type, kernel=batch_matmul, flops=batch_matmul_flops),
+    Op(
+        "MatMul",
+        Effects.NONE,
+        infer=matmul_type,
+        kernel=matmul,
+        flops=matmul_flops,
+        exactness=Exactness.SMALL_INTEGERS,
+        allocates=True,
+    ),
+    Op(
+        "BatchMatMul",
+        Effects.NONE,
+        infer=equal_batches_type,
+        kernel=equal_batches,
+        flops=batch_matmul_flops,
+        exactness=Exactness.SMALL_INTEGERS,
+        allocates=True,
+    ),
+    Op(
+        "BatchMatMulV2",
+        Effects.NONE,
+        infer=batch_matmul_type,
+        kernel=batch_matmul,
+        flops=batch_matmul_flops,
+        exactness=Exactness.SMALL_INTEGERS,
+        allocates=True,
+    ),
+    Op(
+        "BatchMatMulV3",
+        Effects.NONE,
+        infer=batch_matmul_type,
+        kernel=batch_matmul,
+        flops=batch_matmul_flops,
+        exactness=Exactness.SMALL_INTEGERS,
+        allocates=True,
+    ),
     Op("SparseMatMul", Effects.NONE, infer=matmul_type, kernel=hinted_matmul, flops=matmul_flops),
 ]

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import shape_arithmetic
+from ..common import folding, shape_arithmetic
 from ..common.checks import axis_in, distinct_axes, element, finite_range, scalar
 from ..common.elementwise import Kernel, per_input_element, plain_numbers, stored, unchanged_type, widened
 from .binary import divide
@@ -80,13 +81,15 @@ def euclidean_norm(x: Array, axes: Axes) -> Array:
     return np.sqrt(squares, dtype=np.float64 if dtypes.is_integer(x.dtype) else None)
 
 
-def _reduction_row(name: str, reduce: Kernel, infer: Callable[..., TensorType] = reduced_type, cost: int = 1) -> Op:
+def _reduction_row(
+    name: str, reduce: Kernel, infer: Callable[..., TensorType] = reduced_type, cost: int = 1, **facts: Any
+) -> Op:
     def kernel(x: Array, axes: Array, *, keep_dims: bool) -> Array:
         numbers, reduced = plain_numbers(x), distinct_axes(axes.ravel().tolist(), x.ndim)
         result = stored(reduce(widened(numbers), reduced), numbers.dtype).view(x.dtype)
         return result if keep_dims else result.squeeze(reduced)
 
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_input_element(cost))
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_input_element(cost), **facts)
 
 
 def position_type(x: TensorType, axis: TensorType) -> TensorType:
@@ -115,7 +118,7 @@ def arg_min(x: Array, axis: Array, *, output_type: DType) -> Array:
     return stored(widened(x).argmin(_searched_axis(x, axis)), output_type)
 
 
-def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1) -> Op:
+def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1, **facts: Any) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
         """Even a narrow float is rounded at every step, as in TensorFlow."""
         position = axis_in(scalar(axis, "the axis"), x.ndim)
@@ -129,21 +132,35 @@ def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1) -> Op:
             result += x.dtype.type(0)  # TensorFlow starts from its identity, which turns -0 into 0
         return result
 
-    return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost))
+    return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost), **facts)
 
 
 OPS = [
-    _reduction_row("Sum", sum_),
-    _reduction_row("Prod", prod, prod_type),
-    _reduction_row("Mean", mean),
-    _reduction_row("Max", max_),
-    _reduction_row("Min", min_),
+    _reduction_row("Sum", sum_, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
+    _reduction_row("Prod", prod, prod_type, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
+    _reduction_row("Mean", mean, unspecified=folding.narrow_sum),
+    _reduction_row("Max", max_, exactness=Exactness.UP_TO_ZERO_SIGN),
+    _reduction_row("Min", min_, exactness=Exactness.UP_TO_ZERO_SIGN),
     _reduction_row("All", all_),
     _reduction_row("Any", any_),
-    _reduction_row("EuclideanNorm", euclidean_norm, cost=2),
-    Op("ArgMax", Effects.NONE, infer=position_type, kernel=arg_max, flops=per_input_element(1)),
-    Op("ArgMin", Effects.NONE, infer=position_type, kernel=arg_min, flops=per_input_element(1)),
-    _scan_row("Cumsum", np.add),
+    _reduction_row("EuclideanNorm", euclidean_norm, cost=2, unspecified=folding.narrow_sum),
+    Op(
+        "ArgMax",
+        Effects.NONE,
+        infer=position_type,
+        kernel=arg_max,
+        flops=per_input_element(1),
+        unspecified=folding.unordered,
+    ),
+    Op(
+        "ArgMin",
+        Effects.NONE,
+        infer=position_type,
+        kernel=arg_min,
+        flops=per_input_element(1),
+        unspecified=folding.unordered,
+    ),
+    _scan_row("Cumsum", np.add, exactness=Exactness.SMALL_INTEGERS),
     _scan_row("Cumprod", np.multiply),
-    _scan_row("CumulativeLogsumexp", np.logaddexp, cost=4),
+    _scan_row("CumulativeLogsumexp", np.logaddexp, cost=4, unspecified=folding.unordered),
 ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import KernelError
 from ...tensors.dtypes import Array
+from ..common import folding
 from ..common.elementwise import Kernel, formula, row, scratch, stored, unchanged_type, widened
 
 
@@ -88,13 +89,16 @@ _SCIPY_NAMES = {
 
 OPS = [
     *(row(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
-    *(row(f"Bessel{kind}", _bessel(kind), unchanged_type) for kind in _BESSEL_KINDS),
+    *(
+        row(f"Bessel{kind}", _bessel(kind), unchanged_type, unspecified=kind[0] in "JY" and folding.large)
+        for kind in _BESSEL_KINDS
+    ),
     *(row(f"Bessel{kind}", _growing_bessel(kind), unchanged_type) for kind in ("I0", "I1")),
     row("Erf", erf, unchanged_type),
     row("Erfinv", formula(erfinv), unchanged_type),
     row("Lgamma", formula(lgamma), unchanged_type),
-    row("Digamma", formula(digamma), unchanged_type),
-    row("Igamma", formula(igamma)),
-    row("Igammac", formula(igammac)),
-    row("Betainc", formula(betainc)),
+    row("Digamma", formula(digamma), unchanged_type, shows_zero_sign=True),
+    row("Igamma", formula(igamma), unspecified=folding.large),
+    row("Igammac", formula(igammac), unspecified=folding.large),
+    row("Betainc", formula(betainc), unspecified=folding.large),
 ]

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dtypes
 from ...tensors.dtypes import Array
+from ..common import folding
 from ..common.elementwise import Kernel, direct, per_input_element, row, scratch, stored, unchanged_type, widened
 
 
@@ -65,21 +66,12 @@ def _gradient_row(name: str, function: Kernel, cost: int) -> Op:
 
 
 _UFUNCS: dict[str, Kernel] = {
-    "Abs": np.absolute,
-    "Acos": np.arccos,
-    "Acosh": np.arccosh,
-    "Asin": np.arcsin,
     "Asinh": np.arcsinh,
     "Atan": np.arctan,
-    "Atanh": np.arctanh,
-    "Ceil": np.ceil,
-    "Conj": np.conjugate,
     "Cos": np.cos,
     "Cosh": np.cosh,
     "Exp": np.exp,
     "Expm1": np.expm1,
-    "Floor": np.floor,
-    "Inv": np.reciprocal,
     "Invert": np.invert,
     "IsFinite": np.isfinite,
     "IsInf": np.isinf,
@@ -87,23 +79,38 @@ _UFUNCS: dict[str, Kernel] = {
     "Log": np.log,
     "Log1p": np.log1p,
     "LogicalNot": np.logical_not,
-    "Neg": np.negative,
-    "Reciprocal": np.reciprocal,
-    "Rint": np.rint,
-    "Sign": np.sign,
     "Sin": np.sin,
     "Sinh": np.sinh,
-    "Sqrt": np.sqrt,
-    "Square": np.square,
     "Tan": np.tan,
     "Tanh": np.tanh,
 }
 
 OPS = [
     *(row(name, direct(ufunc), unchanged_type) for name, ufunc in _UFUNCS.items()),
-    row("Rsqrt", rsqrt, unchanged_type, cost=2),
+    row("Abs", direct(np.absolute), unchanged_type, exactness=Exactness.IEEE),
+    row("Neg", direct(np.negative), unchanged_type, exactness=Exactness.IEEE),
+    row("Square", direct(np.square), unchanged_type, exactness=Exactness.IEEE),
+    row("Sqrt", direct(np.sqrt), unchanged_type, exactness=Exactness.IEEE),
+    row("Floor", direct(np.floor), unchanged_type, exactness=Exactness.IEEE, jumps=True),
+    row("Ceil", direct(np.ceil), unchanged_type, exactness=Exactness.IEEE, jumps=True),
+    row("Rint", direct(np.rint), unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    row("Sign", direct(np.sign), unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    row("Conj", direct(np.conjugate), unchanged_type, exactness=Exactness.COPIES),
+    row("Inv", direct(np.reciprocal), unchanged_type, unspecified=folding.complex_zero_divisor, shows_zero_sign=True),
+    row(
+        "Reciprocal",
+        direct(np.reciprocal),
+        unchanged_type,
+        unspecified=folding.complex_zero_divisor,
+        shows_zero_sign=True,
+    ),
+    row("Acos", direct(np.arccos), unchanged_type, jumps=True),
+    row("Asin", direct(np.arcsin), unchanged_type, jumps=True),
+    row("Acosh", direct(np.arccosh), unchanged_type, jumps=True),
+    row("Atanh", direct(np.arctanh), unchanged_type, jumps=True),
+    row("Rsqrt", rsqrt, unchanged_type, cost=2, shows_zero_sign=True),
     row("Sigmoid", sigmoid, unchanged_type, cost=4),
-    row("Round", round_, unchanged_type),
+    row("Round", round_, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
     row("PopulationCount", population_count, unchanged_type),
     _gradient_row("InvGrad", reciprocal_grad, cost=3),
     _gradient_row("ReciprocalGrad", reciprocal_grad, cost=3),

@@ -1,12 +1,15 @@
 """Activations and biases, with their gradients."""
 
+from typing import Any
+
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.elementwise import (
     Kernel,
     formula,
@@ -86,12 +89,12 @@ def leaky_relu_grad(gradients: Array, x: Array, *, alpha: float, out: Array | No
     return stored(np.where(x > 0, gradients, gradients * x.dtype.type(alpha)), x.dtype, out)
 
 
-def _gradient_row(name: str, function: Kernel, cost: int) -> Op:
+def _gradient_row(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
     def kernel(gradients: Array, x: Array, *, out: Array | None = None) -> Array:
         require_same_shape(gradients, x)
         return stored(function(gradients, x), x.dtype, out)
 
-    return row(name, kernel, merged_type, cost)
+    return row(name, kernel, merged_type, cost, **facts)
 
 
 def _channel_axis(rank: int, data_format: str) -> int:
@@ -128,21 +131,37 @@ def bias_add_grad(gradients: Array, *, data_format: str) -> Array:
 
 
 OPS = [
-    row("Relu", relu, unchanged_type),
-    row("Relu6", relu6, unchanged_type, cost=2),
+    row("Relu", relu, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN),
+    row("Relu6", relu6, unchanged_type, cost=2, exactness=Exactness.UP_TO_ZERO_SIGN),
     row("LeakyRelu", leaky_relu, unchanged_type, cost=2),
     row("Elu", formula(elu), unchanged_type, cost=2),
     row("Selu", formula(selu), unchanged_type, cost=3),
     row("Softplus", formula(softplus), unchanged_type, cost=3),
     row("Softsign", formula(softsign), unchanged_type, cost=3),
-    _gradient_row("ReluGrad", relu_grad, cost=2),
-    _gradient_row("Relu6Grad", relu6_grad, cost=3),
+    _gradient_row("ReluGrad", relu_grad, cost=2, jumps=(1,)),
+    _gradient_row("Relu6Grad", relu6_grad, cost=3, jumps=(1,)),
     _gradient_row("EluGrad", elu_grad, cost=3),
     _gradient_row("SeluGrad", selu_grad, cost=3),
     _gradient_row("SoftplusGrad", softplus_grad, cost=4),
     _gradient_row("SoftsignGrad", softsign_grad, cost=4),
-    row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2),
-    Op("BiasAdd", Effects.NONE, infer=bias_add_type, kernel=bias_add, flops=per_input_element(1)),
-    Op("BiasAddV1", Effects.NONE, infer=bias_add_type, kernel=bias_add, flops=per_input_element(1)),
-    Op("BiasAddGrad", Effects.NONE, infer=bias_add_grad_type, kernel=bias_add_grad, flops=per_input_element(1)),
+    row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2, jumps=(1,)),
+    Op(
+        "BiasAdd",
+        Effects.NONE,
+        infer=bias_add_type,
+        kernel=bias_add,
+        flops=per_input_element(1),
+        exactness=Exactness.IEEE,
+        allocates=True,
+    ),
+    Op("BiasAddV1", Effects.NONE, infer=bias_add_type, kernel=bias_add, flops=per_input_element(1), allocates=True),
+    Op(
+        "BiasAddGrad",
+        Effects.NONE,
+        infer=bias_add_grad_type,
+        kernel=bias_add_grad,
+        flops=per_input_element(1),
+        unspecified=folding.narrow_sum,
+        allocates=True,
+    ),
 ]

@@ -196,16 +196,24 @@ def _lrn_flops(passes: int) -> Callable[..., int]:
     return flops
 
 
-def _row(name: str, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int]) -> Op:
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops)
+def _row(
+    name: str, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int], **facts: Any
+) -> Op:
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops, **facts)
 
 
 OPS = [
-    _row("FusedBatchNorm", batch_norm_types, batch_norm, batch_norm_flops),
-    _row("FusedBatchNormV2", batch_norm_types, batch_norm, batch_norm_flops),
-    _row("FusedBatchNormV3", batch_norm_v3_types, batch_norm_v3, batch_norm_flops),
+    _row("FusedBatchNorm", batch_norm_types, batch_norm, batch_norm_flops, allocates=True),
+    _row("FusedBatchNormV2", batch_norm_types, batch_norm, batch_norm_flops, allocates=True),
+    _row("FusedBatchNormV3", batch_norm_v3_types, batch_norm_v3, batch_norm_flops, allocates=True),
     *(
-        _row(f"FusedBatchNormGrad{version}", batch_norm_gradient_types, batch_norm_gradient, batch_norm_gradient_flops)
+        _row(
+            f"FusedBatchNormGrad{version}",
+            batch_norm_gradient_types,
+            batch_norm_gradient,
+            batch_norm_gradient_flops,
+            allocates=True,
+        )
         for version in ("", "V2", "V3")
     ),
     _row("BatchNormWithGlobalNormalization", global_norm_type, global_norm, per_input_element(3)),

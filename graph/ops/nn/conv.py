@@ -16,7 +16,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import sliding_window
+from ..common import folding, sliding_window
 from ..common.checks import kernel_shape, known_count, listed_sizes, numbers, ranked
 from ..common.elementwise import stored, widened
 from ..common.sliding_window import Slide
@@ -157,7 +157,7 @@ def filter_gradient_flops(conv: Convolution, x: TensorType, sizes: TensorType, g
     return conv.flops(filter_gradient_type(conv, x, sizes, gradient).shape, gradient.shape)
 
 
-def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]]) -> Op:
+def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]], **facts: Any) -> Op:
     def with_attributes(function: Callable[..., Any]) -> Callable[..., Any]:
         def bound(
             *inputs: Any,
@@ -173,7 +173,7 @@ def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]]) -> Op:
         return bound
 
     infer, kernel, flops = map(with_attributes, functions)
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops)
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops, **facts)
 
 
 @frozen
@@ -234,14 +234,16 @@ OPS = [
         infer=_batched(BatchedConvolution.output_type),
         kernel=_batched(BatchedConvolution.run),
         flops=_batched(BatchedConvolution.flops),
+        unspecified=folding.not_finite,
+        allocates=True,
     ),
-    _row("Conv2D", 4, FORWARD),
-    _row("Conv2DBackpropInput", 4, INPUT_GRADIENT),
-    _row("Conv2DBackpropFilter", 4, FILTER_GRADIENT),
-    _row("Conv3D", 5, FORWARD),
-    _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT),
-    _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT),
-    _row("DepthwiseConv2dNative", 4, FORWARD),
-    _row("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT),
-    _row("DepthwiseConv2dNativeBackpropFilter", 4, FILTER_GRADIENT),
+    _row("Conv2D", 4, FORWARD, unspecified=folding.not_finite, allocates=True),
+    _row("Conv2DBackpropInput", 4, INPUT_GRADIENT, unspecified=folding.not_finite, allocates=True),
+    _row("Conv2DBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.not_finite, allocates=True),
+    _row("Conv3D", 5, FORWARD, unspecified=folding.window_3d, allocates=True),
+    _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT, unspecified=folding.window_3d, allocates=True),
+    _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT, unspecified=folding.window_3d, allocates=True),
+    _row("DepthwiseConv2dNative", 4, FORWARD, unspecified=folding.depthwise, allocates=True),
+    _row("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT, unspecified=folding.depthwise, allocates=True),
+    _row("DepthwiseConv2dNativeBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.depthwise, allocates=True),
 ]

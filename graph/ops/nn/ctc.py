@@ -193,6 +193,6 @@ def loss(
 
 OPS = [
     Op("CTCGreedyDecoder", Effects.NONE, infer=decoded_types, kernel=greedy),
-    Op("CTCBeamSearchDecoder", Effects.NONE, infer=decoded_types, kernel=beam_search),
-    Op("CTCLoss", Effects.NONE, infer=loss_types, kernel=loss),
+    Op("CTCBeamSearchDecoder", Effects.NONE, infer=decoded_types, kernel=beam_search, costly=True),
+    Op("CTCLoss", Effects.NONE, infer=loss_types, kernel=loss, costly=True),
 ]

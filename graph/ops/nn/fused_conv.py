@@ -7,6 +7,7 @@ from ...registry.op import Effects, Op
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
 from ..array.pad import mirror_pad, pad_type
+from ..common import folding
 from ..common.checks import numbers
 from ..common.sliding_window import Slide
 from ..image.resize import bilinear, resized_type
@@ -65,12 +66,20 @@ def resized_padded_flops(x: TensorType, size: TensorType, *rest: TensorType, str
 
 
 OPS = [
-    Op("FusedPadConv2D", Effects.NONE, infer=padded_type, kernel=padded, flops=padded_flops),
+    Op(
+        "FusedPadConv2D",
+        Effects.NONE,
+        infer=padded_type,
+        kernel=padded,
+        flops=padded_flops,
+        unspecified=folding.not_finite,
+    ),
     Op(
         "FusedResizeAndPadConv2D",
         Effects.NONE,
         infer=resized_padded_type,
         kernel=resized_padded,
         flops=resized_padded_flops,
+        costly=True,
     ),
 ]

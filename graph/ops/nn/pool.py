@@ -10,12 +10,12 @@ import numpy as np
 from attrs import frozen
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import sliding_window
+from ..common import folding, sliding_window
 from ..common.checks import finite_range, kernel_shape, known_count, listed_sizes, numbers, ranked
 from ..common.elementwise import stored, widened
 from ..common.sliding_window import Slide
@@ -244,13 +244,19 @@ def _with_attributes(function: Callable[..., Any], rank: int) -> Callable[..., A
     return bound
 
 
-def _row(name: str, rank: int, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int]) -> Op:
+def _row(
+    name: str, rank: int, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int], **facts: Any
+) -> Op:
     rule, cost = _with_attributes(infer, rank), _with_attributes(flops, rank)
-    return Op(name, Effects.NONE, infer=rule, kernel=_with_attributes(kernel, rank), flops=cost)
+    return Op(name, Effects.NONE, infer=rule, kernel=_with_attributes(kernel, rank), flops=cost, **facts)
 
 
 def _row_v2(
-    name: str, infer: Callable[..., TensorType], kernel: Callable[..., Array], fallback: Callable[..., TensorType]
+    name: str,
+    infer: Callable[..., TensorType],
+    kernel: Callable[..., Array],
+    fallback: Callable[..., TensorType],
+    **facts: Any,
 ) -> Op:
     """The window and the strides are the last two inputs. While they are not known, `fallback` is the shape rule."""
 
@@ -271,7 +277,7 @@ def _row_v2(
         pool = pool_of(inputs, padding, data_format)
         return pooled_flops(pool, inputs[0]) if pool else 0
 
-    return Op(name, Effects.NONE, infer=rule, kernel=run, flops=cost)
+    return Op(name, Effects.NONE, infer=rule, kernel=run, flops=cost, **facts)
 
 
 def _same_batch(x: TensorType) -> TensorType:
@@ -287,16 +293,40 @@ def _one_per_gradient(_x: TensorType, gradient: TensorType, _argmax: TensorType)
 
 
 OPS = [
-    _row("MaxPool", 4, pooled_type, max_pool, pooled_flops),
-    _row("MaxPool3D", 5, pooled_type, _cropping(max_pool), pooled_flops),
-    _row("AvgPool", 4, pooled_type, avg_pool, pooled_flops),
-    _row("AvgPool3D", 5, pooled_type, _cropping(avg_pool), pooled_flops),
-    _row("MaxPoolGrad", 4, max_gradient_type, max_gradient, pooled_flops),
-    _row("MaxPool3DGrad", 5, max_gradient_type, max_gradient_3d, pooled_flops),
-    _row("AvgPoolGrad", 4, avg_gradient_type, avg_gradient, avg_gradient_flops),
-    _row("AvgPool3DGrad", 5, avg_gradient_type, avg_gradient, avg_gradient_flops),
-    _row_v2("MaxPoolV2", pooled_type, max_pool, _same_batch),
-    _row_v2("MaxPoolGradV2", max_gradient_type, max_gradient, _same_image),
+    _row(
+        "MaxPool",
+        4,
+        pooled_type,
+        max_pool,
+        pooled_flops,
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        unspecified=folding.has_nan,
+    ),
+    _row("MaxPool3D", 5, pooled_type, _cropping(max_pool), pooled_flops, unspecified=folding.window_3d),
+    _row("AvgPool", 4, pooled_type, avg_pool, pooled_flops, unspecified=folding.narrow_sum),
+    _row("AvgPool3D", 5, pooled_type, _cropping(avg_pool), pooled_flops, unspecified=folding.average_3d),
+    _row("MaxPoolGrad", 4, max_gradient_type, max_gradient, pooled_flops, jumps=True),
+    _row(
+        "MaxPool3DGrad", 5, max_gradient_type, max_gradient_3d, pooled_flops, unspecified=folding.window_3d, jumps=True
+    ),
+    _row("AvgPoolGrad", 4, avg_gradient_type, avg_gradient, avg_gradient_flops, unspecified=folding.narrow_sum),
+    _row("AvgPool3DGrad", 5, avg_gradient_type, avg_gradient, avg_gradient_flops, unspecified=folding.average_3d),
+    _row_v2(
+        "MaxPoolV2",
+        pooled_type,
+        max_pool,
+        _same_batch,
+        exactness=Exactness.UP_TO_ZERO_SIGN,
+        unspecified=folding.has_nan,
+    ),
+    _row_v2("MaxPoolGradV2", max_gradient_type, max_gradient, _same_image, jumps=True),
     Op("MaxPoolWithArgmax", Effects.NONE, with_argmax_types, with_argmax, flops=_with_attributes(pooled_flops, 4)),
-    Op("MaxPoolGradWithArgmax", Effects.NONE, argmax_gradient_type, argmax_gradient, flops=_one_per_gradient),
+    Op(
+        "MaxPoolGradWithArgmax",
+        Effects.NONE,
+        argmax_gradient_type,
+        argmax_gradient,
+        flops=_one_per_gradient,
+        jumps=True,
+    ),
 ]

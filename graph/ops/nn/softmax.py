@@ -79,14 +79,15 @@ def l2_loss(x: Array) -> Array:
 
 
 OPS = [
-    row("Softmax", softmax, softmax_type, cost=5),
-    row("LogSoftmax", log_softmax, softmax_type, cost=5),
+    row("Softmax", softmax, softmax_type, cost=5, elementwise=False, allocates=True),
+    row("LogSoftmax", log_softmax, softmax_type, cost=5, elementwise=False, allocates=True),
     Op(
         "SoftmaxCrossEntropyWithLogits",
         Effects.NONE,
         infer=cross_entropy_types,
         kernel=cross_entropy,
         flops=per_element(9),
+        allocates=True,
     ),
     Op(
         "SparseSoftmaxCrossEntropyWithLogits",
@@ -95,5 +96,5 @@ OPS = [
         kernel=sparse_cross_entropy,
         flops=per_input_element(5),
     ),
-    row("L2Loss", l2_loss, l2_loss_type, cost=2),
+    row("L2Loss", l2_loss, l2_loss_type, cost=2, elementwise=False, allocates=True),
 ]

@@ -182,4 +182,4 @@ _ROWS = {
     "QuantizeAndDequantizeV4": (unchanged_type, round_trip),
     "QuantizeAndDequantizeV4Grad": (gradient_types, round_trip_gradient),
 }
-OPS = [Op(name, Effects.NONE, infer, kernel, flops=per_element) for name, (infer, kernel) in _ROWS.items()]
+OPS = [Op(name, Effects.NONE, infer, kernel, flops=per_element, jumps=True) for name, (infer, kernel) in _ROWS.items()]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import FLOAT32, Array, DType
 from ...tensors.tensor_type import TensorType
@@ -154,8 +154,21 @@ def shrink_range(x: Array, low: Array, high: Array, *, out_type: DType) -> list[
 
 per_element = per_input_element(1)
 
+
+def quantize_exactness(*_: Array, mode: str) -> Exactness:
+    """Its floats are the range that it was given, widened a little, unless it scales that."""
+    return Exactness.APPROXIMATE if mode == "SCALED" else Exactness.UP_TO_ZERO_SIGN
+
+
 OPS = [
-    Op("QuantizeV2", Effects.NONE, infer=quantize_types, kernel=quantize, flops=per_element),
+    Op(
+        "QuantizeV2",
+        Effects.NONE,
+        infer=quantize_types,
+        kernel=quantize,
+        flops=per_element,
+        exactness=quantize_exactness,
+    ),
     Op("Dequantize", Effects.NONE, infer=dequantize_type, kernel=dequantize, flops=per_element),
     Op("RequantizationRange", Effects.NONE, infer=range_types, kernel=requantization_range, flops=per_element),
     Op("Requantize", Effects.NONE, infer=recoded_types, kernel=requantize, flops=per_element),

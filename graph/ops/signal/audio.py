@@ -159,5 +159,5 @@ def mfcc_flops(
 OPS = [
     Op("DecodeWav", Effects.NONE, infer=wav_types, kernel=decode_wav),
     Op("AudioSpectrogram", Effects.NONE, infer=spectrogram_type, kernel=spectrogram, flops=spectrogram_flops),
-    Op("Mfcc", Effects.NONE, infer=mfcc_type, kernel=mfcc, flops=mfcc_flops),
+    Op("Mfcc", Effects.NONE, infer=mfcc_type, kernel=mfcc, flops=mfcc_flops, costly=True),
 ]

@@ -10,6 +10,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Dim
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import element, require_indices, require_rank, small_constant
 from ..common.elementwise import stored
 from ..common.row_partitions import nested_lengths, row_lengths, rows_and_columns
@@ -196,8 +197,8 @@ def to_tensor(
 
 
 OPS = [
-    Op("RaggedRange", Effects.NONE, infer=range_types, kernel=range_),
-    Op("RaggedGather", Effects.NONE, infer=gather_types, kernel=gather),
+    Op("RaggedRange", Effects.NONE, infer=range_types, kernel=range_, costly=folding.unsized),
+    Op("RaggedGather", Effects.NONE, infer=gather_types, kernel=gather, costly=True),
     Op("RaggedTensorToSparse", Effects.NONE, infer=to_sparse_types, kernel=to_sparse),
-    Op("RaggedTensorToTensor", Effects.NONE, infer=to_tensor_type, kernel=to_tensor),
+    Op("RaggedTensorToTensor", Effects.NONE, infer=to_tensor_type, kernel=to_tensor, costly=folding.unsized),
 ]

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ...errors import KernelError, ShapeError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dims import Dim
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import (
     finite_range,
     kernel_shape,
@@ -75,13 +76,13 @@ def segment_type(data: TensorType, ids: TensorType) -> TensorType:
     return _with_rows(data, _implied_count(ids))
 
 
-def _sorted_row(name: str, ufunc: np.ufunc, empty: int = 0, mean: bool = False) -> Op:
+def _sorted_row(name: str, ufunc: np.ufunc, empty: int = 0, mean: bool = False, **facts: Any) -> Op:
     def kernel(data: Array, ids: Array) -> Array:
         count = _sorted_segment_count(data, ids)
         result = _reduce_runs(ufunc, widened(data), ids, count, empty)
         return stored(divide(result, _segment_sizes(ids, count, result)) if mean else result, data.dtype)
 
-    return Op(name, Effects.NONE, infer=segment_type, kernel=kernel, flops=per_input_element(1))
+    return Op(name, Effects.NONE, infer=segment_type, kernel=kernel, flops=per_input_element(1), **facts)
 
 
 def unsorted_segment_type(data: TensorType, ids: TensorType, count: TensorType) -> TensorType:
@@ -91,7 +92,7 @@ def unsorted_segment_type(data: TensorType, ids: TensorType, count: TensorType) 
     return TensorType(data.dtype, (stated_size(count), *data.shape[len(ids.shape) :]))
 
 
-def _unsorted_row(name: str, ufunc: np.ufunc) -> Op:
+def _unsorted_row(name: str, ufunc: np.ufunc, **facts: Any) -> Op:
     def kernel(data: Array, ids: Array, num_segments: Array) -> Array:
         if data.shape[: ids.ndim] != ids.shape:
             raise KernelError(f"the shape {dims.describe(data.shape)} must start with {dims.describe(ids.shape)}")
@@ -106,7 +107,7 @@ def _unsorted_row(name: str, ufunc: np.ufunc) -> Op:
         start = finite_range(data.dtype)[ufunc is np.minimum]
         return stored(ufunc(_reduce_unsorted(ufunc, rows, ids, count, start), start), data.dtype)
 
-    return Op(name, Effects.NONE, infer=unsorted_segment_type, kernel=kernel, flops=per_input_element(1))
+    return Op(name, Effects.NONE, infer=unsorted_segment_type, kernel=kernel, flops=per_input_element(1), **facts)
 
 
 def sparse_segment_type(
@@ -169,7 +170,15 @@ def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
         ("GradV2", used_rows_types, backward_to_used_rows),
     ]
     return [
-        Op(name + suffix, Effects.NONE, infer=infer, kernel=kernel, flops=sparse_segment_flops)
+        Op(
+            name + suffix,
+            Effects.NONE,
+            infer=infer,
+            kernel=kernel,
+            flops=sparse_segment_flops,
+            costly=not suffix and folding.unsized,
+            unspecified=kernel is forward and folding.narrow_sum,
+        )
         for suffix, infer, kernel in forms
     ]
 
@@ -190,13 +199,15 @@ def segment_join(texts: Array, ids: Array, num_segments: Array, *, separator: st
 
 
 OPS = [
-    _sorted_row("SegmentSum", np.add),
-    _sorted_row("SegmentMean", np.add, mean=True),
-    _sorted_row("SegmentProd", np.multiply, empty=1),
-    _sorted_row("SegmentMax", np.maximum),
-    _sorted_row("SegmentMin", np.minimum),
-    _unsorted_row("UnsortedSegmentSum", np.add),
-    _unsorted_row("UnsortedSegmentProd", np.multiply),
+    _sorted_row(
+        "SegmentSum", np.add, exactness=Exactness.SMALL_INTEGERS, costly=folding.unsized, unspecified=folding.narrow_sum
+    ),
+    _sorted_row("SegmentMean", np.add, mean=True, costly=folding.unsized, unspecified=folding.narrow_sum),
+    _sorted_row("SegmentProd", np.multiply, empty=1, costly=folding.unsized, unspecified=folding.narrow_sum),
+    _sorted_row("SegmentMax", np.maximum, exactness=Exactness.UP_TO_ZERO_SIGN, costly=folding.unsized),
+    _sorted_row("SegmentMin", np.minimum, exactness=Exactness.UP_TO_ZERO_SIGN, costly=folding.unsized),
+    _unsorted_row("UnsortedSegmentSum", np.add, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
+    _unsorted_row("UnsortedSegmentProd", np.multiply, unspecified=folding.narrow_sum),
     _unsorted_row("UnsortedSegmentMax", np.maximum),
     _unsorted_row("UnsortedSegmentMin", np.minimum),
     *_sparse_rows("SparseSegmentSum", None),

@@ -111,5 +111,5 @@ OPS = [
     _set_operation("DenseToSparseSetOperation", 1),
     _set_operation("SparseToSparseSetOperation", 3),
     Op("SetSize", Effects.NONE, infer=set_size_type, kernel=set_size),
-    Op("EditDistance", Effects.NONE, infer=edit_distance_type, kernel=edit_distance),
+    Op("EditDistance", Effects.NONE, infer=edit_distance_type, kernel=edit_distance, costly=True),
 ]

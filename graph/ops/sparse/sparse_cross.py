@@ -59,6 +59,6 @@ def cross_v2(
 
 
 OPS = [
-    Op("SparseCross", Effects.NONE, infer=sparse_matrix_types, kernel=cross),
-    Op("SparseCrossV2", Effects.NONE, infer=sparse_matrix_types, kernel=cross_v2),
+    Op("SparseCross", Effects.NONE, infer=sparse_matrix_types, kernel=cross, costly=True),
+    Op("SparseCrossV2", Effects.NONE, infer=sparse_matrix_types, kernel=cross_v2, costly=True),
 ]

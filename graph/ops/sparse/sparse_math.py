@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ...errors import KernelError
 from ...registry.op import Effects, Op
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import axis_in, ranked, require_length, scalar, shape_from, vector
 from ..common.elementwise import stored, widened
 from ..common.row_partitions import by_output
@@ -69,7 +71,7 @@ def add_dense(indices: Array, values: Array, shape: Array, dense: Array) -> Arra
     return result
 
 
-def _with_dense(name: str, combine: Callable[[Array, Array], Array]) -> Op:
+def _with_dense(name: str, combine: Callable[[Array, Array], Array], **facts: Any) -> Op:
     def kernel(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
         _require_valid(indices, values, shape)
         if dense.size > math.prod(shape.tolist()):
@@ -79,7 +81,7 @@ def _with_dense(name: str, combine: Callable[[Array, Array], Array]) -> Op:
             raise KernelError("a value would be divided by zero")
         return stored(combine(values, others), values.dtype)
 
-    return Op(name, Effects.NONE, infer=values_type, kernel=kernel)
+    return Op(name, Effects.NONE, infer=values_type, kernel=kernel, **facts)
 
 
 def reduced_type(
@@ -152,10 +154,10 @@ OPS = [
     Op("SparseTensorDenseAdd", Effects.NONE, infer=add_dense_type, kernel=add_dense),
     _with_dense("SparseDenseCwiseAdd", np.add),
     _with_dense("SparseDenseCwiseMul", np.multiply),
-    _with_dense("SparseDenseCwiseDiv", divide),
+    _with_dense("SparseDenseCwiseDiv", divide, shows_zero_sign=(3,)),
     _reduction("SparseReduceSum", np.add),
     _reduction("SparseReduceMax", np.maximum),
-    Op("SparseSoftmax", Effects.NONE, infer=values_type, kernel=softmax),
+    Op("SparseSoftmax", Effects.NONE, infer=values_type, kernel=softmax, unspecified=folding.repeated_indices),
     Op("SparseSlice", Effects.NONE, infer=sparse_types, kernel=slice_),
     Op("SparseSplit", Effects.NONE, infer=split_types, kernel=split),
 ]

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dims import Dim
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import folding
 from ..common.checks import axis_in, ranked, require_indices, require_rank, shape_from, small_constant
 from ..common.elementwise import element_count, stored, widened
 
@@ -210,11 +211,11 @@ def matmul_flops(
 
 
 OPS = [
-    Op("SparseToDense", Effects.NONE, infer=to_dense_type, kernel=to_dense),
+    Op("SparseToDense", Effects.NONE, infer=to_dense_type, kernel=to_dense, exactness=Exactness.COPIES),
     Op("SparseFillEmptyRows", Effects.NONE, infer=fill_empty_rows_types, kernel=fill_empty_rows),
     Op("SparseReshape", Effects.NONE, infer=reshape_types, kernel=reshape),
-    Op("SparseReorder", Effects.NONE, infer=reorder_types, kernel=reorder),
-    Op("SparseConcat", Effects.NONE, infer=concat_types, kernel=concat),
+    Op("SparseReorder", Effects.NONE, infer=reorder_types, kernel=reorder, unspecified=folding.repeated_indices),
+    Op("SparseConcat", Effects.NONE, infer=concat_types, kernel=concat, unspecified=folding.repeated_indices),
     Op("SparseTensorDenseMatMul", Effects.NONE, infer=matmul_type, kernel=matmul, flops=matmul_flops),
     Op("SparseFillEmptyRowsGrad", Effects.NONE, infer=fill_gradient_types, kernel=fill_gradient),
 ]

@@ -118,8 +118,8 @@ def assign_slice(
 _COMBINING = {"Add": np.add, "Sub": np.subtract, "Min": np.minimum, "Max": np.maximum}
 
 OPS = [
-    Op("ResourceGather", Effects.READS, infer=gather_type, kernel=gather),
-    Op("ResourceGatherNd", Effects.READS, infer=resource_gather_nd_type, kernel=resource_gather_nd),
+    Op("ResourceGather", Effects.READS, infer=gather_type, kernel=gather, allocates=True),
+    Op("ResourceGatherNd", Effects.READS, infer=resource_gather_nd_type, kernel=resource_gather_nd, allocates=True),
     *both_forms("ScatterUpdate", "ResourceScatterUpdate", _scatter_rows(_replace)),
     *(
         row

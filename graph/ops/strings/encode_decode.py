@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import KernelError
-from ...registry.op import Effects, Op
+from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
@@ -248,11 +248,11 @@ def unicode_transcode(
 
 
 OPS = [
-    Op("AsString", Effects.NONE, infer=mapped_type, kernel=as_string),
+    Op("AsString", Effects.NONE, infer=mapped_type, kernel=as_string, shows_zero_sign=True),
     Op("StringToNumber", Effects.NONE, infer=mapped_type, kernel=to_number),
     Op("EncodeBase64", Effects.NONE, infer=mapped_type, kernel=encode_base64),
     Op("DecodeBase64", Effects.NONE, infer=mapped_type, kernel=decode_base64),
-    Op("DecodeRaw", Effects.NONE, infer=decode_raw_type, kernel=decode_raw),
+    Op("DecodeRaw", Effects.NONE, infer=decode_raw_type, kernel=decode_raw, exactness=Exactness.COPIES),
     Op("DecodePaddedRaw", Effects.NONE, infer=decode_padded_type, kernel=decode_padded),
     Op("UnicodeDecode", Effects.NONE, infer=unicode_decode_types, kernel=unicode_decode),
     Op("UnicodeDecodeWithOffsets", Effects.NONE, infer=unicode_offset_types, kernel=unicode_decode_with_offsets),

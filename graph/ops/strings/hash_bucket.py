@@ -119,6 +119,6 @@ def fingerprint(data: Array, method: Array) -> Array:
 OPS = [
     Op("StringToHashBucket", Effects.NONE, infer=mapped_type, kernel=to_bucket),
     Op("StringToHashBucketFast", Effects.NONE, infer=mapped_type, kernel=to_bucket_fast),
-    Op("Fingerprint", Effects.NONE, infer=fingerprint_type, kernel=fingerprint),
+    Op("Fingerprint", Effects.NONE, infer=fingerprint_type, kernel=fingerprint, shows_zero_sign=True),
     Op("StringToHashBucketStrong", Effects.NONE, infer=mapped_type, kernel=to_bucket_strong),
 ]

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from ...errors import KernelError
+from ...ir.shape_inference.costly import MAX_TEXT
 from ...registry.op import Effects, Op
 from ...tensors import dtypes
 from ...tensors.dtypes import Array
@@ -83,9 +84,22 @@ def static_replace(x: Array, *, pattern: str, rewrite: str, replace_global: bool
     return _replace(x, raw(pattern), raw(rewrite), replace_global)
 
 
+def replaces_much(x: Array, _pattern: Array, rewrite: Array) -> bool:
+    return _may_outgrow(x, max(map(len, rewrite.flat), default=0))
+
+
+def static_replaces_much(x: Array, *, rewrite: str) -> bool:
+    return _may_outgrow(x, len(rewrite))
+
+
+def _may_outgrow(x: Array, rewrite_length: int) -> bool:
+    """A pattern may match between any two characters."""
+    return x.size * (max(map(len, x.flat), default=0) + 1) * (rewrite_length + 1) > MAX_TEXT
+
+
 OPS = [
     Op("RegexFullMatch", Effects.NONE, infer=mapped_type, kernel=full_match),
     Op("StaticRegexFullMatch", Effects.NONE, infer=mapped_type, kernel=static_full_match),
-    Op("RegexReplace", Effects.NONE, infer=mapped_type, kernel=replace),
-    Op("StaticRegexReplace", Effects.NONE, infer=mapped_type, kernel=static_replace),
+    Op("RegexReplace", Effects.NONE, infer=mapped_type, kernel=replace, costly=replaces_much),
+    Op("StaticRegexReplace", Effects.NONE, infer=mapped_type, kernel=static_replace, costly=static_replaces_much),
 ]

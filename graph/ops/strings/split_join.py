@@ -210,5 +210,5 @@ OPS = [
     Op("ReduceJoin", Effects.NONE, infer=reduce_join_type, kernel=reduce_join),
     Op("StringSplit", Effects.NONE, infer=sparse_matrix_types, kernel=split),
     Op("StringSplitV2", Effects.NONE, infer=sparse_matrix_types, kernel=split_v2),
-    Op("StringNGrams", Effects.NONE, infer=ngram_types, kernel=ngrams),
+    Op("StringNGrams", Effects.NONE, infer=ngram_types, kernel=ngrams, costly=True),
 ]

@@ -59,4 +59,4 @@ def format_(inputs: list[Array], *, template: str, placeholder: str, summarize: 
     return first + b"".join(text + piece for text, piece in zip(texts, pieces, strict=True))
 
 
-OPS = [Op("StringFormat", Effects.NONE, infer=scalar_type, kernel=format_)]
+OPS = [Op("StringFormat", Effects.NONE, infer=scalar_type, kernel=format_, shows_zero_sign=True)]
