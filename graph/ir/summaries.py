@@ -56,7 +56,10 @@ def mentioned(function: Function) -> list[str]:
     """The names that its nodes call, whether or not the module has such functions."""
     if function.body is None:
         return function.callees()
-    return list(dict.fromkeys(name for node in function.module.calls_in(function.body) for name in node.callees()))
+    module = function.module
+    nodes = module.calls_in(function.body)
+    missing = [node.op for node in nodes if not module.op_info(node.op).known]
+    return list(dict.fromkeys([*(name for node in nodes for name in node.callees()), *missing]))
 
 
 def call_effects(function: Function, callees: dict[str, Effects]) -> Effects:

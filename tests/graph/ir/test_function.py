@@ -31,7 +31,7 @@ def test_tensorflow_runs_a_function_that_was_built_from_nothing():
     function.add_result(function.body.add("Mul", [value, value]).outputs[0])
     module.graph.add(function.name, [module.graph.value("x")], name="y")
     assert function.name == "Square_1"
-    assert run_tensorflow(module, ["y"], {"x": np.float32([2, 3])})[0][0].tolist() == [4, 9]
+    assert run_tensorflow(module, ["y"], {"x": np.float32([2, 3])})[0].tolist() == [4, 9]
 
 
 def test_a_narrower_signature_reaches_the_call_and_can_be_undone():
@@ -44,7 +44,7 @@ def test_a_narrower_signature_reaches_the_call_and_can_be_undone():
         body.replace_uses(call.outputs[1], call.outputs[0])
         body.update(call, op="inner", inputs=call.inputs[1:])
         verify(module)
-        assert run_tensorflow(module, ["y"], {"x": np.float32([2, 3])})[0][0].tolist() == [-2, -3]
+        assert run_tensorflow(module, ["y"], {"x": np.float32([2, 3])})[0].tolist() == [-2, -3]
         step.undo()
     assert graph_def(module) == before
     assert len(inner.info.op_def.inputs) == 2
