@@ -13,10 +13,21 @@ from .graph.analysis.call_graph import (
     weights,
 )
 from .graph.analysis.call_site import CallSite, body_of, callers_in, keep_waits
+from .graph.analysis.evaluate import SIZE_CAP, SensitiveReader, Unfoldable, evaluate, has_constant_inputs
+from .graph.analysis.liveness import Dead, EffectsBehind, live_together
 from .graph.analysis.lowered_writes import incidental_effects, loose_effects, spared_functions, sure_sources
 from .graph.analysis.sensitivity import is_learned, rounding_shows, zero_sign_shows
+from .graph.errors import listing
 from .graph.ir.buffers import is_overwritten, is_volatile, writes_in_place
-from .graph.ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent, needs_pivot, reads_from
+from .graph.ir.control_deps import (
+    control_pivot,
+    gating_inputs,
+    is_lowered,
+    is_transparent,
+    look_through,
+    needs_pivot,
+    reads_from,
+)
 from .graph.ir.frames import Frame
 from .graph.ir.function import BOUNDARY_OPS, has_lasting_effects
 from .graph.ir.gradients import (
@@ -42,10 +53,7 @@ from .graph.ir.node import (
     TWO_WAY,
     WHILES,
 )
-from .graph.ir.shape_inference.costly import is_costly
 from .graph.ir.shape_inference.infer import Types, either
-from .graph.ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
-from .graph.ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
 from .graph.ir.shape_inference.variable_shapes import variable_key
 from .graph.ir.topological import reachable, topological
 
@@ -67,26 +75,31 @@ __all__ = [
     "PLACEHOLDERS",
     "RESTORES",
     "SAVES",
+    "SIZE_CAP",
     "SWITCHES",
     "TWO_WAY",
     "WHILES",
     "Barriers",
     "CallGraph",
     "CallSite",
+    "Dead",
+    "EffectsBehind",
     "Frame",
+    "SensitiveReader",
     "Types",
+    "Unfoldable",
     "applies_custom_gradient",
     "body_of",
     "callers_in",
     "carries_gradient",
     "control_pivot",
     "either",
+    "evaluate",
     "gating_inputs",
-    "hangs_on_subnormals",
     "has_branches",
+    "has_constant_inputs",
     "has_lasting_effects",
     "incidental_effects",
-    "is_costly",
     "is_known_by_name",
     "is_learned",
     "is_lowered",
@@ -94,11 +107,12 @@ __all__ = [
     "is_overwritten",
     "is_saver",
     "is_transparent",
-    "is_unspecified",
     "is_volatile",
     "is_weight",
     "keep_waits",
-    "last_bit_may_differ",
+    "listing",
+    "live_together",
+    "look_through",
     "loose_effects",
     "needs_pivot",
     "overrides_gradient",
@@ -111,6 +125,5 @@ __all__ = [
     "variable_key",
     "weights",
     "writes_in_place",
-    "zero_sign_may_differ",
     "zero_sign_shows",
 ]

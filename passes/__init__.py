@@ -1,21 +1,47 @@
-"""The built-in passes: a plugin like any other. Each module or package here lists its own in `PASSES`."""
-
-import importlib
-import pkgutil
-from types import ModuleType
+"""The built-in passes: a plugin like any other."""
 
 from .. import Pass, Target, hookimpl
-
-
-def _modules() -> list[ModuleType]:
-    return [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+from . import (
+    arithmetic,
+    attributes,
+    common_subgraph_elimination,
+    constfold,
+    debug_stripper,
+    dependency,
+    fold_weights,
+    freeze,
+    function,
+    loop,
+    memory,
+    pruning,
+    shape,
+    targets,
+    weights,
+)
 
 
 @hookimpl
 def regraft_passes() -> list[Pass]:
-    return [item for module in _modules() for item in getattr(module, "PASSES", ())]
+    """The passes in running order, except that final ones run last and `before` may move one up."""
+    return [
+        *pruning.PASSES,
+        *freeze.PASSES,
+        *function.PASSES,
+        *debug_stripper.PASSES,
+        *constfold.PASSES,
+        *loop.PASSES,
+        *shape.PASSES,
+        *arithmetic.PASSES,
+        *attributes.PASSES,
+        *fold_weights.PASSES,
+        *common_subgraph_elimination.PASSES,
+        *dependency.PASSES,
+        *targets.PASSES,
+        *weights.PASSES,
+        *memory.PASSES,
+    ]
 
 
 @hookimpl
 def regraft_targets() -> list[Target]:
-    return [item for module in _modules() for item in getattr(module, "TARGETS", ())]
+    return targets.TARGETS

@@ -1,7 +1,7 @@
-"""What waiting for a node comes down to, once pure computation is looked through.
+"""The barriers behind each node: what a dependency on it means once pure computation is skipped.
 
 A barrier is something that can kill, delay or confine whatever depends on it: an effect, a branch taken, a loop.
-Waiting for a node adds nothing to a wait that already has all its barriers.
+A control edge changes no result if its node already has all the barriers of its source.
 """
 
 from __future__ import annotations
@@ -23,27 +23,27 @@ MAX_BARRIERS = 16  # past this a node stands for itself, which keeps the analysi
 
 
 class Barriers:
-    """Worked out on demand. The answers survive any rewrite that keeps what nodes wait for."""
+    """Computes barriers on demand. The answers survive any rewrite that keeps each node's barriers."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._of: dict[Node, BarrierSet] = {}
-        self._behind: dict[Hashable, tuple[Hashable, ...]] = {}  # the nearest of what a barrier itself waits for
+        self._behind: dict[Hashable, tuple[Hashable, ...]] = {}  # the nearest of what a barrier itself depends on
         self._unions: dict[tuple[BarrierSet, BarrierSet], BarrierSet] = {}
 
     def of_node(self, node: Node) -> BarrierSet:
-        """Of a control edge from it. Empty if it is pure, always live and outside any loop."""
+        """The barriers of a control edge from the node: none if it is pure, always live and outside any loop."""
         if node not in self._of:
             for step in topological([node], self._unknown_sources):
                 self._of[step] = self._computed(step)
         return self._of[node]
 
     def of_value(self, value: Value) -> BarrierSet:
-        """Of a data edge from it."""
+        """The barriers of a data edge from the value."""
         node = value.node
         found = self.of_node(node)
         if value.fed or _has_independent_outputs(node, found):
-            # Reading it is not the same as waiting for its producer, nor as reading a sibling.
+            # Reading the value differs from a control edge on its producer, and from reading a sibling.
             return found and frozenset([value, *self._frame(node)])
         return found | {(node.inputs[1], value.index)} if node.op in TWO_WAY else found
 
@@ -51,7 +51,7 @@ class Barriers:
         return NONE.union(*map(self.of_value, inputs), *map(self.of_node, controls))
 
     def forget(self, node: Node) -> None:
-        """After it has stopped waiting for something that all its consumers wait for anyway."""
+        """Recompute the node's barriers, after it has lost one that all its consumers have anyway."""
         self._of.pop(node, None)
 
     def implied(self, barriers: Iterable[Hashable]) -> set[Hashable]:
@@ -60,13 +60,13 @@ class Barriers:
         return found.union(*[self._behind[barrier] for barrier in found if barrier in self._behind])
 
     def _unknown_sources(self, node: Node) -> list[Node]:
-        waits = _waits_for_all(node) or _sees_through(node)
-        return [source for source in node.sources() if source not in self._of] if waits else []
+        wanted = _needs_all_inputs(node) or _sees_through(node)
+        return [source for source in node.sources() if source not in self._of] if wanted else []
 
     def _computed(self, node: Node) -> BarrierSet:
         through = _sees_through(node)
         found = frozenset(self._frame(node)) if node.op in ENTERS else NONE
-        if through or _waits_for_all(node):
+        if through or _needs_all_inputs(node):
             for more in (*map(self.of_value, node.inputs), *map(self._of.__getitem__, node.controls)):
                 if more is not found and not more <= found:
                     found = self._union(found, more) if found else more
@@ -80,7 +80,7 @@ class Barriers:
         return frozenset([node, *self._frame(node)])
 
     def _union(self, a: BarrierSet, b: BarrierSet) -> BarrierSet:
-        """Less the effects that come before others in it, so that a chain of them is known by its last."""
+        """The union, less the effects that precede others in it: a chain of effects is known by its last."""
         if (a, b) not in self._unions:
             passed = {item for barrier in a | b for item in self._behind.get(barrier, ()) if isinstance(item, Node)}
             self._unions[a, b] = (a | b) - passed
@@ -105,8 +105,8 @@ def _sees_through(node: Node) -> bool:
     return is_transparent(node) or node.op in ("LoopCond", "PlaceholderWithDefault")
 
 
-def _waits_for_all(node: Node) -> bool:
-    """Whether it runs after all its inputs, and is dead if one is."""
+def _needs_all_inputs(node: Node) -> bool:
+    """Whether the node runs after all its inputs, and is dead if one is."""
     return node.info.effects not in (Effects.CONTROL, Effects.CALLS, Effects.UNKNOWN)
 
 

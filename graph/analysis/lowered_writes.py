@@ -16,7 +16,7 @@ from ..ir.topological import reachable
 
 
 def spared_functions(module: Module) -> set[str]:
-    """Those whose bodies no pass may rewrite, since more than their values is observed."""
+    """The functions whose bodies no pass may rewrite, since more than their values is observed."""
     graphs = module.graphs()
     nodes = [node for graph in graphs for node in incidental_effects(graph)]
     nodes += [node for graph in graphs for node in graph.find(*WHILES) if _carries_loose_effects(node)]
@@ -49,12 +49,12 @@ def incidental_effects(graph: Graph) -> dict[Node, set[Node]]:
 
 
 def loose_effects(function: Function) -> list[Node]:
-    """The effects in its body that no control result waits for."""
+    """The effects in the function's body that no control result depends on."""
     body = function.body
     if body is None:
         return []
-    held = reachable((body[name] for name in function.control_results.values()), sure_sources)
-    return [node for node in function.running() if has_lasting_effects(node) and node not in held]
+    ordered = reachable((body[name] for name in function.control_results.values()), sure_sources)
+    return [node for node in function.running() if has_lasting_effects(node) and node not in ordered]
 
 
 def _carries_loose_effects(loop: Node) -> bool:
@@ -70,7 +70,7 @@ def _carries_loose_effects(loop: Node) -> bool:
 
 
 def sure_sources(node: Node) -> list[Node]:
-    """Those that run whenever it is asked for, unless they are dead."""
+    """The sources that run whenever the node is asked for, unless they are dead."""
     inputs = node.inputs if node.op in MERGES else gating_inputs(node)
     return [*(value.node for value in inputs), *node.controls]
 

@@ -1,43 +1,46 @@
-"""What waiting for a node or a value means: for deadness, for frames and for the order of effects."""
+"""Control dependencies: what an edge from a node or a value implies for deadness, frames and the order of effects."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from typing import TypeAlias
 
 from ..registry.op import Effects
 from .buffers import is_volatile
 from .node import BRANCHINGS, MERGES, PLACEHOLDERS, SWITCHES, WHILES, Node, Value
 
+Dependency: TypeAlias = Node | Value  # a control input or a data input
+LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
 _FUNCTIONAL = BRANCHINGS | WHILES
 
 
 def is_lowered(node: Node) -> bool:
     """Whether TensorFlow turns this If, Case or While into Switch and Merge before it runs or prunes the graph.
 
-    It is then no single step. An output waits only for what computes it, and an effect inside only for what it reads.
-    A control edge from an If or Case waits for the branch's control results, and for no output.
+    A lowered node is no single step. An output depends only on what computes it, and an effect inside only on what it
+    reads. A control edge from an If or Case follows the branch's control results, and no output.
     """
     return node.op in _FUNCTIONAL and bool(node.attrs.get("_lower_using_switch_merge"))
 
 
 def gating_inputs(node: Node) -> Sequence[Value]:
-    """The data inputs that all it does is sure to wait for."""
+    """The data inputs that must arrive before any part of the node runs."""
     if is_lowered(node):
         return node.inputs[:1] if node.op in BRANCHINGS else ()
     return () if node.op in MERGES else node.inputs
 
 
 def reads_from(node: Node, source: Node) -> bool:
-    """Whether a data input already makes `node` wait for all that a control input on `source` would."""
+    """Whether a data input of `node` already implies a control input on `source`."""
     for value in source.outputs:
         if node in value.readers and not value.fed and value in gating_inputs(node):
-            # An inlined call's results do not wait for its effects, nor does one result of a lowered loop for another.
+            # An inlined call's results need not follow its effects, nor one result of a lowered loop another.
             return not source.callees() or (source.pure and not (source.op in WHILES and is_lowered(source)))
     return False
 
 
 def needs_pivot(value: Value) -> bool:
-    """Whether a control input on its producer would differ from waiting for the value.
+    """Whether a control input on the value's producer would differ from a dependency on the value itself.
 
     `^switch` is live in both branches, and a control input on a fed node makes that node run after all.
     """
@@ -53,7 +56,7 @@ def is_pivot_of(node: Node, value: Value) -> bool:
 
 
 def control_pivot(value: Value, *, other_than: Node | None = None) -> Node:
-    """A node to wait for in place of reading `value`: its producer, or an Identity of it, made if there is none."""
+    """The control input that stands for `value`: its producer, or an Identity of it, which is added if missing."""
     node = value.node
     if not needs_pivot(value):
         return node
@@ -66,7 +69,27 @@ def control_pivot(value: Value, *, other_than: Node | None = None) -> Node:
 
 
 def is_transparent(node: Node) -> bool:
-    """Whether waiting for it means no more than waiting for all that it waits for."""
+    """Whether a dependency on the node means no more than a dependency on each of its sources."""
     if node.pure:
         return not any(map(is_volatile, node.inputs))
     return not node.inputs and node.info.effects in (Effects.INPUT, Effects.HANDLE)
+
+
+def look_through(dependency: Dependency, covered: Container[Dependency] = ()) -> list[Dependency]:
+    """The dependencies equivalent to this one: skip pure nodes, and omit any in `covered`."""
+    pending, found = [dependency], list[Dependency]()
+    seen: set[Dependency] = set()
+    while pending:
+        item = pending.pop()
+        if item in covered or item in seen:
+            continue
+        seen.add(item)
+        if len(seen) > LOOK_THROUGH_LIMIT:
+            return [dependency]
+        if isinstance(item, Value) and not needs_pivot(item):
+            pending.append(item.node)
+        elif isinstance(item, Node) and is_transparent(item):
+            pending += (*item.controls, *item.inputs)
+        else:
+            found.append(item)
+    return found

@@ -7,20 +7,17 @@ later prove needless.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from attrs import define
 
 from ..errors import GraphError
 from ..tensors import dtypes
 from .buffers import REFERENCE_VARIABLES, Aliasing, aliasing, is_overwritten, is_volatile
-from .control_deps import control_pivot, is_transparent, needs_pivot
+from .control_deps import Dependency, control_pivot, look_through, needs_pivot
 from .gradients import bypasses_gradient
 from .node import DO_NOT_REMOVE, FRAME_OPS, MERGES, SWITCHES, Node, Value
 from .topological import reachable
 
-Wait: TypeAlias = Node | Value
-LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
 PATTERN_DEPTH = 4  # how many levels of nodes a rule is taken to look at
 # Their outputs' deadness or frame does not follow from their inputs', so no value can stand in for them.
 _IRREPLACEABLE = FRAME_OPS | MERGES | {"ControlTrigger", "LoopCond"}
@@ -151,34 +148,14 @@ def _place(node: Node, replacement: _Replacement) -> list[Node]:
     return []
 
 
-def _missing_waits(node: Node, replacement: _Replacement) -> list[Wait]:
-    covered: set[Wait] = set(replacement.reads)
+def _missing_waits(node: Node, replacement: _Replacement) -> list[Dependency]:
+    covered: set[Dependency] = set(replacement.reads)
     covered.update(read.node for read in replacement.reads if not read.fed and not read.node.callees())
-    missing: dict[Wait, None] = {}
+    missing: dict[Dependency, None] = {}
     for wait in (*node.inputs, *node.controls):
         if wait not in covered:
-            missing.update(dict.fromkeys(_behind(wait, covered)))
+            missing.update(dict.fromkeys(look_through(wait, covered)))
     return list(missing)
-
-
-def _behind(wait: Wait, covered: set[Wait]) -> list[Wait]:
-    """What waiting for `wait` comes down to, once pure computation is looked through and `covered` left out."""
-    pending, found = [wait], list[Wait]()
-    seen: set[Wait] = set()
-    while pending:
-        item = pending.pop()
-        if item in covered or item in seen:
-            continue
-        seen.add(item)
-        if len(seen) > LOOK_THROUGH_LIMIT:
-            return [wait]
-        if isinstance(item, Value) and not needs_pivot(item):
-            pending.append(item.node)
-        elif isinstance(item, Node) and is_transparent(item):
-            pending += (*item.controls, *item.inputs)
-        else:
-            found.append(item)
-    return found
 
 
 def _needs_identity(node: Node, value: Value, waits: list[Node]) -> bool:

@@ -85,6 +85,19 @@ class Attrs(Mapping[str, Any]):
         stored = self.stored.get(name)
         return None if isinstance(stored, bytes) else stored
 
+    def is_explicit(self, name: str) -> bool:
+        """Whether the node states this attribute itself, and does not leave it to its op's default."""
+        return name in self.stored
+
+    def is_default(self, name: str) -> bool:
+        """Whether the attribute has its op's default value, stated or not."""
+        default = self.defaults.get(name)
+        stored = self.stored.get(name, default)
+        if not isinstance(stored, bytes) or not isinstance(default, bytes):
+            return stored is default is not None
+        # One value has several encodings. Its repr tells 0.0 from -0.0, as == would not.
+        return stored == default or repr(decode(stored)) == repr(decode(default))
+
     def updated(self, changes: Mapping[str, Stored]) -> Attrs:
         return Attrs({**self.stored, **changes}, self.defaults)
 

@@ -1,12 +1,13 @@
 """Constant folding, with the executor's own kernels."""
 
-from ... import Context, Graph, Node, Pass
-from ...analysis import MERGES
-from ...graph.errors import listing
+from ... import Config, Context, Graph, Node, Pass
+from ...analysis import MERGES, SensitiveReader, Unfoldable, evaluate, has_constant_inputs, listing
+from ...tensors import ArrayTensor, Tensor
+from ..targets.portability import QUANTIZERS, marks_quantized_weights
 from .control_flow import fold_merge, fold_switch
-from .evaluate import Unfoldable, WouldShow, evaluate, has_constant_inputs
 from .install import install
-from .shapes import SHAPE_OPS, fold_shape
+
+SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "BroadcastGradientArgs"})
 
 
 def constfold(graph: Graph, context: Context) -> None:
@@ -16,11 +17,13 @@ def constfold(graph: Graph, context: Context) -> None:
         if not node.inputs or not node.alive:
             continue
         if node.op in SHAPE_OPS:
-            fold_shape(node)
+            _fold_shape(node)
         elif node.op == "Switch":
-            fold_switch(node)
+            with graph.rewrite("constant_switch", node):
+                fold_switch(node)
         elif node.op in MERGES:
-            fold_merge(node)
+            with graph.rewrite("constant_merge", node):
+                fold_merge(node)
         elif has_constant_inputs(node):
             _fold(node, context)
 
@@ -31,9 +34,27 @@ def obstacle(node: Node, context: Context) -> str | None:
     if node.op in SHAPE_OPS and node.outputs[0].type.constant is None:
         return f"the shape of {node.inputs[0].name!r} is not fully known"
     try:
-        return None if not has_constant_inputs(node) or evaluate(node, context.config) else "nothing reads it"
+        return None if not has_constant_inputs(node) or _evaluate(node, context.config) else "nothing reads it"
     except Unfoldable as reason:
         return str(reason)
+
+
+def _evaluate(node: Node, config: Config) -> list[Tensor]:
+    if node.op in ("Fill", "ZerosLike", "OnesLike") and config.experimental_disable_compressed_tensor_optimization:
+        raise Unfoldable("the configuration keeps Fill, ZerosLike and OnesLike")
+    if node.op.startswith(QUANTIZERS) and config.experimental_disable_folding_quantization_emulation:
+        raise Unfoldable("the configuration keeps quantization emulation")
+    if marks_quantized_weights(node):
+        raise Unfoldable("converters take the range of these weights from it")
+    return evaluate(node)
+
+
+def _fold_shape(node: Node) -> None:
+    if node.fed or (len(node.outputs) > 1 and node.preserved):
+        return
+    values = [output.type.constant for output in node.outputs]
+    if any(value is not None for value in values):
+        install(node, [None if value is None else ArrayTensor(value) for value in values], "known_shape")
 
 
 def _fold(node: Node, context: Context) -> None:
@@ -42,22 +63,21 @@ def _fold(node: Node, context: Context) -> None:
     if context.memo.get(node) == attempt:
         return
     try:
-        install(node, evaluate(node, context.config), "fold")
-    except WouldShow:
+        install(node, _evaluate(node, context.config), "fold")
+    except SensitiveReader:
         pass
     except Unfoldable:
         context.memo[node] = attempt
 
 
 def _take_defaults(graph: Graph, context: Context) -> None:
-    """One that may be fed is marked so, which all are unless the feeds were named."""
+    """Make an Identity of each PlaceholderWithDefault that is not fed. All count as fed unless the feeds were named."""
     unfed = [node for node in graph.find("PlaceholderWithDefault") if not node.fed and not node.preserved]
     names = [node.name for node in unfed]
     for node in unfed:
-        graph.morph(node, "Identity", node.inputs)
-        # A feed by the old name must fail, since it would reach only the readers that were not folded.
-        graph.update(node, name=graph.unique_name(f"{node.name}/default"))
-        graph.journal.commit("take_default", node)
+        with graph.rewrite("take_default", node):
+            # A feed by the old name must fail, since it would reach only the readers that were not folded.
+            graph.update(node, op="Identity", name=graph.unique_name(f"{node.name}/default"))
     if unfed and not graph.name:
         context.note(f"Not among the feeds, so fixed at their defaults: {listing(names)}.")
 

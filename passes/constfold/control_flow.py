@@ -3,10 +3,9 @@
 import numpy as np
 
 from ... import Node, Value
-from ...analysis import control_pivot
+from ...analysis import SIZE_CAP, control_pivot
 from ...tensors import ArrayTensor, Tensor
-from .evaluate import SIZE_CAP
-from .install import constant_for, waits_of
+from .install import constant_for, controls_for
 
 
 def fold_switch(node: Node) -> None:
@@ -20,11 +19,10 @@ def fold_switch(node: Node) -> None:
         if port.readers and not node.controls and not predicate.node.controls:
             graph.replace_uses(port, data)
         elif port.readers and _is_small(data.tensor):
-            graph.replace_uses(port, constant_for(port, data.tensor, waits_of(node)))
+            graph.replace_uses(port, constant_for(port, data.tensor, controls_for(node)))
     elif data is predicate:
         for port in node.outputs:
-            _tell_branch_its_predicate(port)
-    graph.journal.commit("constant_switch", node)
+            _fold_predicate(port)
 
 
 def fold_merge(node: Node) -> None:
@@ -35,18 +33,16 @@ def fold_merge(node: Node) -> None:
         for port, value in zip(node.outputs, [tensor, ArrayTensor(np.array(index, np.int32))], strict=True):
             if port.readers:
                 node.graph.replace_uses(port, constant_for(port, value, [node]))
-        node.graph.journal.commit("constant_merge", node)
 
 
-def _tell_branch_its_predicate(port: Value) -> None:
+def _fold_predicate(port: Value) -> None:
+    """Inside a branch, the predicate is a constant."""
     if len(port.readers) > 1 or any(
         reader.op != "Identity" or reader.controls or reader.fed for reader in port.readers
     ):
         pivot = control_pivot(port)
         constant = constant_for(port, ArrayTensor(np.array(bool(port.index))), [pivot])
-        for reader, position in port.uses:
-            if reader is not pivot:
-                reader.graph.set_input(reader, position, constant)
+        pivot.graph.replace_uses(port, constant, where=lambda reader, _: reader is not pivot)
 
 
 def _is_small(tensor: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""The dependency optimizer: fewer control edges, and no nodes that only pass on a value or a wait."""
+"""The dependency optimizer: fewer control edges, and no nodes that only pass on a value or a control edge."""
 
 from ... import Context, Graph, Node, Pass
 from .grouping import group_cross_device_edges
@@ -13,9 +13,9 @@ def dependency(graph: Graph) -> None:
     reducer = Reducer(graph)
     loosened = reducer.everywhere()
     while loosened:
-        start = graph.journal.position
+        changes = graph.changes()
         simplify(graph, loosened)
-        loosened = reducer.into(graph.journal.touched(start))
+        loosened = reducer.into(changes.take())
     group_cross_device_edges(graph)
 
 

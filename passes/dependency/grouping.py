@@ -29,10 +29,8 @@ def _group(node: Node, place: Callable[[str], str]) -> None:
     names = (f"GroupCrossDeviceControlEdges_{number}/{node.name}" for number in itertools.count())
     for device, sources in elsewhere.items():
         if len(sources) > 1:
-            group = graph.add(
-                "NoOp", name=next(name for name in names if name not in graph), device=device, controls=sources
-            )
-            for source in sources:
-                graph.remove_control(node, source)
-            graph.add_control(node, group)
-    graph.journal.commit("group_cross_device", node)
+            with graph.rewrite("group_cross_device", node):
+                name = next(name for name in names if name not in graph)
+                for source in sources:
+                    graph.remove_control(node, source)
+                graph.add_control(node, graph.add("NoOp", name=name, device=device, controls=sources))

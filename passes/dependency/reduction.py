@@ -13,14 +13,14 @@ _MIN_BATCH = 512
 
 
 class Reducer:
-    """Both methods return the nodes that lost an edge, at either end."""
+    """Drops implied control edges. Both methods return the nodes that lost an edge, at either end."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._position: dict[Node, int] = {}  # bypassing a node leaves the others in order
 
     def everywhere(self) -> list[Node]:
-        if not any(map(_has_rivals, self._graph.nodes.values())):
+        if not any(map(_may_have_implied_edge, self._graph)):
             return []
         self._position = {node: position for position, node in enumerate(self._graph.order())}
         ancestry, loosened = _Ancestry(self._position), dict[Node, None]()
@@ -35,16 +35,16 @@ class Reducer:
         """Search back from just these nodes, unless that proves to be more work than a sweep of the whole graph."""
         position, loosened, budget = self._position, dict[Node, None](), 2 * len(self._graph)
         for node in nodes:
-            if not node.alive or not _has_rivals(node) or node.op in _UNCOUNTED or not node.info.known:
+            if not node.alive or not _may_have_implied_edge(node) or node.op in _UNCOUNTED or not node.info.known:
                 continue
             floor = min(position.get(source, 0) for source in node.controls)
             sources = [*(value.node for value in gating_inputs(node)), *node.controls]
-            pending, distant = [source for source in sources if _passes_waits_on(source)], set[Node]()
+            pending, distant = [source for source in sources if _is_transitive(source)], set[Node]()
             while pending:
                 for source in _counted_sources(pending.pop()):
                     if source not in distant and position.get(source, floor) >= floor:
                         distant.add(source)
-                        pending += [source] if _passes_waits_on(source) else []
+                        pending += [source] if _is_transitive(source) else []
             budget -= len(distant)
             if implied := [source for source in node.controls if source in distant]:
                 _drop(node, implied, loosened)
@@ -53,30 +53,30 @@ class Reducer:
         return list(loosened)
 
 
-def _has_rivals(node: Node) -> bool:
+def _may_have_implied_edge(node: Node) -> bool:
     return bool(node.controls) and len(node.controls) + len(node.inputs) > 1
 
 
 def _drop(node: Node, implied: list[Node], loosened: dict[Node, None]) -> None:
-    for source in implied:
-        node.graph.remove_control(node, source)
-    node.graph.journal.commit("implied_control", node)
+    with node.graph.rewrite("implied_control", node):
+        for source in implied:
+            node.graph.remove_control(node, source)
     loosened.update(dict.fromkeys([node, *implied]))
 
 
 def _counted_sources(node: Node) -> list[Node]:
-    sources = [*(value.node for value in node.inputs if _waits_for_producer(value)), *node.controls]
+    sources = [*(value.node for value in node.inputs if _follows_producer(value)), *node.controls]
     return [source for source in sources if source.op not in _UNCOUNTED]
 
 
-def _waits_for_producer(value: Value) -> bool:
+def _follows_producer(value: Value) -> bool:
     return not value.fed and value.node.info.effects is not Effects.CALLS
 
 
 class _Ancestry:
-    """For each node, a bit mask of its ancestors: only those that some later node still waits for.
+    """For each node, a bit mask of its ancestors: only those that are a control input of some later node.
 
-    Bits are handed out again once their node's last waiter is past. So masks are as wide as the graph, not as long,
+    Bits are reused once their node's last control user is past. So masks are as wide as the graph, not as long,
     and the work is linear in its length.
     """
 
@@ -95,13 +95,13 @@ class _Ancestry:
         for value in gating_inputs(node):
             source = value.node
             distant |= masks.get(source, 0)
-            if source in slots and _waits_for_producer(value):
+            if source in slots and _follows_producer(value):
                 near |= 1 << slots[source]
         for source in node.controls:
             distant |= masks.get(source, 0)
             if source in slots:
                 near |= 1 << slots[source]
-        if (distant or near) and _passes_waits_on(node):
+        if (distant or near) and _is_transitive(node):
             masks[node] = distant | near
         if not distant & near:
             return []
@@ -126,7 +126,10 @@ class _Ancestry:
         self._limit = 2 * len(self._last_use) + _MIN_BATCH
 
 
-def _passes_waits_on(node: Node) -> bool:
-    """A ControlTrigger is live whatever its inputs; a fed node may not run; an inlined call's results wait for less."""
+def _is_transitive(node: Node) -> bool:
+    """Whether depending on the node implies depending on its sources.
+
+    A ControlTrigger is live whatever its inputs, a fed node may not run, and an inlined call's results may need less.
+    """
     opaque = node.op in _UNCOUNTED or node.op == "ControlTrigger" or node.info.effects is Effects.CALLS
     return not opaque and node.info.known and not (node.outputs and node.fed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ... import Graph, Node, Value
+from ... import Graph, Node
 from ...analysis import (
     BRANCHINGS,
     MERGES,
@@ -27,11 +27,11 @@ _NEVER_CONVERTED = ("_TPUCompile", "_TPUExecute", "TPUCompile", "TPUExecute", "_
 
 def simplify(graph: Graph, nodes: Iterable[Node]) -> None:
     """Apply the rules to these nodes, and to any that this affects."""
-    journal, barriers = graph.journal, Barriers(graph)
+    barriers = Barriers(graph)
     nodes = [node for node in nodes if node.alive]
     for node in nodes:
-        if node.controls and _drop_duplicates(node):
-            journal.commit("duplicate_control", node)
+        if node.controls:
+            _drop_duplicates(node)
     # Relays of one input go sources first, and the others consumers first, so that no edge is moved over and over.
     narrow = [node for node in nodes if node.op in RELAYS and len(node.inputs) + len(node.controls) <= 1]
     pending = [
@@ -60,40 +60,41 @@ def _visit(node: Node, barriers: Barriers) -> list[Node]:
     graph = node.graph
     if node.op == "Const" and not node.controls and node.control_users:
         control_users = list(node.control_users)
-        for control_user in control_users:
-            graph.remove_control(control_user, node)
-        graph.journal.commit("constant_is_ready", node)
+        with graph.rewrite("constant_is_ready", node):
+            graph.move_controls(node, ())
         return [*control_users, node]
     if not node.is_read and _is_convertible(node):
         sources = node.sources()
         if not node.control_users:
-            graph.discard(node)
-            graph.journal.commit("unused", node)
+            with graph.rewrite("unused", node):
+                graph.remove(node)
             return sources
         if node.op != "NoOp":
-            awaited = gating_inputs(node) if node.op in BRANCHINGS else node.inputs
-            waits = [control_pivot(value, other_than=node) for value in awaited]
-            graph.morph(node, "NoOp")
-            for source in waits:
-                graph.add_control(node, source)
-            graph.journal.commit("unread_becomes_noop", node)
+            with graph.rewrite("unread_becomes_noop", node):
+                inputs = gating_inputs(node) if node.op in BRANCHINGS else node.inputs
+                pivots = [control_pivot(value, other_than=node) for value in inputs]
+                graph.update(node, op="NoOp", inputs=())
+                for pivot in pivots:
+                    graph.add_control(node, pivot)
             return [*sources, node]
     if node.op in RELAYS:
         consumers = node.consumers()
         if consumers and _can_bypass(node, consumers, barriers):
             sources = node.sources()
-            _bypass(node, consumers)
+            with graph.rewrite("bypass", node) as step:
+                step.replacement = node.inputs[0] if node.inputs else None
+                _bypass(node, consumers)
             return [*sources, *consumers]
     return []
 
 
-def _drop_duplicates(node: Node) -> bool:
-    counts = {source: 0 if reads_from(node, source) else 1 for source in node.controls} if node.inputs else None
-    if counts is None and sum(node.controls.values()) == len(node.controls):
-        return False
-    for source, count in (counts or dict.fromkeys(node.controls, 1)).items():
-        node.graph.set_control(node, source, count)
-    return True
+def _drop_duplicates(node: Node) -> None:
+    graph = node.graph
+    if repeated := [source for source, count in node.controls.items() if count > 1 or reads_from(node, source)]:
+        with graph.rewrite("duplicate_control", node):
+            for source in repeated:
+                graph.remove_control(node, source)
+                graph.add_control(node, source)  # once, and only if no data edge implies it
 
 
 def _is_convertible(node: Node) -> bool:
@@ -109,7 +110,7 @@ def _can_bypass(node: Node, consumers: list[Node], barriers: Barriers) -> bool:
         return False
     if node.inputs and _why_identity_stays(node, consumers):
         return False
-    # A reader of one output of an IdentityN stops waiting for the other inputs, so they must make no difference.
+    # A reader of one output of an IdentityN no longer depends on the other inputs, so they must make no difference.
     return len(node.inputs) < 2 or len({barriers.of_value(value) for value in node.inputs}) == 1
 
 
@@ -137,7 +138,7 @@ def _may_not_need(consumer: Node, node: Node) -> bool:
 
 
 def _pays(node: Node, consumers: list[Node]) -> bool:
-    """Whether there would be no more edges than before."""
+    """Whether bypassing the node would leave no more edges than before."""
     data, controls, outs = len(node.inputs), len(node.controls), len(consumers)
     ins = data + controls
     if data < 2:
@@ -161,14 +162,10 @@ def _adds_transfers(node: Node, consumers: list[Node]) -> bool:
 
 
 def _bypass(node: Node, consumers: list[Node]) -> None:
-    graph, control_users = node.graph, list(node.control_users)
-    inputs: tuple[Value, ...] = node.inputs
+    graph, inputs = node.graph, node.inputs
     for old, new in zip(node.outputs, inputs, strict=True):
         graph.replace_uses(old, new)
-    for control_user in control_users:
-        graph.remove_control(control_user, node)
-        for value in inputs:
-            graph.add_control(control_user, value.node)
+    graph.move_controls(node, [value.node for value in inputs])
     for consumer in consumers:
         for source in node.controls:
             graph.add_control(consumer, source)
@@ -176,5 +173,4 @@ def _bypass(node: Node, consumers: list[Node]) -> None:
             if value.node in consumer.controls and reads_from(consumer, value.node):
                 graph.remove_control(consumer, value.node)
     if not node.preserved:
-        graph.discard(node)
-    graph.journal.commit("bypass", node, inputs[0].name if inputs else "")
+        graph.remove(node)

@@ -10,27 +10,29 @@ from .iterations import simplify_loops
 
 def loop(graph: Graph) -> None:
     """Remove untaken branches, loops that never run, and unused or invariant loop variables."""
-    began = graph.journal.position
+    changes = graph.changes()
     simplify_functional(graph)
-    start, is_plain = -1, not any(map(overrides_gradient, graph.find(*TWO_WAY, *MERGES, *FRAME_OPS)))
+    is_plain = not any(map(overrides_gradient, graph.find(*TWO_WAY, *MERGES, *FRAME_OPS)))
     # One cond's result may be the next one's predicate.
-    while is_plain and graph.has("Merge", *TWO_WAY) and start < graph.journal.position:
-        start = graph.journal.position
+    while is_plain and graph.has("Merge", *TWO_WAY):
+        latest = graph.changes()
         remove_dead_branches(graph)
         simplify_loops(graph)
         unwrap_merges(graph)
-    if began < graph.journal.position and not graph.name:
+        if not latest.take():
+            break
+    if changes.take() and not graph.name:
         _drop_false_hints(graph)
 
 
 def _drop_false_hints(graph: Graph) -> None:
-    """A recorded shape may hold only for a branch that is gone, and TensorFlow would then refuse to load the graph."""
+    """A recorded shape may fit only a branch that is gone, and TensorFlow would then refuse to load the graph."""
     for node in graph:
-        if "_output_shapes" in node.attrs.stored:
+        if "_output_shapes" in node.attrs:
             pairs = zip(node.attrs["_output_shapes"], node.outputs, strict=False)
             if not all(dims.compatible(hint, value.shape) for hint, value in pairs):
-                graph.redefine(node, attrs=node.attrs.without("_output_shapes"))
-                graph.journal.commit("false_shape_hint", node)
+                with graph.rewrite("false_shape_hint", node):
+                    graph.update(node, remove_attrs="_output_shapes")
 
 
 PASSES = [

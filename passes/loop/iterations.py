@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from ... import Graph, Node, TensorType, Value
-from ...analysis import ENTERS, Barriers, Types, control_pivot, is_volatile, reachable
+from ...analysis import ENTERS, Barriers, EffectsBehind, Types, is_volatile, reachable
 from ...tensors import dtypes
-from .liveness import EffectsBehind, is_inert, remove_all, sweep
+from .removal import is_inert, remove_all, sweep
 from .structure import Loop, Variable, loops
 
 
 def simplify_loops(graph: Graph) -> None:
     for loop in loops(graph):
         if _never_goes_round(loop) and _can_dissolve(loop):
-            with graph.journal.group("loop_never_runs", loop.condition):
+            with graph.rewrite("loop_never_runs", loop.condition):
                 _dissolve(loop)
-            graph.frames.clear()
         else:
             _simplify_variables(loop)
 
@@ -50,23 +49,23 @@ def _can_dissolve(loop: Loop) -> bool:
 
 
 def _dissolve(loop: Loop) -> None:
-    """What is left is the first test of the condition, outside any frame."""
+    """Reduce the loop to the first test of its condition, outside any frame."""
     graph = loop.condition.graph
     for node in (*loop.enters, loop.condition):
-        graph.morph(node, "Identity", node.inputs)
+        graph.update(node, op="Identity")
     for variable in loop.variables:
-        graph.morph(variable.merge, "Identity", variable.enter.outputs)
+        graph.update(variable.merge, op="Identity", inputs=variable.enter.outputs)
         for node in variable.exits:
-            graph.morph(node, "Identity", node.inputs)
+            graph.update(node, op="Identity")
     remove_all(graph, loop.body)
     for variable in loop.variables:
         if variable.switch and variable.switch.alive:
-            graph.morph(variable.switch, "Identity", variable.merge.outputs)
+            graph.update(variable.switch, op="Identity", inputs=variable.merge.outputs)
             graph.add_control(variable.switch, loop.condition)
 
 
 def _simplify_variables(loop: Loop) -> None:
-    """The driver is a variable that the condition needs. Its Switch can tell the time for any other."""
+    """Remove invariant and unused variables. The driver, which the condition needs, stands in as their pivot."""
     graph, tested = loop.condition.graph, loop.behind_condition()
     invariant = [variable for variable in loop.variables if _is_invariant(variable)]
     driver = next((v for v in loop.variables if v.switch and v.merge in tested and v not in invariant), None)
@@ -76,10 +75,10 @@ def _simplify_variables(loop: Loop) -> None:
         if variable is driver or not variable.merge.alive or not driver.switch.alive:
             continue
         if variable in invariant and variable.switch:
-            with graph.journal.group("invariant_variable", variable.merge):
+            with graph.rewrite("invariant_variable", variable.merge):
                 _make_constant(variable, variable.switch, driver.switch)
         elif (own := _own_nodes(variable)) and _can_hand_over(loop, variable, own, driver):
-            with graph.journal.group("unused_variable", variable.merge):
+            with graph.rewrite("unused_variable", variable.merge):
                 _remove(variable, own, driver.merge, driver.switch)
 
 
@@ -92,27 +91,25 @@ def _is_invariant(variable: Variable) -> bool:
     return not variable.switch.control_users and not is_volatile(variable.enter.inputs[0])
 
 
-def _make_constant(variable: Variable, switch: Node, clock: Node) -> None:
+def _make_constant(variable: Variable, switch: Node, driver: Node) -> None:
     graph, enter, merge = switch.graph, variable.enter, variable.merge
-    graph.redefine(enter, attrs=enter.attrs.updated(enter.info.attrs({"is_constant": True}).stored))
+    graph.update(enter, attrs={"is_constant": True})
     for node in variable.exits:
-        finished = next(iter(clock.outputs[0].readers), None)
-        finished = finished or graph.add("Exit", clock.outputs[:1], name=f"{clock.name}/Exit", device=clock.device)
-        graph.morph(node, "Identity", enter.inputs)
+        finished = next(iter(driver.outputs[0].readers), None)
+        finished = finished or graph.add("Exit", driver.outputs[:1], name=f"{driver.name}/Exit", device=driver.device)
+        graph.update(node, op="Identity", inputs=enter.inputs)
         for source in (finished, *enter.controls):
             graph.add_control(node, source)
     graph.replace_uses(switch.outputs[1], switch.outputs[0])
-    graph.morph(switch, "Identity", enter.outputs)
-    graph.add_control(switch, control_pivot(clock.outputs[1]))
+    graph.update(switch, op="Identity", inputs=enter.outputs)
+    graph.add_control(switch, driver.outputs[1])
     graph.replace_uses(merge.outputs[0], enter.outputs[0])
-    for control_user in list(merge.control_users):
-        graph.remove_control(control_user, merge)
-        graph.add_control(control_user, enter)
+    graph.move_controls(merge, enter)
     remove_all(graph, [merge, variable.next_iteration])
 
 
 def _own_nodes(variable: Variable) -> dict[Node, None] | None:
-    """All that is computed from it, if that serves only to compute its next value."""
+    """The nodes computed from the variable, if they serve only to compute its next value."""
     carriers = variable.nodes
 
     def is_own(node: Node) -> bool:
@@ -126,15 +123,15 @@ def _own_nodes(variable: Variable) -> dict[Node, None] | None:
 
 
 def _can_hand_over(loop: Loop, variable: Variable, own: dict[Node, None], driver: Variable) -> bool:
-    """Whether those that wait for the variable, only to be placed in the loop, can as well wait for the driver."""
-    awaited = [node for node in own if any(control_user not in own for control_user in node.control_users)]
-    if not awaited:
+    """Whether the variable's control users only need a pivot in the loop, which the driver can be as well."""
+    pivots = [node for node in own if any(control_user not in own for control_user in node.control_users)]
+    if not pivots:
         return True
-    if not all(node is variable.merge or _is_pivot(node, variable) for node in awaited):
+    if not all(node is variable.merge or _is_pivot(node, variable) for node in pivots):
         return False
     if not all(is_inert(node) and node.op not in ENTERS for node in loop.head):
         return False
-    # It must be live in every iteration that the driver is, and wait for no effect of its own.
+    # The variable must be live in every iteration that the driver is, and follow no effect of its own.
     ends = {variable.merge, variable.switch, driver.merge, driver.switch, *loop.enters}
     update = reachable([variable.next_iteration], lambda node: () if node in ends else node.sources())
     if not all(node.pure or node in ends or node is variable.next_iteration for node in update):
@@ -154,11 +151,10 @@ def _is_pivot(node: Node, variable: Variable) -> bool:
     return node.op == "Identity" and node.inputs == inputs and not node.controls
 
 
-def _remove(variable: Variable, own: dict[Node, None], merge: Node, clock: Node) -> None:
+def _remove(variable: Variable, own: dict[Node, None], merge: Node, driver: Node) -> None:
     graph = merge.graph
     for node in own:
-        for control_user in [control_user for control_user in node.control_users if control_user not in own]:
-            graph.remove_control(control_user, node)
-            graph.add_control(control_user, merge if node is variable.merge else control_pivot(clock.outputs[1]))
+        if any(user not in own for user in node.control_users):
+            graph.move_controls(node, merge if node is variable.merge else driver.outputs[1])
     remove_all(graph, own)
     sweep(graph, [variable.enter])

@@ -11,12 +11,12 @@ MAX_FACTS = 32  # per node, which keeps the analysis linear
 Fact: TypeAlias = tuple[Value, bool]  # a predicate, and what it is
 Facts: TypeAlias = frozenset[Fact]
 _NONE: Facts = frozenset()
-_FORGETFUL = EXITS | NEXT_ITERATIONS | {"ControlTrigger"}  # past these an iteration's facts, or all, cease to hold
+_FORGETFUL = EXITS | NEXT_ITERATIONS | {"ControlTrigger"}  # past these an iteration's facts, or all, cease to be true
 _PASSING = frozenset({"Identity", "LogicalNot", *TWO_WAY, *ENTERS})
 
 
 def decided_switches(graph: Graph) -> dict[Node, int]:
-    """The port taken by each Switch whose predicate is constant, or is settled by a branch that it is in."""
+    """The port taken by each Switch whose predicate is constant, or is decided by a branch that it is in."""
     switches = [node for node in graph.find(*TWO_WAY) if node.inputs[1].op != "LoopCond"]
     if not switches:
         return {}
@@ -24,7 +24,7 @@ def decided_switches(graph: Graph) -> dict[Node, int]:
     taken: dict[Node, int] = {}
     for node in switches:
         truth = _constant(node.inputs[1])
-        truth = branches.settled(node) if truth is None else truth
+        truth = branches.decided(node) if truth is None else truth
         if truth is not None:
             taken[node] = int(truth)
     return taken
@@ -36,7 +36,7 @@ def _constant(predicate: Value) -> bool | None:
 
 
 def _origin(predicate: Value) -> Fact | None:
-    """What holds when the predicate is true, said of the value that it comes from."""
+    """The fact that a true predicate implies about the value that it comes from."""
     truth = True
     while predicate.op in _PASSING:
         truth ^= predicate.op == "LogicalNot"
@@ -46,7 +46,7 @@ def _origin(predicate: Value) -> Fact | None:
 
 
 class _Branches:
-    """What must be so for each node to be live."""
+    """The facts that must be true for each node to be live."""
 
     def __init__(self, switches: list[Node]) -> None:
         origins = {predicate: _origin(predicate) for predicate in {node.inputs[1] for node in switches}}
@@ -55,7 +55,7 @@ class _Branches:
         for node in topological(switches):
             self._facts[node] = self._needed_by(node)
 
-    def settled(self, switch: Node) -> bool | None:
+    def decided(self, switch: Node) -> bool | None:
         if test := self._tests[switch]:
             for port in (True, False):
                 if _on_port(test, port) in self._facts[switch]:

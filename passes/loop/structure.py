@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from ... import Graph, Node
-from ...analysis import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, Frame, reachable, topological
-from .liveness import Dead
+from ...analysis import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, Dead, Frame, reachable, topological
 
 _OWN_RULES = MERGES | ENTERS | EXITS | {"ControlTrigger"}
 
@@ -26,7 +25,7 @@ class Variable:
 
     @property
     def nodes(self) -> list[Node]:
-        """Those inside the loop that carry it."""
+        """The nodes inside the loop that carry the variable."""
         return [self.merge, *([self.switch] if self.switch else []), self.next_iteration, *self.exits]
 
 
@@ -41,15 +40,14 @@ class Loop:
     body: dict[Node, None]  # what is dead in the last iteration, inner loops included
 
     def behind_condition(self) -> dict[Node, None]:
-        """Nodes that are live whenever the condition is."""
+        """The nodes that are live whenever the condition is."""
         return reachable([self.condition], lambda node: () if node.op in _OWN_RULES else node.sources())
 
 
 def loops(graph: Graph) -> Iterator[Loop]:
-    """Outer ones first. Each is read only when its turn comes, so the one before may be edited."""
+    """The graph's loops, outer ones first. Each is read only when its turn comes, so earlier ones may be edited."""
     if not graph.has("LoopCond"):
         return
-    graph.frames.clear()
     members: dict[Frame, list[Node]] = {}
     for node in topological(graph):
         members.setdefault(graph.frames.of_inputs(node), []).append(node)

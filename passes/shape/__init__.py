@@ -1,4 +1,4 @@
-"""What follows from symbolic shapes, and from knowing what a control edge really waits for."""
+"""What follows from symbolic shapes, and from knowing what a control edge really depends on."""
 
 from ... import Context, Graph, Pass, apply_rules
 from ..targets.formulas import spelled_for_opencv
@@ -12,13 +12,13 @@ RULES = [*sizes.RULES, *idle.RULES, *reshapes.RULES]
 def shape(graph: Graph, context: Context) -> None:
     """Collapse shape arithmetic, and drop ops and control edges that do nothing."""
     drop_needless_controls(graph)
-    start = graph.journal.position
+    changes = graph.changes()
     keeps_fills = context.config.experimental_disable_compressed_tensor_optimization
     rules = [item for item in RULES if not (keeps_fills and item is sizes.filled_like_a_known_shape)]
     spared = spelled_for_opencv(graph)
     apply_rules(graph, rules, spared)
     take_sizes_from_their_origin(graph, spared)
-    if graph.journal.position > start:
+    if changes.take():
         drop_needless_controls(graph)
     idle.give_outputs_their_names(graph)
 

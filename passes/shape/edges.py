@@ -1,4 +1,4 @@
-"""Control edges that make their node wait for nothing more than it already does."""
+"""Dropping the control edges that add nothing to their node's other dependencies."""
 
 from __future__ import annotations
 
@@ -7,57 +7,57 @@ from ...analysis import MERGES, NONE, SWITCHES, Barriers, gating_inputs
 
 
 def drop_needless_controls(graph: Graph) -> None:
-    if not any(node.controls for node in graph.nodes.values()):
+    if not any(node.controls for node in graph):
         return
     barriers, branched = Barriers(graph), graph.has(*SWITCHES)
     if branched:
         for node in graph.find("Fill"):
-            _wait_in_place_of_operands(node)
-    # Consumers first: what only they waited for is then gone before it is looked at.
+            _take_controls_from_operands(node)
+    # Consumers first: a node that only they depended on is then gone before it is looked at.
     for node in reversed(graph.order()):
         if node.alive and node.controls:
             lifted = node.op == "Const" and branched and _can_leave_branch(node, barriers)
             needed = () if lifted else _needed(node, barriers)
             if needless := [source for source in node.controls if source not in needed]:
-                for source in needless:
-                    graph.remove_control(node, source)
-                for source in needed:
-                    graph.add_control(node, source)
-                graph.remove_unused(needless)
-                graph.journal.commit("needless_control", node)
+                with graph.rewrite("needless_control", node):
+                    for source in needless:
+                        graph.remove_control(node, source)
+                    for source in needed:
+                        graph.add_control(node, source)
+                    graph.remove_unused(needless)
             if lifted:
                 barriers.forget(node)
 
 
-def _wait_in_place_of_operands(fill: Node) -> None:
+def _take_controls_from_operands(fill: Node) -> None:
     """A Fill that is too large to fold is in its branch only by way of its constants, which then cannot leave."""
     graph = fill.graph
     if all(value.tensor and value.read_once for value in fill.inputs) and not graph.frames.of_inputs(fill):
-        for constant in [value.node for value in fill.inputs]:
-            for source in list(constant.controls):
-                graph.add_control(fill, source)
-                graph.remove_control(constant, source)
-        graph.journal.commit("fill_waits_itself", fill)
+        with graph.rewrite("fill_takes_controls", fill):
+            for constant in [value.node for value in fill.inputs]:
+                for source in list(constant.controls):
+                    graph.add_control(fill, source)
+                    graph.remove_control(constant, source)
 
 
 def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
-    """The control inputs that it takes to wait for as much as the node does now."""
+    """The fewest control inputs that give the node all the barriers that it has now."""
     if not any(map(barriers.of_node, node.controls)):
         return {}
     covered = barriers.implied(barrier for value in gating_inputs(node) for barrier in barriers.of_value(value))
     reach = {source: barriers.implied(barriers.of_node(source)) - covered for source in node.controls}
     needed: dict[Node, None] = {}
     for source in sorted(reach, key=lambda source: -len(reach[source])):
-        waits = barriers.of_node(source)
-        if not waits <= covered:
-            [only, *others] = waits
+        own = barriers.of_node(source)
+        if not own <= covered:
+            [only, *others] = own
             needed[only if isinstance(only, Node) and not others and only.device == source.device else source] = None
             covered |= reach[source]
     return needed
 
 
 def _can_leave_branch(constant: Node, barriers: Barriers) -> bool:
-    """It can if its readers are in the branch anyway, and may then be shared with others. It cannot leave a loop."""
+    """Whether the constant's readers are in its branch anyway, so that it can be shared. None can leave a loop."""
     if constant.preserved or constant.control_users or constant.graph.frames.of_outputs(constant):
         return False
     wanted = barriers.of_node(constant)

@@ -59,21 +59,16 @@ def give_outputs_their_names(graph: Graph) -> None:
     for node in graph.find("Identity") if not graph.name else ():
         value = node.inputs[0]
         source = value.node
-        if not node.preserved or node.fed or node.controls or any(name != "T" for name in _own_attrs(node)):
+        if not node.preserved or node.fed or node.controls or set(node.attrs) - {"T", "_output_shapes"}:
             continue
         if source.info.pure and len(source.outputs) == 1 and value.read_once and source.device == node.device:
-            name = node.name
-            graph.replace_uses(node.outputs[0], value)
-            for control_user in list(node.control_users):
-                graph.remove_control(control_user, node)
-                graph.add_control(control_user, source)
-            graph.discard(node)
-            graph.update(source, name=name)
-            graph.journal.commit("take_output_name", node, name)
-
-
-def _own_attrs(node: Node) -> list[str]:
-    return [name for name in node.attrs.stored if name != "_output_shapes"]
+            with graph.rewrite("take_output_name", node) as step:
+                name, step.replacement = node.name, source
+                graph.replace_uses(node.outputs[0], value)
+                graph.move_controls(node, source)
+                graph.update(node, name=graph.unique_name(name))  # it is the name that is preserved
+                graph.update(source, name=name)
+                graph.remove(node)
 
 
 RULES = [

@@ -25,19 +25,17 @@ def take_sizes_from_their_origin(graph: Graph, spared: Container[Node]) -> None:
         if sizes and None not in sizes and not node.fed and node not in spared:
             reads.setdefault((is_one_size, sizes), []).append(node)
     by_serial, barriers = {node.serial: node for node in graph}, Barriers(graph)
-    graph.journal.rule = "size_from_its_origin"
     for (is_one_size, sizes), nodes in sorted(reads.items(), key=lambda item: not item[0][0]):
         origins = {size: found for size in sizes if isinstance(size, Symbol) and (found := _origin(size, by_serial))}
         if origins and all(isinstance(size, int) or size in origins for size in sizes):
-            # Under other barriers the new read would wait for them, and could be shared with no other.
-            waits = {barriers.of_value(value) for value, _ in origins.values()}
+            # Under other barriers the new read would depend on them, and could be shared with no other.
+            wanted = {barriers.of_value(value) for value, _ in origins.values()}
             _share(
-                [node for node in nodes if node.alive and {barriers.of_node(node)} == waits],
+                [node for node in nodes if node.alive and {barriers.of_node(node)} == wanted],
                 sizes,
                 origins,
                 is_one_size,
             )
-    graph.journal.rule = ""
 
 
 def _origin(size: Symbol, by_serial: dict[int, Node]) -> Origin | None:
@@ -58,14 +56,16 @@ def _share(nodes: list[Node], sizes: Shape, origins: dict[Symbol, Origin], is_on
         return
     for node in nodes:
         if node.alive and asked[node] is not first and all(value.node.alive for value, _ in origins.values()):
-            graph, new, start = node.graph, Builder(node), node.graph.journal.position
-            if whole:
-                value = new.op("Shape", first, out_type=node.outputs[0].dtype)
-            else:
-                parts = [_size(new, node, size, origins) for size in sizes]
-                value = parts[0] if is_one_size else new.op("Pack", *parts)
-            if not graph.replace(node, value):
-                graph.journal.rollback(start)
+            with node.graph.rewrite("size_from_its_origin", node) as step:
+                new = Builder(node)
+                if whole:
+                    value = new.op("Shape", first, out_type=node.outputs[0].dtype)
+                else:
+                    parts = [_size(new, node, size, origins) for size in sizes]
+                    value = parts[0] if is_one_size else new.op("Pack", *parts)
+                step.replacement = value
+                if not node.graph.replace(node, value):
+                    step.undo()
 
 
 def _size(new: Builder, node: Node, size: Dim, origins: dict[Symbol, Origin]) -> Value:

@@ -9,7 +9,7 @@ from ...graph.ir.builder import constant_attrs
 from ...graph.proto import wire
 from ...tensors import DerivedTensor, Tensor, dtypes
 from ..arithmetic.idioms import ACTIVATIONS
-from ..attributes import spell_out_defaults
+from ..common.defaults import spell_out_defaults
 from ..common.operands import integers
 from . import opencv_layout, opencv_rules
 from .formulas import is_in_formula, spelled_for_opencv

@@ -1,12 +1,15 @@
-"""What dies with a branch, and which effects a node's place in the graph keeps running."""
+"""Liveness: which nodes die with a branch, and which effects a node's place in the graph keeps running."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from itertools import filterfalse
 
-from ... import Effects, Graph, Node, Value
-from ...analysis import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES, has_lasting_effects, reachable, topological
+from ..ir.control_deps import Dependency
+from ..ir.function import has_lasting_effects
+from ..ir.graph import Graph
+from ..ir.node import FRAME_OPS, MERGES, NEXT_ITERATIONS, SWITCHES, Node, Value
+from ..ir.topological import reachable, topological
 
 
 class Dead:
@@ -42,13 +45,13 @@ class EffectsBehind:
     """
 
     def __init__(self, graph: Graph, dead: Collection[Node], cut: Callable[[Value], bool] | None = None) -> None:
-        """With `cut`, as it will be once nothing reads those values. The bits mean the same either way."""
+        """`cut` tells which values to treat as unread. The bits mean the same either way."""
         self._cut = cut
         impure = [node for op, nodes in graph.by_op.items() if not graph.module.op_info(op).pure for node in nodes]
         lasting = [node for node in impure if has_lasting_effects(node) and node not in dead]
         # A fed value stands for itself: what is behind it runs only when it is not fed after all.
         fed = [value for name in graph.preserved for value in graph[name].outputs if value.fed]
-        self._items: list[Node | Value] = [*lasting, *fed]
+        self._items: list[Dependency] = [*lasting, *fed]
         self._places = {item: place for place, item in enumerate(self._items)}
         self._behind: dict[Node, int] = {}
         order = topological(graph) if lasting else []
@@ -65,7 +68,7 @@ class EffectsBehind:
             bits |= 1 << self._places[value] if behind and value in self._places else behind
         return bits
 
-    def listed(self, bits: int) -> list[Node | Value]:
+    def listed(self, bits: int) -> list[Dependency]:
         return [item for place, item in enumerate(self._items[: bits.bit_length()]) if bits >> place & 1]
 
     def _spread(self, order: list[Node]) -> bool:
@@ -97,26 +100,3 @@ def live_together(value: Value, nodes: Collection[Node]) -> bool:
         node for node in reachable(nodes, lambda node: () if node in sure else node.sources()) if node not in sure
     ]
     return all(source in ports or source.node.op not in SWITCHES for node in doubtful for source in node.inputs)
-
-
-def remove_all(graph: Graph, nodes: Iterable[Node]) -> None:
-    """Remove these, and then whatever only served them."""
-    sources: list[Node] = []
-    for node in nodes:
-        sources += node.sources()
-        graph.discard(node)
-    sweep(graph, sources)
-
-
-def sweep(graph: Graph, nodes: Iterable[Node]) -> None:
-    """As `Graph.remove_unused`, but control flow goes too."""
-    pending = list(nodes)
-    while pending:
-        node = pending.pop()
-        if node.alive and is_inert(node) and not (node.control_users or node.is_read or node.preserved):
-            graph.discard(node)
-            pending += node.sources()
-
-
-def is_inert(node: Node) -> bool:
-    return node.pure or node.effects is Effects.CONTROL

@@ -4,41 +4,37 @@ from __future__ import annotations
 
 import numpy as np
 
-from ... import Config, Node, TensorType, Value
-from ...analysis import (
-    ENTERS,
-    hangs_on_subnormals,
-    is_costly,
-    is_overwritten,
-    is_unspecified,
-    last_bit_may_differ,
-    rounding_shows,
-    zero_sign_may_differ,
-    zero_sign_shows,
-)
-from ...graph.proto.wire import MESSAGE_LIMIT
-from ...tensors import Array, ArrayTensor, DerivedTensor, Tensor, dims, dtypes
-from ..common.operands import RESHAPES
-from ..targets.portability import QUANTIZERS, marks_quantized_weights
+from ..ir.buffers import is_overwritten
+from ..ir.node import ENTERS, Node, Value
+from ..ir.shape_inference.costly import is_costly
+from ..ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
+from ..ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
+from ..proto.wire import MESSAGE_LIMIT
+from ..tensors import dims, dtypes
+from ..tensors.dtypes import Array
+from ..tensors.tensor import ArrayTensor, DerivedTensor, Tensor
+from ..tensors.tensor_type import TensorType
+from .sensitivity import rounding_shows, zero_sign_shows
 
 SIZE_CAP = 100 * 1024  # a result of this many bytes must be paid for by the inputs that it frees
 MAX_EXPANDED = 64 << 20  # bytes of compact constants that are spelled out in order to compute with them
 LAZY_BYTES = 1 << 20  # a larger result of the ops below is computed only as it is written
-FILLS = frozenset({"Fill", "ZerosLike", "OnesLike"})
+_FILLS = frozenset({"Fill", "ZerosLike", "OnesLike"})
 _COPIES = frozenset({"Identity", "StopGradient", "PreventGradient", "GuaranteeConst", "Snapshot"})
-_NEVER_FAIL = {*RESHAPES, "Transpose", "ConcatV2", "Cast", "Mul", "Add", "AddV2", "Sub"}  # once their shapes fit
+# These ops cannot fail once their shapes fit.
+_NEVER_FAIL = {"Reshape", "Squeeze", "ExpandDims", "Transpose", "ConcatV2", "Cast", "Mul", "Add", "AddV2", "Sub"}
 _TPU_MARKS = ("_tpu", "_replication_info", "_xla_compile_device_type")
 
 
 class Unfoldable(Exception):  # noqa: N818 - failing to fold is no error
-    """Its message is the reason."""
+    """A node cannot be computed ahead of time. The message says why."""
 
 
-class WouldShow(Unfoldable):
-    """The reason lies downstream, so it may pass while the node and its inputs stay as they are."""
+class SensitiveReader(Unfoldable):
+    """The reason lies downstream, so it may go away while the node and its inputs stay as they are."""
 
 
-def stored(value: Value) -> Tensor | None:
+def _constant_tensor(value: Value) -> Tensor | None:
     """The tensor of a Const, or of one that enters a loop for all its iterations."""
     if value.node.op in ENTERS and value.node.attrs["is_constant"]:
         return value.inputs[0].tensor if value.inputs else None
@@ -48,15 +44,17 @@ def stored(value: Value) -> Tensor | None:
 def has_constant_inputs(node: Node) -> bool:
     for value in node.inputs:
         op = value.node.op
-        if (op != "Const" and op not in ENTERS) or stored(value) is None:
+        if (op != "Const" and op not in ENTERS) or _constant_tensor(value) is None:
             return False
     return True
 
 
-def evaluate(node: Node, config: Config) -> list[Tensor]:
-    """A tensor for each output of a node whose inputs are constants."""
-    _check_allowed(node, config)
-    inputs = [tensor for value in node.inputs if (tensor := stored(value))]
+def evaluate(node: Node) -> list[Tensor]:
+    """A tensor for each output of a node whose inputs are constants. Raises Unfoldable if none is safe to store."""
+    if not has_constant_inputs(node):
+        raise Unfoldable("its inputs are not all constants")
+    _check_allowed(node)
+    inputs = [tensor for value in node.inputs if (tensor := _constant_tensor(value))]
     try:
         return _computed(node, inputs)
     except Unfoldable:
@@ -65,7 +63,7 @@ def evaluate(node: Node, config: Config) -> list[Tensor]:
         raise Unfoldable(f"computing it fails: {error}") from None
 
 
-def _check_allowed(node: Node, config: Config) -> None:
+def _check_allowed(node: Node) -> None:
     op = node.op
     if node.fed or not node.info.pure:
         raise Unfoldable("it may be fed" if node.fed else "it has effects")
@@ -79,12 +77,6 @@ def _check_allowed(node: Node, config: Config) -> None:
         raise Unfoldable("it has several outputs, and is preserved or unread")
     if any(name.startswith(_TPU_MARKS) for name in node.attrs.stored):
         raise Unfoldable("it is part of a TPU computation")
-    if op in FILLS and config.experimental_disable_compressed_tensor_optimization:
-        raise Unfoldable("the configuration keeps Fill, ZerosLike and OnesLike")
-    if op.startswith(QUANTIZERS) and config.experimental_disable_folding_quantization_emulation:
-        raise Unfoldable("the configuration keeps quantization emulation")
-    if marks_quantized_weights(node):
-        raise Unfoldable("converters take the range of these weights from it")
     if node.info.aliases is not None and node.inputs[0].node.op in ENTERS:
         raise Unfoldable("it would only copy a constant into a loop")
 
@@ -98,7 +90,7 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
     if any(dtypes.is_handle(found.dtype) for found in types):
         raise Unfoldable("its result cannot be stored")
     shape, dtype = types[0].static_shape, types[0].dtype
-    if shape is not None and dtype is not None and node.op in FILLS:
+    if shape is not None and dtype is not None and node.op in _FILLS:
         return [_filled(node, inputs, shape)]
     # A string's size is not known yet, but its pointer's is.
     size = sum((dims.known(found.size) or 0) * (found.dtype.itemsize if found.dtype else 1) for found in types)
@@ -107,7 +99,7 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
         raise Unfoldable("it would spell out a huge constant")
     if not compact:
         _check_size(node, inputs, size)
-        if shape is not None and dtype is not None and size >= LAZY_BYTES and _can_wait(node, inputs):
+        if shape is not None and dtype is not None and size >= LAZY_BYTES and _can_defer(node, inputs):
             return [DerivedTensor(dtype, shape, lambda: info.compute([tensor.array() for tensor in inputs], attrs)[0])]
     operands = [tensor.array() for tensor in inputs]
     if is_costly(node, operands, types):
@@ -118,9 +110,9 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
     if hangs_on_subnormals(node, operands, arrays):
         raise Unfoldable("its result depends on whether the device takes subnormal numbers for zero")
     if last_bit_may_differ(node, operands, arrays) and any(map(rounding_shows, node.outputs)):
-        raise WouldShow("TensorFlow may round it otherwise, and it reaches an op that jumps")
+        raise SensitiveReader("TensorFlow may round it otherwise, and it reaches an op that jumps")
     if zero_sign_may_differ(node, operands, arrays) and any(map(zero_sign_shows, node.outputs)):
-        raise WouldShow("TensorFlow may give a zero the other sign, and it reaches an op that shows that")
+        raise SensitiveReader("TensorFlow may give a zero the other sign, and it reaches an op that shows that")
     if any(found.dtype not in (None, array.dtype) for found, array in zip(types, arrays, strict=True)):
         raise Unfoldable("its kernel gives another type than it declares")
     results: list[Tensor] = [ArrayTensor(_compacted(array) if compact else array) for array in arrays]
@@ -129,7 +121,7 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
 
 
 def _filled(node: Node, inputs: list[Tensor], shape: tuple[int, ...]) -> Tensor:
-    """Stored as one value and a shape."""
+    """The result of a Fill, ZerosLike or OnesLike, stored as one value and a shape."""
     if node.op == "Fill":
         if len(inputs[0].shape) != 1 or inputs[1].shape:
             raise Unfoldable("its inputs have the wrong ranks")
@@ -143,8 +135,8 @@ def _filled(node: Node, inputs: list[Tensor], shape: tuple[int, ...]) -> Tensor:
     return ArrayTensor(np.broadcast_to(value, shape))
 
 
-def _can_wait(node: Node, inputs: list[Tensor]) -> bool:
-    """Long chains of deferred work would be done over and over, so none builds on another."""
+def _can_defer(node: Node, inputs: list[Tensor]) -> bool:
+    """Whether the result may be lazy. A chain of lazy tensors would be computed over and over, so there is none."""
     if node.op not in _NEVER_FAIL or not all(dtypes.is_float(t.dtype) or dtypes.is_integer(t.dtype) for t in inputs):
         return False
     if node.op == "Cast" and not dtypes.is_float(node.outputs[0].dtype):
@@ -172,7 +164,7 @@ def _stored_bytes(tensor: Tensor) -> int:
 
 
 def _compacted(array: Array) -> Array:
-    """What was computed from compact constants stays compact, if its values are all the same, bit for bit."""
+    """The array as one broadcast value, if its values are all the same, bit for bit."""
     if array.size < 2 or array.dtype.hasobject:
         return array
     bits = np.ascontiguousarray(array).reshape(-1).view(np.uint8).reshape(array.size, -1)
