@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         TensorType,
         Value,
     )
+    from .graph.ir.restraints import Replacement, Restraints
     from .optimizer.api.diff import Diff, diff
     from .optimizer.api.executor import Executor
     from .optimizer.api.explain import Explanation, explain
@@ -52,6 +53,8 @@ __all__ = [
     "Node",
     "Op",
     "Pass",
+    "Replacement",
+    "Restraints",
     "Result",
     "ShapeError",
     "Target",
@@ -87,6 +90,7 @@ _HOMES = {
         "TensorType",
         "Value",
     ),
+    ".graph.ir.restraints": ("Replacement", "Restraints"),
     ".optimizer.api.diff": ("Diff", "diff"),
     ".optimizer.config.rewriter_config": ("Config", "Toggle"),
     ".optimizer.errors": ("VerificationError",),

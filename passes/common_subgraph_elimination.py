@@ -12,12 +12,11 @@ from ..analysis import applies_custom_gradient, is_overwritten, writes_in_place
 from ..graph.proto.wire import LARGE_BYTES
 from ..graph.registry.attr_value import Attrs
 from ..tensors import DerivedTensor, Tensor, dtypes, is_splat
-from .targets.formulas import spelled_for_opencv
+from .common.operands import closes_loop
 
 # Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.
 _COMMUTATIVE = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr", "SquaredDifference"})
 _INCIDENTAL = ("_output_shapes", "_class")
-_NEW_LISTS = ("TensorListReserve", "TensorListResize")
 _place = attrgetter("node.serial", "index")
 
 
@@ -25,21 +24,20 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     """Merge the nodes that have the same op, attributes and inputs, and the constants that have the same bits."""
     seen: dict[Hashable, list[Node]] = {}
     attr_keys: dict[int, Hashable] = {}
-    wary = writes_in_place(graph) or graph.has("While", "StatelessWhile")
-    owners = _branch_owners(graph)
+    in_place, restraints = writes_in_place(graph), graph.restraints
+    spared, merge_keys = restraints.spared(), restraints.merge_keys()
     has_devices = any(node.device for node in graph.nodes.values())
-    spared = spelled_for_opencv(graph)
     for node in graph.order():
-        if not _is_mergeable(node) or node in spared or (wary and _must_be_its_own(node)):
+        if not _is_mergeable(node) or node in spared or (in_place and is_overwritten(node)):
             continue
         attrs = attr_keys.get(id(node.attrs))
         if attrs is None:
             attrs = attr_keys[id(node.attrs)] = _attrs_key(node, context.memo)
         placement = (node.device, _colocated_devices(node)) if has_devices else ""
-        key = node.op, placement, attrs, _inputs_key(node), frozenset(node.controls), owners.get(node)
+        key = node.op, placement, attrs, _inputs_key(node), frozenset(node.controls), merge_keys.get(node)
         alike = seen.setdefault(key, [])
         twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
-        if twin is None or (twin.preserved and node.preserved) or _would_be_fused_away(node, twin):
+        if twin is None or (twin.preserved and node.preserved) or not restraints.may_merge(node, twin):
             alike.append(node)
         elif applies_custom_gradient(node):
             continue  # it need not be linear: clip(a) + clip(b) is not clip(a + b)
@@ -50,53 +48,10 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
             _merge(node, twin)
 
 
-def _branch_owners(graph: Graph) -> dict[Node, Hashable]:
-    """The branch of each node in a conditional. tf2onnx moves the node into that branch, so no other may share it."""
-    owners: dict[Node, Hashable] = {}
-    for merge in [node for node in graph.find("Merge") if not _closes_loop(node)]:
-        conditional = merge.name.rpartition("/")[0]  # tf2onnx takes the Merges of one scope for one conditional
-        for side, result in enumerate(merge.inputs):
-            # The depth counts the inner conditionals, whose predicates and operands are of this branch again.
-            pending, seen = [(result.node, 0)], set[Node]()
-            while pending:
-                node, depth = pending.pop()
-                if node in seen or _closes_loop(node) or (depth == 0 and node in owners):
-                    continue
-                seen.add(node)
-                if depth == 0:
-                    owners[node] = conditional if node.op == "Switch" else (conditional, side)
-                depth += (node.op == "Merge") - (node.op == "Switch")
-                pending += [(value.node, depth) for value in node.inputs if depth >= 0]
-    # A Switch that no Merge reads from, such as one before an update of a variable, may join any.
-    switches = graph.find("Switch")
-    by_inputs = {node.inputs: owners[node] for node in switches if node in owners}
-    return {node: by_inputs.get(node.inputs) for node in switches} | owners
-
-
-def _closes_loop(node: Node) -> bool:
-    return node.op == "Merge" and any(value.node.op == "NextIteration" for value in node.inputs)
-
-
 def _is_mergeable(node: Node) -> bool:
     steady = node.pure or node.op == "Switch" or (node.op == "Enter" and node.attrs["is_constant"])
-    steady = steady or (node.op == "Merge" and not _closes_loop(node))
+    steady = steady or (node.op == "Merge" and not closes_loop(node))
     return steady and bool(node.outputs) and not node.fed
-
-
-def _must_be_its_own(node: Node) -> bool:
-    """An Inplace op writes to its input. tf2onnx retypes a While's constant limit, and removes the lists it fills."""
-    if node.op in _NEW_LISTS:
-        return True
-    readers = node.outputs[0].readers if node.op == "Const" else ()
-    return is_overwritten(node) or any(r.op.endswith("While") and r.inputs[1:2] == node.outputs for r in readers)
-
-
-def _would_be_fused_away(node: Node, twin: Node) -> bool:
-    """Under oneDNN, Grappler makes a LeakyRelu of `maximum(x, a * x)`, and drops even a fetched product."""
-    if node.op != "Mul" or not (node.preserved or twin.preserved):
-        return False
-    readers = (twin if node.preserved else node).outputs[0].readers
-    return any(reader.op == "Maximum" and not set(reader.inputs).isdisjoint(node.inputs) for reader in readers)
 
 
 def _colocated_devices(node: Node) -> frozenset[str]:

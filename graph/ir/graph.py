@@ -15,6 +15,7 @@ from .journal import Changes, Step
 from .node import ENTERS, NO_EDGES, Node, Value
 from .node_attrs import KEPT_BY_ANY_OP, carried_over, completed, constant_attrs, encoded
 from .replace import replace
+from .restraints import Restraints
 from .shape_inference.infer import Types
 from .topological import Order
 
@@ -63,6 +64,11 @@ class Graph:
         if node is None:
             raise GraphError(f"The graph has no node {name!r}.{suggestion(name, self.nodes)}")
         return node
+
+    @property
+    def restraints(self) -> Restraints:
+        """What the runtimes that may read the result need the running pass to leave alone."""
+        return self.module.restraints.of(self)
 
     def value(self, name: str) -> Value:
         """The tensor `node:port`; a bare `node` is its port 0."""

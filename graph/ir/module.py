@@ -20,6 +20,7 @@ from .function import Function
 from .graph import Graph, output
 from .journal import Journal
 from .node import Node
+from .restraints import ActiveRestraints
 from .shape_inference.variable_shapes import VariableKey, resizable, variable_key
 from .summaries import Summaries, call_effects
 
@@ -95,6 +96,7 @@ class Module:
         self.outputs: tuple[str, ...] = ()
         self.targets: tuple[str, ...] = ()
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
+        self.restraints = ActiveRestraints()  # the pass manager sets them for each run of a pass
         self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
         self._suffixes: dict[str, int] = {}
         self.summaries = Summaries()

@@ -46,7 +46,10 @@ _OPTIONS = [
     ),
     _repeated("--option", "options", "PASS.KEY=VALUE", "Give a pass an option."),
     click.option(
-        "--for", "runtime", metavar="RUNTIME", help="Prepare for opencv, tflite or onnx, and list what it will refuse."
+        "--for",
+        "runtime",
+        metavar="RUNTIME",
+        help="The only runtime that will read the result: opencv, tflite, onnx or tensorflow.",
     ),
     click.option(
         "--verify", is_flag=True, help="Run before and after. If they differ, write nothing and name the rewrite."

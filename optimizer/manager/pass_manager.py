@@ -10,6 +10,7 @@ from attrs import define
 from ...graph import Graph, Module, Node
 from ...graph.analysis.lowered_writes import spared_functions
 from ...graph.errors import FormatError, listing
+from ...graph.ir.restraints import ActiveRestraints
 from ...graph.ir.verify import verify, verify_nodes
 from ..config.rewriter_config import Config, Toggle
 from ..errors import ConfigError, PluginError
@@ -41,6 +42,7 @@ class PassManager:
         self.rounds = 0
         # Whether every pass may change gradients. One that is set to AGGRESSIVE may in any case.
         self.inference_only = _is_for_inference(self.plan.options.get("shape", {}))
+        self.targets = list(catalog.targets.values())  # the runtimes whose restraints hold
         chosen = [*self.plan.rounds, *self.plan.finals]
         self.records = {item: PassRecord(item.name, catalog.origins[item]) for item in chosen}
         self.contexts = {item: self.context(item) for item in chosen}
@@ -105,6 +107,7 @@ class PassManager:
             self._apply(item)
             if snapshot:
                 snapshot.check()
+                self._note_objections(item)
             self._verify(start, whole=not trusted or _verifies_each_pass(self.config))
         except FormatError as error:  # weights are read late, and a corrupt one is no fault of the pass that meets it
             raise FormatError(f"The model is damaged: {first_line(error)}.") from None
@@ -118,7 +121,7 @@ class PassManager:
             )
         finally:
             journal.pass_name = journal.rule = ""
-            self.module.keeps_gradients = True
+            self.module.keeps_gradients, self.module.restraints = True, ActiveRestraints()
             record.seconds += time.perf_counter() - began
         self.contexts[item].since = journal.position
         if journal.position == start:
@@ -128,6 +131,9 @@ class PassManager:
     def _apply(self, item: Pass) -> None:
         module, context = self.module, self.contexts[item]
         module.journal.pass_name = item.name
+        # A pass that prepares for one runtime may write what only that one takes.
+        targets = [target for target in self.catalog.targets.values() if item.name in target.passes] or self.targets
+        module.restraints = ActiveRestraints(target.restraints for target in targets if target.restraints)
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         module.forget_effects()
         _run_on(module.graph, item, context)
@@ -139,6 +145,12 @@ class PassManager:
                 _run_on(graph, item, context)
         for graph in module.graphs():
             graph.unplaced.clear()
+
+    def _note_objections(self, item: Pass) -> None:
+        """A plugin's author cannot tell by looking why a rule that matched changed nothing."""
+        for rule, objection in self.module.restraints.objections.items():
+            sentence = f"The rule {rule} was held back {objection}. --for keeps only one runtime's restraints."
+            self.contexts[item].note(sentence, key=f"held back {rule}")
 
     def _verify(self, start: int, *, whole: bool) -> None:
         touched = self.module.journal.touched(start)

@@ -45,7 +45,9 @@ class Job:
         extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
         enable = [name for name in extra if name not in request.config.disable]
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
-        self.manager.inference_only |= self.target is not None
+        self.manager.inference_only |= self.target is not None and self.target.inference_only
+        if self.target and self.target.restraints:
+            self.manager.targets = [self.target]
         self.details: dict[str, Any] = {}
         self._trials: tuple[list[Trial], int, Tolerance] | None = None
 
@@ -95,8 +97,8 @@ class Job:
             self._with_new_shapes(shapes, interface)
         else:
             self._run_checked(interface)
-        if self.target:
-            self._list_refusals(self.target, interface)
+        if self.target and self.target.refusal:
+            self._list_refusals(self.target, self.target.refusal, interface)
         return interface
 
     def _with_new_shapes(self, shapes: Shapes, interface: Interface) -> None:
@@ -164,7 +166,7 @@ class Job:
     def _roots(self) -> list[Node]:
         return [node for node in self.module.graph if node.preserved]
 
-    def _list_refusals(self, target: Target, interface: Interface) -> None:
+    def _list_refusals(self, target: Target, refusal: Callable[[Node], str | None], interface: Interface) -> None:
         """Of the nodes that a converter will see: those between the inputs and the outputs."""
         module, graph = self.module, self.module.graph
         ends = [*(graph.value(name).node for name in interface.fetches), *(graph[name] for name in interface.targets)]
@@ -172,7 +174,7 @@ class Job:
         called = module.called(name for node in needed for name in node.callees())
         refused: dict[str, list[str]] = {}
         for node in [*needed, *(node for function in called for node in function.body or ())]:
-            if reason := target.refusal(node):
+            if reason := refusal(node):
                 refused.setdefault(reason, []).append(node.name)
         self.details["refused"] = {"runtime": target.name, "version": target.version, "nodes": refused}
 

@@ -11,6 +11,7 @@ from attrs import Factory, define, field, frozen
 from attrs.validators import in_
 
 from ...graph import Graph, Module, Node, Op
+from ...graph.ir.restraints import Restraints
 from ..config.arguments import as_names
 from ..config.rewriter_config import Config
 from .rule_driver import Rule, apply_rules
@@ -100,12 +101,18 @@ class Pass:
 
 @frozen
 class Target:
-    """Another runtime, for `--for`: the passes that it needs, and a test of what it will still refuse."""
+    """A runtime that may read the result. `--for` runs its `passes`, and lists each `refusal` that is left.
+
+    The `restraints` of all targets hold by default. Under `--for` only that target's do, unless it declares none.
+    A runtime that is `inference_only` takes no gradients, so `--for` lets every pass change them.
+    """
 
     name: str
-    passes: tuple[str, ...] = field(converter=as_names)
-    refusal: Callable[[Node], str | None]
+    passes: tuple[str, ...] = field(default=(), converter=as_names)
+    refusal: Callable[[Node], str | None] | None = None
     version: str = ""
+    restraints: Callable[[Graph], Restraints] | None = field(default=None, kw_only=True)
+    inference_only: bool = field(default=True, kw_only=True)
 
 
 @_hookspec

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from attrs import frozen
 
 from ...graph import Builder, Graph, Node, Value
 from ...graph.errors import GraphError
+from ...graph.ir.restraints import Replacement
 
 RuleFunction: TypeAlias = Callable[[Node, Builder], Value | Sequence[Value | None] | None]
 REWRITES_PER_NODE = 50  # rules only go downhill, so more than this means that they undo each other
@@ -37,8 +38,8 @@ def rule(*ops: str, aggressive: bool = False) -> Callable[[RuleFunction], Rule]:
     return lambda function: Rule(function, ops, function.__name__, aggressive)
 
 
-def apply_rules(graph: Graph, rules: Iterable[Rule], spared: Container[Node] = ()) -> None:
-    """Visit nodes sources first, and again whenever an edit touches them. No rule is tried on the `spared`."""
+def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
+    """Visit nodes sources first, and again whenever an edit touches them. The graph's restraints hold."""
     by_op: dict[str, list[Rule]] = {}
     for item in rules:
         for op in item.ops:
@@ -46,6 +47,7 @@ def apply_rules(graph: Graph, rules: Iterable[Rule], spared: Container[Node] = (
     if not graph.has(*by_op):
         return
     journal, budget = graph.journal, REWRITES_PER_NODE * len(graph)
+    spared = graph.restraints.spared()
     # In this order shapes are inferred once: an edit forgets only what lies downstream, and that is not yet known.
     place = {node: index for index, node in enumerate(graph.order())}
     queue = [(index, node.serial, node) for node, index in place.items() if node.op in by_op]
@@ -72,7 +74,7 @@ def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
     for item in rules:
         journal.rule = item.name  # left set if the rule raises, so that it can be named
         value = item.function(node, new)
-        replaced = value is not None and graph.replace(node, value)
+        replaced = value is not None and _is_allowed(item, node, value) and graph.replace(node, value)
         if replaced and graph.unplaced:
             graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
             journal.commit(node=node)
@@ -83,3 +85,13 @@ def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
         if replaced:
             return item
     return None
+
+
+def _is_allowed(item: Rule, node: Node, offered: Value | Sequence[Value | None]) -> bool:
+    graph = node.graph
+    values = [offered] if isinstance(offered, Value) else [value for value in offered if value is not None]
+    built = sorted(graph.unplaced, key=lambda new: new.serial)
+    objection = graph.restraints.objection(Replacement(node, values, built)) if values else None
+    if objection:
+        graph.module.restraints.objections.setdefault(item.name, f"at {node.name!r}: {objection}")
+    return not objection

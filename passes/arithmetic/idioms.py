@@ -13,6 +13,7 @@ from ...tensors import Array, dtypes
 from ..common.operands import (
     ADDS,
     WIDE_FLOATS,
+    WIDE_INTEGERS,
     absorbable,
     beside,
     is_positive_zero,
@@ -21,7 +22,6 @@ from ..common.operands import (
     uniform,
     with_constant,
 )
-from ..targets.portability import PORTABLE_INTEGERS, in_l2_norm, opencv_may_run, producer_knows
 
 _BOUNDED = ("Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Relu6", "Softmax")
 
@@ -38,7 +38,7 @@ def squared_difference(node: Node, new: Builder) -> Value | None:
     """square(x - y) = squared_difference(x, y)"""
     match node.inputs:
         case [Value("Sub", [x, y]) as difference] if absorbable(difference, node) and x.dtype in WIDE_FLOATS:
-            return None if opencv_may_run(node) else new.op("SquaredDifference", x, y)
+            return new.op("SquaredDifference", x, y)
         case _:
             return None
 
@@ -48,9 +48,6 @@ def relu_for_maximum(node: Node, new: Builder) -> Value | None:
     """maximum(x, 0) = relu(x)"""
     x, zero = node.inputs
     if not is_positive_zero(zero) or x.dtype not in WIDE_FLOATS or not keeps_shape(x, zero):
-        return None
-    # OpenCV takes a Minimum only as half of a clip, and an Rsqrt only in an L2 norm.
-    if (x.op == "Minimum" and beside(x.node, 6) is None) or in_l2_norm(node.outputs[0]):
         return None
     return new.op("Relu", x)
 
@@ -79,18 +76,18 @@ def relu6_for_clip(node: Node, new: Builder) -> Value | None:
 def leaky_relu_for_maximum(node: Node, new: Builder) -> Value | None:
     """maximum(a * x, x) = leaky_relu(x, a), for 0 < a < 1"""
     product, x = node.inputs
-    return _leaky_relu(node, new, x, product) if producer_knows(node, "LeakyRelu") else None
+    return _leaky_relu(node, new, x, product)
 
 
 @rule("Select", "SelectV2")
 def leaky_relu_for_select(node: Node, new: Builder) -> Value | None:
     """select(x > 0, x, a * x) = leaky_relu(x, a), for 0 < a < 1"""
-    return _selected_leaky_relu(node, new, "Greater") if producer_knows(node, "LeakyRelu") else None
+    return _selected_leaky_relu(node, new, "Greater")
 
 
 @rule("Maximum", "Select", "SelectV2", aggressive=True)
 def any_leaky_relu(node: Node, new: Builder) -> Value | None:
-    """maximum(x, a * x) = select(x >= 0, x, a * x) = leaky_relu(x, a), whatever the gradient at 0 and the producer"""
+    """maximum(x, a * x) = select(x >= 0, x, a * x) = leaky_relu(x, a), whatever the gradient at 0"""
     if node.op != "Maximum":
         return _selected_leaky_relu(node, new, "Greater", "GreaterEqual")
     first, second = node.inputs
@@ -147,7 +144,7 @@ def zeros_like_for_fill(node: Node, new: Builder) -> Value | None:
     if shape.op != "Shape" or not absorbable(shape, node):
         return None
     [x] = shape.inputs
-    if not is_positive_zero(filler) or x.dtype != filler.dtype or x.dtype not in (*WIDE_FLOATS, *PORTABLE_INTEGERS):
+    if not is_positive_zero(filler) or x.dtype != filler.dtype or x.dtype not in (*WIDE_FLOATS, *WIDE_INTEGERS):
         return None
     # A value that is computed only for its shape may yet go.
     return new.op("ZerosLike", x) if len(x.readers) > 1 else None

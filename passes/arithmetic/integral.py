@@ -6,8 +6,18 @@ import numpy as np
 
 from ... import Builder, Node, Value, rule
 from ...tensors import Array, dtypes
-from ..common.operands import ADDS, absorbable, beside, keeps_shape, small_constant, uniform, with_constant
-from ..targets.portability import PORTABLE_INTEGERS, PORTABLE_TYPES, addition
+from ..common.operands import (
+    ADDS,
+    WIDE_FLOATS,
+    WIDE_INTEGERS,
+    absorbable,
+    addition,
+    beside,
+    keeps_shape,
+    small_constant,
+    uniform,
+    with_constant,
+)
 
 OPPOSITES = {
     "Equal": "NotEqual",
@@ -29,7 +39,7 @@ def divide_integer_by_one(node: Node, new: Builder) -> Value | None:
 @rule("Mul", "Sub", "FloorMod", "Mod")
 def integer_zero(node: Node, new: Builder) -> Value | None:
     """n * 0 = n - n = n % 1 = 0"""
-    n = cancelled_operand(node) if node.outputs[0].dtype in PORTABLE_INTEGERS else None
+    n = cancelled_operand(node) if node.outputs[0].dtype in WIDE_INTEGERS else None
     return n and new.op("ZerosLike", n)
 
 
@@ -56,7 +66,7 @@ def cancel_integer_term(node: Node, new: Builder) -> Value | None:
 def merge_integer_constants(node: Node, new: Builder) -> Value | None:
     """(n + a) - b = n + (a - b); (n * a) * b = n * (a * b)"""
     constants = with_constant(node)
-    return merged_constants(node, new) if constants and constants[1].dtype in PORTABLE_INTEGERS else None
+    return merged_constants(node, new) if constants and constants[1].dtype in WIDE_INTEGERS else None
 
 
 @rule("LogicalNot")
@@ -65,7 +75,7 @@ def invert_comparison(node: Node, new: Builder) -> Value | None:
     [comparison] = node.inputs
     if comparison.op not in OPPOSITES:
         return None
-    exact_for = PORTABLE_TYPES if comparison.op in ("Equal", "NotEqual") else PORTABLE_INTEGERS
+    exact_for = (*WIDE_FLOATS, *WIDE_INTEGERS) if comparison.op in ("Equal", "NotEqual") else WIDE_INTEGERS
     return inverted(node, new) if comparison.inputs[0].dtype in exact_for else None
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from ... import Builder, Node, Value, rule
 from ...tensors import dims
-from ..common.operands import absorbable, axes_of, from_front, integers, small_constant
-from ..targets.portability import PORTABLE_TYPES, opencv_may_run
+from ..common.operands import absorbable, axes_of, from_front, integers, is_real, small_constant
 
 MAX_MERGED_INPUTS = 128  # keeps a long chain of Concats from taking quadratic time
 # The positions of the data and of the axis.
@@ -31,7 +30,7 @@ def pack_of_unpack(node: Node, new: Builder) -> Value | None:
         return None
     if axes[0] == axes[1]:
         return x
-    if rank > 4 or x.dtype not in PORTABLE_TYPES:  # TFLite transposes few axes, and few types
+    if not is_real(x.dtype):
         return None
     if source.consumers() != [node] or source.preserved:
         return None
@@ -120,7 +119,7 @@ def pack_for_concat(node: Node, new: Builder) -> Value | None:
     if not all(part.op == "ExpandDims" and _along(part, axis, part.inputs[1]) for part in parts):
         return None
     axes = integers(axis)
-    if not axes or opencv_may_run(node):
+    if not axes:
         return None
     return new.op("Pack", *(part.inputs[0] for part in parts), axis=axes[0])
 

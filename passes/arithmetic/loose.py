@@ -6,10 +6,18 @@ import numpy as np
 
 from ... import Builder, Node, Value, rule
 from ...tensors import dtypes
-from ..common.operands import ADDS, WIDE_FLOATS, absorbable, axes_of, beside, keeps_shape, small_constant, uniform
-from ..targets.portability import opencv_may_run
+from ..common.operands import (
+    ADDS,
+    REDUCTIONS,
+    WIDE_FLOATS,
+    absorbable,
+    axes_of,
+    beside,
+    keeps_shape,
+    small_constant,
+    uniform,
+)
 from .integral import OPPOSITES, cancelled_operand, inverted, merged_constants
-from .reductions import REDUCTIONS
 from .transposes import permutation_of
 
 _POWERS = {2.0: "Square", 0.5: "Sqrt", -0.5: "Rsqrt", -1.0: "Reciprocal"}
@@ -39,7 +47,7 @@ def multiply_by_reciprocal(node: Node, new: Builder) -> Value | None:
 def float_zero(node: Node, new: Builder) -> Value | None:
     """x * 0 = x - x = 0"""
     x = cancelled_operand(node)
-    if x is None or x.dtype not in WIDE_FLOATS or opencv_may_run(node):
+    if x is None or x.dtype not in WIDE_FLOATS:
         return None
     return new.op("ZerosLike", x)
 

@@ -8,7 +8,6 @@ from ... import Builder, Node, Value, rule
 from ...analysis import rounding_shows, zero_sign_shows
 from ...tensors import dtypes
 from ..common.operands import ADDS, UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
-from ..targets.portability import opencv_may_run
 
 _NEUTRAL_ON_EITHER_SIDE = {
     "Add": 0,
@@ -34,7 +33,7 @@ def drop_neutral_operand(node: Node, new: Builder) -> Value | None:
     kept = beside(node, _NEUTRAL_ON_EITHER_SIDE[node.op])
     if kept is None or (node.op in ADDS and zero_sign_shows(node.outputs[0])):  # -0.0 + 0.0 is 0.0
         return None
-    return None if _completes_clip(node, kept) and opencv_may_run(node) else kept
+    return kept
 
 
 @rule(*_NEUTRAL_ON_THE_RIGHT)
@@ -96,16 +95,6 @@ def select_without_not(node: Node, new: Builder) -> Value | None:
             return new.like(node, condition, y, x)
         case _:
             return None
-
-
-def _completes_clip(node: Node, kept: Value) -> bool:
-    """Whether it is half of `maximum(minimum(x, a), b)`, and the other half would be left. OpenCV has only the pair."""
-    if node.op == "Maximum":
-        return kept.op == "Minimum"
-    readers = node.outputs[0].readers if node.op == "Minimum" else ()
-    # Alone, a Maximum with -inf goes.
-    bounds = [reader.inputs[1] for reader in readers if reader.op == "Maximum"]
-    return any(uniform(bound) != -math.inf for bound in bounds)
 
 
 RULES = [

@@ -7,7 +7,6 @@ import numpy as np
 from ... import Builder, Node, Value, rule
 from ...tensors import Array, dtypes
 from ..common.operands import RESHAPES, absorbable, is_positive_zero, small_constant
-from ..targets.portability import EXPLICIT_PADDING, producer_knows
 
 _CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 
@@ -24,7 +23,17 @@ def merge_pads(node: Node, new: Builder) -> Value | None:
 
 @rule(*_CONVOLUTIONS)
 def pad_in_convolution(node: Node, new: Builder) -> Value | None:
-    """conv(pad(x, a), w, VALID) = conv(x, w, SAME) if that pads by a, else conv2d(x, w, EXPLICIT a)"""
+    """conv(pad(x, a), w, VALID) = conv(x, w, SAME), if that pads by a"""
+    return _padding_convolution(node, new, "SAME")
+
+
+@rule("Conv2D")
+def explicit_pad_in_convolution(node: Node, new: Builder) -> Value | None:
+    """conv2d(pad(x, a), w, VALID) = conv2d(x, w, EXPLICIT a)"""
+    return _padding_convolution(node, new, "EXPLICIT")
+
+
+def _padding_convolution(node: Node, new: Builder, padding: str) -> Value | None:
     data, filters = node.inputs
     padded = data.inputs[0] if data.op in RESHAPES and data.inputs[0].read_once else data
     amounts, attrs = _zero_padding(padded), node.attrs
@@ -44,16 +53,13 @@ def pad_in_convolution(node: Node, new: Builder) -> Value | None:
     space, sizes = [layout.index(letter) for letter in "HW"], x.shape or (None,) * 4
     if amounts.shape != (4, 2) or np.delete(amounts, space, axis=0).any() or len(sizes) != 4 or 0 in sizes:
         return None
+    if padding == "EXPLICIT":
+        return new.like(node, x, filters, padding=padding, explicit_paddings=amounts.reshape(-1).tolist())
     same = [
         _same_padding(sizes[axis], window, attrs["strides"][axis])
         for axis, window in zip(space, windows[:2], strict=True)
     ]
-    if same == amounts[space].tolist():
-        return new.like(node, x, filters, padding="SAME")
-    # A depthwise convolution with EXPLICIT padding and a bias makes TensorFlow abort under oneDNN.
-    if node.op != "Conv2D" or not ("explicit_paddings" in attrs.stored or producer_knows(node, EXPLICIT_PADDING)):
-        return None
-    return new.like(node, x, filters, padding="EXPLICIT", explicit_paddings=amounts.reshape(-1).tolist())
+    return new.like(node, x, filters, padding=padding) if same == amounts[space].tolist() else None
 
 
 def _reshaped_first(new: Builder, data: Value, amounts: Array) -> tuple[Value, Array] | None:
@@ -88,11 +94,11 @@ def _zero_padding(value: Value) -> Array | None:
 
 
 def _same_padding(size: int | None, window: int | None, stride: int) -> list[int] | None:
-    """What SAME adds before and after an axis. None where the stride exceeds the window: OpenCV then adds nothing."""
-    if window is None or not 1 <= stride <= window or (size is None and stride > 1):
+    """What SAME adds before and after an axis."""
+    if window is None or stride < 1 or (size is None and stride > 1):
         return None
     total = max(window - ((size or 0) % stride or stride), 0)
     return [total // 2, total - total // 2]
 
 
-RULES = [merge_pads, pad_in_convolution]
+RULES = [merge_pads, pad_in_convolution, explicit_pad_in_convolution]

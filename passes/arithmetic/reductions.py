@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from ... import Builder, Node, Value, rule
 from ...tensors import dims
-from ..common.operands import RESHAPES, absorbable, axes_of, integers
-from ..targets.portability import opencv_may_run
-
-REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
+from ..common.operands import REDUCTIONS, RESHAPES, absorbable, axes_of, integers
 
 
 @rule(*REDUCTIONS)
@@ -23,7 +20,7 @@ def drop_trivial_reduction(node: Node, new: Builder) -> Value | None:
         return None
     if node.attrs["keep_dims"]:
         return x
-    return None if opencv_may_run(node) else new.op("Squeeze", x, squeeze_dims=sorted(axes))
+    return new.op("Squeeze", x, squeeze_dims=sorted(axes))
 
 
 @rule(*RESHAPES)
@@ -53,7 +50,7 @@ def reduce_without_flattening(node: Node, new: Builder) -> Value | None:
     x = flat.inputs[0]
     if not x.type.rank or axes_of(given, 1) != [0] or any(reader.op not in REDUCTIONS for reader in flat.readers):
         return None
-    return None if opencv_may_run(node) else new.like(node, x, new.constant(list(range(x.type.rank))))
+    return new.like(node, x, new.constant(list(range(x.type.rank))))
 
 
 RULES = [drop_trivial_reduction, reshape_by_keep_dims, reduce_without_flattening]

@@ -8,7 +8,10 @@ from ...tensors import dtypes
 from ..common.operands import (
     ADDS,
     RESHAPES,
+    WIDE_FLOATS,
+    WIDE_INTEGERS,
     absorbable,
+    addition,
     beside,
     integers,
     is_real,
@@ -16,7 +19,6 @@ from ..common.operands import (
     small_constant,
     uniform,
 )
-from ..targets.portability import PORTABLE_TYPES, addition, in_l2_norm, opencv_may_run
 
 _MOVES = (*RESHAPES, "Transpose", "ReverseV2", "DepthToSpace", "SpaceToDepth")
 _WHOLE = ("Floor", "Ceil", "Round", "Rint")
@@ -81,7 +83,7 @@ def drop_sign_under_even(node: Node, new: Builder) -> Value | None:
     [inner] = node.inputs
     if inner.op not in ("Neg", "Abs") or not is_real(inner.dtype):
         return None
-    return None if in_l2_norm(node.outputs[0]) else new.like(node, inner.inputs[0])
+    return new.like(node, inner.inputs[0])
 
 
 @rule(*ADDS)
@@ -116,8 +118,6 @@ def cancel_signs(node: Node, new: Builder) -> Value | None:
     x, y = node.inputs
     if (x.op != "Neg" and y.op != "Neg") or not dtypes.is_float(x.dtype):
         return None
-    if any(reader.op in ("Erf", "Erfc") for reader in node.outputs[0].readers):
-        return None  # TFLite has these only as part of GELU, which it finds by its exact spelling
     if x.op == y.op:
         return new.like(node, x.inputs[0], y.inputs[0])
     negated, other = (x, y) if x.op == "Neg" else (y, x)
@@ -135,7 +135,7 @@ def negate(node: Node, new: Builder) -> Value | None:
     x = beside(node, -1) if node.op == "Mul" else None
     if node.op == "Sub" and uniform(first) == 0 and keeps_shape(second, first):
         x = second
-    if x is None or x.dtype not in PORTABLE_TYPES or opencv_may_run(node):
+    if x is None or x.dtype not in (*WIDE_FLOATS, *WIDE_INTEGERS):
         return None
     return None if node.op == "Sub" and zero_sign_shows(node.outputs[0]) else new.op("Neg", x)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from ... import Builder, Node, Value, rule
 from ..common.operands import BINARY, PRODUCT_FLAGS, UNARY, absorbable, axes_of, integers, is_real, small_constant
-from ..targets.portability import opencv_may_run
 
 _PADS = ("Pad", "PadV2", "MirrorPad")
 _CROSSED = frozenset({*UNARY, *BINARY, *_PADS, "AddN", "ConcatV2"})
@@ -48,8 +47,7 @@ def reshape_for_transpose(node: Node, new: Builder) -> Value | None:
     moved = [axis for axis in order if shape[axis] != 1]
     if moved != sorted(moved) or shape.count(None) > 1 or 0 in shape:
         return None
-    # OpenCV tells the layout of an image by its Transposes, and a pair that may yet cancel is better than a Reshape.
-    if (len(order) > 3 and opencv_may_run(node)) or _meets_inverse(node, order):
+    if _meets_inverse(node, order):  # a pair that may yet cancel is better than a Reshape
         return None
     return new.op("Reshape", x, new.constant([shape[axis] or -1 for axis in order]))
 
@@ -62,7 +60,7 @@ def transpose_by_flag(node: Node, new: Builder) -> Value | None:
         order = permutation_of(operand)
         if order is None or order != [*range(len(order) - 2), len(order) - 1, len(order) - 2]:
             continue
-        if is_real(operand.dtype) and not opencv_may_run(node):  # a batched product's flags also conjugate
+        if is_real(operand.dtype):  # a batched product's flags also conjugate
             inputs = list(node.inputs)
             inputs[position] = operand.inputs[0]
             return new.like(node, *inputs, **{flag: not node.attrs[flag]})

@@ -13,6 +13,7 @@ UNARY = (
     *("Abs", "Neg", "Sign", "Square", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Floor", "Ceil", "Round"),
 )
 BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Pow")
+REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
 RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 # Each matrix product, with the attributes that transpose its left and its right operand.
 PRODUCT_FLAGS = {
@@ -20,6 +21,11 @@ PRODUCT_FLAGS = {
     **dict.fromkeys(("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"), ("adj_x", "adj_y")),
 }
 WIDE_FLOATS = (dtypes.FLOAT32, dtypes.FLOAT64)
+WIDE_INTEGERS = (dtypes.INT32, dtypes.INT64)  # TensorFlow lacks many kernels for the other integers
+QUANTIZERS = (
+    *("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel"),
+    *("QuantizeAndDequantize", "QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4"),
+)
 MAX_EXAMINED = 16_384  # elements; a constant that spells out more is a weight, and is not read
 MAX_SPELLED_OUT = 64  # elements of a compact constant
 UNIFORM_OPS = frozenset({"Const", "Fill", "ZerosLike", "OnesLike"})
@@ -126,6 +132,15 @@ def absorbable(value: Value, node: Node) -> bool:
 
 def only_first_output_is_used(node: Node) -> bool:
     return not any(value.readers or value.fetched for value in node.outputs[1:])
+
+
+def addition(node: Node) -> str:
+    """The op to add with in the node's graph."""
+    return "AddV2" if node.graph.restraints.has_op("AddV2") else "Add"
+
+
+def closes_loop(node: Node) -> bool:
+    return node.op == "Merge" and any(value.node.op == "NextIteration" for value in node.inputs)
 
 
 def _is_plain(dtype: DType | None) -> bool:

@@ -3,7 +3,7 @@
 from ... import Config, Context, Graph, Node, Pass
 from ...analysis import MERGES, SensitiveReader, Unfoldable, evaluate, has_constant_inputs, listing
 from ...tensors import ArrayTensor, Tensor
-from ..targets.portability import QUANTIZERS, marks_quantized_weights
+from ..common.operands import QUANTIZERS
 from .control_flow import fold_merge, fold_switch
 from .install import install
 
@@ -42,10 +42,10 @@ def obstacle(node: Node, context: Context) -> str | None:
 def _evaluate(node: Node, config: Config) -> list[Tensor]:
     if node.op in ("Fill", "ZerosLike", "OnesLike") and config.experimental_disable_compressed_tensor_optimization:
         raise Unfoldable("the configuration keeps Fill, ZerosLike and OnesLike")
-    if node.op.startswith(QUANTIZERS) and config.experimental_disable_folding_quantization_emulation:
+    if node.op in QUANTIZERS and config.experimental_disable_folding_quantization_emulation:
         raise Unfoldable("the configuration keeps quantization emulation")
-    if marks_quantized_weights(node):
-        raise Unfoldable("converters take the range of these weights from it")
+    if not node.graph.restraints.may_fold(node):
+        raise Unfoldable("another runtime needs it, as converters do the fake quantization of weights")
     return evaluate(node)
 
 

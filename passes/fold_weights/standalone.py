@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import Builder, Node, Value, rule
 from ...tensors import Array, DType
-from ..targets.portability import addition
+from ..common.operands import addition
 from .affine import (
     AFFINE_OPS,
     BATCH_NORMS,

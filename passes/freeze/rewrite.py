@@ -16,7 +16,6 @@ from ...graph.metadata.saver import VARIABLE_OPS
 from ...graph.proto import schema
 from ...graph.registry.attr_value import Attrs, encode
 from ...graph.registry.op_def import Argument
-from ..targets.portability import producer_knows
 from .flows import QUERIES, READS, Flow
 from .saver import Stored
 
@@ -119,7 +118,7 @@ def _read_plainly(node: Node) -> None:
             graph.morph(node, "Identity", node.inputs)
         case "ResourceGatherNd":
             graph.morph(node, "GatherNd", node.inputs)
-        case "ResourceGather" if not node.attrs["batch_dims"] and not producer_knows(node, "GatherV2"):
+        case "ResourceGather" if not node.attrs["batch_dims"] and not graph.restraints.has_op("GatherV2"):
             graph.morph(node, "Gather", node.inputs)
         case "ResourceGather":
             batch_dims = node.attrs["batch_dims"]

@@ -1,7 +1,6 @@
 """What follows from symbolic shapes, and from knowing what a control edge really depends on."""
 
 from ... import Context, Graph, Pass, apply_rules
-from ..targets.formulas import spelled_for_opencv
 from . import idle, reshapes, sizes
 from .edges import drop_needless_controls
 from .origins import take_sizes_from_their_origin
@@ -15,9 +14,8 @@ def shape(graph: Graph, context: Context) -> None:
     changes = graph.changes()
     keeps_fills = context.config.experimental_disable_compressed_tensor_optimization
     rules = [item for item in RULES if not (keeps_fills and item is sizes.filled_like_a_known_shape)]
-    spared = spelled_for_opencv(graph)
-    apply_rules(graph, rules, spared)
-    take_sizes_from_their_origin(graph, spared)
+    apply_rules(graph, rules)
+    take_sizes_from_their_origin(graph, graph.restraints.spared())
     if changes.take():
         drop_needless_controls(graph)
     idle.give_outputs_their_names(graph)

@@ -9,12 +9,12 @@ from typing import TypeAlias
 
 from ... import Graph, Node, Value
 from ..common.operands import constant_shape
-from .portability import BEYOND_OPENCV
 
 # An op with its inputs, or else a name, which stands for the same tensor wherever it occurs.
 Pattern: TypeAlias = "str | tuple[Pattern, ...]"
 _CONST: Pattern = ("Const",)
 _OWN_CONST: Pattern = ("own Const",)  # OpenCV writes over its value, so nothing else may come to read it
+_L2_NORM = ("Square", "Sum", "Maximum", "Rsqrt")
 _LONGEST = 7  # nodes from a formula's input to its result
 
 
@@ -48,9 +48,22 @@ _FORMULAS: dict[str, list[tuple[Pattern, ...]]] = {
 
 def spelled_for_opencv(graph: Graph) -> set[Node]:
     """The nodes that must stay as they are. Sizes that come down to a constant need not: OpenCV takes that too."""
-    if graph.name or not graph.has("Shape", "StopGradient") or graph.has(*(BEYOND_OPENCV - {"Pow"})):
-        return set()
     return {node for result in graph.find(*_FORMULAS) for node in _formula(result)}
+
+
+def in_l2_norm(value: Value) -> bool:
+    """Whether it is a step of `x * rsqrt(maximum(sum(square(x)), c))`, which OpenCV has only in that spelling."""
+    if value.op not in _L2_NORM:
+        return False
+    for op in _L2_NORM[_L2_NORM.index(value.op) + 1 :]:
+        if [reader.op for reader in value.readers] != [op]:
+            return False
+        [value] = next(iter(value.readers)).outputs
+    match value:
+        case Value("Rsqrt", [Value("Maximum", [Value("Sum", [Value("Square", [x]), _]), Value("Const")])]):
+            return [(reader.op, reader.inputs) for reader in value.readers] == [("Mul", (x, value))]
+        case _:
+            return False
 
 
 def is_in_formula(node: Node) -> bool:

@@ -7,6 +7,7 @@ from ...analysis import FRAME_OPS
 from ..arithmetic.idioms import ACTIVATIONS
 from . import synonyms
 from .calls import is_marked_call
+from .converters import OnnxRestraints
 from .gelu import spell_gelu
 
 VERSION = "(tf2onnx 1.17)"
@@ -99,4 +100,4 @@ PASSES = [
     Pass(require_inputs, before=["pruning"], default=False),  # which then drops the input pipeline
     Pass(for_onnx, final=True, default=False),
 ]
-TARGET = Target("onnx", ["unmark_calls", *(item.name for item in PASSES)], refusal, VERSION)
+TARGET = Target("onnx", ["unmark_calls", *(item.name for item in PASSES)], refusal, VERSION, restraints=OnnxRestraints)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ... import Graph, Node, Pass, Target, Value, apply_rules
@@ -12,7 +14,8 @@ from ..arithmetic.idioms import ACTIVATIONS
 from ..common.defaults import spell_out_defaults
 from ..common.operands import integers
 from . import opencv_layout, opencv_rules
-from .formulas import is_in_formula, spelled_for_opencv
+from .formulas import is_in_formula
+from .opencv_restraints import OpenCVRestraints
 from .opencv_rules import CONVOLUTIONS, REDUCTIONS, SHAPE_INPUTS, is_part_of_known_pattern
 
 VERSION = "4.14"
@@ -42,9 +45,9 @@ def for_opencv(graph: Graph) -> None:
     """Rewrite what OpenCV's importer lacks or misreads into what it has."""
     if graph.name:  # it runs no function
         return
-    spared = spelled_for_opencv(graph)
+    spared = graph.restraints.spared()
     _use_plain_identities(graph, spared)
-    apply_rules(graph, RULES, spared)
+    apply_rules(graph, RULES)
     for node in graph:
         if node.op == "Const" and node not in spared:
             _store_densely(node)
@@ -53,7 +56,7 @@ def for_opencv(graph: Graph) -> None:
             spell_out_defaults(node)
 
 
-def _use_plain_identities(graph: Graph, spared: set[Node]) -> None:
+def _use_plain_identities(graph: Graph, spared: Collection[Node]) -> None:
     for node in [node for node in graph.find(*_PASSING_ON) if node not in spared]:
         if node.alive and not node.preserved and graph.replace(node, node.inputs):
             continue
@@ -135,4 +138,6 @@ def _varies_across_pixels(operand: Value) -> bool:
 
 
 PASS = Pass(for_opencv, final=True, default=False)
-TARGET = Target("opencv", ["unmark_calls", "unmark_fused_calls", PASS.name], refusal, VERSION)
+TARGET = Target(
+    "opencv", ["unmark_calls", "unmark_fused_calls", PASS.name], refusal, VERSION, restraints=OpenCVRestraints
+)

@@ -8,8 +8,8 @@ from ... import Builder, Node, Value, rule
 from ...tensors import DerivedTensor, dims, dtypes
 from ..common.operands import PRODUCT_FLAGS, integers, is_positive_zero, scalar
 from . import synonyms
+from .formulas import in_l2_norm
 from .lowering import image_size, is_float32, number, vector
-from .portability import in_l2_norm
 
 CONVOLUTIONS = ("Conv2D", "DepthwiseConv2dNative")
 REDUCTIONS = ("Mean", "Sum", "Max")

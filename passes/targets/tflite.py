@@ -7,6 +7,7 @@ from ...analysis import FRAME_OPS
 from ...tensors import dtypes
 from ..arithmetic.idioms import ACTIVATIONS
 from . import synonyms
+from .converters import TFLiteRestraints
 from .element_shapes import declare_element_shape, is_static, repeat_element_shape
 from .gelu import is_plain_gelu, spell_gelu
 from .tensor_arrays import lower_tensor_arrays
@@ -96,4 +97,6 @@ PASSES = [
     Pass(static_tensor_lists, after=["dependency"], default=False),
     Pass(for_tflite, final=True, default=False),
 ]
-TARGET = Target("tflite", ["unmark_calls", *(item.name for item in PASSES)], refusal, VERSION)
+TARGET = Target(
+    "tflite", ["unmark_calls", *(item.name for item in PASSES)], refusal, VERSION, restraints=TFLiteRestraints
+)

@@ -9,19 +9,19 @@ UNPADDED = 'padding="VALID", strides=[1,1,1,1]'
 
 CASES = [
     Case(
-        padding.pad_in_convolution,
+        padding.explicit_pad_in_convolution,
         SIGNAL,
         f"p = Pad(x, [[0,0],[2,0],[0,0]]); e = ExpandDims(p, -3); y = Conv2D(e, w, {UNPADDED})",
         f"e = ExpandDims(x, -3); y = Conv2D(e, w, {CAUSAL})",
     ),
     Case(
-        padding.pad_in_convolution,
+        padding.explicit_pad_in_convolution,
         SIGNAL,
         f"p = Pad(x, [[0,0],[2,0],[0,0]]); e = Reshape(p, [-1,1,8,2]); y = Conv2D(e, w, {UNPADDED})",
         f"e = Reshape(x, [-1,1,6,2]); y = Conv2D(e, w, {CAUSAL})",
     ),
     Case(
-        padding.pad_in_convolution,
+        padding.explicit_pad_in_convolution,
         SIGNAL,
         f"p = Pad(x, [[0,0],[2,0],[0,0]]); e = Reshape(p, [-1,2,4,2]); y = Conv2D(e, w, {UNPADDED})",
     ),
@@ -39,7 +39,7 @@ CASES = [
         'y = Conv2D(x, w, padding="SAME", strides=[1,1,1,1])',
     ),
     Case(
-        padding.pad_in_convolution,
+        padding.explicit_pad_in_convolution,
         "x: f32[1,4,4,2]; w: f32[3,3,2,2]",
         'p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); y = Conv2D(p, w, padding="VALID", strides=[1,2,2,1])',
         'y = Conv2D(x, w, padding="EXPLICIT", strides=[1,2,2,1], explicit_paddings=[0,0,1,1,1,1,0,0])',
@@ -50,7 +50,7 @@ CASES = [
         'p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); y = DepthwiseConv2dNative(p, w, padding="VALID", strides=[1,2,2,1])',
     ),
     Case(
-        padding.pad_in_convolution,
+        padding.explicit_pad_in_convolution,
         "x: f32[1,9,9,2]; w: f32[3,3,2,2]",
         'p = Pad(x, [[0,0],[1,1],[1,1],[0,0]]); y = Conv2D(p, w, padding="VALID", strides=[1,4,4,1])',
         'y = Conv2D(x, w, padding="EXPLICIT", strides=[1,4,4,1], explicit_paddings=[0,0,1,1,1,1,0,0])',
