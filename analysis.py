@@ -12,12 +12,14 @@ from .graph.analysis.call_graph import (
     is_weight,
     weights,
 )
-from .graph.analysis.call_site import CallSite, body_of, callers_in, keep_waits
+from .graph.analysis.call_site import CallSite, body_of, callers_in, keep_control_deps
 from .graph.analysis.evaluate import SIZE_CAP, SensitiveReader, Unfoldable, evaluate, has_constant_inputs
 from .graph.analysis.liveness import Dead, EffectsBehind, live_together
+from .graph.analysis.lowered_sites import loose_ports, unawaited_inputs
 from .graph.analysis.lowered_writes import incidental_effects, loose_effects, spared_functions, sure_sources
 from .graph.analysis.sensitivity import is_learned, rounding_shows, zero_sign_shows
 from .graph.errors import listing
+from .graph.inlining.calls import inline_branch, inline_calls, why_not_inlined
 from .graph.ir.buffers import is_overwritten, is_volatile, writes_in_place
 from .graph.ir.control_deps import (
     control_pivot,
@@ -100,6 +102,8 @@ __all__ = [
     "has_constant_inputs",
     "has_lasting_effects",
     "incidental_effects",
+    "inline_branch",
+    "inline_calls",
     "is_known_by_name",
     "is_learned",
     "is_lowered",
@@ -109,11 +113,12 @@ __all__ = [
     "is_transparent",
     "is_volatile",
     "is_weight",
-    "keep_waits",
+    "keep_control_deps",
     "listing",
     "live_together",
     "look_through",
     "loose_effects",
+    "loose_ports",
     "needs_pivot",
     "overrides_gradient",
     "reachable",
@@ -122,8 +127,10 @@ __all__ = [
     "spared_functions",
     "sure_sources",
     "topological",
+    "unawaited_inputs",
     "variable_key",
     "weights",
+    "why_not_inlined",
     "writes_in_place",
     "zero_sign_shows",
 ]

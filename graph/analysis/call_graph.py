@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
 
 from attrs import frozen
 
@@ -31,92 +32,119 @@ class _Summary:
 
 
 class CallGraph:
-    """Whoever adds or removes a node that mentions a function says so. A removal not told only makes it cautious."""
+    """The callers of each function. It follows the module's edits by itself."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.callers: defaultdict[str, Counter[Node]] = defaultdict(Counter)
-        self.pinned = {*module.gradients, *module.gradients.values(), *module.registered_gradients.values()}
-        self._summaries: dict[str, _Summary] = {}
-        self._count(module.graph, 1)
+        self._seen = len(module.edited_calls)
+        self._callers: defaultdict[str, Counter[Node]] = defaultdict(Counter)
+        self._callees: dict[Node, list[str]] = {}
+        self._pinned = Counter[str]()
+        self._pins: dict[Function | None, list[str]] = {}  # by the function that names them; None for the gradients
+        self._gradients: tuple[object, object] = (None, None)
+        for node in module.calls_in(module.graph):
+            self._update_node(node)
         for function in module.functions.values():
-            if function.body is None:
-                self.pinned.update(function.callees())
-            else:
-                self._count(function.body, 1)
-            self.pinned.update(function.attrs.get(f"{way}_function_name", "") for way in ("forward", "backward"))
+            self._update_function(function)
 
-    def add(self, node: Node) -> None:
-        self._record(node, node.callees(), 1)
+    @staticmethod
+    def of(module: Module) -> CallGraph:
+        """The one that the passes of a module share."""
+        return module.analysis(CallGraph)
 
-    def release(self, node: Node, names: list[str]) -> None:
-        """The node no longer calls these. Any that is left without a caller goes."""
-        self._record(node, names, -1)
-        pending = list(names)
-        while pending:
-            function = self.module.functions.get(pending.pop())
-            if function and function.body is not None and not self._is_wanted(function):
-                self.module.remove_function(function)
-                self._summaries.pop(function.name, None)
-                pending += self._count(function.body, -1)
+    @property
+    def callers(self) -> Mapping[str, Counter[Node]]:
+        """By a function's name, the nodes that mention it and how often each does."""
+        self._catch_up()
+        return self._callers
+
+    @property
+    def pinned(self) -> Container[str]:
+        """The functions that something other than a node may call: gradients, and callees of a body that is unread."""
+        self._catch_up()
+        return self._pinned
 
     def is_shared(self, function: Function) -> bool:
         callers = self.callers[function.name]
-        return function.name in self.pinned or len(callers) > 1 or callers.total() > 1
+        return function.name in self._pinned or len(callers) > 1 or callers.total() > 1
 
     def can_repeat(self, function: Function) -> bool:
         """Whether each caller may have the function's nodes to itself. Its weights are another matter."""
         if not self.is_shared(function):
             return True
-        summary, callers = self._summary(function), len(self.callers[function.name])
+        summary, callers = self.module.summaries.of(function, _summarize), len(self._callers[function.name])
         growth = summary.size * max(callers - 1, 1)
         return not summary.has_private_state and growth <= (MAX_GROWTH if callers <= FEW_CALLERS else FREE_GROWTH)
 
     def can_edit(self, function: Function) -> bool:
-        """Whether one caller may change it, or a copy of it."""
+        """Whether one caller may change the function, or a copy of it."""
         return not self.is_shared(function) or (self.can_repeat(function) and not weights(function))
 
-    def copy(self, function: Function) -> Function:
-        twin = self.module.copy_function(function, f"{function.name}_specialized")
-        assert twin.body is not None
-        self._count(twin.body, 1)
-        return twin
-
-    def _record(self, node: Node, names: list[str], step: int) -> None:
-        for name in names:
-            callers = self.callers[name]
-            callers[node] += step
-            if callers[node] <= 0:
-                del callers[node]
+    def remove_uncalled(self, names: Iterable[str]) -> None:
+        """Remove those of the functions that nothing calls, then their callees likewise."""
+        pending = list(names)
+        while pending:
+            function = self.module.functions.get(pending.pop())
+            if function and function.body is not None and not self._is_wanted(function):
+                pending += function.callees()
+                self.module.remove_function(function)
 
     def _is_wanted(self, function: Function) -> bool:
-        return bool(self.callers[function.name]) or function.name in self.pinned or "api_implements" in function.attrs
+        return bool(self.callers[function.name]) or function.name in self._pinned or "api_implements" in function.attrs
 
-    def _count(self, graph: Graph, step: int) -> list[str]:
-        mentioned: list[str] = []
-        for op, nodes in graph.by_op.items():
-            if nodes and not next(iter(nodes)).info.pure:
-                for node in graph.find(op):
-                    names = node.callees()
-                    self._record(node, names, step)
-                    mentioned += names
-        return mentioned
+    def _catch_up(self) -> None:
+        module = self.module
+        if self._seen < len(module.edited_calls):
+            edited, self._seen = module.edited_calls[self._seen :], len(module.edited_calls)
+            for item in dict.fromkeys(edited):
+                if isinstance(item, Node):
+                    self._update_node(item)
+                else:
+                    self._update_function(item)
+        if self._gradients[0] is not module.gradients or self._gradients[1] is not module.registered_gradients:
+            self._gradients = module.gradients, module.registered_gradients
+            self._pin(None, [*module.gradients, *module.gradients.values(), *module.registered_gradients.values()])
 
-    def _summary(self, root: Function) -> _Summary:
-        if root.name not in self._summaries:
-            for function in reversed(self.module.called([root.name])):
-                if function.name not in self._summaries:
-                    self._summaries[function.name] = self._summarized(function)
-        return self._summaries[root.name]
+    def _update_node(self, node: Node) -> None:
+        graph = node.graph
+        function = self.module.functions.get(graph.name)
+        is_present = node.alive and (function.body is graph if function else graph is self.module.graph)
+        old, new = self._callees.pop(node, []), node.callees() if is_present else []
+        if new:
+            self._callees[node] = new
+        if new != old:
+            for name in old:
+                self._callers[name].pop(node, None)
+            for name in new:
+                self._callers[name][node] += 1
 
-    def _summarized(self, function: Function) -> _Summary:
-        unknown = _Summary(math.inf, True)
-        if function.body is None:
-            return unknown
-        active = [node for node in function.body if not node.info.pure]
-        callees = [self._summaries.get(name, unknown) for node in active for name in node.callees()]
-        has_state = any(map(_has_private_state, active)) or any(callee.has_private_state for callee in callees)
-        return _Summary(len(function.body) + sum(callee.size for callee in callees), has_state)
+    def _update_function(self, function: Function) -> None:
+        module, body = self.module, function.body
+        direct = [node for graph in module.graphs_by_op.get(function.name, ()) for node in graph.find(function.name)]
+        for node in direct if body is None else [*direct, *module.calls_in(body)]:
+            self._update_node(node)
+        names = [function.attrs.get(f"{way}_function_name", "") for way in ("forward", "backward")]
+        names += function.callees() if body is None else []
+        self._pin(function, names if module.functions.get(function.name) is function else [])
+
+    def _pin(self, owner: Function | None, names: list[str]) -> None:
+        for name in self._pins.pop(owner, ()):
+            self._pinned[name] -= 1
+            if not self._pinned[name]:
+                del self._pinned[name]
+        if names := [name for name in names if name]:
+            self._pins[owner] = names
+            self._pinned.update(names)
+
+
+def _summarize(function: Function, callees: dict[str, _Summary]) -> _Summary:
+    unknown = _Summary(math.inf, True)
+    if function.body is None:
+        return unknown
+    active = [node for node in function.body if not node.info.pure]
+    below = [callees.get(name, unknown) for node in active for name in node.callees()]
+    has_state = any(map(_has_private_state, active)) or any(callee.has_private_state for callee in below)
+    return _Summary(len(function.body) + sum(callee.size for callee in below), has_state)
 
 
 def is_marked(attrs: Attrs) -> bool:

@@ -10,9 +10,11 @@ from attrs import evolve, frozen
 from .. import Effects, Function, Graph, Node, Value
 from ..ir.control_deps import control_pivot
 from ..ir.node import CASES, IFS, WHILES
+from ..ir.node_attrs import completed
 from ..ir.topological import topological
 from ..registry.attr_value import Attrs, FunctionRef
 from .barriers import Barriers
+from .call_graph import CallGraph
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
@@ -20,6 +22,7 @@ CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _PER_OUTPUT = ("Tout", "output_shapes", "_output_shapes")
 _INPUT_POSITIONS = ("_read_only_resource_inputs", "_input_hostmem")
 _OUTPUT_POSITIONS = ("_output_hostmem",)
+_OF_THE_CHOICE = ("Tcond", "then_branch", "else_branch", "branches", "output_shapes", "_lower_using_switch_merge")
 
 
 @frozen
@@ -66,14 +69,49 @@ class CallSite:
         """The functions whose results are the node's outputs."""
         return self.functions[1:] if self.is_loop else self.functions
 
-    def calling(self, functions: Sequence[Function], attrs: Attrs) -> tuple[str, Attrs]:
-        """The op and attributes with which the node calls other functions, which have no gradient on record."""
+    def unshared(self) -> CallSite:
+        """Make the node call copies of those functions that something else may call too."""
+        module, calls = self.node.graph.module, CallGraph.of(self.node.graph.module)
+        shared = [calls.is_shared(function) for function in self.functions]
+        if not any(shared):
+            return self
+        with self.node.graph.rewrite("specialize", self.node):
+            pairs = zip(self.functions, shared, strict=True)
+            functions = tuple(module.copy_function(f, f"{f.name}_specialized") if copy else f for f, copy in pairs)
+            self._redirect(functions, self.node.inputs, self.node.attrs)
+            calls.remove_uncalled(function.name for function in self.functions)
+        return CallSite(self.node, functions)
+
+    def keep(self, arguments: Sequence[int], ports: Sequence[int]) -> None:
+        """Make the node pass only these arguments and have only these outputs, as its functions now do."""
+        node = self.node
+        positions = [*range(self.first), *(self.first + index for index in arguments)]
+        attrs = _narrowed_attrs(node, positions, ports)
+        with node.graph.rewrite("specialize", node):
+            for new, old in enumerate(ports):
+                node.graph.replace_uses(node.outputs[old], node.outputs[new])
+            self._redirect(self.functions, [node.inputs[position] for position in positions], attrs)
+
+    def call_branch(self, branch: Function) -> CallSite:
+        """Turn an If or a Case into a call of one of its branches. The selector's control dependencies are not kept."""
+        node = self.node
+        op = "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
+        attrs = _narrowed_attrs(node, range(1, len(node.inputs)), range(len(node.outputs))).without(*_OF_THE_CHOICE)
+        callee = node.graph.module.op_info(op).attrs({"f": branch.name})
+        with node.graph.rewrite("constant_branch", node):
+            _redefine(node, op, self.arguments, attrs.updated(callee.stored))
+            CallGraph.of(node.graph.module).remove_uncalled(function.name for function in self.functions)
+        return CallSite(node, (branch,))
+
+    def _redirect(self, functions: Sequence[Function], inputs: Sequence[Value], attrs: Attrs) -> None:
+        """The node calls these functions, which have no gradient on record."""
         node, attrs = self.node, attrs.without("_gradient_op_type")
         if self.is_direct:
-            return functions[0].name, attrs
+            _redefine(node, functions[0].name, inputs, attrs)
+            return
         refs = [evolve(ref, name=function.name) for ref, function in zip(_references(node), functions, strict=True)]
         changes = {"branches": refs} if node.op in CASES else dict(zip(_function_attrs(node), refs, strict=True))
-        return node.op, with_values(node, attrs, changes)
+        _redefine(node, node.op, inputs, with_values(node, attrs, changes))
 
     def _fits(self) -> bool:
         given, made = [value.dtype for value in self.arguments], [value.dtype for value in self.node.outputs]
@@ -92,7 +130,7 @@ def callers_in(graph: Graph) -> list[Node]:
 
 
 def body_of(function: Function) -> Graph:
-    """Of a Site's function, which has one."""
+    """The body of a CallSite's function, which always has one."""
     assert function.body is not None
     return function.body
 
@@ -101,9 +139,16 @@ def with_values(node: Node, attrs: Attrs, changes: dict[str, Any]) -> Attrs:
     return attrs.updated(node.info.attrs(changes).stored)
 
 
-def narrowed_attrs(site: CallSite, positions: list[int], ports: list[int]) -> Attrs:
+def _redefine(node: Node, op: str, inputs: Sequence[Value], attrs: Attrs) -> None:
+    """Unlike `Graph.update`, this drops the NodeDef's other fields, which may describe the old outputs."""
+    info = node.graph.module.op_info(op)
+    node.graph.set_inputs(node, inputs)
+    node.graph.redefine(node, info=info, attrs=completed(info, inputs, attrs), extra=b"")
+
+
+def _narrowed_attrs(node: Node, positions: Sequence[int], ports: Sequence[int]) -> Attrs:
     """The node's attributes once only these inputs and outputs are left."""
-    node, changes = site.node, dict[str, Any]()
+    changes: dict[str, Any] = {}
     attrs = node.attrs.without("Tin", "T", *_PER_OUTPUT)
     for name in _PER_OUTPUT:
         if name in node.attrs.stored and len(entries := node.attrs[name]) == len(node.outputs):
@@ -116,8 +161,8 @@ def narrowed_attrs(site: CallSite, positions: list[int], ports: list[int]) -> At
     return with_values(node, attrs, changes)
 
 
-def keep_waits(node: Node, dropped: Sequence[Value], barriers: Barriers, awaited: Sequence[Value]) -> None:
-    """The node has lost these inputs, but must still die with them and run after them. It still waits for `awaited`."""
+def keep_control_deps(node: Node, dropped: Sequence[Value], barriers: Barriers, awaited: Sequence[Value]) -> None:
+    """Add control inputs so that a node still dies with, and runs after, `dropped` inputs. It still has `awaited`."""
     graph = node.graph
     known = barriers.of_sources(awaited, node.controls)
     for value in dropped:

@@ -46,7 +46,7 @@ def _freeze(graph: Graph, context: Context) -> list[Flow]:
     kept = reachable(graph[name] for name in graph.preserved if name not in savers)
     with journal.group("freeze"):
         if module.checkpoint:
-            flatten(module, kept, library)
+            flatten(module, kept)
         stored = stored_values(module, kept)
         flows = Flows(module, library, stored).all()
         _keep_within_limit(module, [flow for flow in flows if not flow.obstacle], stored, kept)

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from ... import Error, Graph, Module, Node, Value
-from ...analysis import RESTORES, SAVES, Barriers, CallGraph, topological
+from ...analysis import RESTORES, SAVES, Barriers, inline_calls, topological
 from ...graph.formats.checkpoint.slices import SlicedTensor
 from ...graph.ir.builder import constant_attrs
 from ...graph.ir.function import change_preserved
@@ -17,7 +17,6 @@ from ...graph.ir.graph import split_name
 from ...graph.metadata.saver import ASSIGNS, VARIABLE_OPS, restoring
 from ...graph.ops.io.save_restore import parse_slice
 from ...tensors import DerivedTensor, Tensor, dtypes
-from ..function.inline import inline_calls
 
 
 @frozen
@@ -35,11 +34,11 @@ def saver_names(module: Module) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in module.graph]
 
 
-def flatten(module: Module, kept: Collection[Node], library: CallGraph) -> None:
+def flatten(module: Module, kept: Collection[Node]) -> None:
     """Inline the functions that only the saver calls, so that a saver has one form, whichever TensorFlow wrote it."""
     graph = module.graph
     own = [node for node in topological(graph[name] for name in saver_names(module)) if node not in kept]
-    inline_calls([node for node in own if not node.info.pure], library, Barriers(graph), savers=True)
+    inline_calls([node for node in own if not node.info.pure], Barriers(graph), savers=True)
 
 
 def stored_values(module: Module, kept: Collection[Node]) -> dict[Node, Stored]:

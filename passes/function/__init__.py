@@ -1,9 +1,17 @@
 """Inlining calls, and specializing the functions that stay."""
 
 from ... import Context, Function, Graph, Node, Pass
-from ...analysis import Barriers, CallGraph, CallSite, callers_in, incidental_effects, is_saver, spared_functions
-from .arguments import trim
-from .inline import inline_calls, why_not_inlined
+from ...analysis import (
+    Barriers,
+    CallSite,
+    callers_in,
+    incidental_effects,
+    inline_calls,
+    is_saver,
+    spared_functions,
+    why_not_inlined,
+)
+from ..common.specialize import specialize
 from .shapes import declare_shapes
 
 
@@ -12,33 +20,33 @@ def function(graph: Graph, context: Context) -> None:
     module = graph.module
     if graph.name or not module.callees(graph):
         return  # bodies are reached from the main graph, so that none is worked on only to be inlined and dropped
-    library, pending, seen = CallGraph(module), [graph], set[Function]()
+    pending, seen = [graph], set[Function]()
     spared = spared_functions(module)
     for current in pending:
         if is_saver(current) or current.name in spared or (current.name and current.name not in module.functions):
             continue
-        incidental = _simplify(current, library)
+        incidental = _simplify(current)
         spared.update(callee.name for callee in module.called(name for node in incidental for name in node.callees()))
         fresh = [callee for name in module.callees(current) if (callee := module.functions[name]) not in seen]
         seen.update(fresh)
         pending += [callee.body for callee in fresh if callee.body is not None]
     for callee in module.called():
         if callee.body is not None:
-            declare_shapes(callee, library, announce=context.since is not None)
+            declare_shapes(callee, quietly=context.since is None)
 
 
 def obstacle(node: Node, context: Context) -> str | None:
     site = CallSite.of(node)
-    return why_not_inlined(site, CallGraph(context.module)) if site and site.is_call else None
+    return why_not_inlined(site) if site and site.is_call else None
 
 
-def _simplify(graph: Graph, library: CallGraph) -> list[Node]:
-    """Returns the nodes whose functions must stay as they are."""
-    inline_calls(callers_in(graph), library, Barriers(graph))
+def _simplify(graph: Graph) -> list[Node]:
+    """Inline or specialize the calls of a graph, and return the nodes whose functions must stay as they are."""
+    inline_calls(callers_in(graph), Barriers(graph))
     barriers, incidental = Barriers(graph), incidental_effects(graph)
     for node in callers_in(graph):
         if node.alive and node not in incidental and (site := CallSite.of(node)):
-            trim(site, library, barriers)
+            specialize(site, barriers)
     return list(incidental)
 
 

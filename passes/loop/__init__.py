@@ -3,8 +3,8 @@
 from ... import Graph, Pass
 from ...analysis import FRAME_OPS, MERGES, TWO_WAY, overrides_gradient
 from ...tensors import dims
-from ..function.functional import simplify_functional
 from .branches import remove_dead_branches, unwrap_merges
+from .functional import simplify_functional
 from .iterations import simplify_loops
 
 

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from ... import Effects, Node
-from ...analysis import (
-    Barriers,
-    CallGraph,
-    CallSite,
-    body_of,
-    has_branches,
-    is_known_by_name,
-    is_marked,
-    is_saver,
-    overrides_gradient,
-    weights,
-)
-from ...tensors import Tensor
-from .branching import BranchingInliner
+from .. import Effects, Node
+from ..analysis.barriers import Barriers
+from ..analysis.call_graph import CallGraph, has_branches, is_known_by_name, is_marked, is_saver, weights
+from ..analysis.call_site import CallSite, body_of
+from ..analysis.lowered_sites import has_unreachable_effects
+from ..ir.gradients import overrides_gradient
+from ..tensors.tensor import Tensor
 from .endings import ends_with_its_results
 from .inliner import Inliner
-from .lowered import has_unreachable_effects
+from .switch_merge import SwitchMergeInliner
+from .taken_branch import BranchInliner
 
 
-def why_not_inlined(site: CallSite, library: CallGraph, *, savers: bool = False) -> str | None:
+def why_not_inlined(site: CallSite, *, savers: bool = False) -> str | None:
+    """The reason for which a call must stay, or None. With `savers`, saving or restoring is no reason."""
     call, [function] = site.node, site.functions
-    body = body_of(function)
+    body, calls = body_of(function), CallGraph.of(call.graph.module)
     if reason := _why_call_stays(call):
         return reason
     if is_marked(function.attrs) or function.attrs.get("_noinline"):
@@ -37,33 +31,38 @@ def why_not_inlined(site: CallSite, library: CallGraph, *, savers: bool = False)
         return "its function has state that is known by a node's name"
     if has_unreachable_effects(body):
         return "its function has an If or While with an effect that would not run outside a function"
-    if not library.can_repeat(function):
+    if not calls.can_repeat(function):
         return "its function has other callers, and recurses, keeps state between calls or is too large to repeat"
-    if library.is_shared(function) and not _can_share_weights(site, library):
+    if calls.is_shared(function) and not _can_share_weights(site, calls):
         return "its function's weights would be stored twice"
     return None
 
 
-def inline_calls(nodes: list[Node], library: CallGraph, barriers: Barriers, *, savers: bool = False) -> None:
-    """Inline the calls among these nodes of one graph, given in dependency order, and those that this uncovers."""
+def inline_calls(nodes: list[Node], barriers: Barriers, *, savers: bool = False) -> None:
+    """Inline the calls among these nodes of one graph, given in topological order, and the calls in their bodies.
+
+    A call stays if `why_not_inlined` gives a reason. A function goes with its last call.
+    """
     pending, placed_weights = nodes[::-1], dict[Tensor, Node]()
     while pending:
         call = pending.pop()
         site = CallSite.of(call) if call.alive else None
-        if site and site.is_call and not why_not_inlined(site, library, savers=savers):
-            inliner = BranchingInliner if has_branches(body_of(site.functions[0])) else Inliner
-            pending += reversed(inline(inliner(site, barriers, placed_weights), library))
+        if site and site.is_call and not why_not_inlined(site, savers=savers):
+            inliner = SwitchMergeInliner if has_branches(body_of(site.functions[0])) else Inliner
+            pending += reversed(_inline(inliner(site, barriers, placed_weights)))
 
 
-def inline(inliner: Inliner, library: CallGraph) -> list[Node]:
-    """Returns the copies that run functions, in dependency order."""
-    call = inliner.call
-    with call.graph.journal.group("inline", call):
+def inline_branch(site: CallSite, barriers: Barriers) -> None:
+    """Inline a call that was a lowered If or Case, whose results wait neither for all inputs nor for all effects."""
+    inline_calls(_inline(BranchInliner(site, barriers, {})), barriers)
+
+
+def _inline(inliner: Inliner) -> list[Node]:
+    """Inline one call, and return the copies that run functions, in topological order."""
+    graph = inliner.graph
+    with graph.rewrite("inline", inliner.call):
         copies = inliner.run()
-        for node in copies:
-            if node.alive and not node.info.pure:
-                library.add(node)
-        library.release(call, [inliner.function.name])
+        CallGraph.of(graph.module).remove_uncalled([inliner.function.name])
     return [node for node in copies if node.info.effects is Effects.CALLS]
 
 
@@ -77,15 +76,15 @@ def _why_call_stays(call: Node) -> str | None:
     return None
 
 
-def _can_share_weights(site: CallSite, library: CallGraph) -> bool:
+def _can_share_weights(site: CallSite, calls: CallGraph) -> bool:
     """One copy of a weight serves all the calls in one graph, outside its loops."""
     graph, [function] = site.node.graph, site.functions
     constants = weights(function)
     if not constants:
         return True
-    if function.name in library.pinned or any(node.controls for node in constants):
+    if function.name in calls.pinned or any(node.controls for node in constants):
         return False
-    for caller in library.callers[function.name]:
+    for caller in calls.callers[function.name]:
         other = CallSite.of(caller) if caller.graph is graph else None
         if not other or not other.is_call or _why_call_stays(caller) or graph.frames.of_inputs(caller):
             return False

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ... import Node, Value
+from .. import Node, Value
 from .inliner import Inliner
 
 
 class BranchInliner(Inliner):
-    """Only its control inputs start it, its results wait for no effect, and it ends with its control results."""
+    """Only control inputs start the branch, its results wait for no effect, and it ends with its control results."""
 
     def _awaited_inputs(self) -> Sequence[Value]:
         return ()
@@ -25,7 +25,7 @@ class BranchInliner(Inliner):
         return self.start
 
     def _keep_name(self, results: list[Value], end: Node | None) -> None:
-        """Asked for by its own name, it computes all its outputs."""
+        """A node that is run by its own name computes all its outputs."""
         others = [self._identity("result", self.values[result], None).node for result in results]
         super()._keep_name(results, end)
         for source in [*others, *filter(None, [self.start, end])]:

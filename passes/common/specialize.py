@@ -20,28 +20,29 @@ from ...analysis import (
     is_transparent,
     is_volatile,
     is_weight,
+    loose_ports,
     overrides_gradient,
     reachable,
 )
 from ...tensors import dtypes
-from .lowered import loose_ports
-from .narrowing import effects_of, narrow, owned
+from .narrowing import effects_of, narrow
 
 
-def trim(site: CallSite, library: CallGraph, barriers: Barriers) -> None:
+def specialize(site: CallSite, barriers: Barriers) -> None:
+    """Give the functions of a node its constant arguments, and drop the arguments and results that are unused."""
     node = site.node
     if node.fed or is_marked(node.attrs) or overrides_gradient(node) or any(map(_stays_whole, site.functions)):
         return
     _pass_through(site, barriers)
-    if not node.alive or not all(map(library.can_edit, site.functions)):
+    if not node.alive or not all(map(CallGraph.of(node.graph.module).can_edit, site.functions)):
         return
-    with node.graph.journal.group("specialize", node):
-        site = _merge_repeated(site, library)
-        site = _take_constants(site, library)
-        site = _stop_counting(site, library)
+    with node.graph.rewrite("specialize", node):
+        site = _merge_repeated(site)
+        site = _take_constants(site)
+        site = _stop_counting(site)
         arguments, ports = _needed(site)
         if len(arguments) < len(site.arguments) or len(ports) < len(node.outputs):
-            narrow(owned(site, library), arguments, ports, library, barriers)
+            narrow(site.unshared(), arguments, ports, barriers)
 
 
 def _stays_whole(function: Function) -> bool:
@@ -63,7 +64,7 @@ def _returned_arguments(site: CallSite) -> dict[int, int]:
 
 
 def _steady_arguments(site: CallSite) -> list[int]:
-    """Those that have the input's value whenever a function runs."""
+    """The arguments that have their input's value whenever a function runs."""
     if site.is_loop:
         return [index for index in _returned_arguments(site) if index not in _conventional(site)]
     return list(range(len(site.arguments)))
@@ -80,8 +81,9 @@ def _pass_through(site: CallSite, barriers: Barriers) -> None:
     for port, index in _returned_arguments(site).items():
         output, value = node.outputs[port], site.arguments[index]
         if output.readers and _adds_no_wait(node, value, barriers) and not is_volatile(value):
-            graph.replace_uses(output, value)
-            graph.journal.commit("pass_through", node, value.name)
+            with graph.rewrite("pass_through", node) as step:
+                graph.replace_uses(output, value)
+                step.replacement = value
 
 
 def _adds_no_wait(node: Node, value: Value, barriers: Barriers) -> bool:
@@ -91,7 +93,7 @@ def _adds_no_wait(node: Node, value: Value, barriers: Barriers) -> bool:
 
 
 def _readers(site: CallSite, function: Function, argument: Node) -> list[Node]:
-    """Less the result that hands a loop variable on as it is."""
+    """The readers of an argument, except a result that hands a loop variable on unchanged."""
     readers = list(argument.outputs[0].readers)
     if not site.is_loop or function not in site.producers:
         return readers
@@ -105,7 +107,7 @@ def _substitute(site: CallSite, function: Function, argument: Node, value: Value
             reader.graph.set_input(reader, position, value)
 
 
-def _merge_repeated(site: CallSite, library: CallGraph) -> CallSite:
+def _merge_repeated(site: CallSite) -> CallSite:
     """Of the arguments that are given one value, the first serves for all."""
     firsts: dict[Value, int] = {}
     given = site.arguments
@@ -113,7 +115,7 @@ def _merge_repeated(site: CallSite, library: CallGraph) -> CallSite:
     pairs = [(index, first) for index, first in pairs if index != first]
     if not any(_readers(site, f, f.arguments[index]) for index, _ in pairs for f in site.functions):
         return site
-    site = owned(site, library)
+    site = site.unshared()
     for function in site.functions:
         arguments = function.arguments
         for index, first in pairs:
@@ -121,44 +123,42 @@ def _merge_repeated(site: CallSite, library: CallGraph) -> CallSite:
     return site
 
 
-def _take_constants(site: CallSite, library: CallGraph) -> CallSite:
+def _take_constants(site: CallSite) -> CallSite:
     given = site.arguments
-    constants = [index for index in _steady_arguments(site) if given[index].op == "Const"]
+    constants = [index for index in _steady_arguments(site) if given[index].tensor is not None]
     arguments = {function: function.arguments for function in site.functions}
-    chosen = [index for index in constants if _pays(site, index, {f: arguments[f][index] for f in arguments})]
+    variables = _read_ports(site.node) if site.is_loop else set[int]()
+    chosen = [at for at in constants if _pays(site, at, {f: arguments[f][at] for f in arguments}, at in variables)]
     if not chosen:
         return site
-    site = owned(site, library)
+    site = site.unshared()
     for function in site.functions:
         body, inner = body_of(function), function.arguments
         for index in chosen:
             if _readers(site, function, inner[index]):
-                attrs = given[index].node.attrs
-                plain = attrs.without(*(name for name in attrs.stored if name.startswith("_")))
-                constant = body.add("Const", name=f"{inner[index].name}/value", attrs=plain)
-                _substitute(site, function, inner[index], constant.outputs[0])
+                constant = body.constant(given[index].tensor, name=f"{inner[index].name}/value")
+                _substitute(site, function, inner[index], constant)
     return site
 
 
-def _pays(site: CallSite, index: int, arguments: dict[Function, Node]) -> bool:
+def _pays(site: CallSite, index: int, arguments: dict[Function, Node], stays_as_variable: bool) -> bool:
     """Whether copying a constant into the functions that read it leaves the model no larger."""
     value = site.arguments[index]
     readers = {argument: _readers(site, function, argument) for function, argument in arguments.items()}
     copies = sum(map(bool, readers.values()))
-    stays_as_variable = site.is_loop and _is_wanted(site.node, index)
     leaves = value.read_once and not stays_as_variable and not any(argument.control_users for argument in readers)
     if not copies or is_weight(value.tensor):
-        return copies == 1 and leaves and not _has_twin(value)
+        return copies == 1 and leaves and not _has_copy(value)
     if _conventional(site) and value is site.arguments[1]:
         return True  # tf2onnx retypes a constant limit in place, and so breaks any other variable that it starts
     folding = sum(_folds(site, node, argument.outputs[0]) for argument, nodes in readers.items() for node in nodes)
     return copies <= leaves + folding
 
 
-def _has_twin(constant: Value) -> bool:
+def _has_copy(constant: Value) -> bool:
     """Folding leaves several Consts of one weight, and they can be merged again only within a graph."""
     others = (node for node in constant.node.graph.find("Const") if node is not constant.node)
-    return any(node.attrs.tensor("value") is constant.tensor for node in others)
+    return any(node.outputs[0].tensor is constant.tensor for node in others)
 
 
 def _folds(site: CallSite, node: Node, argument: Value) -> bool:
@@ -174,18 +174,17 @@ def _folds(site: CallSite, node: Node, argument: Value) -> bool:
     return node.info.pure and node.info.kernel is not None and all(v is argument or is_constant(v) for v in node.inputs)
 
 
-def _is_wanted(node: Node, port: int) -> bool:
-    """A fetched output keeps its number, so those before it stay too."""
-    fetched = node.graph.preserved.get(node.name, ())
-    return bool(node.outputs[port].readers) or fetched is None or port <= max(fetched, default=-1)
+def _read_ports(node: Node) -> set[int]:
+    """The outputs that are read or fetched. A fetched output keeps its number, so those before it count too."""
+    last = max((output.index for output in node.outputs if output.fetched), default=-1)
+    return {output.index for output in node.outputs if output.readers or output.index <= last}
 
 
 def _wanted_ports(site: CallSite) -> list[int]:
-    loose = loose_ports(site)
-    return [port for port in range(len(site.node.outputs)) if port in loose or _is_wanted(site.node, port)]
+    return sorted(_read_ports(site.node).union(loose_ports(site)))
 
 
-def _stop_counting(site: CallSite, library: CallGraph) -> CallSite:
+def _stop_counting(site: CallSite) -> CallSite:
     """A conventional variable stays even if nothing needs it, but it need not be computed."""
     if not _conventional(site):
         return site
@@ -196,7 +195,7 @@ def _stop_counting(site: CallSite, library: CallGraph) -> CallSite:
     idle = [index for index in idle if not any(map(has_lasting_effects, reachable([results[index]])))]
     if not idle:
         return site
-    site = owned(site, library)
+    site = site.unshared()
     step = site.functions[1]
     for index in idle:
         result, body = step.results[index], body_of(step)

@@ -16,37 +16,34 @@ from ...analysis import (
     has_branches,
     has_lasting_effects,
     incidental_effects,
+    inline_branch,
+    inline_calls,
     is_lowered,
-    keep_waits,
+    keep_control_deps,
     overrides_gradient,
+    unawaited_inputs,
+    why_not_inlined,
 )
-from ...graph.analysis.call_site import narrowed_attrs
 from ...tensors import dtypes
-from .arguments import trim
-from .inline import inline, inline_calls, why_not_inlined
-from .lowered import unawaited_inputs
-from .taken import BranchInliner
-
-_OF_THE_CHOICE = ("Tcond", "then_branch", "else_branch", "branches", "output_shapes", "_lower_using_switch_merge")
+from ..common.specialize import specialize
 
 
 def simplify_functional(graph: Graph) -> None:
     """Take the branch that a constant selects, drop loops that never run, and drop unused and invariant variables."""
     if not graph.has(*IFS, *CASES, *WHILES):
         return
-    library, barriers = CallGraph(graph.module), Barriers(graph)
-    incidental, harmless = incidental_effects(graph), set[Node]()
+    barriers, incidental, harmless = Barriers(graph), incidental_effects(graph), set[Node]()
     for node in callers_in(graph):
         site = CallSite.of(node) if node.alive and not node.fed and not overrides_gradient(node) else None
         if site is None or site.is_call or not incidental.get(node, harmless) <= harmless:
             continue
         if site.is_loop and _never_runs(site):
-            _drop_loop(site, library)
-        elif not site.is_loop and (branch := _chosen_branch(site)) and _take_branch(site, branch, library, barriers):
+            _drop_loop(site)
+        elif not site.is_loop and (branch := _chosen_branch(site)) and _take_branch(site, branch, barriers):
             if not any(map(has_lasting_effects, body_of(branch))):
                 harmless.add(node)
         else:
-            trim(site, library, barriers)
+            specialize(site, barriers)
 
 
 def truth(predicate: TensorType) -> bool | None:
@@ -68,32 +65,26 @@ def _chosen_branch(site: CallSite) -> Function | None:
     return branches[index if 0 <= index < len(branches) else -1]
 
 
-def _take_branch(site: CallSite, branch: Function, library: CallGraph, barriers: Barriers) -> bool:
-    node = site.node
-    if not library.can_repeat(branch):
+def _take_branch(site: CallSite, branch: Function, barriers: Barriers) -> bool:
+    """Replace an If or a Case with the body of one branch, or a call of it, and say whether that was possible."""
+    node, graph, selector = site.node, site.node.graph, site.node.inputs[0]
+    if not CallGraph.of(graph.module).can_repeat(branch):
         return False
     # A call would run all the branch's effects, and all those before any argument.
     is_lazy = is_lowered(node) and bool(barriers.of_node(node))
-    call = CallSite(node, (branch,))
-    if is_lazy and (has_branches(body_of(branch)) or why_not_inlined(call, library)):
+    if is_lazy and (has_branches(body_of(branch)) or why_not_inlined(CallSite(node, (branch,)))):
         return False
-    _call_branch(site, branch, library, barriers, is_lazy=is_lazy)
-    inline_calls(inline(BranchInliner(call, barriers, {}), library) if is_lazy else [node], library, barriers)
-    return True
-
-
-def _call_branch(site: CallSite, branch: Function, library: CallGraph, barriers: Barriers, *, is_lazy: bool) -> None:
-    node, graph = site.node, site.node.graph
-    selector, op = node.inputs[0], "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
-    attrs = narrowed_attrs(site, [*range(1, len(node.inputs))], [*range(len(node.outputs))]).without(*_OF_THE_CHOICE)
     unawaited = unawaited_inputs(site, (output.index for output in node.outputs if output.readers))
     awaited = [selector, *(value for value in site.arguments if value not in unawaited)]
-    with graph.journal.group("constant_branch", node):
-        graph.morph(node, op, site.arguments, attrs.updated(graph.module.op_info(op).attrs({"f": branch.name}).stored))
-        keep_waits(node, awaited, barriers, () if is_lazy else node.inputs)
+    with graph.rewrite("constant_branch", node):
+        call = site.call_branch(branch)
+        keep_control_deps(node, awaited, barriers, () if is_lazy else node.inputs)
         graph.remove_unused([selector.node])
-        library.add(node)
-        library.release(node, [function.name for function in site.functions])
+    if is_lazy:
+        inline_branch(call, barriers)
+    else:
+        inline_calls([node], barriers)
+    return True
 
 
 def _never_runs(site: CallSite) -> bool:
@@ -105,8 +96,8 @@ def _never_runs(site: CallSite) -> bool:
     return truth(Types(body, given).of(condition.results[0].inputs[0])) is False
 
 
-def _drop_loop(site: CallSite, library: CallGraph) -> None:
-    node = site.node
-    with node.graph.journal.group("loop_never_runs", node):
-        node.graph.morph(node, "IdentityN", node.inputs)
-        library.release(node, [function.name for function in site.functions])
+def _drop_loop(site: CallSite) -> None:
+    graph = site.node.graph
+    with graph.rewrite("loop_never_runs", site.node):
+        graph.update(site.node, op="IdentityN")
+        CallGraph.of(graph.module).remove_uncalled(function.name for function in site.functions)

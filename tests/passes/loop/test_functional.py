@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import regraft
-from regraft.passes.function.functional import simplify_functional
+from regraft.passes.loop.functional import simplify_functional
 from regraft.testing import assert_rewrites
 from support.graphs import assert_close, parse, run_tensorflow
 

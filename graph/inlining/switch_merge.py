@@ -5,13 +5,12 @@ Nothing can wait for an effect that may be dead, or is inside a loop. So such a 
 
 from __future__ import annotations
 
-from ... import Effects, Graph, Node, Value
-from ...analysis import ENTERS, MERGES, NEXT_ITERATIONS
-from ...graph.analysis.call_site import with_values
+from .. import Effects, Graph, Node, Value
+from ..ir.node import ENTERS, MERGES, NEXT_ITERATIONS
 from .inliner import Inliner
 
 
-class BranchingInliner(Inliner):
+class SwitchMergeInliner(Inliner):
     _has_effects = False
 
     def _copy_body(self) -> None:
@@ -51,8 +50,7 @@ class BranchingInliner(Inliner):
             return
         prefix = _unused_prefix(self.graph, self.call.name, set(enters))
         for enter in enters:
-            renamed = {"frame_name": prefix + enter.attrs["frame_name"]}
-            self.graph.redefine(enter, attrs=with_values(enter, enter.attrs, renamed))
+            self.graph.update(enter, attrs={"frame_name": prefix + enter.attrs["frame_name"]})
 
     def _end_with_results(self) -> None:
         for node in dict.fromkeys(result.inputs[0].node for result in self.function.results):

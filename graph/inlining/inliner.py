@@ -9,29 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from ... import Effects, Graph, Node, Value
-from ...analysis import (
-    BOUNDARY_OPS,
-    COLOCATION,
-    DO_NOT_REMOVE,
-    ENTERS,
-    NONE,
-    SWITCHES,
-    Barriers,
-    CallSite,
-    control_pivot,
-    gating_inputs,
-    has_lasting_effects,
-    is_lowered,
-    is_transparent,
-    is_weight,
-    topological,
-)
-from ...graph.analysis.call_site import with_values
-from ...graph.ir.function import change_preserved
-from ...graph.registry.attr_value import Attrs
-from ...tensors import Tensor
-from .lowered import loose_ports
+from .. import Effects, Graph, Node, Value
+from ..analysis.barriers import NONE, Barriers
+from ..analysis.call_graph import is_weight
+from ..analysis.call_site import CallSite
+from ..analysis.lowered_sites import loose_ports
+from ..ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent
+from ..ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
+from ..ir.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
+from ..ir.topological import topological
+from ..tensors.tensor import Tensor
 
 _HOST = re.compile(r"(/(job|replica|task):[^/]*)*")
 
@@ -43,7 +30,7 @@ class Inliner:
         self.barriers, self.placed_weights = barriers, placed_weights
         self.in_loop = bool(self.graph.frames.of_inputs(self.call))
         self.may_be_dead = self.graph.has(*SWITCHES, *ENTERS)
-        self.start: Node | None = None  # waiting for it is waiting for all that the call did
+        self.start: Node | None = None  # a control input that stands for all the call's inputs
         self.values: dict[Value, Value] = {}  # these and the rest are keyed by the body's own values and nodes
         self.copies: dict[Node, Node] = {}
         self.started: set[Node] = set()  # those that come after `start`, or after what it stands for
@@ -54,7 +41,7 @@ class Inliner:
         self.followed = 0  # the effects that another effect waits for
 
     def run(self) -> list[Node]:
-        """Returns the copies, in dependency order."""
+        """Inline the call, and return the copies of the body's nodes in topological order."""
         sources = self.call.sources()
         self._bind_arguments()
         self._copy_body()
@@ -145,16 +132,15 @@ class Inliner:
         return node.device if _host(node.device) else _host(outer) + node.device
 
     def _rename_colocations(self) -> None:
-        """An entry that names no node of the body meant nothing there, and might name a stranger here."""
+        """An entry that names no node of the body meant nothing there, and might name another node here."""
         renamed = {COLOCATION + node.name: COLOCATION + copy.name for node, copy in self.copies.items()}
         for node, copy in self.copies.items():
             if "_class" in node.attrs.stored:
                 entries = [renamed[entry] for entry in node.attrs["_class"] if entry in renamed]
-                attrs = copy.attrs.without("_class")
-                self.graph.redefine(copy, attrs=with_values(copy, attrs, {"_class": entries}) if entries else attrs)
+                self.graph.update(copy, attrs={"_class": entries} if entries else None, remove_attrs="_class")
 
     def _hand_over(self) -> Node | None:
-        """Returns the node that stands for the call's end, if there is anything to wait for."""
+        """Move the call's users to the copies. Return the node that stands for its end, if anything must be awaited."""
         graph, call = self.graph, self.call
         last = [node for bit, node in enumerate(self.effects) if not self.followed >> bit & 1]
         end = self._joined("end", last) or self.start
@@ -181,16 +167,16 @@ class Inliner:
         graph, call = self.graph, self.call
         count = max((output.index + 1 for output in call.outputs if output.fetched), default=0)
         shapes = call.attrs.get("_output_shapes", [])[:count]
-        attrs = with_values(call, Attrs(), {"_output_shapes": shapes}) if count and len(shapes) == count else None
+        attrs = {"_output_shapes": shapes} if count and len(shapes) == count else None
         op = "NoOp" if count == 0 else "Identity" if count == 1 else "IdentityN"
         for source in list(call.controls):
             graph.remove_control(call, source)
-        graph.morph(call, op, [self.values[result] for result in results[:count]], attrs)
+        graph.update(call, op=op, inputs=[self.values[result] for result in results[:count]], attrs=attrs)
         if end and not any(map(self._is_final, results[:count])):
             graph.add_control(call, end)
 
     def _is_final(self, result: Value) -> bool:
-        """Whether it waits, as it is, for all that the call's outputs did."""
+        """Whether a result already comes after everything that the call's outputs came after."""
         all_effects = (1 << len(self.effects)) - 1
         is_started = self.start is None or result.node in self.started
         return is_started and self.read_after.get(result.node, 0) == all_effects

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from ... import Effects, Function, Node, Value
-from ...analysis import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, TWO_WAY, is_volatile, reachable, topological
+from .. import Effects, Function, Node, Value
+from ..ir.buffers import is_volatile
+from ..ir.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS, SWITCHES, TWO_WAY
+from ..ir.topological import reachable, topological
 
 Turns: TypeAlias = frozenset[tuple[Value, int]]  # predicates, each with the port that its Switches take
 _CARRIERS = ENTERS | SWITCHES | {"Identity"}
 
 
 def ends_with_its_results(function: Function) -> bool:
-    """Its results are never dead, and nothing outside could tell that a node still runs after them."""
+    """Whether no result can be dead, and nothing outside could tell that a node still runs after the results."""
     needed = reachable([*function.arguments, *function.results])
     if not all(node in needed and _stays_inside(node) for node in function.running()):
         return False

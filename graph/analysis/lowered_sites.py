@@ -8,8 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ... import Function, Graph, Node, Value
-from ...analysis import BRANCHINGS, WHILES, CallSite, body_of, is_lowered, loose_effects, reachable, sure_sources
+from .. import Function, Graph, Node, Value
+from ..ir.control_deps import is_lowered
+from ..ir.node import BRANCHINGS, WHILES
+from ..ir.topological import reachable
+from .call_site import CallSite, body_of
+from .lowered_writes import loose_effects, sure_sources
 
 
 def loose_ports(site: CallSite) -> list[int]:

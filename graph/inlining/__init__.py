@@ -1,0 +1,1 @@
+"""Putting the body of a function in the place of a call."""
