@@ -1,5 +1,8 @@
 """What passes can ask about a graph. Provisional: these names may change in any release."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .graph.analysis.barriers import NONE, Barriers
 from .graph.analysis.call_graph import (
     RESTORES,
@@ -59,6 +62,10 @@ from .graph.ir.shape_inference.infer import Types, either
 from .graph.ir.shape_inference.variable_shapes import variable_key
 from .graph.ir.topological import reachable, topological
 
+if TYPE_CHECKING:
+    from .optimizer.memory.profile import MemoryProfile, memory_profile
+    from .optimizer.runtime.planning.order_search import Tasks
+
 __all__ = [
     "BOUNDARY_OPS",
     "BRANCHINGS",
@@ -87,7 +94,9 @@ __all__ = [
     "Dead",
     "EffectsBehind",
     "Frame",
+    "MemoryProfile",
     "SensitiveReader",
+    "Tasks",
     "Types",
     "Unfoldable",
     "applies_custom_gradient",
@@ -119,6 +128,7 @@ __all__ = [
     "look_through",
     "loose_effects",
     "loose_ports",
+    "memory_profile",
     "needs_pivot",
     "overrides_gradient",
     "reachable",
@@ -134,3 +144,10 @@ __all__ = [
     "writes_in_place",
     "zero_sign_shows",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The memory analysis is imported on first use, since it brings the executor with it."""
+    if name in ("MemoryProfile", "Tasks", "memory_profile"):
+        return getattr(import_module(".optimizer.memory.profile", __package__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,7 +10,7 @@ from ...graph import TensorType
 from ..config.parse import ShapeSpec
 
 
-@define
+@define(eq=False)
 class Lifetime:
     """A tensor's buffer, alive from the step `birth` to the step `death`, both included.
 

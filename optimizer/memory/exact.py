@@ -9,6 +9,7 @@ from ..config.arguments import as_names
 from ..runtime.devices.placement import Devices
 from ..runtime.planning.planner import Planner
 from ..runtime.planning.prune import Selection
+from ..runtime.planning.schedule import Order
 from .estimate import Assumption, DeviceEstimate, Estimate, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query
 from .size_interpreter import Walk
@@ -33,15 +34,15 @@ def estimate_exact(
     types, unsettled = query.types, query.unsettled
     selection = Selection.of(module.graph, types, query.fetches, query.targets)
 
-    def walked(lean: bool) -> Walk:
-        planner = Planner(module, available, lean=lean)
+    def walked(order: Order) -> Walk:
+        planner = Planner(module, available, order=order)
         walk = Walk(planner, types)
         for name in unsettled:
             walk.assume(UNKNOWN_FEED, name)
         walk.through(planner.plan(selection, list(types.values())))
         return walk
 
-    walk, as_filed = walked(True), walked(False) if file_order else None
+    walk, as_filed = walked(Order.LEAN), walked(Order.FILE) if file_order else None
     return Estimate(
         "exact",
         _device_estimates(walk, as_filed),

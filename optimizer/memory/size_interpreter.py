@@ -22,6 +22,7 @@ from ..runtime.kernels import is_true, merge, switched
 from ..runtime.planning.buffer_sharing import PERSISTENT_OPS, aliased_input
 from ..runtime.planning.plan import Kind, Loop, Plan, Step
 from ..runtime.planning.planner import Planner, branch_names
+from ..runtime.planning.prune import Selection
 from ..runtime.resource_manager import Store
 from . import containers
 from .estimate import Lifetime
@@ -48,6 +49,7 @@ class Walk(Interpreter):
         self.persistent: dict[Hashable, tuple[Device, int]] = {}
         self.flops = Counter[str]()
         self.assumptions: dict[str, dict[str, None]] = {}
+        self.outlasting: set[Lifetime] = set()  # what the caller holds when the run ends
         self._fed = fed
         self._fed_rows = max((dims.known(found.shape[0]) or 0 for found in fed.values() if found.shape), default=0)
         self._clock = Clock()
@@ -58,6 +60,9 @@ class Walk(Interpreter):
         self._most_repeated = MAX_REPEATED_STEPS
         self._seen: set[Step] = set()
 
+    def plan(self, selection: Selection) -> Plan:
+        return self._planner.plan(selection, list(self._fed.values()))
+
     def through(self, plan: Plan) -> None:
         devices = self._planner.devices
         feeds = [
@@ -66,10 +71,12 @@ class Walk(Interpreter):
         ]
         for lifetime in itertools.chain(*self.timelines.values()):
             lifetime.fed = True
-        self.run(plan, feeds)
+        results = self.run(plan, feeds)
         for lifetime in itertools.chain(*self.timelines.values()):
             if lifetime.death < 0:
                 lifetime.death = self._clock.step
+                self.outlasting.add(lifetime)
+        results.clear()
 
     def assume(self, text: str, node_name: str) -> None:
         self.assumptions.setdefault(text, {})[node_name] = None
@@ -104,7 +111,7 @@ class Walk(Interpreter):
         types, outputs = self._output_types(node, operands, scope), list[Sized]()
         of_container = self._container_outputs(step, inputs, scope)
         for value, found in zip(node.outputs, types, strict=True):
-            position = 0 if node.op == "DestroyTemporaryVariable" else aliased_input(node, value.index)
+            position = self._shared_input(value, operands, found)
             source = inputs[position] if position is not None and position < len(inputs) else None
             if value.index in of_container:
                 outputs.append(of_container[value.index])
@@ -116,6 +123,10 @@ class Walk(Interpreter):
         if node.info.flops:
             self.flops[node.op] += self._flops(node, operands)
         return outputs
+
+    def _shared_input(self, value: Value, inputs: list[TensorType], found: TensorType) -> int | None:
+        """The position of the input whose buffer an output shares."""
+        return 0 if value.node.op == "DestroyTemporaryVariable" else aliased_input(value.node, value.index)
 
     def _output_types(self, node: Node, inputs: list[TensorType], scope: str) -> Sequence[TensorType]:
         if node.op == "FakeParam":
@@ -161,6 +172,9 @@ class Walk(Interpreter):
             self.persistent[node, step.device] = step.device, self._bytes(step.device, found, scope + node.name)
         if node.op in PERSISTENT_OPS or (node.info.effects is Effects.HANDLE):
             return Sized(found)
+        return self._allocated(step, value, found, inputs, scope)
+
+    def _allocated(self, step: Step, value: Value, found: TensorType, inputs: list[Sized], scope: str) -> Sized:
         position = step.reused_input([item.shape for item in inputs]) if self._may_reuse(step, value) else None
         old = None if position is None else inputs[position].buffer
         if old is None:

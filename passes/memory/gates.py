@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 
-from ...optimizer.runtime.planning.order_search import Problem, by_priority, peak
+from ...analysis import Tasks
 
 SLACK = 32  # an edge must save more than one part in so many of the peak
 NEGLIGIBLE = 4096  # a task that takes less than one part in so many is not followed
@@ -27,31 +28,32 @@ class _Demand(NamedTuple):
     left: int  # the most that it leaves added, in any order
 
 
-def gates(problem: Problem, allowed: Callable[[int, int], bool]) -> list[tuple[int, int]]:
+def gates(tasks: Tasks, allowed: Callable[[int, int], bool]) -> list[tuple[int, int]]:
     """Pairs of a task and a later one that should wait for it. The tasks are numbered in the good order."""
-    demands = _demands(problem)
+    demands = _demands(tasks)
     lowest = max((demand.before + demand.taken for demand in demands), default=0)
-    limit, unchecked = lowest + lowest // SLACK, _careless_peak(problem, demands, [])
+    limit, unchecked = lowest + lowest // SLACK, _careless_peak(tasks, demands, [])
     if unchecked <= limit:
         return []
-    found = _needed(problem, demands, limit, allowed)
-    return found if _careless_peak(problem, demands, found) < unchecked - lowest // SLACK else []
+    found = _needed(tasks, demands, limit, allowed)
+    return found if _careless_peak(tasks, demands, found) < unchecked - lowest // SLACK else []
 
 
-def _careless_peak(problem: Problem, demands: list[_Demand], waits: list[tuple[int, int]]) -> int:
+def _careless_peak(tasks: Tasks, demands: list[_Demand], waits: list[tuple[int, int]]) -> int:
     """The worst of three schedulers that pay memory no heed: breadth first, greediest first, and last first."""
-    sources = [list(own) for own in problem.sources]
+    sources = [list(own) for own in tasks.sources]
     for first, later in waits:
         sources[later].append(first)
     depths: list[int] = []
     for own in sources:
         depths.append(1 + max((depths[source] for source in own), default=0))
     priorities = depths, [-demand.left for demand in demands], range(len(sources), 0, -1)
-    return max(peak(problem, by_priority(sources, own)) for own in priorities)
+    held = evolve(tasks, sources=sources)
+    return max(held.peak(held.by_priority(own)) for own in priorities)
 
 
 def _needed(
-    problem: Problem, demands: list[_Demand], limit: int, allowed: Callable[[int, int], bool]
+    tasks: Tasks, demands: list[_Demand], limit: int, allowed: Callable[[int, int], bool]
 ) -> list[tuple[int, int]]:
     heavy = [task for task, demand in enumerate(demands) if demand.early * NEGLIGIBLE > limit]
     ahead = _Ahead([demands[task] for task in heavy])
@@ -63,7 +65,7 @@ def _needed(
     for front in reversed(range(len(demands))):
         held_back = below.pop(front, 0)
         free = later & ~held_back
-        busy = problem.makes[front] or problem.reads[front]  # to wait for a constant is not to wait
+        busy = tasks.makes[front] or tasks.reads[front]  # to wait for a constant is not to wait
         if busy and free and ahead.most(free, demands[front]) > limit:
             candidates = (bit for bit in _bits(free) if allowed(front, heavy[bit]))
             for bit in ahead.to_hold_back(free, demands[front], limit, candidates, reach):
@@ -72,7 +74,7 @@ def _needed(
         if front in bits:
             later |= 1 << bits[front]
             held_back = reach[bits[front]] = held_back | 1 << bits[front]
-        for source in problem.sources[front]:
+        for source in tasks.sources[front]:
             below[source] = below.get(source, 0) | held_back
     return found[::-1]
 
@@ -84,9 +86,9 @@ class _Ahead:
         self._left = np.array([demand.left for demand in demands], np.float64)
         self._passing = np.array([demand.early - demand.left for demand in demands], np.float64)
 
-    def most(self, tasks: int, front: _Demand) -> float:
+    def most(self, running: int, front: _Demand) -> float:
         """A bound on the bytes alive, with one task running at a time."""
-        packed = np.frombuffer(tasks.to_bytes(len(self._left) // 8 + 1, "little"), np.uint8)
+        packed = np.frombuffer(running.to_bytes(len(self._left) // 8 + 1, "little"), np.uint8)
         chosen = np.flatnonzero(np.unpackbits(packed, bitorder="little").view(bool))
         return front.before + self._left[chosen].sum() + self._passing[chosen].max(initial=front.taken)
 
@@ -114,14 +116,14 @@ class _Ahead:
         return chosen
 
 
-def _demands(problem: Problem) -> list[_Demand]:
-    sizes = problem.sizes
-    readers = Counter(buffer for buffers in (*problem.reads, problem.kept) for buffer in buffers)
+def _demands(tasks: Tasks) -> list[_Demand]:
+    sizes = tasks.sizes
+    readers = Counter(buffer for buffers in (*tasks.reads, tasks.kept) for buffer in buffers)
     unread = readers.copy()
     demands: list[_Demand] = []
     live = 0
-    for made, read, reuses in zip(problem.makes, problem.reads, problem.reuses, strict=True):
-        new = sum(sizes[buffer] for buffer in made)
+    for task, (made, read, reuses) in enumerate(zip(tasks.makes, tasks.reads, tasks.reuses, strict=True)):
+        new = sum(sizes[buffer] for buffer in made) + tasks.scratch.get(task, 0)
         taken = new - sizes[made[0]] if any(unread[buffer] == 1 for buffer in reuses) else new
         early = new - sizes[made[0]] if any(readers[buffer] == 1 for buffer in reuses) else new
         lasting = sum(sizes[buffer] for buffer in made if readers[buffer])

@@ -1,92 +1,101 @@
-"""Writes the executor's order into the main graph, as far as that is safe and lowers the peak."""
+"""Writes a lean order into the main graph, as far as that is safe and lowers the peak."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from ... import Context, Error, Graph, Node, TensorType, Value
-from ...analysis import PLACEHOLDERS
-from ...graph.errors import ShapeError
-from ...optimizer.config.parse import ShapeSpec
-from ...optimizer.interface.preserve import marked
-from ...optimizer.memory.classic import estimate_classic
-from ...optimizer.memory.exact import estimate_exact
-from ...optimizer.runtime.feeds import declared_shape
-from ...optimizer.runtime.planning.prune import Selection
-from ...optimizer.runtime.planning.schedule import GUESSED_DIM, Schedule
-from ...tensors import dims
+from ... import Context, Error, Graph, Node, TensorType, Value, estimate_memory
+from ...analysis import PLACEHOLDERS, MemoryProfile, memory_profile, reachable
 from .gates import gates
 from .safety import Safety
 
-CHECKED_BATCHES = (1, GUESSED_DIM, 1024)
+BATCHES = (16, 1, 1024)  # the order is for the first of these that the graph takes, and is checked at all of them
+Shapes = dict[Value, tuple[int, ...]]
 
 
 def sequence(graph: Graph, context: Context) -> None:
     fetches, targets = _purpose(graph)
     # A tensor that may be fed or not counts as computed, so that the order holds for every edge of the graph.
-    nodes = Selection.of(graph, (), fetches, targets, whole=True).nodes
+    nodes = reachable([*(value.node for value in fetches), *targets])
     inputs = [node.outputs[0] for node in nodes if node.op in PLACEHOLDERS]
-    selection = Selection.of(graph, inputs, fetches, targets, whole=True)
+    trials: list[Shapes] = []
+    for batch in BATCHES:
+        if (shapes := {value: _shape(value, batch) for value in inputs}) not in trials:
+            trials.append(shapes)
+
+    def profile() -> MemoryProfile:
+        return _first_that_fits(trials, lambda types: memory_profile(graph, types, fetches, targets))
+
     try:
-        edges = _edges(selection)
-        before = _peaks(selection, targets) if edges else []
+        edges = _edges(profile())
     except Error as error:
         context.note(f"The memory pass changed nothing, since the graph cannot be planned. {error}")
         return
     if not edges:
         return
-    start = graph.journal.position
-    while edges:  # with fewer orders to choose from, the executor's search may find a better one
-        for source, node in edges:
-            graph.add_control(node, source)
-            graph.journal.commit("hold_back", node)
-        edges = _edges(selection)
-    # The executor's search is a heuristic, and its order is for one guess at the unknown sizes.
-    if any(after > earlier for after, earlier in zip(_peaks(selection, targets), before, strict=True)):
-        graph.journal.rollback(start)
-        context.note("The memory pass changed nothing, since its order would raise an estimate at some batch size.")
+    before = _peaks(graph, trials, fetches, targets)
+    with graph.rewrite("hold_back") as step:
+        while edges:  # with fewer orders to choose from, the search may find a better one
+            for source, node in edges:
+                graph.add_control(node, source)
+            edges = _edges(profile())
+        # The search is a heuristic, and its order is for one guess at the unknown sizes.
+        if any(after > earlier for after, earlier in zip(_peaks(graph, trials, fetches, targets), before, strict=True)):
+            step.undo()
+            context.note("The memory pass changed nothing, since its order would raise an estimate at some batch size.")
 
 
 def _purpose(graph: Graph) -> tuple[list[Value], list[Node]]:
     """The fetches and targets that the model is for, which leaves out its saver and its initializers."""
     fetches, targets = graph.module.outputs, graph.module.targets
-    if not (fetches or targets):
-        kept = marked(graph)
-        fetches, targets = kept.fetches, kept.targets
-    return [graph.value(name) for name in fetches], [graph[name] for name in targets]
+    if fetches or targets:
+        return [graph.value(name) for name in fetches], [graph[name] for name in targets]
+    kept = [node for node in graph if node.preserved]
+    values = [value for node in kept for value in node.outputs if value.fetched]
+    return values, [node for node in kept if not node.fed and not any(value.fetched for value in node.outputs)]
 
 
-def _edges(selection: Selection) -> list[tuple[Node, Node]]:
-    fed = {value: TensorType(value.dtype, _shape(value, GUESSED_DIM)) for value in selection.fed}
-    schedule, safety = Schedule(selection, fed), Safety(selection.graph)
-    tasks = schedule.blocks[()]
-    nodes = {number: task for number, task in enumerate(tasks) if isinstance(task, Node)}  # the rest are loops
+def _first_that_fits(
+    trials: list[Shapes], profile_for: Callable[[dict[Value, TensorType]], MemoryProfile]
+) -> MemoryProfile:
+    *preferred, last = ({value: TensorType(value.dtype, shape) for value, shape in own.items()} for own in trials)
+    for types in preferred:
+        try:
+            return profile_for(types)
+        except Error:
+            continue
+    return profile_for(last)
+
+
+def _edges(profile: MemoryProfile) -> list[tuple[Node, Node]]:
+    safety = Safety(profile.graph)
+    nodes = {number: node for number, node in enumerate(profile.nodes) if node}  # the rest are loops
 
     def allowed(first: int, later: int) -> bool:
         return first in nodes and later in nodes and safety.may_wait(nodes[later], nodes[first])
 
-    return [(nodes[first], nodes[later]) for first, later in gates(schedule.problem(tasks), allowed)]
+    return [(nodes[first], nodes[later]) for first, later in gates(profile.tasks, allowed)]
 
 
-def _shape(placeholder: Value, batch: int) -> ShapeSpec | None:
-    """A first dimension that is unknown is taken for the batch."""
-    declared = declared_shape(placeholder)
-    shape = None if declared is None else tuple(map(dims.known, declared))
-    return (batch, *shape[1:]) if shape and shape[0] is None else shape
+def _shape(placeholder: Value, batch: int) -> tuple[int, ...]:
+    """A first dimension that is unknown is taken for the batch, and any other for a typical size."""
+    declared = (None, None) if placeholder.shape is None else placeholder.shape
+    return tuple((BATCHES[0] if axis else batch) if size is None else size for axis, size in enumerate(declared))
 
 
-def _peaks(selection: Selection, targets: Sequence[Node]) -> list[int]:
+def _peaks(graph: Graph, trials: list[Shapes], fetches: list[Value], targets: list[Node]) -> list[int]:
     """By both estimators, at several batch sizes."""
-    module = selection.graph.module
-    fetches, ends = [_full_name(value) for value in selection.fetches], [f"^{node.name}" for node in targets]
-    trials = (tuple((_full_name(v), _shape(v, batch)) for v in selection.fed) for batch in CHECKED_BATCHES)
+    names, ends = [_full_name(value) for value in fetches], [f"^{node.name}" for node in targets]
     peaks: list[int] = []
-    for feeds in map(dict, dict.fromkeys(trials)):
-        try:
-            exact = estimate_exact(module, fetches, feeds, targets=ends, file_order=False)
-            peaks += exact.peak_bytes, estimate_classic(module, fetches, feeds, targets=ends).peak_bytes
-        except ShapeError:  # the graph does not take this batch size
-            peaks += 0, 0
+    for trial in trials:
+        shapes = {_full_name(value): shape for value, shape in trial.items()}
+        for method in ("exact", "classic"):
+            try:
+                peaks.append(
+                    estimate_memory(graph.module, names, targets=ends, shapes=shapes, method=method).peak_bytes
+                )
+            except Error:  # the graph does not take this batch size
+                peaks.append(0)
     return peaks
 
 

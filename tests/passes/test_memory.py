@@ -3,7 +3,7 @@ import pytest
 
 import regraft
 from regraft import estimate_memory
-from regraft.optimizer.runtime.planning.order_search import Problem, by_priority, peak
+from regraft.optimizer.runtime.planning.order_search import Tasks, by_priority
 from regraft.passes.memory import sequencing
 from regraft.passes.memory.gates import SLACK, _demands, _needed
 from regraft.testing import assert_rewrites
@@ -116,8 +116,8 @@ def test_it_is_off_unless_asked_for():
 
 
 def test_an_order_that_would_raise_the_estimate_is_not_written(monkeypatch):
-    def worst(selection):
-        a, a_sum, b, b_sum = (selection.graph[name] for name in ("a", "a_sum", "b", "b_sum"))
+    def worst(profile):
+        a, a_sum, b, b_sum = (profile.graph[name] for name in ("a", "a_sum", "b", "b_sum"))
         return [] if a_sum.controls else [(b, a_sum), (a, b_sum)]
 
     monkeypatch.setattr(sequencing, "_edges", worst)
@@ -154,9 +154,9 @@ def test_the_waits_hold_every_order_near_the_good_one(seed):
     sources = [sorted({*rng.integers(task, size=2).tolist()}) if task > 3 else [] for task in range(count)]
     sizes = rng.choice([1, 4, 16, 64], count).tolist()
     reuses = [[source for source in own if sizes[source] == sizes[task]] for task, own in enumerate(sources)]
-    problem = Problem(sources, [[task] for task in range(count)], sources, reuses, sizes, {count - 1}, [])
-    lowest = peak(problem, range(count))
+    problem = Tasks(sources, [[task] for task in range(count)], sources, reuses, sizes, {count - 1}, [])
+    lowest = problem.peak(range(count))
     limit = lowest + lowest // SLACK
     waits = _needed(problem, _demands(problem), limit, lambda first, later: True)
     held = [own + [first for first, later in waits if later == task] for task, own in enumerate(sources)]
-    assert max(peak(problem, by_priority(held, rng.permutation(count).tolist())) for _ in range(100)) <= limit
+    assert max(problem.peak(by_priority(held, rng.permutation(count).tolist())) for _ in range(100)) <= limit

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 BEAM_WORK = 8_000  # the beam's width times the number of tasks that allocate
 BEAM_MOVES = 40_000  # a wide graph has many moves from each state; the beam narrows to stay within these
@@ -14,8 +15,8 @@ MAX_BEAM_TASKS = 80
 
 
 @frozen
-class Problem:
-    """Tasks are numbered in the file's order. A buffer lives from the task that makes it to the last that reads it."""
+class Tasks:
+    """Numbered tasks and buffers. A buffer lives from the task that makes it to the last that reads it."""
 
     sources: list[list[int]]  # for each task, the tasks that go before it
     makes: list[list[int]]  # for each task, its new buffers
@@ -24,6 +25,48 @@ class Problem:
     sizes: list[int]  # for each buffer
     kept: set[int]  # the buffers that outlive the tasks
     opaque: list[int]  # the tasks that need an unknown amount besides, as calls and loops do
+    scratch: Mapping[int, int] = field(factory=dict[int, int])  # the bytes that a task takes only while it runs
+    prompt: Collection[int] = ()  # the tasks that read only shapes, and so should not keep a buffer waiting
+
+    def levels(self, order: Sequence[int]) -> list[int]:
+        """For each task, the bytes that are alive while it runs."""
+        sizes, unread = self.sizes, _reader_counts(self)
+        live, levels = 0, [0] * len(order)
+        for task in order:
+            made = self.makes[task]
+            live += sum([sizes[buffer] for buffer in made])
+            reused = any(unread[buffer] == 1 for buffer in self.reuses[task])
+            levels[task] = (live - sizes[made[0]] if reused else live) + self.scratch.get(task, 0)
+            for buffer in self.reads[task]:
+                unread[buffer] -= 1
+            live -= sum([sizes[buffer] for buffer in (*made, *self.reads[task]) if not unread[buffer]])
+        return levels
+
+    def peak(self, order: Sequence[int]) -> int:
+        return max(self.levels(order), default=0)
+
+    def by_priority(self, priorities: Sequence[int] | None = None) -> list[int]:
+        """The order that always takes the ready task with the lowest priority."""
+        return by_priority(self.sources, priorities)
+
+    def with_early_frees(self, order: Sequence[int]) -> list[int]:
+        """That order, except that a ready task runs at once if it frees as much as it takes."""
+        return _with_early_frees(self, order)
+
+    def renumbered(self, order: Sequence[int]) -> Tasks:
+        """The same tasks, numbered in that order. Buffers keep their numbers."""
+        number = {task: at for at, task in enumerate(order)}
+        return Tasks(
+            [[number[source] for source in self.sources[task]] for task in order],
+            [self.makes[task] for task in order],
+            [self.reads[task] for task in order],
+            [self.reuses[task] for task in order],
+            self.sizes,
+            self.kept,
+            [number[task] for task in self.opaque],
+            {number[task]: size for task, size in self.scratch.items()},
+            {number[task] for task in self.prompt},
+        )
 
 
 def by_priority(sources: Sequence[Sequence[int]], priorities: Sequence[int] | None = None) -> list[int]:
@@ -42,33 +85,28 @@ def by_priority(sources: Sequence[Sequence[int]], priorities: Sequence[int] | No
     return order
 
 
-def peak(problem: Problem, order: Sequence[int]) -> int:
-    return max(_levels(problem, order), default=0)
+def first_come(sources: Sequence[Sequence[int]]) -> list[int]:
+    """The tasks in the order in which they become ready. Tasks on a cycle are left out."""
+    followers, waiting = _followers(sources), [len(own) for own in sources]
+    ready = deque(task for task, count in enumerate(waiting) if not count)
+    order: list[int] = []
+    while ready:
+        order.append(ready.popleft())
+        for follower in followers[order[-1]]:
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                ready.append(follower)
+    return order
 
 
-def _levels(problem: Problem, order: Sequence[int]) -> list[int]:
-    """For each task, the bytes that are alive while it runs."""
-    sizes, unread = problem.sizes, _reader_counts(problem)
-    live, levels = 0, [0] * len(order)
-    for task in order:
-        made = problem.makes[task]
-        live += sum([sizes[buffer] for buffer in made])
-        reused = any(unread[buffer] == 1 for buffer in problem.reuses[task])
-        levels[task] = live - sizes[made[0]] if reused else live
-        for buffer in problem.reads[task]:
-            unread[buffer] -= 1
-        live -= sum([sizes[buffer] for buffer in (*made, *problem.reads[task]) if not unread[buffer]])
-    return levels
-
-
-def lean_order(problem: Problem, file_order: list[int]) -> list[int]:
-    """The best of several heuristics, and of a beam search on a small problem. The file's order wins a tie."""
-    as_filed = _levels(problem, file_order)
-    best, lowest, bound = file_order, max(as_filed, default=0), _lower_bound(problem)
+def lean_order(tasks: Tasks, file_order: list[int]) -> list[int]:
+    """The best of several heuristics, and of a beam search if the tasks are few. The file's order wins a tie."""
+    as_filed = tasks.levels(file_order)
+    best, lowest, bound = file_order, max(as_filed, default=0), _lower_bound(tasks)
     for search in (_with_early_frees, _depth_first, _beam):
-        if lowest > bound and (order := search(problem, best)):
-            levels = _levels(problem, order)
-            if max(levels) < lowest and all(levels[task] <= as_filed[task] for task in problem.opaque):
+        if lowest > bound and (order := search(tasks, best)):
+            levels = tasks.levels(order)
+            if max(levels) < lowest and all(levels[task] <= as_filed[task] for task in tasks.opaque):
                 best, lowest = order, max(levels)
     return best
 
@@ -81,41 +119,41 @@ def _followers(sources: Sequence[Collection[int]]) -> list[list[int]]:
     return followers
 
 
-def _readers(problem: Problem) -> list[list[int]]:
-    readers: list[list[int]] = [[] for _ in problem.sizes]
-    for task, buffers in enumerate(problem.reads):
+def _readers(tasks: Tasks) -> list[list[int]]:
+    readers: list[list[int]] = [[] for _ in tasks.sizes]
+    for task, buffers in enumerate(tasks.reads):
         for buffer in buffers:
             readers[buffer].append(task)
     return readers
 
 
-def _reader_counts(problem: Problem) -> list[int]:
+def _reader_counts(tasks: Tasks) -> list[int]:
     """A kept buffer has one more reader, which never comes."""
-    return [len(own) + (buffer in problem.kept) for buffer, own in enumerate(_readers(problem))]
+    return [len(own) + (buffer in tasks.kept) for buffer, own in enumerate(_readers(tasks))]
 
 
-def _lower_bound(problem: Problem) -> int:
+def _lower_bound(tasks: Tasks) -> int:
     """No order takes less than the hungriest task does alone."""
-    tasks = zip(problem.makes, problem.reads, problem.reuses, strict=True)
-    held = ((*(made[1:] if reuses else made), *read) for made, read, reuses in tasks)
-    return max((sum([problem.sizes[buffer] for buffer in buffers]) for buffers in held), default=0)
+    rows = zip(tasks.makes, tasks.reads, tasks.reuses, strict=True)
+    held = ((*(made[1:] if reuses else made), *read) for made, read, reuses in rows)
+    return max((sum([tasks.sizes[buffer] for buffer in buffers]) for buffers in held), default=0)
 
 
-def _depth_first(problem: Problem, valid: list[int]) -> list[int]:
+def _depth_first(tasks: Tasks, valid: list[int]) -> list[int]:
     """Finish one operand before starting the next, first the one that needs most beyond what it leaves behind."""
-    left = [sum([problem.sizes[buffer] for buffer in made]) for made in problem.makes]
+    left = [sum([tasks.sizes[buffer] for buffer in made]) for made in tasks.makes]
     need = [0] * len(valid)
     operands: list[list[int]] = [[] for _ in valid]
     for task in valid:
-        operands[task] = sorted(dict.fromkeys(problem.sources[task]), key=lambda source: left[source] - need[source])
+        operands[task] = sorted(dict.fromkeys(tasks.sources[task]), key=lambda source: left[source] - need[source])
         held = 0
         for source in operands[task]:
             need[task] = max(need[task], held + need[source])
             held += left[source]
         need[task] = max(need[task], held + left[task])
-        if not problem.makes[task]:  # it hands on what it reads
-            left[task] = sum([problem.sizes[buffer] for buffer in problem.reads[task]])
-    needed = {source for own in problem.sources for source in own}
+        if not tasks.makes[task]:  # it hands on what it reads
+            left[task] = sum([tasks.sizes[buffer] for buffer in tasks.reads[task]])
+    needed = {source for own in tasks.sources for source in own}
     ends = sorted((task for task in valid if task not in needed), key=lambda task: left[task] - need[task])
     done: dict[int, None] = {}
     stack = [(task, False) for task in reversed(ends)]
@@ -126,16 +164,16 @@ def _depth_first(problem: Problem, valid: list[int]) -> list[int]:
         elif task not in done:
             stack.append((task, True))
             stack += [(source, False) for source in reversed(operands[task])]
-    return _with_early_frees(problem, list(done))
+    return _with_early_frees(tasks, list(done))
 
 
-def _with_early_frees(problem: Problem, guide: list[int]) -> list[int]:
+def _with_early_frees(tasks: Tasks, guide: Sequence[int]) -> list[int]:
     """Follow `guide`, but run at once any ready task that frees as much as it takes."""
-    sizes, readers, unread = problem.sizes, _readers(problem), _reader_counts(problem)
-    followers, waiting = _followers(problem.sources), [len(own) for own in problem.sources]
+    sizes, readers, unread = tasks.sizes, _readers(tasks), _reader_counts(tasks)
+    followers, waiting = _followers(tasks.sources), [len(own) for own in tasks.sources]
     growth = [
         sum([sizes[buffer] for buffer in made if unread[buffer]]) - sum([sizes[b] for b in read if unread[b] == 1])
-        for made, read in zip(problem.makes, problem.reads, strict=True)
+        for made, read in zip(tasks.makes, tasks.reads, strict=True)
     ]
     done: dict[int, None] = {}
     for first in guide:
@@ -148,13 +186,15 @@ def _with_early_frees(problem: Problem, guide: list[int]) -> list[int]:
             affected = list(followers[task])
             for follower in affected:
                 waiting[follower] -= 1
-            for buffer in problem.reads[task]:
+            for buffer in tasks.reads[task]:
                 unread[buffer] -= 1
-                if unread[buffer] == 1 and buffer not in problem.kept:
+                if unread[buffer] == 1 and buffer not in tasks.kept:
                     last = next(reader for reader in readers[buffer] if reader not in done)
                     growth[last] -= sizes[buffer]
                     affected.append(last)
-            pending += [other for other in reversed(affected) if not waiting[other] and growth[other] <= 0]
+            ready = [other for other in reversed(affected) if not waiting[other]]
+            pending += [other for other in ready if growth[other] <= 0]
+            pending += [other for other in ready if other in tasks.prompt]
     return list(done)
 
 
@@ -168,15 +208,15 @@ class _Partial(NamedTuple):
     order: tuple[int, ...]
 
 
-def _beam(problem: Problem, valid: list[int]) -> list[int] | None:
+def _beam(tasks: Tasks, valid: list[int]) -> list[int] | None:
     """Extend the most promising partial orders by one task at a time. On a dozen tasks or so it misses nothing."""
-    rounds = sum(map(bool, problem.makes))
+    rounds = sum(map(bool, tasks.makes))
     if rounds > MAX_BEAM_TASKS or len(valid) > 8 * MAX_BEAM_TASKS:
         return None
-    sizes, followers = problem.sizes, _followers([set(own) for own in problem.sources])
-    needs = [sum(1 << source for source in set(own)) for own in problem.sources]
+    sizes, followers = tasks.sizes, _followers([set(own) for own in tasks.sources])
+    needs = [sum(1 << source for source in set(own)) for own in tasks.sources]
     never = 1 << len(valid)
-    readers = [sum(1 << task for task in own) + never * (b in problem.kept) for b, own in enumerate(_readers(problem))]
+    readers = [sum(1 << task for task in own) + never * (b in tasks.kept) for b, own in enumerate(_readers(tasks))]
 
     def extended(state: _Partial, pending: list[int]) -> _Partial:
         """With these tasks, and then all that allocate nothing: those can only help."""
@@ -184,19 +224,19 @@ def _beam(problem: Problem, valid: list[int]) -> list[int] | None:
         ready = [task for task in state.ready if task not in pending]
         while pending:
             task = pending.pop()
-            made, done, order = problem.makes[task], done | 1 << task, (*order, task)
+            made, done, order = tasks.makes[task], done | 1 << task, (*order, task)
             live += sum([sizes[buffer] for buffer in made])
-            reused = any(not readers[buffer] & ~done for buffer in problem.reuses[task])
-            most = max(most, live - sizes[made[0]] if reused else live)
-            live -= sum([sizes[buffer] for buffer in (*made, *problem.reads[task]) if not readers[buffer] & ~done])
+            reused = any(not readers[buffer] & ~done for buffer in tasks.reuses[task])
+            most = max(most, (live - sizes[made[0]] if reused else live) + tasks.scratch.get(task, 0))
+            live -= sum([sizes[buffer] for buffer in (*made, *tasks.reads[task]) if not readers[buffer] & ~done])
             for follower in followers[task]:
                 if not needs[follower] & ~done:
-                    (ready if problem.makes[follower] else pending).append(follower)
+                    (ready if tasks.makes[follower] else pending).append(follower)
         return _Partial(most, live, done, tuple(ready), order)
 
     first = [task for task in valid if not needs[task]]
-    states = [extended(_Partial(0, 0, 0, tuple(first), ()), [task for task in first if not problem.makes[task]])]
-    to_beat = peak(problem, valid)
+    states = [extended(_Partial(0, 0, 0, tuple(first), ()), [task for task in first if not tasks.makes[task]])]
+    to_beat = tasks.peak(valid)
     for _ in range(rounds):
         best: dict[int, _Partial] = {}
         moves = 0

@@ -13,21 +13,21 @@ from ..devices.placement import Device, Devices
 from ..errors import RunError
 from .plan import DISCARD, Kind, Loop, Plan, Step
 from .prune import Selection, checked_callees
-from .schedule import Schedule
+from .schedule import Order, Schedule
 
 
 class Planner:
     """Plans a module's main graph, and each function when it is first called. Only shapes count, never values."""
 
-    def __init__(self, module: Module, devices: Devices, *, lean: bool = True) -> None:
-        self.module, self.devices, self._lean = module, devices, lean
+    def __init__(self, module: Module, devices: Devices, *, order: Order = Order.LEAN) -> None:
+        self.module, self.devices, self._order = module, devices, order
         self._functions: dict[Hashable, Plan] = {}
         self._called: dict[tuple[Step, str], Plan] = {}
 
     def plan(self, selection: Selection, fed: Sequence[TensorType], device: Device | None = None) -> Plan:
         """`fed` has a type for each of the selection's fed values. `device` is that of the call, for a function."""
         types = dict(zip(selection.fed, map(TensorType.outline, fed), strict=True))
-        schedule = Schedule(selection, types, lean=self._lean, charge=(device or self.devices.default).charge)
+        schedule = Schedule(selection, types, order=self._order, charge=(device or self.devices.default).charge)
         return _Draft(schedule, self.devices, device).finished()
 
     def forget(self) -> None:

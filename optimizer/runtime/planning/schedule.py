@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
@@ -15,22 +16,29 @@ from ....graph.tensors import dtypes
 from ..errors import RunError
 from . import races
 from .buffer_sharing import PERSISTENT_OPS, Sharing
-from .order_search import Problem, by_priority, lean_order
+from .order_search import Tasks, by_priority, first_come, lean_order
 from .prune import Selection
 
 Task: TypeAlias = Node | Frame  # a whole loop is one task of the frame around it
 GUESSED_DIM = 16  # for ordering alone: a size that is not known is more likely large than 1
+SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+
+
+class Order(enum.Enum):
+    LEAN = enum.auto()  # with few bytes alive
+    FILE = enum.auto()  # the file's, as far as edges allow
+    TENSORFLOW = enum.auto()  # first ready, first run, as TensorFlow does on one thread
 
 
 class Schedule:
-    """`blocks` has the tasks of each frame, in order. Without `lean`, the file's order as far as edges allow."""
+    """`blocks` has the tasks of each frame, in order."""
 
     def __init__(
         self,
         selection: Selection,
         fed: Mapping[Value, TensorType],
         *,
-        lean: bool = True,
+        order: Order = Order.LEAN,
         charge: Callable[[int], int] = int,
     ) -> None:
         """`charge` gives the bytes that the allocator takes for a request."""
@@ -53,14 +61,16 @@ class Schedule:
             elif node.op in EXITS:
                 self.exits.setdefault(frame, []).append(node)
         self._touched = self._state_accesses()
-        if lean:
+        if order is Order.LEAN:
             for node in in_order:  # in this order, each takes a single step
                 self.types.of_node(node)
-        self.blocks = {frame: self._ordered(list(own), lean) for frame, own in tasks.items()}
+        self.blocks = {frame: self._ordered(list(own), order) for frame, own in tasks.items()}
 
-    def problem(self, tasks: list[Task]) -> Problem:
-        """The tasks of one frame, numbered as given, with only the graph's own edges between them."""
-        return self._problem(tasks, self._numbered_sources(tasks))
+    def precedence(self, tasks: list[Task]) -> list[list[int]]:
+        """For each task of one frame, the numbers of those that go before it, by an edge or to settle a race."""
+        sources = self._numbered_sources(tasks)
+        races.settle(sources, {at: self._touched[task] for at, task in enumerate(tasks) if task in self._touched})
+        return sources
 
     def _forward_sources(self, node: Node) -> list[Node]:
         sources = self.selection.sources(node)
@@ -118,24 +128,23 @@ class Schedule:
         numbers = {task: number for number, task in enumerate(tasks)}
         return [[numbers[source] for source in self._sources(task)] for task in tasks]
 
-    def _ordered(self, tasks: list[Task], lean: bool) -> list[Task]:
-        sources = self._numbered_sources(tasks)
-        races.settle(sources, {at: self._touched[task] for at, task in enumerate(tasks) if task in self._touched})
-        order = by_priority(sources)
+    def _ordered(self, tasks: list[Task], wanted: Order) -> list[Task]:
+        sources = self.precedence(tasks)
+        order = first_come(sources) if wanted is Order.TENSORFLOW else by_priority(sources)
         if len(order) < len(tasks):
             placed = set(order)
             loop = next(task for at, task in enumerate(tasks) if at not in placed and not isinstance(task, Node))
             raise RunError(f"The loop {loop[-1]!r} cannot be run: what enters a loop here depends on what leaves it.")
-        if lean:
+        if wanted is Order.LEAN:
             order = lean_order(self._problem(tasks, sources), order)
         return [tasks[number] for number in order]
 
-    def _problem(self, tasks: list[Task], sources: list[list[int]]) -> Problem:
+    def _problem(self, tasks: list[Task], sources: list[list[int]]) -> Tasks:
         origin, buffers = self.sharing.origin, dict[Value, int]()
         opaque = [
             at for at, task in enumerate(tasks) if not isinstance(task, Node) or task.info.effects is Effects.CALLS
         ]
-        problem = Problem(sources, [], [], [], [], set(), opaque)
+        problem = Tasks(sources, [], [], [], [], set(), opaque, prompt=shape_readers(tasks))
         for task in tasks:
             made: list[int] = []
             for value in self._new_values(task):
@@ -170,6 +179,10 @@ class Schedule:
     def _fitting_inputs(self, node: Node) -> list[Value]:
         inputs = [node.inputs[position] for position in self.sharing.overwritable(node)]
         return [value for value in inputs if self.types.of(value).shape == self.types.of(node.outputs[0]).shape]
+
+
+def shape_readers(tasks: list[Task]) -> set[int]:
+    return {at for at, task in enumerate(tasks) if isinstance(task, Node) and task.op in SHAPE_READERS}
 
 
 def _guessed_bytes(found: TensorType) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from regraft import Executor, TensorType
-from regraft.optimizer.runtime.planning.order_search import Problem, lean_order, peak
+from regraft.optimizer.runtime.planning.order_search import Tasks, lean_order
 from regraft.optimizer.runtime.planning.prune import Selection
 from regraft.optimizer.runtime.planning.schedule import Schedule
 from support.graphs import assert_close, parse, run_tensorflow
@@ -18,7 +18,7 @@ def random_problem(seed, count):
     sizes = [rng.choice([1, 2, 4, 8, 16, 64]) for _ in range(count)]
     reuses = [[s for s in own if sizes[s] == sizes[task] and rng.random() < 0.5] for task, own in enumerate(sources)]
     ends = set(range(count)).difference(*sources)
-    return Problem(sources, [[task] for task in range(count)], sources, reuses, sizes, ends, [])
+    return Tasks(sources, [[task] for task in range(count)], sources, reuses, sizes, ends, [])
 
 
 def optimum(problem):
@@ -52,7 +52,7 @@ def test_the_order_is_near_the_best_on_small_graphs():
         problem = random_problem(seed, 12)
         order = lean_order(problem, list(range(12)))
         assert_valid(problem, order)
-        ratios.append(peak(problem, order) / optimum(problem))
+        ratios.append(problem.peak(order) / optimum(problem))
     assert min(ratios) >= 1
     assert statistics.mean(ratios) <= 1.01
 
@@ -63,7 +63,7 @@ def test_the_order_is_never_worse_than_the_files(count):
         problem = random_problem(seed, count)
         order = lean_order(problem, list(range(count)))
         assert_valid(problem, order)
-        assert peak(problem, order) <= peak(problem, range(count))
+        assert problem.peak(order) <= problem.peak(range(count))
 
 
 def test_wide_branches_are_finished_one_at_a_time():
