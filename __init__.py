@@ -33,12 +33,17 @@ if TYPE_CHECKING:
     from .optimizer.errors import VerificationError
     from .optimizer.plugins.hooks import Context, Pass, Target, hookimpl
     from .optimizer.plugins.rule_driver import apply_rules, rule
+    from .optimizer.runtime.devices.allocators import Allocator, TrackingAllocator
+    from .optimizer.runtime.devices.placement import Device
+    from .optimizer.runtime.errors import OutOfMemoryError
     from .optimizer.runtime.profiling.watches import Watch
 
 __all__ = [
+    "Allocator",
     "Builder",
     "Config",
     "Context",
+    "Device",
     "Diff",
     "Effects",
     "Error",
@@ -52,6 +57,7 @@ __all__ = [
     "Module",
     "Node",
     "Op",
+    "OutOfMemoryError",
     "Pass",
     "Replacement",
     "Restraints",
@@ -60,6 +66,7 @@ __all__ = [
     "Target",
     "TensorType",
     "Toggle",
+    "TrackingAllocator",
     "Value",
     "VerificationError",
     "Watch",
@@ -102,6 +109,9 @@ _HOMES = {
     ".optimizer.plugins.rule_driver": ("apply_rules", "rule"),
     ".optimizer.api.executor": ("Executor",),
     ".optimizer.runtime.profiling.watches": ("Watch",),
+    ".optimizer.runtime.devices.allocators": ("Allocator", "TrackingAllocator"),
+    ".optimizer.runtime.devices.placement": ("Device",),
+    ".optimizer.runtime.errors": ("OutOfMemoryError",),
 }
 
 

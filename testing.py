@@ -26,7 +26,7 @@ Rewriter = Rule | Pass | str | Callable[..., object]
 
 
 def parse(source: str, ops: Iterable[Op] = ()) -> Module:
-    """A module from its text form. `ops` are rows for custom ops that no installed plugin has."""
+    """A module from its text form. `ops` describe custom ops that no installed plugin has."""
     return text.parse(source, installed().extended(ops).registry())
 
 
@@ -81,9 +81,9 @@ def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, 
     items: list[Any] = list(rewriter) if type(rewriter) in (list, tuple) else [rewriter]
     rules = [item for item in items if isinstance(item, Rule)]
     items = [*([Pass.from_rules("rules", rules)] if rules else []), *(i for i in items if not isinstance(i, Rule))]
-    catalog = installed()
-    passes = [catalog.passes[i] if isinstance(i, str) else i if isinstance(i, Pass) else Pass(i) for i in items]
-    passes = [p if catalog.passes.get(p.name, p) is p else evolve(p, name=f"{p.name}_under_test") for p in passes]
+    plugins = installed()
+    passes = [plugins.passes[i] if isinstance(i, str) else i if isinstance(i, Pass) else Pass(i) for i in items]
+    passes = [p if plugins.passes.get(p.name, p) is p else evolve(p, name=f"{p.name}_under_test") for p in passes]
     names = [item.name for item in passes]
     config = Config(
         optimizers=names,
@@ -92,7 +92,7 @@ def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, 
         fail_on_optimizer_errors=True,
     )
     mark_preserved(module, interface)
-    PassManager(module, config, evolve(catalog, faults=[]).extended(passes)).run()
+    PassManager(module, config, evolve(plugins, faults=[]).extended(passes)).run()
     finalize(module)
     return max(item.tolerance for item in passes)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +37,7 @@ def read(
     checkpoint: str | PathLike[str] | None,
     restore_op: str | None,
     weights_optional: bool = False,
+    plugins: Iterable[object] = (),
 ) -> Module:
     if hasattr(source, "SerializeToString"):
         source = cast(Any, source).SerializeToString(deterministic=True)
@@ -43,7 +45,7 @@ def read(
         raise ArgumentError(f"A model is loaded from a path, bytes or a proto, not from a {type(source).__name__}.")
     return read_model(
         Path(cast(str, source)) if isinstance(source, str | PathLike) else bytes(cast(bytes, source)),
-        installed().registry(),
+        installed().extended(plugins).registry(),
         [tag.strip() for words in as_names(tags) for tag in words.split(",")],
         as_names(signature),
         None if checkpoint is None else Path(checkpoint),
@@ -55,6 +57,6 @@ def read(
 def save(module: Module, path: str | PathLike[str], *, progress: Progress | None = None) -> list[str]:
     """Write a model, whole or not at all: `.pb` or `.pbtxt`, `.meta` with its checkpoint, or else a SavedModel folder.
 
-    The result is sentences on what that form left out. `progress` is called with the bytes written and their total.
+    The result is sentences on what that format left out. `progress` is called with the bytes written and their total.
     """
     return write_model(as_module(module), Path(path), progress)

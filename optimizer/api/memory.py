@@ -11,6 +11,7 @@ from ..config.parse import parse_size
 from ..memory.estimate import Estimate
 from ..memory.estimator import as_feeds, estimate
 from ..memory.report import as_json
+from ..runtime.devices.placement import DeviceList
 
 
 class MemoryEstimate:
@@ -54,7 +55,7 @@ def estimate_memory(
     targets: str | Sequence[str] | None = None,
     shapes: Mapping[str, Sequence[int | None] | str | None] | None = None,
     inputs: Mapping[str, Any] | None = None,
-    devices: str | Sequence[str] | None = None,
+    devices: DeviceList = None,
     method: str = "exact",
     budget: int | str | None = None,
 ) -> MemoryEstimate:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from attrs import asdict
 
-from ...graph import Module
+from ...graph import Error, Module
+from ...graph.errors import listing
+from ...graph.formats import Format, Progress
 from ..config.arguments import Names, NamesOrShapes, as_module, as_names, as_shapes
 from ..config.request import Request
 from ..config.rewriter_config import Config, as_config
-from ..errors import ArgumentError
+from ..errors import ArgumentError, ConfigError
 from ..pipeline.job import Job
 from ..pipeline.result import JobResult
 from ..plugins.discovery import installed
@@ -25,7 +28,8 @@ class Result(JobResult):
         """The page that `--html` writes."""
         from ..views.report import result_page
 
-        assert self.original is not None
+        if self.original is None:
+            raise Error("The page needs the original model. Optimize without in_place.")
         return result_page(self.original, self)
 
     def _repr_html_(self) -> str:
@@ -55,14 +59,25 @@ def optimize(
     verify: bool | Mapping[str, Any] = False,
     rtol: float | None = None,
     atol: float | None = None,
+    format: str | None = None,
+    output: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+    dump: str | PathLike[str] | None = None,
+    peak_nodes: int = 0,
+    in_place: bool = False,
 ) -> Result:
     """Optimize a copy of `module`. With no fetch or target, its signatures survive, or else the graph's ends.
 
     The keywords are the options of `regraft optimize`: `pin` is --set and `runtime` is --for. `feeds` and `cut` may map
     names to shapes. `verify` is True, or the inputs to verify with. `plugins` are passes, ops, or modules with hooks.
+
+    `format` is what the result will be saved as: "GraphDef", "MetaGraphDef" or "SavedModel". `output` implies it, and
+    writes the result as `save` does. A graph of up to `peak_nodes` nodes has its peak memory reported. `in_place` saves
+    the time of the copy, and gives up `module`.
     """
     if isinstance(verify, str | PathLike):
         raise ArgumentError("verify is True, or maps names to arrays. For a file, give it numpy.load(path).")
+    path = None if output is None else Path(output)
     request = Request(
         fetches=as_names(fetches),
         targets=as_names(targets),
@@ -79,9 +94,26 @@ def optimize(
         inputs=verify if isinstance(verify, Mapping) else None,
         rtol=rtol,
         atol=atol,
+        format=_as_format(format, path),
+        output=path,
+        dump=None if dump is None else Path(dump),
+        peak_nodes=peak_nodes,
     )
-    module, catalog = as_module(module), installed().extended(plugins)
-    done = Job(module.copy(catalog.registry(module.registry)), request, catalog).run()
-    result = Result(**asdict(done, recurse=False))
-    result.original = module
+    module, available = as_module(module), installed().extended(plugins)
+    registry = available.registry(module.registry)
+    subject = module if in_place and registry is module.registry else module.copy(registry)
+    result = Result(**asdict(Job(subject, request, available).run(progress), recurse=False))
+    result.original = None if subject is module else module
     return result
+
+
+def _as_format(name: str | None, output: Path | None) -> Format | None:
+    formats = {known.value: known for known in Format}
+    if name is not None and name not in formats:
+        raise ConfigError(f"There is no format {name!r}. There are: {listing(formats)}.")
+    if output is None:
+        return None if name is None else formats[name]
+    implied = Format.of_output(output)
+    if name not in (None, implied.value):
+        raise ConfigError(f"{output} would be written as a {implied.value}, not as a {name}.")
+    return implied

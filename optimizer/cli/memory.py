@@ -52,7 +52,7 @@ def command(
     """Say how much memory one run of MODEL needs, without running it. Exits with 1 if --budget is exceeded."""
     shapes, limit = _shapes(feeds), None if budget is None else parse_size(budget)
     module = model.load()
-    check_outputs([html], [*module.files, inputs])
+    check_outputs([html], [*module.files, *model.plugin_files, inputs])
     given = as_feeds(shapes, read_arrays(inputs) if inputs else {})
     found = estimate(module, fetches, given, targets=targets, devices=devices, method=method, budget=limit)
     if html:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,35 @@ from attrs import frozen
 
 from ...graph import Module
 from ..api.load_save import read
+from ..plugins.discovery import Plugins, load_file
 
 PATH = click.Path(path_type=Path, readable=False)  # regraft reports a missing or unreadable file itself
+plugin_option = click.option(
+    "--plugin", "plugin_files", metavar="FILE.py", type=PATH, multiple=True, help="Run this file and use its hooks."
+)
 
 
-@frozen
+def load_plugins(files: Iterable[Path]) -> list[Plugins]:
+    return [load_file(path) for path in dict.fromkeys(files)]
+
+
+@frozen(slots=False)
 class ModelSource:
     path: Path
     tags: tuple[str, ...] = ()
     signatures: tuple[str, ...] = ()
     checkpoint: Path | None = None
     restore_op: str | None = None
+    plugin_files: tuple[Path, ...] = ()
+
+    @functools.cached_property
+    def plugins(self) -> list[Plugins]:
+        return load_plugins(self.plugin_files)
 
     def load(self, *, weights_optional: bool = False) -> Module:
-        return read(self.path, self.tags, self.signatures, self.checkpoint, self.restore_op, weights_optional)
+        return read(
+            self.path, self.tags, self.signatures, self.checkpoint, self.restore_op, weights_optional, self.plugins
+        )
 
 
 def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -36,6 +51,7 @@ def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--tag", metavar="TAG", multiple=True, help="A tag of the MetaGraph to use. May be repeated.")
     @click.option("--checkpoint", metavar="PREFIX", type=PATH, help="The variables. Default: those beside MODEL.")
     @click.option("--restore-op", metavar="NODE", help="Of the saver that reads the checkpoint, if there are several.")
+    @plugin_option
     @functools.wraps(command)
     def with_source(
         model: Path,
@@ -43,8 +59,9 @@ def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
         signature: tuple[str, ...],
         checkpoint: Path | None,
         restore_op: str | None,
+        plugin_files: tuple[Path, ...],
         **options: Any,
     ) -> Any:
-        return command(model=ModelSource(model, tag, signature, checkpoint, restore_op), **options)
+        return command(model=ModelSource(model, tag, signature, checkpoint, restore_op, plugin_files), **options)
 
     return with_source

@@ -5,16 +5,20 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 from attrs import evolve
 
 from ...graph import Error
 from ..config.parse import parse_tensor_shape
-from ..config.request import Request
 from ..config.rewriter_config import Config
 from .model_options import PATH
+
+
+class Options(NamedTuple):
+    keywords: dict[str, Any]  # for `optimize`
+    files: tuple[Path, ...]  # what they were read from, and so must not be written over
 
 
 def _repeated(flag: str, name: str, metavar: str, text: str) -> Callable[[Any], Any]:
@@ -66,24 +70,26 @@ _OPTIONS = [
         metavar="A",
         help="Absolute tolerance. Default: 1e-4 of the tensor's ordinary values.",
     ),
+    click.option("--dump", type=PATH, metavar="DIR", help="Write the graph as text after each pass that changes it."),
 ]
 _NAMES = (
+    "dump",
     *("fetches", "targets", "keep_all", "feeds", "cuts", "renames", "pins", "freeze", "only", "enable", "disable"),
     *("aggressive", "config_file", "options", "runtime", "verify", "inputs_file", "rtol", "atol", "drop_writes"),
 )
 
 
 def optimize_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Gives the command a `request: Request`."""
+    """Gives the command a `options: Options`."""
 
     @functools.wraps(command)
-    def with_request(**given: Any) -> Any:
-        return command(request=_request(**{name: given.pop(name) for name in _NAMES}), **given)
+    def with_options(**given: Any) -> Any:
+        return command(options=_options(**{name: given.pop(name) for name in _NAMES}), **given)
 
-    return functools.reduce(lambda function, option: option(function), reversed(_OPTIONS), with_request)
+    return functools.reduce(lambda function, option: option(function), reversed(_OPTIONS), with_options)
 
 
-def _request(
+def _options(
     *,
     feeds: Sequence[str],
     cuts: Sequence[str],
@@ -97,7 +103,7 @@ def _request(
     options: Sequence[str],
     inputs_file: Path | None,
     **plain: Any,
-) -> Request:
+) -> Options:
     if not plain["verify"] and (inputs_file or plain["rtol"] is not None or plain["atol"] is not None):
         raise Error("--inputs, --rtol and --atol are for --verify. Add it, or leave them out.")
     inputs = None
@@ -108,24 +114,23 @@ def _request(
     config = Config.read(config_file) if config_file else Config()
     passes = {"only": only, "enable": enable, "disable": disable, "aggressive": aggressive}
     named = {key: [name.strip() for word in words for name in word.split(",")] for key, words in passes.items()}
-    return Request(
-        feeds=dict(map(parse_tensor_shape, feeds)) or None,
-        cuts=dict(map(parse_tensor_shape, cuts)),
-        renames=_pairs(renames, "--rename", "OLD=NEW"),
-        pins=_pairs(pins, "--set", "TENSOR=VALUE"),
-        config=evolve(config, options=_pass_options(options), **named),
-        inputs=inputs,
-        files=tuple(path for path in (config_file, inputs_file) if path),
-        **plain,
-    )
+    keywords = {
+        "feeds": dict(map(parse_tensor_shape, feeds)) or None,
+        "cut": dict(map(parse_tensor_shape, cuts)),
+        "rename": _pairs(renames, "--rename", "OLD=NEW"),
+        "pin": _pairs(pins, "--set", "TENSOR=VALUE"),
+        "config": evolve(config, options=_pass_options(options), **named),
+        "verify": plain["verify"] if inputs is None else inputs,
+    }
+    return Options(plain | keywords, tuple(path for path in (config_file, inputs_file) if path))
 
 
-def _pairs(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
+def _pairs(words: Sequence[str], flag: str, syntax: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for word in words:
         key, equals, value = word.partition("=")
         if not equals or not key.strip():
-            raise Error(f"{flag} takes {form}, not {word!r}.")
+            raise Error(f"{flag} takes {syntax}, not {word!r}.")
         if pairs.setdefault(key.strip(), value) != value:
             raise Error(f"{flag} names {key!r} twice, with different values.")
     return pairs

@@ -1,21 +1,25 @@
 """`regraft passes`."""
 
+from pathlib import Path
+
 import click
 
 from ..manager.pass_order import running_order
 from ..plugins.discovery import installed
 from ..views import terminal
+from .model_options import load_plugins, plugin_option
 
 FORMAT_VERSION = 1
 
 
 @click.command("passes")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def command(as_json: bool) -> None:
+@plugin_option
+def command(as_json: bool, plugin_files: tuple[Path, ...]) -> None:
     """List the passes, built in and installed, in the order in which they run."""
-    catalog = installed()
-    faults = list(catalog.faults)
-    passes = running_order(catalog, faults)
+    plugins = installed().extended(load_plugins(plugin_files))
+    faults = list(plugins.faults)
+    passes = running_order(plugins, faults)
     for fault in faults:
         terminal.warn(fault)
     rows = [
@@ -24,7 +28,7 @@ def command(as_json: bool) -> None:
             "name": p.name,
             "default": p.default,
             "final": p.final,
-            "origin": catalog.origins[p],
+            "origin": plugins.origins[p],
             "description": p.description,
         }
         for p in passes

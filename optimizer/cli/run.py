@@ -14,6 +14,7 @@ from ...graph.tensors.dtypes import Array
 from ..api.executor import Executor
 from ..config.rewriter_config import Config
 from ..pipeline.calls import expose
+from ..runtime.devices.placement import Device, Devices
 from ..runtime.profiling import timeline as reports
 from ..runtime.profiling.watches import Uninitialized
 from ..runtime.session import Outputs
@@ -38,6 +39,7 @@ SHOWN_VALUES = 6
 @click.option("--optimize", is_flag=True, help="Optimize the graph first.")
 @click.option("--config", metavar="FILE", type=PATH, help="Optimize with this RewriterConfig or ConfigProto.")
 @click.option("--device", "devices", metavar="NAME", multiple=True, help="Such as /CPU:1, or /GPU:0 (simulated).")
+@click.option("--memory-limit", metavar="SIZE", help="Fail if a device would hold more than, say, 512MiB.")
 @click.option("--watch", "watches", metavar="TENSOR", multiple=True, help="Show this tensor each time it is computed.")
 @click.option("--stats", metavar="FILE.json", type=PATH, help="Write the last step's memory and cost model.")
 @click.option("--trace", metavar="FILE.json", type=PATH, help="Write the last step's timeline, for Perfetto.")
@@ -52,17 +54,21 @@ def command(
     optimize: bool,
     config: Path | None,
     devices: tuple[str, ...],
+    memory_limit: str | None,
     watches: tuple[str, ...],
     stats: Path | None,
     trace: Path | None,
 ) -> None:
     """Run a model on the inputs in an .npz file. Options that take a name may be repeated."""
     module = model.load()
-    check_outputs([output, stats, trace], [*module.files, inputs, config])
+    check_outputs([output, stats, trace], [*module.files, *model.plugin_files, inputs, config])
     feeds = read_arrays(inputs) if inputs else {}
     expose(module, [*fetches, *targets, *feeds])
     names = list(fetches) if fetches or targets else endpoints.default_outputs(module)
-    executor = Executor(module, Config.read(config) if config else Config() if optimize else None, devices)
+    settings = Config.read(config) if config else Config() if optimize else None
+    available = Devices(devices, settings.device_count if settings else None).all
+    limited = [Device(device.name, memory_limit=memory_limit) for device in available]
+    executor = Executor(module, settings, limited, plugins=model.plugins)
     for name in inits:
         executor.run([], feeds, targets=name)
 

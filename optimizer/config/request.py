@@ -28,12 +28,14 @@ class Request:
     drop_writes: bool = False
     runtime: str | None = None
     config: Config = field(factory=Config)
-    form: Format | None = None  # in which the result will be written, if that is known
+    format: Format | None = None  # in which the result will be written, if that is known
     verify: bool = False
     inputs: Mapping[str, Any] | None = None  # to verify with
     rtol: float | None = None
     atol: float | None = None
-    files: tuple[Path, ...] = ()  # what it was read from, and so must not be written over
+    output: Path | None = None  # where the job writes the result
+    dump: Path | None = None
+    peak_nodes: int = 0  # the largest graph whose peak memory is reported
 
     @property
     def names(self) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from attrs import define
 
@@ -34,17 +34,18 @@ class PassRecord:
 class PassManager:
     """Runs a configuration's passes on a module, in place. `notes` and `faults` are sentences for the user."""
 
-    def __init__(self, module: Module, config: Config, catalog: Plugins) -> None:
-        self.module, self.config, self.catalog = module, config, catalog
-        self.plan = schedule(config, catalog)
+    def __init__(self, module: Module, config: Config, plugins: Plugins) -> None:
+        self.module, self.config, self.plugins = module, config, plugins
+        self.plan = schedule(config, plugins)
         self.notes = self.plan.notes
         self.faults: list[str] = []
         self.rounds = 0
+        self.on_change: Callable[[str], None] | None = None  # is told the name of each pass that changed something
         # Whether every pass may change gradients. One that is set to AGGRESSIVE may in any case.
         self.inference_only = _is_for_inference(self.plan.options.get("shape", {}))
-        self.targets = list(catalog.targets.values())  # the runtimes whose restraints hold
+        self.targets = list(plugins.targets.values())  # the runtimes whose restraints hold
         chosen = [*self.plan.rounds, *self.plan.finals]
-        self.records = {item: PassRecord(item.name, catalog.origins[item]) for item in chosen}
+        self.records = {item: PassRecord(item.name, plugins.origins[item]) for item in chosen}
         self.contexts = {item: self.context(item) for item in chosen}
         timeout = config.meta_optimizer_timeout_ms
         self._deadline = time.monotonic() + timeout / 1000 if timeout > 0 else None
@@ -56,7 +57,7 @@ class PassManager:
         return Context(self.module, item.name in self.plan.aggressive, options, self.config, self.notes)
 
     def run(self) -> None:
-        for fault in [*self.catalog.faults, *self.plan.faults]:
+        for fault in [*self.plugins.faults, *self.plan.faults]:
             self._fault(fault)
         if len(self.module.graph) < self.config.min_graph_nodes:
             self.notes.append(
@@ -85,13 +86,13 @@ class PassManager:
                 return
         if limit < MAX_ROUNDS:
             return
-        third_party = [item for item in busy if not self.catalog.is_builtin(item)]
+        third_party = [item for item in busy if not self.plugins.is_builtin(item)]
         if not third_party:
             self.notes.append(f"Stopped after {limit} rounds, with {listing(p.name for p in busy)} still finding work.")
             return
         for item in third_party:
             self.records[item].failed = True
-            self._fault(f"{self.catalog.title(item)} was left out: it still changed the graph after {limit} rounds.")
+            self._fault(f"{self.plugins.title(item)} was left out: it still changed the graph after {limit} rounds.")
         self._roll_back(start)
         self.run_rounds()
 
@@ -101,7 +102,7 @@ class PassManager:
         start, began = journal.position, time.perf_counter()
         if record.failed or self._idle_at.get(item) == start or self._out_of_time():
             return False
-        trusted = self.catalog.is_builtin(item)
+        trusted = self.plugins.is_builtin(item)
         snapshot = None if trusted else Snapshot(self.module)
         try:
             self._apply(item)
@@ -117,7 +118,7 @@ class PassManager:
             verify(self.module)  # a fault that was there before is the model's, and no pass is to blame
             record.failed = True
             self._fault(
-                f"{self.catalog.title(item)} failed{where}, and its changes were undone: {first_line(error)}.", error
+                f"{self.plugins.title(item)} failed{where}, and its changes were undone: {first_line(error)}.", error
             )
         finally:
             journal.pass_name = journal.rule = ""
@@ -126,13 +127,15 @@ class PassManager:
         self.contexts[item].since = journal.position
         if journal.position == start:
             self._idle_at[item] = start
+        elif self.on_change:
+            self.on_change(item.name)
         return journal.position > start
 
     def _apply(self, item: Pass) -> None:
         module, context = self.module, self.contexts[item]
         module.journal.pass_name = item.name
         # A pass that prepares for one runtime may write what only that one takes.
-        targets = [target for target in self.catalog.targets.values() if item.name in target.passes] or self.targets
+        targets = [target for target in self.plugins.targets.values() if item.name in target.passes] or self.targets
         module.restraints = ActiveRestraints(target.restraints for target in targets if target.restraints)
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         module.forget_effects()

@@ -36,6 +36,11 @@ TOGGLES = {
     "experimental_conditional_code_motion": "conditional_code_motion",
 }
 ALIASES = {**TOGGLES, "model_pruning": "pruning", "memory_optimization": "memory", "auto_parallel": "autoparallel"}
+# Grappler's optimizers also have these names in its logs. A plugin may be ordered against one that regraft lacks.
+_OTHER_GRAPPLER_PASSES = frozenset(
+    {"model_pruner", "function_optimizer", "shape_optimizer", "arithmetic_optimizer", "loop_optimizer", "remapper"}
+    | {"dependency_optimizer", "memory_optimizer", "pin_to_host_optimizer", "scoped_allocator_optimizer"}
+)
 
 
 @define
@@ -48,10 +53,10 @@ class Schedule:
     faults: list[str] = field(factory=list[str])
 
 
-def schedule(config: Config, catalog: Plugins) -> Schedule:
+def schedule(config: Config, plugins: Plugins) -> Schedule:
     plan = Schedule()
     only, enable, disable, aggressive, tuned = (
-        _known(names, catalog)
+        _known(names, plugins)
         for names in (config.only, config.enable, config.disable, config.aggressive, config.options)
     )
     if clash := [name for name in (*only, *enable, *aggressive) if name in disable]:
@@ -61,9 +66,9 @@ def schedule(config: Config, catalog: Plugins) -> Schedule:
     toggles = _toggles(config, plan.notes)
     listed = [ALIASES.get(name, name) for name in config.optimizers]
     custom = [ALIASES.get(name, name) for name in config.custom_optimizers]
-    ordered = running_order(catalog, plan.faults, custom=custom)
+    ordered = running_order(plugins, plan.faults, custom=custom)
     turned_on = [name for name, toggle in toggles.items() if toggle in (Toggle.ON, Toggle.AGGRESSIVE)]
-    if lacking := [name for name in dict.fromkeys([*(listed or turned_on), *custom]) if name not in catalog.passes]:
+    if lacking := [name for name in dict.fromkeys([*(listed or turned_on), *custom]) if name not in plugins.passes]:
         plan.notes.append(f"The configuration asks for passes that regraft does not have: {listing(lacking)}.")
 
     if only or config.disable_meta_optimizer:
@@ -71,9 +76,9 @@ def schedule(config: Config, catalog: Plugins) -> Schedule:
     elif listed:
         wanted = {*custom}
     else:
-        wanted = {*custom, *(item.name for item in ordered if _runs(item, toggles, config, catalog))}
+        wanted = {*custom, *(item.name for item in ordered if _runs(item, toggles, config, plugins))}
     wanted.update(enable, aggressive)
-    chosen = [catalog.passes[name] for name in listed if name in catalog.passes]
+    chosen = [plugins.passes[name] for name in listed if name in plugins.passes]
     chosen += [item for item in ordered if item.name in wanted and item.name not in listed]
     chosen = [item for item in chosen if item.name not in disable]
 
@@ -89,12 +94,21 @@ def schedule(config: Config, catalog: Plugins) -> Schedule:
     return plan
 
 
-def running_order(catalog: Plugins, faults: list[str], custom: Iterable[str] = ()) -> list[Pass]:
-    """Every pass, by `before` and `after` and otherwise as registered. Strangers in a cycle are left out and named."""
-    passes, custom = dict(catalog.passes), set(custom)
+def running_order(plugins: Plugins, faults: list[str], custom: Iterable[str] = ()) -> list[Pass]:
+    """Every pass, by `before` and `after` and otherwise as registered. Plugins in a cycle are left out and named."""
+    passes, custom = dict(plugins.passes), set(custom)
+
+    known = {*passes, *ALIASES, *ALIASES.values(), *_OTHER_GRAPPLER_PASSES}
+    for item in passes.values():
+        for word, names in (("before", item.before), ("after", item.after)):
+            faults += [
+                f"{plugins.title(item)} asks to run {word} {name!r}, which is no pass.{suggestion(name, passes)}"
+                for name in names
+                if name not in known
+            ]
 
     def precedence(item: Pass) -> tuple[bool, bool, bool]:
-        return item.final, not catalog.is_builtin(item), not catalog.is_builtin(item) and item.name not in custom
+        return item.final, not plugins.is_builtin(item), not plugins.is_builtin(item) and item.name not in custom
 
     while True:
         try:
@@ -102,9 +116,9 @@ def running_order(catalog: Plugins, faults: list[str], custom: Iterable[str] = (
             return sorted(ordered, key=lambda item: item.final)
         except CycleError as error:
             cycle: list[str] = error.args[1]
-            for name in [name for name in cycle[1:] if not catalog.is_builtin(passes[name])] or cycle[1:]:
+            for name in [name for name in cycle[1:] if not plugins.is_builtin(passes[name])] or cycle[1:]:
                 faults.append(
-                    f"{catalog.title(passes.pop(name))} was left out: it is ordered in a cycle, {' -> '.join(cycle)}."
+                    f"{plugins.title(passes.pop(name))} was left out: it is ordered in a cycle, {' -> '.join(cycle)}."
                 )
 
 
@@ -131,12 +145,12 @@ def _unaliased(names: Iterable[str]) -> list[str]:
     return [ALIASES.get(name, name) for name in names]
 
 
-def _known(names: Iterable[str], catalog: Plugins) -> list[str]:
-    found = [name if name in catalog.passes else ALIASES.get(name, name) for name in names]
+def _known(names: Iterable[str], plugins: Plugins) -> list[str]:
+    found = [name if name in plugins.passes else ALIASES.get(name, name) for name in names]
     for name in found:
-        if name not in catalog.passes:
-            hint = suggestion(name, catalog.passes) or " `regraft passes` lists them."
-            raise ConfigError(f"There is no pass {name!r}.{hint}" + "".join(f" {fault}" for fault in catalog.faults))
+        if name not in plugins.passes:
+            hint = suggestion(name, plugins.passes) or " `regraft passes` lists them."
+            raise ConfigError(f"There is no pass {name!r}.{hint}" + "".join(f" {fault}" for fault in plugins.faults))
     return found
 
 
@@ -163,8 +177,8 @@ def _toggles(config: Config, notes: list[str]) -> dict[str, Toggle]:
     return toggles
 
 
-def _runs(item: Pass, toggles: Mapping[str, Toggle], config: Config, catalog: Plugins) -> bool:
+def _runs(item: Pass, toggles: Mapping[str, Toggle], config: Config, plugins: Plugins) -> bool:
     toggle = toggles.get(item.name, Toggle.DEFAULT)
-    if toggle is Toggle.OFF or (not catalog.is_builtin(item) and config.use_plugin_optimizers is Toggle.OFF):
+    if toggle is Toggle.OFF or (not plugins.is_builtin(item) and config.use_plugin_optimizers is Toggle.OFF):
         return False
     return item.default or toggle in (Toggle.ON, Toggle.AGGRESSIVE)

@@ -1,4 +1,4 @@
-"""A net under strangers' passes, which may assign to a node's fields where they should have asked its graph.
+"""Rollback for third-party passes, which may assign to a node's fields where they should have asked its graph.
 
 The journal cannot undo what it never saw, so for these passes alone the manager notes how things stood.
 """

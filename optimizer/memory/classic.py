@@ -18,8 +18,7 @@ from ...graph.ir.node import MERGES, NEXT_ITERATIONS
 from ...graph.ir.shape_inference.infer import Types
 from ...graph.ir.topological import forward_sources, reachable, topological
 from ...graph.metadata.saver import VARIABLE_OPS
-from ..config.arguments import as_names
-from ..runtime.devices.placement import Device, Devices
+from ..runtime.devices.placement import Device, DeviceList, Devices
 from ..runtime.errors import RunError
 from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, bytes_by_step
 from .query import UNKNOWN_FEED, Feed, Query, with_ones
@@ -72,10 +71,10 @@ def estimate_classic(
     feeds: Mapping[str, Feed] | None = None,
     *,
     targets: str | Sequence[str] = (),
-    devices: str | Sequence[str] | None = None,
+    devices: DeviceList = None,
 ) -> Estimate:
     """A node that names none of the devices runs on a GPU if one is listed."""
-    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(as_names(devices), soft=False)
+    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(devices, soft=False)
     types = Types(module.graph, query.known, strict=bool(feeds))
     cut = {value.node for value in query.known}
     roots = [*(value.node for value in query.fetches), *query.targets]

@@ -12,6 +12,7 @@ from attrs import evolve
 from ...graph import Error, Module
 from ...graph.errors import listing
 from ..config.arguments import Shapes
+from ..runtime.devices.placement import DeviceList
 from .budget import check_budget
 from .classic import estimate_classic
 from .estimate import Estimate
@@ -27,7 +28,7 @@ def estimate(
     feeds: Mapping[str, Feed],
     *,
     targets: Sequence[str],
-    devices: str | Sequence[str] | None,
+    devices: DeviceList,
     method: str,
     budget: int | None,
 ) -> Estimate:

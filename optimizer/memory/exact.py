@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...graph import Module
-from ..config.arguments import as_names
-from ..runtime.devices.placement import Devices
+from ..runtime.devices.placement import DeviceList, Devices
 from ..runtime.planning.planner import Planner
 from ..runtime.planning.prune import Selection
 from ..runtime.planning.schedule import Order
@@ -21,7 +20,7 @@ def estimate_exact(
     feeds: Mapping[str, Feed] | None = None,
     *,
     targets: str | Sequence[str] = (),
-    devices: str | Sequence[str] | None = None,
+    devices: DeviceList = None,
     file_order: bool = True,
 ) -> Estimate:
     """The memory that `Executor(module, devices=devices).run(fetches, feeds, targets=targets)` would take.
@@ -30,7 +29,7 @@ def estimate_exact(
     shape. An array's values may settle branches and sizes that its shape would not. `file_order` walks the graph a
     second time, for the peak of the file's own order.
     """
-    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(as_names(devices))
+    query, available = Query.of(module, fetches, feeds or {}, targets), Devices(devices)
     types, unsettled = query.types, query.unsettled
     selection = Selection.of(module.graph, types, query.fetches, query.targets)
 

@@ -19,12 +19,12 @@ from ..plugins.discovery import Plugins, installed
 _WANTED = "_regraft_wanted"  # marks a node, and so its copies, while the calls are inlined
 
 
-def inline_calls(module: Module, catalog: Plugins) -> None:
+def inline_calls(module: Module, plugins: Plugins) -> None:
     """Inline what can be, whichever passes were chosen. The main graph must be marked with what to preserve."""
-    PassManager(module, Config(only=["function"]), catalog).run_early("function")
+    PassManager(module, Config(only=["function"]), plugins).run_early("function")
 
 
-def expose(module: Module, names: Iterable[str], catalog: Plugins | None = None) -> None:
+def expose(module: Module, names: Iterable[str], plugins: Plugins | None = None) -> None:
     """Bring the named nodes that are inside calls into the main graph, under those names.
 
     A name is the node's own, after as many of the names of its calls as tell it from others: `outer/inner/node`.
@@ -38,21 +38,22 @@ def expose(module: Module, names: Iterable[str], catalog: Plugins | None = None)
     found = {name: nodes for name in missing if (nodes := [node for node in inner if _ends(name, node.name)])}
     if not found:
         return
-    for node in dict.fromkeys(node for nodes in found.values() for node in nodes):
-        marks = node.info.attrs({_WANTED: DO_NOT_REMOVE in node.attrs.stored, DO_NOT_REMOVE: True})
-        node.graph.redefine(node, attrs=node.attrs.updated(marks.stored))
-    module.journal.commit("expose")
+    with graph.rewrite("expose"):
+        for node in dict.fromkeys(node for nodes in found.values() for node in nodes):
+            node.graph.update(node, attrs={_WANTED: DO_NOT_REMOVE in node.attrs.stored, DO_NOT_REMOVE: True})
     mark_preserved(module, Interface((), keep_all=True))
-    inline_calls(module, catalog or installed())
+    inline_calls(module, plugins or installed())
     clear_marks(graph)
     module.journal.pass_name = "surgery"
     copies = [node for node in graph if _WANTED in node.attrs.stored]
-    for node in [node for body in module.graphs() for node in body if _WANTED in node.attrs.stored]:
-        node.graph.redefine(node, attrs=node.attrs.without(_WANTED, *([] if node.attrs[_WANTED] else [DO_NOT_REMOVE])))
-    for name, originals in found.items():
-        if name not in graph:
-            rename_node(_only(module, name, [node for node in copies if _ends(node.name, name)], originals[0]), name)
-    module.journal.commit("expose")
+    with graph.rewrite("expose"):
+        for node in [node for body in module.graphs() for node in body if _WANTED in node.attrs.stored]:
+            node.graph.update(node, remove_attrs=[_WANTED] if node.attrs[_WANTED] else [_WANTED, DO_NOT_REMOVE])
+        for name, originals in found.items():
+            if name not in graph:
+                rename_node(
+                    _only(module, name, [node for node in copies if _ends(node.name, name)], originals[0]), name
+                )
     module.journal.pass_name = ""
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import glob
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +13,9 @@ from attrs import asdict, evolve
 
 from ...graph import Module, Node
 from ...graph.errors import GraphError, listing, suggestion
-from ...graph.formats import Format, read_model
+from ...graph.formats import Format, Progress, check_output, read_model, write_model
 from ...graph.ir.finalize import finalize
+from ...graph.ir.graph import split_name
 from ...graph.ir.node import PLACEHOLDERS
 from ...graph.ir.topological import reachable
 from ...graph.metadata import endpoints
@@ -23,6 +26,7 @@ from ..interface.preserve import Interface, clear_marks, fit_to_format, mark_pre
 from ..manager.pass_manager import PassManager
 from ..plugins.discovery import Plugins
 from ..plugins.hooks import Target
+from .peaks import Peaks
 from .result import JobResult, OpCounts
 
 if TYPE_CHECKING:
@@ -30,41 +34,54 @@ if TYPE_CHECKING:
 
 
 class Job:
-    """One request, carried out on the module itself. Each step may be taken alone, as `explain` does."""
+    """Carries out one request on the module itself."""
 
-    def __init__(
-        self, module: Module, request: Request, catalog: Plugins, watch: Callable[[Interface], object] = lambda _: None
-    ) -> None:
-        """`watch` is called just before the passes and just after them."""
-        self._watch = watch
+    def __init__(self, module: Module, request: Request, plugins: Plugins) -> None:
         self._began = time.perf_counter()
-        self.module, self.request, self.catalog = module, request, catalog
+        self.module, self.request, self.plugins = module, request, plugins
         self.before = OpCounts.of(module)
-        self.target = _target(request.runtime, catalog)
-        freeze = request.freeze or (request.form is Format.GRAPH_DEF and bool(module.checkpoint))
+        self.target = _target(request.runtime, plugins)
+        freeze = request.freeze or (request.format is Format.GRAPH_DEF and bool(module.checkpoint))
         extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
         enable = [name for name in extra if name not in request.config.disable]
-        self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), catalog)
+        self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), plugins)
         self.manager.inference_only |= self.target is not None and self.target.inference_only
         if self.target and self.target.restraints:
             self.manager.targets = [self.target]
+        self._dump: Callable[[str], None] | None = None
         self.details: dict[str, Any] = {}
         self._trials: tuple[list[Trial], int, Tolerance] | None = None
+        self._peaks = Peaks(module, request.peak_nodes, self.manager.notes)
+        if request.output:
+            check_output(module, request.output)
+        if request.dump:
+            from .dump import Dump
 
-    def run(self) -> JobResult:
+            dump = Dump(request.dump, [*module.files, *filter(None, [request.output])])
+            self._dump = self.manager.on_change = functools.partial(dump.write, module)
+
+    def run(self, progress: Progress | None = None) -> JobResult:
+        """Writes the result too, if the request has an output. `progress` is told of that."""
+        module, manager = self.module, self.manager
         interface = self.rewrite()
-        clear_marks(self.module.graph)
-        manager = self.manager
+        clear_marks(module.graph)
+        after, seconds = OpCounts.of(module), {"optimize": time.perf_counter() - self._began}
+        self.details |= self._peaks.report()
+        if output := self.request.output:
+            began, stored = time.perf_counter(), sum(map(_bytes_of, module.files))
+            manager.notes += write_model(module, output, progress, self._verify_written if self._trials else None)
+            seconds["save"] = time.perf_counter() - began
+            self.details["bytes"] = {"before": stored, "after": _bytes_written(output)}
         return JobResult(
-            self.module,
+            module,
             interface,
             self.before,
-            OpCounts.of(self.module),
+            after,
             list(manager.records.values()),
             manager.rounds,
             manager.notes,
             manager.faults,
-            {"optimize": time.perf_counter() - self._began},
+            seconds,
             manager.contexts,
             self.details,
         )
@@ -76,7 +93,7 @@ class Job:
         if module.functions and request.names:
             from .calls import expose
 
-            expose(module, request.names, self.catalog)
+            expose(module, request.names, self.plugins)
         if request.pins or request.cuts or request.renames:
             from ..interface.surgery import operate
 
@@ -90,8 +107,10 @@ class Job:
             from ..interface.surgery import writes
             from . import calls
 
-            calls.inline_calls(module, self.catalog)
+            calls.inline_calls(module, self.plugins)
             writes.drop_writes(module, interface, notes)
+        if self._dump:
+            self._dump("input")
         named = [*request.cuts.items(), *(request.feeds or {}).items()]
         if shapes := {name: shape for name, shape in named if shape is not None}:
             self._with_new_shapes(shapes, interface)
@@ -121,21 +140,32 @@ class Job:
         module.journal.pass_name = ""
 
     def _run_passes(self, interface: Interface) -> None:
-        module, manager, form = self.module, self.manager, self.request.form
-        self._watch(interface)
+        module, manager, output_format = self.module, self.manager, self.request.format
+        self._peaks.take(interface)
         inputs = [node.name for node in module.graph.find(*sorted(PLACEHOLDERS)) if interface.feeds is None]
         manager.notes += narrow_signatures(module, interface)
         manager.run_early("freeze")
-        if form is Format.GRAPH_DEF and module.checkpoint:
+        if output_format is Format.GRAPH_DEF and module.checkpoint:
             manager.run_rounds()  # what is left to restore may yet freeze, or turn out to be unneeded
-        fit_to_format(module, interface, form)
+        fit_to_format(module, interface, output_format)
         manager.run()
+        if self.request.pins:
+            self._detach_pins()
         finalize(module)
         if gone := [name for name in inputs if name not in module.graph]:
             manager.notes.append(
                 f"These inputs are not needed, and are gone unless --feed names them: {listing(gone)}."
             )
-        self._watch(interface)
+        self._peaks.take(interface)
+
+    def _detach_pins(self) -> None:
+        from ..interface.surgery.inputs import detach
+
+        self.module.journal.pass_name = "surgery"
+        for name in self.request.pins:
+            if split_name(name)[0] in self.module.graph:
+                detach(self.module.graph.value(name))
+        self.module.journal.pass_name = ""
 
     def _run_checked(self, interface: Interface) -> None:
         module, request = self.module, self.request
@@ -152,11 +182,11 @@ class Job:
         self._run_passes(interface)
         lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)
         self._trials = trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy)
-        if request.form is None:
+        if request.output is None:
             self.details["verified"] = asdict(equivalence.check(module, *self._trials))
 
-    def verify_written(self, path: Path) -> None:
-        """A request with a `form` is verified by this call, on the files that were made of its result."""
+    def _verify_written(self, path: Path) -> None:
+        """A request with an output is verified on the written files, before they take their name."""
         from .. import verify as equivalence
 
         assert self._trials is not None
@@ -179,8 +209,19 @@ class Job:
         self.details["refused"] = {"runtime": target.name, "version": target.version, "nodes": refused}
 
 
-def _target(name: str | None, catalog: Plugins) -> Target | None:
-    if name is not None and name not in catalog.targets:
-        hint = suggestion(name, catalog.targets) or f" There are: {listing(catalog.targets)}."
+def _target(name: str | None, plugins: Plugins) -> Target | None:
+    if name is not None and name not in plugins.targets:
+        hint = suggestion(name, plugins.targets) or f" There are: {listing(plugins.targets)}."
         raise ConfigError(f"regraft cannot prepare a model for {name!r}.{hint}")
-    return None if name is None else catalog.targets[name]
+    return None if name is None else plugins.targets[name]
+
+
+def _bytes_written(output: Path) -> int:
+    prefix = glob.escape(output.stem) if Format.of_output(output) is Format.META_GRAPH else None
+    checkpoint = [*output.parent.glob(f"{prefix}.index"), *output.parent.glob(f"{prefix}.data-*")] if prefix else []
+    return sum(map(_bytes_of, [output, *checkpoint]))
+
+
+def _bytes_of(path: Path) -> int:
+    files = path.rglob("*") if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files if file.is_file())

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
+import traceback
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import pluggy
@@ -50,6 +54,9 @@ class Plugins:
         for plugin in plugins:
             if isinstance(plugin, Pass | Op | Target):
                 more._add(plugin, DIRECT)
+            elif isinstance(plugin, Plugins):
+                for item, origin in plugin.origins.items():
+                    more._add(item, origin)
             elif not more.register(plugin, getattr(plugin, "__name__", DIRECT)):
                 raise PluginError(f"{plugin!r} is not a Pass, an Op, or an object with a @hookimpl function. {_WRAP}")
         return more
@@ -93,6 +100,29 @@ class Plugins:
             self.origins[item] = origin
 
 
+def load_file(path: Path) -> Plugins:
+    """Runs a Python file that the user has named, and returns what its hooks offer. Any fault in it is an error."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise PluginError(f"Cannot read the plugin {path}: {error.strerror}.") from None
+    module = ModuleType(f"regraft plugin {path}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f" at line {lines[-1]}" if lines else ""
+        raise PluginError(f"The plugin {path} failed{where}: {first_line(error)}.") from error
+    offered = Plugins()
+    if not offered.register(module, str(path)):
+        raise PluginError(f"The plugin {path} has no function marked @hookimpl, such as regraft_passes.")
+    if faults := offered.faults or installed().extended([offered]).faults[len(installed().faults) :]:
+        raise PluginError(faults[0])
+    return offered
+
+
 def installed() -> Plugins:
     return _installed(bool(os.environ.get(NO_AUTOLOAD)))
 
@@ -104,7 +134,7 @@ def _installed(own_only: bool) -> Plugins:
     found = [(point.dist.name if point.dist else point.module, point) for point in entry_points(group=PROJECT)]
     if not any(origin == PROJECT for origin, _ in found):
         raise PluginError("regraft finds its passes through its package's entry point. Install it with pip first.")
-    catalog = Plugins()
+    plugins = Plugins()
     for origin, point in sorted(found, key=lambda pair: (pair[0] != PROJECT, pair[0], pair[1].name)):
         if origin == PROJECT or not own_only:
             try:
@@ -112,13 +142,13 @@ def _installed(own_only: bool) -> Plugins:
             except (Exception, SystemExit) as error:
                 if origin == PROJECT:
                     raise PluginError(f"regraft is not installed properly: {first_line(error)}.") from error
-                catalog.faults.append(
+                plugins.faults.append(
                     f"The plugin {point.name!r} from {origin} could not be imported: {first_line(error)}."
                 )
                 continue
-            if not catalog.register(plugin, origin):
-                catalog.faults.append(f"The plugin {point.name!r} from {origin} has no function marked @hookimpl.")
-    return catalog
+            if not plugins.register(plugin, origin):
+                plugins.faults.append(f"The plugin {point.name!r} from {origin} has no function marked @hookimpl.")
+    return plugins
 
 
 def first_line(error: BaseException) -> str:

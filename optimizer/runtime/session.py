@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import weakref
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -16,8 +17,7 @@ from ...graph.proto import schema
 from ...graph.tensors.dtypes import Array
 from ..config.arguments import as_module, as_names, expect
 from ..config.rewriter_config import Config, as_config
-from .devices.allocators import set_full_statistics
-from .devices.placement import Devices
+from .devices.placement import DeviceList, Devices
 from .errors import RunError
 from .feeds import as_feed, signature_defaults
 from .interpreter import Interpreter, Monitor
@@ -86,24 +86,23 @@ class Session:
         self,
         module: Module,
         config: Config | None = None,
-        devices: str | Sequence[str] | None = None,
+        devices: DeviceList = None,
         *,
         on_node: NodeObserver | None = None,
         on_value: ValueObserver | None = None,
     ) -> None:
         self.module = as_module(module)
         self._settings = settings = as_config(config)
-        self._devices = Devices(as_names(devices), settings.device_count, settings.allow_soft_placement)
+        self._devices = Devices(devices, settings.device_count, settings.allow_soft_placement)
         self._observers = [Observers(on_node, on_value)] if on_node or on_value else []
         self._store = Store(module)
         self._jobs: dict[Hashable, _Job] = {}
         self._started = False
         self._lock = threading.RLock()
         self._run_numbers = itertools.count(1)
-        self._ledger, self._costs, self._measuring = Ledger(), Costs(), threading.RLock()
-        if settings.build_cost_model > 0:
-            set_full_statistics(True)
-        module.forget_effects()  # an edit that was undone may have brought some back
+        self._ledger, self._costs, self._measuring = Ledger(self._devices.all), Costs(), threading.RLock()
+        self._is_metered = any(device.is_metered for device in self._devices.all)
+        weakref.finalize(self, self._ledger.release, persistent_too=True)  # the caller's allocator may live on
 
     @overload
     def run(
@@ -157,8 +156,9 @@ class Session:
             if slot != DISCARD:
                 watcher.fed(value, array)
         monitors: list[Monitor] = [*self._observers, *([watcher] if watches else [])]
-        if self._is_due_for_measuring() or measure or trace:
-            results, measurement = self._measured(job, plan, arrays, monitors, trace)
+        measure = self._is_due_for_measuring() or measure or trace
+        if measure or self._is_metered:
+            results, measurement = self._metered(job, plan, arrays, monitors, measure, trace)
         else:
             results, measurement = Interpreter(job.planner, self._store, monitors).run(plan, arrays), None
         remaining = map(_handed_over, results)
@@ -187,14 +187,13 @@ class Session:
         count = next(self._run_numbers) - after
         return every > 0 and count > 0 and count % every == 0
 
-    def _measured(
-        self, job: _Job, plan: Plan, feeds: list[Array], monitors: list[Monitor], trace: bool
-    ) -> tuple[list[Array], Measurement]:
-        set_full_statistics(True)
-        with self._measuring, Meter(self._devices, self._ledger, self._costs, trace) as meter:
+    def _metered(
+        self, job: _Job, plan: Plan, feeds: list[Array], monitors: list[Monitor], measure: bool, trace: bool
+    ) -> tuple[list[Array], Measurement | None]:
+        with self._measuring, Meter(self._devices, self._ledger, self._costs if measure else None, trace) as meter:
             feeds = [meter.fed(value, array) for value, array in zip(plan.selection.fed, feeds, strict=True)]
             results = Interpreter(job.planner, self._store, [meter, *monitors]).run(plan, feeds)
-            return results, meter.measurement()
+            return results, meter.measurement() if measure else None
 
     def _start(self) -> None:
         """Do once what a loader does: restore the variables, then fill the tables."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 from collections.abc import Callable
 
 from attrs import frozen
 
 from ...graph import Error, Module
 from ...graph.errors import listing
-from ...graph.ir.journal import Rewrite
+from ...graph.ir.verify import verify
 from ...graph.metadata import endpoints, signature_defs
 from ..errors import VerificationError
 from .compare import Tolerance, difference, largest_error
@@ -53,7 +54,7 @@ def check_written(
             return _blame(module, trial, start, tolerance, in_memory)
         return VerificationError(
             f"The written model differs from the original: {found}. The rewrites are right, and the fault is in "
-            "saving or loading it; another form of output may avoid it."
+            "saving or loading it; another format may avoid it."
         )
 
     try:
@@ -106,19 +107,25 @@ def _blame(module: Module, trial: Trial, start: int, tolerance: Tolerance, found
     journal = module.journal
     end, rewrites = journal.position, [rewrite for rewrite in journal.rewrites if rewrite.start >= start]
 
-    def differs_after(rewrite: Rewrite) -> bool:
-        journal.seek(rewrite.end)
-        module.forget_effects()
+    def differs_after(index: int) -> bool:
+        """A plugin may leave the graph invalid between two steps. The next valid graph then answers for the step."""
+        for rewrite in rewrites[index:]:
+            journal.seek(rewrite.end)
+            if _is_valid(module):
+                break
         return difference(observe(module, trial), trial.expected, tolerance) is not None
 
+    # The pass is found first: between its steps, a pass that is right as a whole may compute something else.
+    runs = [list(run) for _, run in itertools.groupby(range(len(rewrites)), lambda index: rewrites[index].pass_name)]
+    message = f"The optimized model differs from the original: {found}."
     try:
-        first = bisect.bisect_left(rewrites, True, key=differs_after)
+        first = bisect.bisect_left(runs, True, key=lambda run: differs_after(run[-1]))
+        if first == len(runs):
+            return VerificationError(message)
+        steps = runs[first]
+        guilty = rewrites[steps[bisect.bisect_left(steps, True, hi=len(steps) - 1, key=differs_after)]]
     finally:
         journal.seek(end)
-    message = f"The optimized model differs from the original: {found}."
-    if first == len(rewrites):
-        return VerificationError(message)
-    guilty = rewrites[first]
     place = (f" at the node {guilty.node!r}" if guilty.node else "") + (
         f" in the function {guilty.function!r}" if guilty.function else ""
     )
@@ -126,3 +133,11 @@ def _blame(module: Module, trial: Trial, start: int, tolerance: Tolerance, found
     return VerificationError(
         f"{message} The first guilty rewrite is {culprit}; --disable that pass to avoid it.", guilty
     )
+
+
+def _is_valid(module: Module) -> bool:
+    try:
+        verify(module)
+    except Error:
+        return False
+    return True

@@ -217,10 +217,10 @@ def _repeatable(module: Module) -> Module:
 
     if not unseeded(module):
         return module
-    twin = module.copy()
-    for node in unseeded(twin):
-        node.graph.redefine(node, attrs=node.attrs.updated(node.info.attrs({"seed": STAND_IN_SEED}).stored))
-    return twin
+    copy = module.copy()
+    for node in unseeded(copy):
+        node.graph.update(node, attrs={"seed": STAND_IN_SEED})
+    return copy
 
 
 def _full_name(value: Value) -> str:

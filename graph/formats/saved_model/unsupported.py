@@ -73,6 +73,8 @@ def notes(module: Module, form: Format) -> list[str]:
             infos = [*sorted(signature.inputs.items()), *sorted(signature.outputs.items())]
             tensors = ", ".join(f"{name!r} is {listing(endpoints.tensor_names(info))}" for name, info in infos)
             sentences.append(f"A GraphDef has no signatures. Of {key!r}: {tensors}.")
+            if defaults := listing(sorted(signature.defaults)):
+                sentences.append(f"The defaults of {key!r} were left out, so these must be fed, or --set: {defaults}.")
     return sentences
 
 

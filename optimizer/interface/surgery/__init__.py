@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from attrs import evolve
 
@@ -19,7 +20,7 @@ from .signatures import offered
 
 
 def operate(module: Module, request: Request, notes: list[str]) -> Request:
-    """Pin, cut and rename. Returns the request in the names that then hold."""
+    """Pin, cut and rename. Returns the request in the new names; its `pins` are the inputs that kept theirs."""
     _check_each_is_named_once(module, request)
     module.journal.pass_name = "surgery"
     renamed = {new: old for old, new in request.renames.items() if new not in module.graph}
@@ -42,7 +43,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
         changed, [*(wanted or offered(module, "outputs")), *(value for value in fed if value not in changed)]
     )
 
-    pinned_inputs = [value.node for value, _ in pins if value.node.info.effects is Effects.INPUT]
+    pinned_inputs = [(value, given) for value, given in pins if value.node.info.effects is Effects.INPUT]
     for value, given in pins:
         constant = pin(value, given)
         wanted = [constant if item is value else item for item in wanted]
@@ -53,7 +54,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     for old, new in request.renames.items():
         is_input = is_key(module, old, "inputs")
         # A GraphDef has no signatures, so there the tensor behind a key takes the name.
-        if (is_input or is_key(module, old, "outputs")) and request.form is not Format.GRAPH_DEF:
+        if (is_input or is_key(module, old, "outputs")) and request.format is not Format.GRAPH_DEF:
             rename_key(module, old, new)
             continue
         before = endpoints.find_input(module, old) if is_input else endpoints.find_output(module, old)
@@ -62,9 +63,13 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
         if isinstance(after, Value):
             fed = {after if value is before else value: shape for value, shape in fed.items()}
     ends = {*wanted, *targets, *offered(module, "outputs")}
-    for node in pinned_inputs:
-        if ends.isdisjoint([node, *node.outputs]):
-            retire(node)
+    still_named: dict[str, Any] = {}
+    for value, given in pinned_inputs:
+        if ends.isdisjoint([value.node, value]):
+            retire(value.node)
+        else:
+            still_named[_name(value)] = given
+            notes.append(f"{value.name!r} is set, and keeps its name as an output. Feeding it changes no other output.")
     module.journal.pass_name = ""
 
     new_names = {**request.renames, **{name: _name(value) for name, value in made.items()}}
@@ -73,6 +78,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     }
     return evolve(
         request,
+        pins=still_named,
         fetches=tuple(map(_name, wanted)),
         targets=tuple(map(_name, targets)),
         cuts={_name(made[name]): shape for name, shape in request.cuts.items()},

@@ -10,14 +10,11 @@ import numpy as np
 
 from ....graph import Node, Value
 from ....graph.errors import GraphError
-from ....graph.ir.builder import constant_attrs
-from ....graph.ir.control_deps import control_pivot
 from ....graph.ir.node import ENTERS, EXITS, MERGES, SWITCHES
 from ....graph.ir.topological import forward_sources, reachable
 from ....graph.metadata import endpoints
 from ....graph.proto import schema
 from ....graph.registry import attr_value
-from ....graph.registry.attr_value import Attrs
 from ....graph.tensors import dims, dtypes
 from ....graph.tensors.dtypes import Array, DType
 from .signatures import edit_signatures, keys_of, needed_by
@@ -33,12 +30,12 @@ def pin(value: Value, given: Any) -> Value:
             signature.defaults.pop(key, None)
 
     array = _converted(value, given, _dtype(value, "set"))
-    edit_signatures(module, withdraw)
-    branch = _branch_of(value.node)
-    constant = _supplant(value, "Const", constant_attrs(value.node, array))
-    if branch:  # or else it would be live whichever branch is taken
-        module.graph.add_control(constant.node, control_pivot(branch))
-    module.journal.commit("set", constant.node)
+    with module.graph.rewrite("set", value.node):
+        edit_signatures(module, withdraw)
+        branch = _branch_of(value.node)
+        constant = _supplant(value, "Const", {"dtype": array.dtype, "value": array})
+        if branch:  # or else it would be live whichever branch is taken
+            module.graph.add_control(constant.node, branch)
     return constant
 
 
@@ -46,11 +43,6 @@ def cut(value: Value, notes: list[str]) -> Value:
     """Make the tensor a Placeholder of the shape that it had."""
     module, name, dtype = value.node.graph.module, value.name, _dtype(value, "cut")
     declared, upstream = value.shape, reachable([value.node])
-    placeholder = _supplant(
-        value, "Placeholder", module.op_info("Placeholder").attrs({"dtype": dtype, "shape": declared})
-    )
-    if placeholder.name != name:
-        notes.append(f"The tensor {name!r} is now the Placeholder {placeholder.name!r}.")
 
     def offer(signature: schema.Message) -> None:
         needed = needed_by(module, signature)
@@ -63,9 +55,23 @@ def cut(value: Value, notes: list[str]) -> Value:
             info.name, info.dtype = f"{placeholder.name}:0", dtypes.to_number(dtype)
             info.tensor_shape.CopyFrom(attr_value.shape_to_proto(declared))
 
-    edit_signatures(module, offer)
-    module.journal.commit("cut", placeholder.node)
+    with module.graph.rewrite("cut", value.node):
+        placeholder = _supplant(value, "Placeholder", {"dtype": dtype, "shape": declared})
+        edit_signatures(module, offer)
+    if placeholder.name != name:
+        notes.append(f"The tensor {name!r} is now the Placeholder {placeholder.name!r}.")
     return placeholder
+
+
+def detach(value: Value) -> None:
+    """Give the readers of a pinned input that keeps its name a copy of it, so that a feed reaches none of them.
+
+    This must follow the passes: they fold the value into some readers only, and would merge an earlier copy.
+    """
+    node, graph = value.node, value.node.graph
+    if value.readers:
+        with graph.rewrite("set", node):
+            graph.replace_uses(value, graph.copy(node, name=f"{node.name}/value").outputs[value.index])
 
 
 def _branch_of(start: Node) -> Value | None:
@@ -93,11 +99,11 @@ def _dtype(value: Value, verb: str) -> DType:
     return value.dtype
 
 
-def _supplant(value: Value, op: str, attrs: Attrs) -> Value:
+def _supplant(value: Value, op: str, attrs: dict[str, Any]) -> Value:
     """Put a node without inputs in the tensor's place, under the same name if the port allows."""
     node, graph = value.node, value.node.graph
     if len(node.outputs) == 1:
-        graph.morph(node, op, (), attrs)
+        graph.update(node, op=op, inputs=(), attrs=attrs)
         for source in list(node.controls):
             graph.remove_control(node, source)
         return value
@@ -128,7 +134,7 @@ def _converted(value: Value, given: Any, dtype: DType) -> Array:
         return np.broadcast_to(array, whole)
     if not dims.compatible(array.shape, value.shape):
         raise GraphError(f"{wanted}, and cannot be set to a value of shape {dims.describe(array.shape)}.")
-    return array
+    return array.copy()  # the caller may go on to write to its own
 
 
 def _as_json(word: re.Match[str]) -> str:

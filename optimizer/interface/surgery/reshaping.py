@@ -52,25 +52,25 @@ def declare_shapes(module: Module, feeds: Shapes) -> list[NewShape]:
     graph = module.graph
     values = {endpoints.find_input(module, name): shape for name, shape in feeds.items()}
     changes = [NewShape(v, _unfed_shape(v), shape) for v, shape in values.items() if shape is not None]
-    for change in changes:
-        node = change.value.node
-        can_state_it = change.after or module.producer > LAST_LEGACY_PLACEHOLDER  # for the first ones, () is unknown
-        if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") and can_state_it:
-            if change.before != change.after:
-                graph.redefine(node, attrs=node.attrs.updated(node.info.attrs({"shape": change.after}).stored))
-        else:
-            graph.types.declare(change.value, TensorType(change.value.dtype, change.after))
-    changes = [change for change in changes if change.before != change.after]
-    for change in changes:
-        node = change.value.node
-        if node.op == "PlaceholderWithDefault" and not dims.compatible(node.inputs[0].shape, change.after):
-            raise ShapeError(
-                f"{node!r} cannot have the shape {dims.describe(change.after)}: its default has "
-                f"{dims.describe(node.inputs[0].shape)}. Use --cut to drop the default."
-            )
-    if not all(change.narrows for change in changes):
-        _drop_shape_hints(module)
-    module.journal.commit("feed")
+    with graph.rewrite("feed"):
+        for change in changes:
+            node = change.value.node
+            can_state_it = change.after or module.producer > LAST_LEGACY_PLACEHOLDER  # in old files, () is unknown
+            if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") and can_state_it:
+                if change.before != change.after:
+                    graph.update(node, attrs={"shape": change.after})
+            else:
+                graph.types.declare(change.value, TensorType(change.value.dtype, change.after))
+        changes = [change for change in changes if change.before != change.after]
+        for change in changes:
+            node = change.value.node
+            if node.op == "PlaceholderWithDefault" and not dims.compatible(node.inputs[0].shape, change.after):
+                raise ShapeError(
+                    f"{node!r} cannot have the shape {dims.describe(change.after)}: its default has "
+                    f"{dims.describe(node.inputs[0].shape)}. Use --cut to drop the default."
+                )
+        if not all(change.narrows for change in changes):
+            _drop_shape_hints(module)
     return changes
 
 
@@ -116,8 +116,8 @@ def restate_signatures(module: Module, changes: list[NewShape]) -> None:
                 info.tensor_shape.CopyFrom(attr_value.shape_to_proto(shape))
 
     if changes:
-        edit_signatures(module, restate)
-        module.journal.commit("feed")
+        with graph.rewrite("feed"):
+            edit_signatures(module, restate)
 
 
 def _drop_shape_hints(module: Module) -> None:
@@ -128,5 +128,5 @@ def _drop_shape_hints(module: Module) -> None:
     for graph in module.graphs():
         for node in graph:
             hints = [*_HINTS, *(["output_shapes"] if node.op.endswith(("If", "While", "Case")) else [])]
-            if any(hint in node.attrs.stored for hint in hints) and node.op != "VarHandleOp":
-                graph.redefine(node, attrs=node.attrs.without(*hints))
+            if (stated := [hint for hint in hints if hint in node.attrs.stored]) and node.op != "VarHandleOp":
+                graph.update(node, remove_attrs=stated)

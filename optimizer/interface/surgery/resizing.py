@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 
 from ....graph import Node, Value
-from ....graph.ir.builder import constant_attrs
-from ....graph.ir.control_deps import control_pivot
 from ....graph.ir.shape_inference.infer import Types
 from ....graph.tensors import dims
 
 
 def set_sizes(node: Node, position: int, sizes: Sequence[int]) -> None:
     old = node.inputs[position]
-    node.graph.set_input(node, position, _constant(node, old, np.array(sizes, old.dtype)))
-    node.graph.journal.commit("free_batch", node)
+    with node.graph.rewrite("free_batch", node):
+        node.graph.set_input(node, position, _constant(node, old, np.array(sizes, old.dtype)))
 
 
 def take_size(node: Node, position: int, axis: int, source: Value, source_axis: int) -> None:
@@ -25,16 +23,15 @@ def take_size(node: Node, position: int, axis: int, source: Value, source_axis: 
     graph, old = node.graph, node.inputs[position]
 
     def add(op: str, *inputs: Value, **attrs: Any) -> Value:
-        name, stored = graph.unique_name(f"{node.name}/{op}"), graph.module.op_info(op).attrs(attrs)
-        return graph.add(op, inputs, name=name, attrs=stored, device=node.device).outputs[0]
+        return graph.add(op, inputs, name=f"{node.name}/{op}", attrs=attrs, device=node.device).outputs[0]
 
     def part(vector: Value, start: int, count: int) -> Value:
         return add("Slice", vector, *(_constant(node, old, np.array([n], np.int32)) for n in (start, count)))
 
-    length = part(add("Shape", source, out_type=old.dtype), source_axis, 1)
-    parts = [*([part(old, 0, axis)] if axis else []), length, part(old, axis + 1, -1)]
-    graph.set_input(node, position, add("ConcatV2", *parts, _constant(node, old, np.array(0, np.int32))))
-    graph.journal.commit("free_batch", node)
+    with graph.rewrite("free_batch", node):
+        length = part(add("Shape", source, out_type=old.dtype), source_axis, 1)
+        parts = [*([part(old, 0, axis)] if axis else []), length, part(old, axis + 1, -1)]
+        graph.set_input(node, position, add("ConcatV2", *parts, _constant(node, old, np.array(0, np.int32))))
 
 
 def whole_slice(node: Node, types: Types, axis: int, length: int) -> int:
@@ -56,14 +53,11 @@ def whole_slice(node: Node, types: Types, axis: int, length: int) -> int:
 
 def open_slice(node: Node, bit: int) -> None:
     masks = {name: node.attrs[name] | bit for name in ("begin_mask", "end_mask")}
-    node.graph.redefine(node, attrs=node.attrs.updated(node.info.attrs(masks).stored))
-    node.graph.journal.commit("free_batch", node)
+    with node.graph.rewrite("free_batch", node):
+        node.graph.update(node, attrs=masks)
 
 
 def _constant(node: Node, like: Value, array: Any) -> Value:
     """A constant that is in the same frame and branch as `like`."""
-    graph = node.graph
-    controls = like.node.controls if like.op == "Const" else [control_pivot(like)]
-    return graph.add(
-        "Const", name=graph.unique_name(f"{node.name}/shape"), attrs=constant_attrs(node, array), controls=controls
-    ).outputs[0]
+    controls = like.node.controls if like.op == "Const" else [like]
+    return node.graph.constant(array, name=f"{node.name}/shape", controls=controls)

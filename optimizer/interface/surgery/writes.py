@@ -6,7 +6,6 @@ from collections import defaultdict
 
 from ....graph import Effects, Module, Node, Value
 from ....graph.errors import listing
-from ....graph.ir.control_deps import control_pivot
 from ....graph.ir.node import ENTERS, SWITCHES
 from ....graph.ir.shape_inference.variable_shapes import variable_key
 from ....graph.ir.topological import reachable
@@ -43,10 +42,11 @@ def drop_writes(module: Module, interface: Interface, notes: list[str]) -> None:
     for node in dropped:
         # It keeps its place among the control edges, and with that its frame and its branch.
         kept = node.inputs[:1] if node.outputs else ()
-        for value in node.inputs[len(kept) :]:
-            graph.add_control(node, control_pivot(value))
-        graph.morph(node, "Identity" if kept else "NoOp", kept)
-        module.journal.commit("drop_write", node)
+        with graph.rewrite("drop_write", node):
+            unread = node.inputs[len(kept) :]
+            graph.update(node, op="Identity" if kept else "NoOp", inputs=kept)
+            for value in unread:
+                graph.add_control(node, value)
     module.journal.pass_name = ""
     if dropped:
         names = dict.fromkeys(variable.name for variable in dropped.values())

@@ -6,18 +6,15 @@ import itertools
 import threading
 import time
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple, TypeAlias
 
 from attrs import define
 
 from ..errors import RunError
 
 GPU_GRANULE = 256
-
-
-@define(eq=False)
-class Handle:
-    """Stands for one allocation."""
+Handle: TypeAlias = Hashable  # stands for one allocation
 
 
 class Block(NamedTuple):
@@ -51,13 +48,15 @@ UNKNOWN_BLOCK = Block(0, 0, 0)
 
 
 class Allocator(ABC):
-    name: str
-    statistics: Statistics
+    """A device's source of memory. A subclass defines `allocate` and `free`, and `block` if it `tracks_sizes`."""
+
+    name = "allocator"
+    statistics: Statistics | None = None
     tracks_sizes = False
 
     @abstractmethod
     def allocate(self, alignment: int, size: int) -> Handle | None:
-        """None when out of memory."""
+        """Returns any hashable object as the handle, or None when out of memory."""
 
     @abstractmethod
     def free(self, handle: Handle | None) -> None: ...
@@ -68,16 +67,17 @@ class Allocator(ABC):
 
     def true_size(self, handle: Handle) -> int:
         """What a handle really takes, or 0 if that is not known. One that tracks no sizes may still know."""
-        return self.block(handle).allocated if self.tracks_sizes else 0
+        return Block(*self.block(handle)).allocated if self.tracks_sizes else 0
 
 
 class CpuAllocator(Allocator):
     def __init__(self) -> None:
-        self.name, self.statistics = "cpu", Statistics()
+        self.name = "cpu"
+        self.statistics = self._counts = Statistics()
 
     def allocate(self, alignment: int, size: int) -> Handle | None:
-        self.statistics.count(size)
-        return Handle()
+        self._counts.count(size)
+        return object()
 
     def free(self, handle: Handle | None) -> None:
         """It keeps nothing for a handle, so there is nothing to give back."""
@@ -87,14 +87,15 @@ class GpuAllocator(Allocator):
     tracks_sizes = True
 
     def __init__(self) -> None:
-        self.name, self.statistics = "gpu", Statistics()
+        self.name = "gpu"
+        self.statistics = self._counts = Statistics()
         self._blocks: dict[Handle | None, Block] = {}
         self._ids = itertools.count(1)
 
     def allocate(self, alignment: int, size: int) -> Handle | None:
-        handle = Handle()
+        handle = object()
         self._blocks[handle] = Block(size, rounded_for_gpu(size), next(self._ids))
-        self.statistics.count(rounded_for_gpu(size))
+        self._counts.count(rounded_for_gpu(size))
         return handle
 
     def free(self, handle: Handle | None) -> None:
@@ -105,13 +106,14 @@ class GpuAllocator(Allocator):
 
 
 class TrackingAllocator(Allocator):
-    """Counts what passes through it to another allocator.
+    """Counts what passes through it to another allocator, by default a plain CPU one.
 
     If that one tracks sizes, its figures are used. If not, `local` asks for a table of sizes here; without one, what
     a free gives back is not known, so only the total is counted.
     """
 
-    def __init__(self, inner: Allocator, local: bool, *, keep_records: bool = True) -> None:
+    def __init__(self, inner: Allocator | None = None, local: bool = True, *, keep_records: bool = True) -> None:
+        inner = CpuAllocator() if inner is None else inner
         self.name, self.statistics = inner.name, inner.statistics
         self.tracks_sizes = inner.tracks_sizes or local
         self._inner = inner
@@ -151,7 +153,7 @@ class TrackingAllocator(Allocator):
 
     def block(self, handle: Handle) -> Block:
         if self._delegated:
-            return self._inner.block(handle)
+            return Block(*self._inner.block(handle))
         return self._blocks.get(handle, UNKNOWN_BLOCK) if self.tracks_sizes else super().block(handle)
 
     def sizes(self) -> Sizes:
@@ -170,37 +172,12 @@ class TrackingAllocator(Allocator):
 
     def _new_block(self, handle: Handle, size: int) -> Block:
         if self._delegated:
-            return self._inner.block(handle)
+            return Block(*self._inner.block(handle))
         return Block(size, max(size, self._inner.true_size(handle)), next(self._ids))
 
     def _record(self, size: int) -> None:
         if self._keep_records:
             self._records.append(Record(size, microseconds()))
-
-
-class _Process:
-    cpu: Allocator = CpuAllocator()
-    full_statistics = False
-    lock = threading.Lock()
-
-
-def cpu_allocator() -> Allocator:
-    """The process's one CPU allocator, which tracks sizes from the first time full statistics are on."""
-    with _Process.lock:
-        if _Process.full_statistics and not _Process.cpu.tracks_sizes:
-            # It lasts as long as the process, so records would pile up without end.
-            _Process.cpu = TrackingAllocator(_Process.cpu, local=True, keep_records=False)
-        return _Process.cpu
-
-
-def set_full_statistics(on: bool) -> None:
-    _Process.full_statistics = on
-
-
-def reset_cpu_allocator() -> None:
-    """Back to how a process starts."""
-    with _Process.lock:
-        _Process.cpu, _Process.full_statistics = CpuAllocator(), False
 
 
 def rounded_for_gpu(size: int) -> int:

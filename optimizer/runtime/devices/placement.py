@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping
+from typing import TypeAlias, cast
 
-from attrs import field, frozen
+import numpy as np
 
 from ....graph import Node
 from ....graph.errors import listing
+from ...config.arguments import expect
+from ...config.parse import parse_size
 from ..errors import RunError
-from .allocators import Allocator, GpuAllocator, cpu_allocator, rounded_for_gpu
+from .allocators import Allocator, CpuAllocator, GpuAllocator, rounded_for_gpu
 
 MAX_DEVICES = 1024  # of one kind
 _NAME = re.compile(r"(?:^|/)(?:device:)?(?!job:|replica:|task:)([A-Za-z_]+)(?::(\d{1,9}|\*))?(?=/|$)")
 
 
-@frozen(eq=False)
 class Device:
-    name: str
-    kind: str
-    number: int
-    _gpu_allocator: GpuAllocator = field(init=False, factory=GpuAllocator, repr=False)
+    """A CPU, or a simulated GPU. `memory_limit` is bytes, or a size such as "512MiB", for weights and tensors together.
 
-    @property
-    def is_gpu(self) -> bool:
-        return self.kind == "GPU"
+    A run that would pass the limit, or that `allocator` refuses, raises OutOfMemoryError.
+    """
 
-    def allocator(self) -> Allocator:
-        """The CPU's is asked for anew each time, since full statistics may have been turned on since."""
-        return self._gpu_allocator if self.is_gpu else cpu_allocator()
+    def __init__(self, name: str, *, memory_limit: int | str | None = None, allocator: Allocator | None = None) -> None:
+        kind, number = _parsed(expect(name, str, "A device is a Device, or a name such as '/device:CPU:0'."))
+        if kind not in ("CPU", "GPU"):
+            raise RunError(f"{name!r} is not a device. Write one like '/device:CPU:0' or '/device:GPU:1'.")
+        self.name, self.kind, self.number, self.is_gpu = name, kind, number or 0, kind == "GPU"
+        self.memory_limit = None if memory_limit is None else _as_limit(memory_limit)
+        # Only then does every run pay for the accounting.
+        self.is_metered = memory_limit is not None or allocator is not None
+        if allocator is None:
+            allocator = GpuAllocator() if self.is_gpu else CpuAllocator()
+        self.allocator = expect(allocator, Allocator, "Subclass regraft.Allocator.")
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}>"
 
     def charge(self, size: int) -> int:
         """The bytes that its allocator gives for a request."""
@@ -39,18 +49,20 @@ class Device:
         return self is other or not (self.is_gpu or other.is_gpu)
 
 
+DeviceList: TypeAlias = str | Device | Iterable[str | Device] | None
+
+
 class Devices:
     """The devices of an executor. As in TensorFlow, a node that asks for none goes to the first GPU, or else CPU."""
 
-    def __init__(
-        self, names: Iterable[str] | None = None, counts: Mapping[str, int] | None = None, soft: bool = True
-    ) -> None:
-        """Without `names`, there are as many of each kind as `counts` says, or else one CPU."""
+    def __init__(self, given: DeviceList = None, counts: Mapping[str, int] | None = None, soft: bool = True) -> None:
+        """If none is `given`, there are as many of each kind as `counts` says, or else one CPU."""
         counts = {"CPU": 1, **(counts or {})}
         if max(counts.values()) > MAX_DEVICES:
             raise RunError(f"device_count asks for {max(counts.values()):,} devices. Give at most {MAX_DEVICES:,}.")
         counted = (f"/device:{kind}:{number}" for kind in ("CPU", "GPU") for number in range(counts.get(kind, 0)))
-        self.all = [_device(name) for name in dict.fromkeys(names or counted)]
+        listed = [] if given is None else [given] if isinstance(given, str | Device) else list(given)
+        self.all = [item if isinstance(item, Device) else Device(item) for item in dict.fromkeys(listed or counted)]
         if not self.all:
             raise RunError("There is no device to run on. Give device_count at least one.")
         if len({(device.kind, device.number) for device in self.all}) < len(self.all):
@@ -81,8 +93,8 @@ def _parsed(name: str) -> tuple[str | None, int | None]:
     return found[1].upper(), None if found[2] in (None, "*") else int(found[2])
 
 
-def _device(name: str) -> Device:
-    kind, number = _parsed(name)
-    if kind not in ("CPU", "GPU"):
-        raise RunError(f"{name!r} is not a device. Write one like '/device:CPU:0' or '/device:GPU:1'.")
-    return Device(name, kind, number or 0)
+def _as_limit(limit: object) -> int:
+    size = parse_size(limit) if isinstance(limit, str) else limit
+    if not isinstance(size, int | float | np.integer) or not 0 <= size < math.inf:
+        raise RunError(f"A memory limit is a number of bytes, or a size such as '512MiB', not {limit!r}.")
+    return int(cast(float, size))

@@ -49,15 +49,16 @@ class Measurement:
 class Meter:
     """A monitor of the interpreter, and the first: it may exchange an output for a tidier copy."""
 
-    def __init__(self, devices: Devices, ledger: Ledger, costs: Costs, trace: bool) -> None:
+    def __init__(self, devices: Devices, ledger: Ledger, costs: Costs | None, trace: bool) -> None:
+        """Without `costs` it only charges the devices, as a memory limit requires."""
         self._devices, self._ledger, self._costs, self._trace = devices, ledger, costs, trace
-        self._usage = {device: Usage() for device in devices.all}
+        self._usage = ledger.begin_run()
         self._constants: dict[tuple[Node, Device], int] = {}
         self._variables: dict[Variable, Device] = {}
         self._events: list[Event] = []
         self._starts: list[int] = []  # calls nest
         self._began = microseconds()
-        self._sees_scratch = not tracemalloc.is_tracing()  # someone else's trace is not ours to reset
+        self._sees_scratch = costs is not None and not tracemalloc.is_tracing()  # another's trace is not ours to reset
         self._traced_bytes = 0
         self._live_before = 0  # on the device of the step that started last
 
@@ -69,12 +70,14 @@ class Meter:
     def __exit__(self, *_: object) -> None:
         if self._sees_scratch:
             tracemalloc.stop()
+        if any(device.is_metered for device in self._devices.all):
+            self._ledger.release()
 
     def fed(self, value: Value, array: Array) -> Array:
         """A copy to run with, since the caller's array may be a view of anything. Hold it until the run ends."""
         device, copy = self._devices.place(value.node, self._devices.default), array.copy()
         copy.flags.writeable = False
-        self._ledger.enter(copy, device.allocator(), self._usage[device])
+        self._ledger.enter(copy, device, value.node.name, value.index)
         return copy
 
     def started(self, step: Step) -> None:
@@ -88,19 +91,19 @@ class Meter:
         start = self._starts.pop()
         duration, scratch, usage = microseconds() - start, self._scratch(step), self._usage[step.device]
         usage.scratch_bytes = max(usage.scratch_bytes, scratch)
-        allocator = TrackingAllocator(step.device.allocator(), local=True)
-        read = [self._entry_of_input(step, value) for value in inputs]
-        entries = [self._charge(step, outputs, port, allocator) for port in range(len(outputs))]
+        allocator = TrackingAllocator(self._ledger.allocators[step.device])
+        name, op = scope + step.node.name, step.node.op
+        read = [self._entry_of_input(step, name, value) for value in inputs]
+        entries = [self._charge(step, name, outputs, port, allocator) for port in range(len(outputs))]
         if step.node.op in FILLING_OPS:
-            self._charge_contents([*inputs, *outputs], allocator, usage)
+            self._charge_contents([*inputs, *outputs], step.device, name, allocator)
         elif step.node.op == "TensorArrayWriteV3":  # a gradient keeps a sum, not what it was given
-            self._ledger.enter(unbox(inputs[0]).values[inputs[1].item()], allocator, usage)
+            self._ledger.enter(unbox(inputs[0]).values[inputs[1].item()], step.device, name, through=allocator)
         if step.kind is Kind.KERNEL:  # what it took out of a container was still there as it made its outputs
             usage.peak_bytes = max(usage.peak_bytes, self._live_before + allocator.sizes().total)
-        name, op = scope + step.node.name, step.node.op
         if step.kind is Kind.TRANSFER:
             name, op = scope + step.node.outputs[step.port].name, "Transfer"
-        else:
+        elif self._costs is not None:
             cost = self._costs.of(step.device.name, scope, step.node)
             _count(cost, duration, scratch, allocator.sizes().total)
             for port, output in enumerate(outputs):
@@ -126,15 +129,15 @@ class Meter:
         scratch = most - max(now, self._traced_bytes)
         return scratch if scratch >= PYTHON_NOISE else 0
 
-    def _entry_of_input(self, step: Step, value: Any) -> Entry | None:
+    def _entry_of_input(self, step: Step, name: str, value: Any) -> Entry | None:
         array = _array_in(value)
         if array is None:
             return None
         if isinstance(value, Variable):
-            return self._ledger.enter(array, step.device.allocator(), None)
+            return self._ledger.enter(array, step.device, name, persistent=True)
         return self._ledger.find(array)
 
-    def _charge(self, step: Step, outputs: list[Any], port: int, allocator: Allocator) -> Entry | None:
+    def _charge(self, step: Step, name: str, outputs: list[Any], port: int, allocator: Allocator) -> Entry | None:
         array, op = _array_in(outputs[port]), step.node.op
         if array is None:
             return None
@@ -142,17 +145,17 @@ class Meter:
             return entry
         is_variable = isinstance(outputs[port], Variable)
         if step.kind is Kind.KERNEL and (op in PERSISTENT_OPS or (is_variable and op != "TemporaryVariable")):
-            return self._ledger.enter(array, step.device.allocator(), None)
+            return self._ledger.enter(array, step.device, name, persistent=True)
         if not is_variable and not (array.flags.carray and owner(array).nbytes == array.nbytes):
             array = outputs[port] = array.copy()  # a view of the kernel's scratch would keep all of that alive
-        return self._ledger.enter(array, allocator, self._usage[step.device])
+        return self._ledger.enter(array, step.device, name, port, through=allocator)
 
-    def _charge_contents(self, values: list[Any], allocator: Allocator, usage: Usage) -> None:
+    def _charge_contents(self, values: list[Any], device: Device, name: str, allocator: Allocator) -> None:
         for array in map(_array_in, values):
             if array is not None and dtypes.is_handle(array.dtype) and array.size == 1:
                 content = unbox(array)
                 for held in content.held() if isinstance(content, Holder) else ():
-                    self._ledger.enter(held, allocator, usage)
+                    self._ledger.enter(held, device, name, through=allocator)
 
     def _note_persistent(self, step: Step, cost: NodeCost, outputs: list[Any]) -> None:
         if step.node.op == "Const":

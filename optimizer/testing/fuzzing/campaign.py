@@ -69,11 +69,15 @@ def failures(
     client: Judge | None = None,
 ) -> Iterator[Failure]:
     """As `fuzz`, but it yields each failure and goes on."""
-    catalog, names = _with_passes(passes)
+    available, names = _with_passes(passes)
     if alone and not names:
         raise Error("There is no pass to run alone.")
     config = Config(only=names if alone else (), enable=names, fail_on_optimizer_errors=True)
-    trial, registry, favoured = Trial(catalog, config, judge or _own_judge(), client), catalog.registry(), as_names(ops)
+    trial, registry, favoured = (
+        Trial(available, config, judge or _own_judge(), client),
+        available.registry(),
+        as_names(ops),
+    )
     for name in favoured:
         if not registry[name].known:
             raise Error(f"There is no op {name!r}.{suggestion(name, registry.modelled)}")
@@ -84,7 +88,7 @@ def failures(
 
 
 def _with_passes(given: object) -> tuple[Plugins, list[str]]:
-    """The catalog with what was given, and the names of the passes in that."""
+    """Returns the installed plugins extended with those given, and the names of the given passes."""
     items = list(cast("Sequence[Any]", given)) if isinstance(given, list | tuple) else [given]
     rules = [item for item in items if isinstance(item, Rule)]
     names = [item for item in items if isinstance(item, str)]
@@ -96,7 +100,7 @@ def _with_passes(given: object) -> tuple[Plugins, list[str]]:
     others = evolve(
         known,
         passes={name: item for name, item in known.passes.items() if name not in offered.passes},
-        ops={name: row for name, row in known.ops.items() if name not in offered.ops},
+        ops={name: info for name, info in known.ops.items() if name not in offered.ops},
         targets={name: item for name, item in known.targets.items() if name not in offered.targets},
         faults=[],
     )

@@ -74,10 +74,10 @@ def _differentiable(random: Random) -> Scope:
     return scope
 
 
-def _by_signature(row: Op, scope: Scope) -> None:
+def _by_signature(info: Op, scope: Scope) -> None:
     """An op that no pattern need know. Nothing is known of its conditioning, so nothing is computed from it."""
-    signature = row.op_def
-    if scope.depth or not (row.kernel and row.pure):
+    signature = info.op_def
+    if scope.depth or not (info.kernel and info.pure):
         return
     x = scope.pick(("f32", "bool"), exact=True)
     count = len(signature.inputs) if signature else scope.one_of(1, 2, 3)
@@ -87,15 +87,15 @@ def _by_signature(row: Op, scope: Scope) -> None:
     if any(allowed and dtypes.to_number(samples[0].dtype) not in allowed for allowed in limits):
         return  # a kernel in NumPy takes more types than TensorFlow does
     try:
-        attrs = row.attrs(signature.implied_attrs([array.dtype for array in samples], {}) if signature else {})
+        attrs = info.attrs(signature.implied_attrs([array.dtype for array in samples], {}) if signature else {})
         if any(kind not in attrs for kind in (signature.kinds if signature else ())):
             return
-        result = row.compute(samples, attrs)[0]
+        result = info.compute(samples, attrs)[0]
     except Exception:  # it takes other operands
         return
     if x.dtype == "f32" or result.dtype.kind == "b":
         facts = Facts(max(x.facts.bound, Facts.of(result).bound)).inexact(8).rounded_to(dtype_word(result.dtype))
-        name = scope.node(row.name, *inputs)
+        name = scope.node(info.name, *inputs)
         scope.draft.fetches.append(Operand(name, dtype_word(result.dtype), result.shape, facts))
 
 

@@ -131,8 +131,8 @@ def transposes(scope: Scope) -> None:
             case 4:
                 y = concatenate(scope, [y, y], scope.random.randrange(y.rank))
             case _:
-                twin = transpose(scope, scope.like(x.dtype, x.shape), order)
-                y = combine(scope, "Sub", y, twin) if twin.shape == y.shape else y
+                copy = transpose(scope, scope.like(x.dtype, x.shape), order)
+                y = combine(scope, "Sub", y, copy) if copy.shape == y.shape else y
         if not y.is_modest:
             break
     if y.rank == x.rank and scope.chance(0.8):

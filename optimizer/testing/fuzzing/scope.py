@@ -101,15 +101,15 @@ class Scope:
     ) -> Operand:
         """A pure node; what is not said of its value is as for its first input.
 
-        Now and then it also waits for something, has a twin, or is fetched or fed: the near misses of every rewrite.
+        Now and then it also waits for something, has a copy, or is fetched or fed: the near misses of every rewrite.
         """
         waits = [self.random.choice(self.awaitable)] if self.awaitable and self.chance(0.06) else []
         name = self.node(op, *inputs, waits=waits, **attrs or {})
         shape = inputs[0].shape if shape is None else tuple(shape)
         value = Operand(name, dtype or inputs[0].dtype, shape, facts or inputs[0].facts)
         if self.chance(0.05):
-            twin = self.node(op, *inputs, waits=waits if self.chance(0.7) else (), **attrs or {})
-            self.add(value.named(twin))
+            copy = self.node(op, *inputs, waits=waits if self.chance(0.7) else (), **attrs or {})
+            self.add(value.named(copy))
         return self.add(self._perhaps_fed(value))
 
     def arithmetic(

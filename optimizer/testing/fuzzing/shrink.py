@@ -8,7 +8,6 @@ from functools import partial
 from attrs import evolve
 
 from ....graph import Error, Graph, Module, Node, Value
-from ....graph.ir.builder import constant_attrs
 from ....graph.ir.graph import split_name
 from ....graph.ir.node import PLACEHOLDERS
 from ....graph.ir.topological import reachable
@@ -110,7 +109,7 @@ def _without(case: Case, name: str) -> Case:
     return evolve(case, runs=tuple(map(less, case.runs)))
 
 
-def _twin(module: Module, node: Node) -> Node:
+def _copy_in(module: Module, node: Node) -> Node:
     body = module.functions[node.graph.name].body if node.graph.name else module.graph
     return (body or module.graph)[node.name]
 
@@ -125,28 +124,28 @@ def _cut(trial: Trial, case: Case, value: Value, *, fed: bool) -> Case | None:
     if not arrays:
         return None
     module = case.module.copy()
-    node, runs = _twin(module, value.node), case.runs
+    node, runs = _copy_in(module, value.node), case.runs
     if fed:
-        attrs = module.op_info("Placeholder").attrs({"dtype": arrays[-1].dtype, "shape": value.shape})
+        attrs = {"dtype": arrays[-1].dtype, "shape": value.shape}
         new = module.graph.add("Placeholder", name="input", attrs=attrs)
         runs = tuple(evolve(run, feeds={**run.feeds, new.name: arrays[-1]}) if run.fetches else run for run in runs)
     else:
-        new = module.graph.add("Const", name="constant", attrs=constant_attrs(node, arrays[-1]))
+        new = module.graph.constant(arrays[-1], name="constant").node
     module.graph.replace_uses(node.outputs[value.index], new.outputs[0])
     return evolve(case, module=module, runs=runs)
 
 
 def _bypassed(case: Case, value: Value, source: Value) -> Case:
     module = case.module.copy()
-    node = _twin(module, value.node)
-    node.graph.replace_uses(node.outputs[value.index], _twin(module, source.node).outputs[source.index])
+    node = _copy_in(module, value.node)
+    node.graph.replace_uses(node.outputs[value.index], _copy_in(module, source.node).outputs[source.index])
     return evolve(case, module=module)
 
 
 def _not_waiting(case: Case, node: Node, source: Node) -> Case:
     module = case.module.copy()
-    twin = _twin(module, node)
-    twin.graph.remove_control(twin, _twin(module, source))
+    copy = _copy_in(module, node)
+    copy.graph.remove_control(copy, _copy_in(module, source))
     return evolve(case, module=module)
 
 
@@ -155,9 +154,10 @@ def _pruned(case: Case) -> Case:
     asked = [module.graph[split_name(name)[0]] for name in (*interface.fetches, *interface.targets)]
     for graph in module.graphs():
         needed = reachable([node for node in graph if node.preserved] if graph.name else asked)
-        for node in graph:
-            if node not in needed:
-                graph.discard(node)
+        with graph.rewrite("prune"):
+            for node in graph:
+                if node not in needed:
+                    graph.discard(node)
     module.functions = {function.name: function for function in reversed(module.called())}
     runs = [
         evolve(run, feeds={name: array for name, array in run.feeds.items() if split_name(name)[0] in module.graph})

@@ -34,7 +34,7 @@ class Fault:
 
 @frozen
 class Trial:
-    catalog: Plugins
+    plugins: Plugins
     config: Config
     judge: Judge
     client: Judge | None = None  # a second runtime, which must take the result if it took the original
@@ -127,7 +127,7 @@ class Trial:
         names = case.interface
         feeds = None if names.feeds is None else as_shapes(names.feeds)
         request = Request(fetches=names.fetches, targets=names.targets, feeds=feeds, config=self.config)
-        result = Job(module.copy(), request, self.catalog).run()
+        result = Job(module.copy(), request, self.plugins).run()
         if endless := [note for note in result.notes if note.startswith("Stopped after")]:
             raise Error(endless[0])
         return result.module

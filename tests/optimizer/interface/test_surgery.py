@@ -307,3 +307,11 @@ def test_a_write_that_reaches_an_output_in_a_later_run_stays(resource, tmp_path)
     executor.run([], targets="init")
     assert [executor.run("y") for _ in range(2)] == [1, 2]
     assert executor.variables()["c"] == 0
+
+
+def test_feeding_an_input_that_is_set_and_fetched_reaches_none_of_its_readers():
+    source = "x = Placeholder() : f32[2]\nk = Placeholder() : f32[2]\na = Mul(x, k)\nn = Neg(k)\nb = Mul(x, n)"
+    module = regraft.optimize(parse(source), ["a", "b", "k"], pin={"k": [2, 3]}, verify=True).module
+    executor = regraft.Executor(module)
+    assert executor.run("k").tolist() == [2, 3]
+    assert [y.tolist() for y in executor.run(["a", "b"], {"x": [1, 1], "k": [9, 9]})] == [[2, 3], [-2, -3]]

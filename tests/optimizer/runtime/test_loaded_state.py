@@ -74,3 +74,8 @@ def test_tables_without_the_v2_suffix(kind, config, tmp_path):
     executor = regraft.Executor(regraft.load(tmp_path / "model.pb"), config)
     executor.run([], targets=fill.name)
     np.testing.assert_equal(list(executor.run(fetches, {"x": [6, 7]})), expected)
+
+
+def test_a_graph_def_says_that_it_lacks_the_defaults(with_defaults, tmp_path):
+    notes = regraft.optimize(with_defaults, output=tmp_path / "out.pb").notes
+    assert "The defaults of 'other' were left out, so these must be fed, or --set: 'count'." in notes

@@ -218,3 +218,29 @@ def test_a_model_that_goes_to_a_device_is_verified(tmp_path):
 def test_runs_that_gave_only_nans_are_not_counted(tmp_path):
     out = verified(tmp_path, X + "a = Sub(x, 100.0)\ny = Log(a)").out
     assert ("Verified on 1 run:" in out, "Not counted: 5 more" in out) == (True, True)
+
+
+@pytest.mark.parametrize("detours", range(1, 5))
+def test_bisection_passes_over_steps_that_leave_the_graph_invalid_or_different(detours):
+    def detour(graph):
+        if "y" in graph and graph["y"].op == "Neg" and not graph["y"].device:
+            for _ in range(detours):
+                for step, value in enumerate([graph.value("y"), graph.value("x"), graph.value("a")]):
+                    with graph.rewrite(f"detour_{step}"):
+                        graph.set_input(graph["y"], 0, value)
+            with graph.rewrite("done"):
+                graph.update(graph["y"], device="/CPU:0")
+
+    def wrong(graph):
+        for node in graph.find("Neg"):
+            for name, value in (("cycle", node.outputs[0]), ("restore", node.inputs[0])):
+                with graph.rewrite(name):
+                    graph.set_input(node, 0, value)
+            with graph.rewrite("guilty"):
+                graph.update(node, op="Abs")
+
+    module = parse("x = Placeholder() : f32[3]\na = Exp(x)\ny = Neg(a)")
+    plugins = [regraft.Pass(detour), regraft.Pass(wrong, after=["detour"])]
+    with pytest.raises(regraft.VerificationError) as caught:
+        regraft.optimize(module, "y", plugins=plugins, verify=True)
+    assert (caught.value.rewrite.pass_name, caught.value.rewrite.rule) == ("wrong", "guilty")

@@ -1,18 +1,19 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
+import regraft
 from regraft import Error
-from regraft.optimizer.runtime.devices import allocators
 from regraft.optimizer.runtime.devices.allocators import (
     Allocator,
     Block,
     CpuAllocator,
     GpuAllocator,
-    Handle,
     Statistics,
     TrackingAllocator,
 )
+from support.graphs import parse
 
 
 class Exact(Allocator):
@@ -24,7 +25,7 @@ class Exact(Allocator):
     def allocate(self, alignment, size):
         if self.full:
             return None
-        handle = Handle()
+        handle = object()
         self.sizes[handle] = size
         return handle
 
@@ -126,15 +127,43 @@ def test_a_gpu_rounds_up(requested, allocated):
     assert gpu.block(gpu.allocate(64, requested))[:2] == (requested, allocated)
 
 
-def test_full_statistics_can_be_turned_on_late_and_wrap_once():
-    allocators.reset_cpu_allocator()
-    plain = allocators.cpu_allocator()
-    early = plain.allocate(64, 100)
-    assert not plain.tracks_sizes
-    allocators.set_full_statistics(True)
-    tracker = allocators.cpu_allocator()
-    tracker.free(early)
-    assert tracker.sizes() == (0, 0, 0)
-    assert allocators.cpu_allocator() is tracker
-    allocators.set_full_statistics(False)
-    assert allocators.cpu_allocator() is tracker
+CHAIN = (
+    "x = Placeholder() : f32[?]\nbig = Tile(x, [4])\ns = Sum(big, [0])\nw = Const(random:f32[100], ^s)\ny = Mul(s, w)"
+)
+
+
+def test_past_its_limit_a_device_names_the_node_and_the_largest_tensors():
+    executor = regraft.Executor(parse(CHAIN), devices=regraft.Device("/CPU:0", memory_limit="4KiB"))
+    with pytest.raises(regraft.OutOfMemoryError, match=r"'big' asks for 8,000 bytes.*'x' \(2,000 bytes") as caught:
+        executor.run("y", {"x": np.ones(500)})
+    assert (caught.value.node, caught.value.requested_bytes, caught.value.largest["x"]) == ("big", 8000, 2000)
+    # Neither the error's traceback nor the results that the caller keeps count against later runs.
+    kept = [executor.run(["big"], {"x": np.ones(150)}) for _ in range(3)]
+    assert [outputs.measurement for outputs in kept] == [None] * 3
+    assert not executor.cost_models
+
+
+@pytest.mark.parametrize("name", ["/CPU:0", "/GPU:0"])
+def test_a_model_runs_in_the_estimated_memory_and_in_no_less(name):
+    module, feeds = parse(CHAIN), {"x": np.ones(500, np.float32)}
+    estimate = regraft.estimate_memory(module, "y", inputs=feeds, devices=[regraft.Device(name)])
+    needed = estimate.peak_bytes + estimate.persistent_bytes
+    executor = regraft.Executor(module, devices=[regraft.Device(name, memory_limit=needed)])
+    assert executor.run("y", feeds).tolist() == executor.run("y", feeds).tolist()
+    with pytest.raises(regraft.OutOfMemoryError):
+        regraft.Executor(module, devices=[regraft.Device(name, memory_limit=needed - 1)]).run("y", feeds)
+
+
+def test_a_devices_allocator_sees_its_runs_and_no_others():
+    tracker, module = regraft.TrackingAllocator(), parse("x = Placeholder() : f32[4]\ny = Neg(x)")
+    regraft.Executor(module, devices=regraft.Device("/CPU:0", allocator=tracker)).run("y", {"x": np.ones(4)})
+    regraft.Executor(module).run(["y"], {"x": np.ones(4)}, measure=True)
+    assert tracker.sizes() == (32, 32, 0)
+    with pytest.raises(regraft.OutOfMemoryError, match="'exact' refuses"):
+        regraft.Executor(module, devices=regraft.Device("/CPU:0", allocator=Exact(True))).run("y", {"x": np.ones(4)})
+
+
+@pytest.mark.parametrize("given", [{"memory_limit": -1}, {"memory_limit": "lots"}, {"allocator": object()}])
+def test_a_bad_device_is_refused(given):
+    with pytest.raises(Error):
+        regraft.Device("/CPU:0", **given)

@@ -6,7 +6,6 @@ import pytest
 from tensorflow.core.framework import cost_graph_pb2, types_pb2
 
 from regraft import Config, Error, Executor
-from regraft.optimizer.runtime.devices import allocators
 from support.graphs import parse
 
 MEASURING = Config(disable_meta_optimizer=True, build_cost_model=1)
@@ -60,12 +59,9 @@ def test_a_config_that_only_asks_for_a_cost_model_measures_the_optimized_graph()
     assert 0 < y.allocation_id < y_neg.allocation_id
 
 
-def test_ids_are_distinct_though_the_allocator_was_in_use_before():
-    allocators.reset_cpu_allocator()
-    allocators.cpu_allocator().allocate(64, 100)
-    Executor(product()).run("y")
+def test_ids_are_distinct_whatever_ran_before():
+    Executor(product(), MEASURING).run("y")
     executor = Executor(product(), MEASURING, CPUS)
-    assert allocators.cpu_allocator().tracks_sizes
     for y, y_neg in ((3, 4), (5, 6)):
         executor.run("y", targets="y_neg")
         ids = {name: cost.outputs[0].allocation_id for name, cost in costs(executor).items()}

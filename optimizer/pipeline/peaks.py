@@ -3,34 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...graph import Error, Module, Node
 from ...graph.ir.node import ENTERS, WHILES
 from ...graph.ir.topological import reachable
 from ..interface.preserve import Interface
-from .background import in_background
+from ..plugins.discovery import first_line
 
-MAX_NODES = 5_000  # with every call written out
 _LOOPS = ENTERS | WHILES
 
 
 class Peaks:
-    """Two estimates cost more than all the passes, so they are made beside the passes and the writing."""
+    """Estimates the peak before and after the passes, if the graph has at most `limit` nodes with calls written out."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
-        self._pending: list[Callable[[], Any]] = []
+    def __init__(self, module: Module, limit: int, notes: list[str]) -> None:
+        self._module, self._limit, self._notes = module, limit, notes
+        self._found: list[tuple[int, bool, str] | None] = []
 
-    def start(self, interface: Interface) -> None:
+    def take(self, interface: Interface) -> None:
         """Call it before the passes and after them."""
-        if _is_quick(self._module, interface):
-            self._pending.append(in_background(lambda: _peak(self._module, interface)))
+        if self._limit > 0 and None not in self._found:
+            try:
+                is_quick = _is_quick(self._module, interface, self._limit)
+                self._found.append(_peak(self._module, interface) if is_quick else None)
+            except Exception as error:  # one line of the summary must not cost the user the model
+                self._found.append(None)
+                self._notes.append(f"The peak memory could not be estimated: {first_line(error)}.")
 
     def report(self) -> dict[str, Any]:
-        match [collect() for collect in self._pending]:
-            case [[before, was_exact, assumed], [after, is_exact, assuming]]:
+        match self._found:
+            case [(before, was_exact, assumed), (after, is_exact, assuming)]:
                 pair = {"before": before, "after": after}
                 return {"peak_bytes": {**pair, "exact": was_exact and is_exact, "assuming": assuming or assumed}}
             case _:
@@ -58,10 +62,10 @@ def _peak(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
     return found.peak_bytes, found.exact, ", ".join(words)
 
 
-def _is_quick(module: Module, interface: Interface) -> bool:
+def _is_quick(module: Module, interface: Interface, limit: int) -> bool:
     """A loop costs as much as its iterations do."""
     graph = module.graph
-    if len(graph) > 10 * MAX_NODES:
+    if len(graph) > 10 * limit:
         return False
     needed = reachable(
         [*(graph.value(name).node for name in interface.fetches), *map(graph.__getitem__, interface.targets)]
@@ -69,7 +73,7 @@ def _is_quick(module: Module, interface: Interface) -> bool:
     sizes: dict[str, float] = {}
     for function in reversed(module.called(name for node in needed for name in node.callees())):
         sizes[function.name] = math.inf if function.body is None else _size(function.body, sizes)
-    return _size(needed, sizes) <= MAX_NODES
+    return _size(needed, sizes) <= limit
 
 
 def _size(nodes: Iterable[Node], functions: Mapping[str, float]) -> float:
