@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from attrs import evolve
 
@@ -75,7 +75,7 @@ def hold(module: Module, *, for_training: bool) -> None:
     keep(graph, [name for name in listed if exists(graph, name) and graph[split_name(name)[0]].op == "Const"])
     if for_training:
         keep(graph, named_in(module, *VARIABLES, TABLES))
-        keep_queue_runners(module)
+        keep(graph, queue_runners(module))
         listed = [name for collection in packaging.collections.values() for name in collection.node_list.value]
         needed = _needed_names(graph) if listed else ()
         keep(graph, [name for name in listed if split_name(name)[0] in needed and exists(graph, name)])
@@ -84,27 +84,44 @@ def hold(module: Module, *, for_training: bool) -> None:
         names = [name for name in collection.node_list.value if _keeps_its_meaning(graph, name)]
         if len(names) < len(collection.node_list.value):
             shortened[key] = schema.message("CollectionDef")(node_list={"value": names})
-    if shortened:
-        collections = {**packaging.collections, **shortened}
-        module.set(
-            "packaging", evolve(packaging, collections=collections, shortened=(*packaging.shortened, *shortened))
-        )
-        module.journal.commit("interface")
+    with graph.rewrite("interface"):
+        _shorten(module, shortened)
 
 
-def keep_queue_runners(module: Module) -> None:
-    """No edge leads from a queue's readers to the runner that fills it, and without that they wait for ever."""
+def queue_runners(module: Module) -> list[str]:
+    """The nodes of the runners that fill a needed queue. No edge leads to them, and without them its readers hang."""
     graph, collection = module.graph, module.packaging.collections.get(_QUEUE_RUNNERS)
     entries = () if collection is None else collection.bytes_list.value
     waiting = [entry for entry in entries if _is_whole(graph, entry, _QUEUE_RUNNERS)]
+    names: list[str] = []
     while waiting:
-        needed = _needed_names(graph)
+        needed = _needed_names(graph, names)
         runners = [entry for entry in waiting if _queue_name(entry) in needed]
-        if not runners:
-            return
-        for entry in runners:
-            keep(graph, _names(entry, _QUEUE_RUNNERS))
-            waiting.remove(entry)
+        names += [name for entry in runners for name in _names(entry, _QUEUE_RUNNERS)]
+        waiting = [entry for entry in waiting if entry not in runners] if runners else []
+    return names
+
+
+def edit_lists(module: Module, edit: Callable[[str], str]) -> None:
+    """Pass each entry of the collections that list nodes through `edit`."""
+    collections = dict(module.packaging.collections)
+    for key, collection in collections.items():
+        if (names := list(map(edit, collection.node_list.value))) != list(collection.node_list.value):
+            collections[key] = schema.message("CollectionDef")(node_list={"value": names})
+    if collections != module.packaging.collections:
+        module.set("packaging", evolve(module.packaging, collections=collections))
+
+
+def remove_variables(module: Module, names: Collection[str]) -> None:
+    """Drop the entries of these variables, by the names of their nodes."""
+    packaging = module.packaging
+    shortened: dict[str, schema.Message] = {}
+    for key in packaging.collections.keys() & VARIABLES:
+        entries = packaging.collections[key].bytes_list.value
+        left = [entry for entry in entries if _variable_name(entry) not in names]
+        if len(left) < len(entries):
+            shortened[key] = schema.message("CollectionDef")(bytes_list={"value": left})
+    _shorten(module, shortened)
 
 
 def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
@@ -133,8 +150,19 @@ def surviving(module: Module) -> tuple[dict[str, schema.Message], list[str]]:
     return kept, sorted(shortened)
 
 
-def _needed_names(graph: Graph) -> set[str]:
-    return {node.name for node in reachable(graph[name] for name in graph.preserved)}
+def _shorten(module: Module, shortened: Mapping[str, schema.Message]) -> None:
+    if shortened:
+        old = module.packaging
+        collections = {**old.collections, **shortened}
+        module.set("packaging", evolve(old, collections=collections, shortened=(*old.shortened, *sorted(shortened))))
+
+
+def _needed_names(graph: Graph, more: Iterable[str] = ()) -> set[str]:
+    return {node.name for node in reachable(graph[split_name(name)[0]] for name in (*graph.preserved, *more))}
+
+
+def _variable_name(entry: bytes) -> str:
+    return split_name(parsed("VariableDef", entry).variable_name)[0]
 
 
 def _queue_name(runner: bytes) -> str:
@@ -156,7 +184,7 @@ def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
         return False
     if key not in VARIABLES:
         return True
-    variable = graph.nodes.get(split_name(parsed("VariableDef", entry).variable_name)[0])
+    variable = graph.nodes.get(_variable_name(entry))
     return variable is not None and variable.op in VARIABLE_OPS  # a frozen one leaves a constant of its name
 
 

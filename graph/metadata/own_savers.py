@@ -104,6 +104,6 @@ def _save_tensor(module: Module, filename: Value) -> Value | None:
     for reader in filename.readers:
         if reader.outputs and not reader.is_read and (reader.controls or reader.callees()):
             nodes = savers.with_callees(module, reachable([reader]))
-            if any(node.op in ("Save", "SaveSlices", "SaveV2") for node in nodes):
+            if any(node.op in savers.SAVES for node in nodes):
                 return reader.outputs[0]
     return None

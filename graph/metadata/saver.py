@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import TypeAlias
 
 from ..errors import Error, listing
 from ..ir.graph import Graph, split_name
@@ -20,7 +18,8 @@ from ..tensors.tensor_type import TensorType
 from . import endpoints
 
 OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
-_RESTORES = ("RestoreV2", *OLD_RESTORES)
+RESTORES = ("RestoreV2", *OLD_RESTORES)
+SAVES = ("SaveV2", "Save", "SaveSlices")
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNS = ("Assign", "AssignVariableOp")
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
@@ -30,6 +29,12 @@ Entry: TypeAlias = tuple[str, str]  # a checkpoint's key, and the slice of it th
 def restored_keys(module: Module) -> list[str]:
     """Those that the model cannot do without."""
     return [key for (key, _), _ in restored_by(module, restoring(module)) if key != OBJECT_GRAPH_KEY]
+
+
+def saver_nodes(module: Module) -> list[Node]:
+    """The nodes that the SaverDef names."""
+    names = [split_name(name)[0] for name in module.saver.names] if module.saver else []
+    return [module.graph[name] for name in dict.fromkeys(names) if name in module.graph]
 
 
 def restoring(module: Module) -> list[Node]:
@@ -53,7 +58,7 @@ def with_callees(module: Module, nodes: Collection[Node]) -> list[Node]:
 
 def filenames(nodes: Iterable[Node]) -> list[Value]:
     """The tensors that name the checkpoints which these nodes restore from, themselves or in a function."""
-    callers = (node for node in nodes if node.inputs and (node.op in _RESTORES or node.callees()))
+    callers = (node for node in nodes if node.inputs and (node.op in RESTORES or node.callees()))
     restores = (node for node in callers if _restore_nodes(node.graph.module, [node]))
     return [node.inputs[0] for node in restores if node.inputs[0].dtype == dtypes.STRING]
 
@@ -82,16 +87,15 @@ def with_current_restores(module: Module) -> Module:
         if node.op in OLD_RESTORES and node.graph is graph:
             prefix, *scalars = node.inputs
             if node.op == "Restore":
-                scalars.append(constant(graph, f"{node.name}/shape_and_slice", b""))
-            one = constant(graph, f"{node.name}/one", [1])
+                scalars.append(graph.constant(b"", name=f"{node.name}/shape_and_slice"))
+            one = graph.constant([1], name=f"{node.name}/one")
             vectors = [graph.add("Reshape", [x, one], name=f"{node.name}/vector").outputs[0] for x in scalars]
-            attrs = module.op_info("RestoreV2").attrs({"dtypes": [node.attrs["dt"]]})
-            graph.morph(node, "RestoreV2", [prefix, *vectors], attrs)
+            graph.update(node, op="RestoreV2", inputs=[prefix, *vectors], attrs={"dtypes": [node.attrs["dt"]]})
     return module
 
 
 def _restore_nodes(module: Module, nodes: Collection[Node]) -> list[Node]:
-    return [node for node in with_callees(module, nodes) if node.op in _RESTORES]
+    return [node for node in with_callees(module, nodes) if node.op in RESTORES]
 
 
 def restored_by(module: Module, nodes: Collection[Node]) -> Iterator[tuple[Entry, Value]]:
@@ -149,26 +153,38 @@ def add_saver(module: Module, entries: Mapping[Node, Entry], tensors: Mapping[st
     variables = stored if stored or module.packaging.siblings else variables
     if not variables:
         return
-    filename = constant(graph, "save/Const", b"model")
+    filename = graph.constant(b"model", name="save/Const")
     scope = filename.node.name
-    keys = constant(graph, f"{scope}/keys", [entries[node][0].encode(errors="surrogateescape") for node in variables])
-    slices = constant(graph, f"{scope}/slices", [entries[node][1].encode() for node in variables])
-    where = [filename, keys, slices]
-    restore = _add(graph, f"{scope}/restore", "RestoreV2", where, dtypes=[node.attrs["dtype"] for node in variables])
-    assigns: list[Node] = []
-    reads: list[Value] = []
-    for node, value in zip(variables, restore.outputs, strict=True):
-        [handle], is_resource = node.outputs, node.op == "VarHandleOp"
-        assigns.append(
-            graph.add("AssignVariableOp" if is_resource else "Assign", [handle, value], name=f"{scope}/assign")
-        )
-        if is_resource:
-            [handle] = _add(graph, f"{scope}/read", "ReadVariableOp", [handle], dtype=value.dtype).outputs
-        reads.append(handle)
+    where = [filename, *entry_constants(graph, scope, [entries[node] for node in variables])]
+    reads = [read_variable(node, f"{scope}/read") for node in variables]
     save = graph.add("SaveV2", [*where, *reads], name=f"{scope}/save")
     saved = graph.add("Identity", [filename], name=f"{scope}/saved", controls=[save])
-    restored = graph.add("NoOp", name=f"{scope}/restore_all", controls=assigns)
+    restored = graph.add("NoOp", name=f"{scope}/restore_all", controls=add_restore(where, variables))
     set_saver(module, filename, saved.outputs[0], restored)
+
+
+def entry_constants(graph: Graph, scope: str, entries: Sequence[Entry], device: str = "") -> list[Value]:
+    """The inputs that tell a save or a restore its keys and its slices."""
+    columns = [[entry[at].encode(errors="surrogateescape") for entry in entries] for at in (0, 1)]
+    pairs = zip(("tensor_names", "shape_and_slices"), columns, strict=True)
+    return [graph.constant(column, name=f"{scope}/{name}", device=device) for name, column in pairs]
+
+
+def add_restore(where: Sequence[Value], variables: Sequence[Node]) -> list[Node]:
+    """Add the nodes that fill these variables, given the filename, keys and slices. Returns the assignments."""
+    graph, scope = where[0].node.graph, where[0].node.name
+    attrs = {"dtypes": [node.attrs["dtype"] for node in variables]}
+    restore = graph.add("RestoreV2", where, name=f"{scope}/restore", attrs=attrs)
+    return [
+        graph.add(ASSIGNS[node.op == "VarHandleOp"], [node.outputs[0], value], name=f"{scope}/assign")
+        for node, value in zip(variables, restore.outputs, strict=True)
+    ]
+
+
+def read_variable(node: Node, name: str) -> Value:
+    if node.op != "VarHandleOp":
+        return node.outputs[0]
+    return node.graph.add("ReadVariableOp", node.outputs, name=name, attrs={"dtype": node.attrs["dtype"]}).outputs[0]
 
 
 def set_saver(module: Module, filename: Value, save_tensor: Value, restore_op: Node) -> None:
@@ -190,12 +206,3 @@ def _parts(module: Module) -> dict[str, tuple[str, str]]:
             place = " ".join([*map(str, part.full_shape), spans])
             parts[split_name(variable.variable_name)[0]] = part.full_name, place
     return parts
-
-
-def _add(graph: Graph, name: str, op: str, inputs: Sequence[Value], **attrs: Any) -> Node:
-    return graph.add(op, inputs, name=name, attrs=graph.module.op_info(op).attrs(attrs))
-
-
-def constant(graph: Graph, name: str, value: Any) -> Value:
-    array = np.asarray(dtypes.as_array(value))
-    return _add(graph, name, "Const", [], value=array, dtype=array.dtype).outputs[0]

@@ -70,9 +70,7 @@ def _mend(graph: Graph, entry: schema.Message, variable: Node, filler: Node) -> 
     if variable.op == "VarHandleOp":
         [handle] = variable.outputs
         reads = [node for node in handle.readers if node.op == "ReadVariableOp" and not node.controls]
-        attrs = graph.module.op_info("ReadVariableOp").attrs({"dtype": variable.attrs["dtype"]})
-        name = f"{variable.name}/Read/ReadVariableOp"
-        snapshot = (
-            reads[0] if reads else graph.add("ReadVariableOp", [handle], name=name, attrs=attrs, device=variable.device)
-        )
+        name, attrs = f"{variable.name}/Read/ReadVariableOp", {"dtype": variable.attrs["dtype"]}
+        reads = reads or [graph.add("ReadVariableOp", [handle], name=name, attrs=attrs, device=variable.device)]
+        snapshot = reads[0]
     entry.snapshot_name = f"{snapshot.name}:0"

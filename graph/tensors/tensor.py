@@ -72,6 +72,10 @@ class Tensor(ABC):
         """The numbers' raw bytes, in row-major order."""
         yield np.ascontiguousarray(self.array()).reshape(-1).view(np.uint8).data
 
+    def part(self, index: tuple[slice, ...]) -> Tensor:
+        """A block of it, given a start and a stop on each axis. Nothing is read yet."""
+        return DerivedTensor(self.dtype, tuple(axis.stop - axis.start for axis in index), lambda: self.array()[index])
+
     def head(self) -> bytes:
         """The first few of those bytes: enough to tell most weights apart."""
         return bytes(next(iter(self.chunks()), b"")[:HEAD_BYTES])

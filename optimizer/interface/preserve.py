@@ -9,9 +9,9 @@ from attrs import evolve, field, frozen
 from ...graph import Graph, Module, Node, Value
 from ...graph.errors import GraphError, listing
 from ...graph.formats import Format
-from ...graph.formats.saved_model import unsupported
+from ...graph.formats.saved_model import startup, unsupported
 from ...graph.ir.node import DO_NOT_REMOVE
-from ...graph.metadata import collection_defs, endpoints, initializers
+from ...graph.metadata import collection_defs, endpoints, initializers, references
 from ...graph.metadata.saver import free_ends
 from ...graph.proto import schema
 from ...graph.proto.messages import copied
@@ -106,7 +106,7 @@ def mark_preserved(module: Module, interface: Interface) -> None:
             graph.preserve(node, None)
     for name in interface.feeds or ():
         _feed(graph.value(name))
-    _hold_for_loaders(module)
+    references.preserve(module)
     initializers.keep(module, interface.feeds or ())
     if interface.feeds is None or interface.keep_all:
         for node in graph.find("PlaceholderWithDefault"):
@@ -114,28 +114,26 @@ def mark_preserved(module: Module, interface: Interface) -> None:
 
 
 def fit_to_format(module: Module, interface: Interface, form: Format | None = None) -> None:
-    """Fit what the model says of itself to the interface and to the form it will be written in, then `hold` it.
+    """Fit the model's metadata to the interface and to the format that it will be written in, and mark it again.
 
-    This comes after freezing and before the passes, and raises if that form would lose something. With no form,
+    This comes after freezing and before the passes, and raises if that format would lose something. With no format,
     all that the model came with is kept.
     """
-    module.set("inputs", interface.feeds or ())
-    module.set("outputs", () if interface.guessed else interface.fetches)
-    module.set("targets", () if interface.guessed else interface.targets)
-    if form:
-        unsupported.check(module, form)
-        initializers.plan(module, form)
-    if form is Format.GRAPH_DEF:
-        packaging = module.packaging
-        module.set("signatures", endpoints.public_signatures(module))
-        module.set(
-            "packaging", evolve(packaging, collections={}, shortened=(*packaging.shortened, *packaging.collections))
-        )
-        module.set("saver", None)
-        module.set("checkpoint", {})
-        module.set("init_op", None)
-        module.set("asset_feeds", {})
-    module.journal.commit("interface")
+    with module.graph.rewrite("interface"):
+        module.set("inputs", interface.feeds or ())
+        module.set("outputs", () if interface.guessed else interface.fetches)
+        module.set("targets", () if interface.guessed else interface.targets)
+        if form:
+            unsupported.check(module, form)
+            startup.plan(module, form)
+        if form is Format.GRAPH_DEF:
+            old = module.packaging
+            module.set("signatures", endpoints.public_signatures(module))
+            module.set("packaging", evolve(old, collections={}, shortened=(*old.shortened, *old.collections)))
+            module.set("saver", None)
+            module.set("checkpoint", {})
+            module.set("init_op", None)
+            module.set("asset_feeds", {})
     mark_preserved(module, interface)
     for_training = form is Format.META_GRAPH or (form is None and not module.packaging.is_saved_model)
     collection_defs.hold(module, for_training=for_training)
@@ -149,21 +147,6 @@ def clear_marks(graph: Graph) -> None:
     for node in graph:
         for value in node.outputs:
             value.fed = False
-
-
-def _hold_for_loaders(module: Module) -> None:
-    graph = module.graph
-    if saver := module.saver:
-        _feed(graph.value(saver.filename))
-        endpoints.keep(graph, [saver.save_tensor, saver.restore_op])
-    for name in module.asset_feeds:
-        _feed(graph.value(name))
-    if module.init_op:
-        graph.preserve(graph[module.init_op])
-    else:  # what tf.saved_model.load runs instead
-        endpoints.keep(graph, collection_defs.named_in(module, collection_defs.TABLES, collection_defs.LOCAL_VARIABLES))
-    for key in sorted(module.signatures.keys() - endpoints.public_signatures(module).keys()):
-        endpoints.keep(graph, _names(module.signatures[key].outputs))
 
 
 def narrow_signatures(module: Module, interface: Interface) -> list[str]:
@@ -185,8 +168,8 @@ def narrow_signatures(module: Module, interface: Interface) -> list[str]:
             signatures[key] = copied(signature)
             for output in unwanted:
                 del signatures[key].outputs[output]
-    module.set("signatures", signatures)
-    module.journal.commit("interface")
+    with graph.rewrite("interface"):
+        module.set("signatures", signatures)
     return [f"No output of these signatures was fetched, so they were left out: {listing(lost)}."] if lost else []
 
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 
-from ... import Context, Graph, Module, Node, Pass
-from ...analysis import CallGraph, reachable
-from ...graph.errors import listing
-from ...graph.metadata.collection_defs import keep_queue_runners
-from ...graph.metadata.saver import VARIABLE_OPS
-from ...graph.proto import wire
+from ... import Context, Module, Node, Pass
+from ...analysis import listing
+from ...metadata import MESSAGE_LIMIT, VARIABLE_OPS, Stored, outside_saver, remove_variables, stored_variables
 from ...tensors import Tensor
-from ..pruning import pruning
+from ..common.dead_code import remove_dead_code
+from ..common.savers import inline_saver
 from .flows import Flow, Flows
 from .rewrite import make_constant
-from .saver import Stored, flatten, leave_saver, saver_names, stored_values
 
 # What a GraphDef holds besides its constants' values is allowed this much, in all and for each node.
 SPARE_BYTES, NODE_BYTES = 64 * 2**20, 1024
@@ -23,12 +20,9 @@ LARGE_BYTES = 64 * 2**20
 _TOO_LARGE = "would help take the graph past protobuf's 2 GB limit"
 
 
-def freeze(graph: Graph, context: Context) -> None:
+def freeze(module: Module, context: Context) -> None:
     """Make constants of the variables that nothing kept writes, with their values from the checkpoint."""
-    if graph.name:
-        return
-    flows = _freeze(graph, context) if graph.has(*VARIABLE_OPS) else []
-    _report(flows, context)
+    _report(_freeze(module) if module.graph.has(*VARIABLE_OPS) else [], context)
 
 
 def obstacle(node: Node, context: Context) -> str | None:
@@ -36,35 +30,34 @@ def obstacle(node: Node, context: Context) -> str | None:
     return reason and f"it {reason}"
 
 
-def _freeze(graph: Graph, context: Context) -> list[Flow]:
+def _freeze(module: Module) -> list[Flow]:
     """Returns the flows of the variables that stay."""
-    module, journal = graph.module, graph.journal
+    graph = module.graph
     if module.checkpoint:
-        keep_queue_runners(module)
-        pruning(graph, context)  # an initializer that never runs is no write, and cannot outlive its variable
-    start, library, savers = journal.position, CallGraph(module), saver_names(module)
-    kept = reachable(graph[name] for name in graph.preserved if name not in savers)
-    with journal.group("freeze"):
+        remove_dead_code(graph)  # an initializer that never runs is no write, and cannot outlive its variable
+    with graph.rewrite("freeze") as step:
         if module.checkpoint:
-            flatten(module, kept)
-        stored = stored_values(module, kept)
-        flows = Flows(module, library, stored).all()
-        _keep_within_limit(module, [flow for flow in flows if not flow.obstacle], stored, kept)
+            inline_saver(module)
+        stored = stored_variables(module)
+        flows = Flows(module, stored).all()
+        _keep_within_limit(module, [flow for flow in flows if not flow.obstacle], stored)
         if ready := [flow for flow in flows if not flow.obstacle]:
-            leave_saver(module, {variable: stored[variable] for flow in ready for variable in flow.variables})
-            pruning(graph, context)
+            remove_variables(module, {variable for flow in ready for variable in flow.variables})
+            remove_dead_code(graph)
             make_constant(ready, stored)
         else:
-            journal.rollback(start)
+            step.undo()
     return [flow for flow in flows if flow.obstacle]
 
 
-def _keep_within_limit(module: Module, flows: list[Flow], stored: dict[Node, Stored], kept: Collection[Node]) -> None:
+def _keep_within_limit(module: Module, flows: list[Flow], stored: Mapping[Node, Stored]) -> None:
     """If not all fit, the large ones stay: TensorFlow needs many times a constant's size to load it. Then the rest."""
-    graphs = module.graphs()
-    constants = (node.attrs.tensor("value") for graph in graphs for node in graph.find("Const")) if flows else ()
-    room = wire.MESSAGE_LIMIT - SPARE_BYTES - NODE_BYTES * sum(map(len, graphs)) - sum(map(_bytes, constants))
-    sizes = [sum(_bytes(stored[node].tensor) for node in flow.variables if node in kept) for flow in flows]
+    if not flows:
+        return
+    graphs, used = module.graphs(), outside_saver(module)
+    constants = (node.outputs[0].tensor for graph in graphs for node in graph.find("Const"))
+    room = MESSAGE_LIMIT - SPARE_BYTES - NODE_BYTES * sum(map(len, graphs)) - sum(map(_bytes, constants))
+    sizes = [sum(_bytes(stored[node].tensor) for node in flow.variables if node in used) for flow in flows]
     too_many = sum(sizes) > room
     for size, flow in sorted(zip(sizes, flows, strict=True), key=lambda pair: pair[0]):
         room -= size
@@ -79,9 +72,7 @@ def _bytes(tensor: Tensor | None) -> int:
 
 
 def _report(flows: list[Flow], context: Context) -> None:
-    """A later round may freeze what an earlier one could not, so each run takes back what the last one said."""
-    said: list[str] = context.memo.get("notes", [])
-    context.notes[:] = [note for note in context.notes if note not in said]
+    """A later round may freeze what an earlier one could not, so each run replaces the last one's notes."""
     reasons: dict[str, str] = {}
     names: defaultdict[str, list[str]] = defaultdict(list)
     for flow in flows:
@@ -90,13 +81,16 @@ def _report(flows: list[Flow], context: Context) -> None:
                 reason = flow.obstacle + (" (or is tied to such a variable)" if len(flow.variables) > 1 else "")
                 reasons[variable.name] = reason
                 names[reason].append(variable.name)
-    notes = [f"Not frozen, since {'each' if len(n) > 1 else 'it'} {why}: {listing(n)}." for why, n in names.items()]
-    graph = context.module.graph
-    if tables := [node.name for op in graph.by_op if "HashTable" in op for node in graph.find(op)]:
-        notes.append(f"Not frozen, since a table has no constant form: {listing(tables)}.")
-    context.memo.update(notes=notes, reasons=reasons)
-    for note in notes:
-        context.note(note)
+    for why in dict.fromkeys([*context.memo.get("reasons", {}).values(), *names]):
+        subject = "each" if len(names[why]) > 1 else "it"
+        context.note(f"Not frozen, since {subject} {why}: {listing(names[why])}." if names[why] else None, key=why)
+    context.memo["reasons"] = reasons
+    tables = [node.name for node in context.module.graph if "HashTable" in node.op]
+    context.note(
+        f"Not frozen, since a table has no constant form: {listing(tables)}." if tables else None, key="tables"
+    )
 
 
-PASSES = [Pass(freeze, after=["pruning"], before=["function", "constfold"], default=False, obstacle=obstacle)]
+PASSES = [
+    Pass(freeze, scope="module", after=["pruning"], before=["function", "constfold"], default=False, obstacle=obstacle)
+]

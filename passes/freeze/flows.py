@@ -11,9 +11,8 @@ from attrs import Factory, define
 
 from ... import Function, Module, Node, Value
 from ...analysis import FRAME_OPS, MERGES, TWO_WAY, CallGraph, CallSite, has_lasting_effects, variable_key
-from ...graph.metadata.saver import VARIABLE_OPS
+from ...metadata import VARIABLE_OPS, Stored
 from ...tensors import dtypes
-from .saver import Stored
 
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 QUERIES = ("VarIsInitializedOp", "IsVariableInitialized", "VariableShape", "DisableCopyOnRead")
@@ -34,8 +33,8 @@ class Flow:
 
 
 class Flows:
-    def __init__(self, module: Module, library: CallGraph, stored: dict[Node, Stored]) -> None:
-        self._module, self._library, self._stored = module, library, stored
+    def __init__(self, module: Module, stored: dict[Node, Stored]) -> None:
+        self._module, self._library, self._stored = module, CallGraph.of(module), stored
         self._restores = {item.assign for item in stored.values()}
         self._site, self._sites = cache(CallSite.of), cache(self._calling)
         self._arguments: Callable[[Function], list[Node]] = cache(attrgetter("arguments"))

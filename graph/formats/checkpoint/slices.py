@@ -54,6 +54,13 @@ class SlicedTensor(DescribedTensor):
             return False
         return all(a[0][0] + part.shape[0] == b[0][0] for (a, part), (b, _) in pairwise(self.parts))
 
+    def part(self, index: tuple[slice, ...]) -> Tensor:
+        wanted = [(axis.start, axis.stop - axis.start) for axis in index]
+        for region, part in self.parts:
+            if [(start, size) for (start, _), size in zip(region, part.shape, strict=True)] == wanted:
+                return part
+        return super().part(index)
+
 
 def region_of(proto: schema.Message) -> Region:
     """From a TensorSliceProto."""

@@ -46,7 +46,7 @@ def with_vocabularies(module: Module) -> tuple[Module, list[str]]:
         base = PurePosixPath(name).name
         while f"{ASSETS_FOLDER}/{base}" in assets:
             base = f"_{base}"
-        places[path] = saver.constant(module.graph, "asset_path", base.encode(errors="surrogateescape"))
+        places[path] = module.graph.constant(base.encode(errors="surrogateescape"), name="asset_path")
         assets[f"{ASSETS_FOLDER}/{base}"] = data
         feeds[f"{places[path].name}:0"] = f"{ASSETS_FOLDER}/{base}"
     for name, path in paths.items():

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from ...ir.module import Module
-from ...metadata import initializers, variable_defs
+from ...metadata import variable_defs
 from ..files.detect import Format
-from . import asset_files, unsupported
+from . import asset_files, startup, unsupported
 
 
 def completed(module: Module, form: Format) -> tuple[Module, list[str]]:
     """The module as it is to be written, and sentences on what it lacks or has gained. Raises if it would not run."""
     unsupported.check(module, form)
-    steps, notes = initializers.plan(module, form)
+    steps, notes = startup.plan(module, form)
     if form is Format.SAVED_MODEL:
-        module, copied = asset_files.with_vocabularies(initializers.with_init_op(module, steps))
+        module, copied = asset_files.with_vocabularies(startup.with_init_op(module, steps))
         notes += copied
     if form is not Format.GRAPH_DEF:
         module = variable_defs.with_collections(module)

@@ -7,14 +7,12 @@ from collections.abc import Container
 
 from ....graph import Effects, Module, Node, Value
 from ....graph.errors import GraphError
-from ....graph.ir.graph import split_name
 from ....graph.ir.node import COLOCATION
-from ....graph.metadata import endpoints
+from ....graph.metadata import endpoints, references
 from ....graph.proto import schema
 from .signatures import edit_signatures, offered
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")  # TensorFlow's rule
-_SPARSE_PARTS = ("indices_tensor_name", "values_tensor_name", "dense_shape_tensor_name")
 
 
 def is_key(module: Module, name: str, side: endpoints.Side) -> bool:
@@ -32,8 +30,8 @@ def rename_key(module: Module, old: str, new: str) -> None:
                 infos[new].CopyFrom(infos[old])
                 del infos[old]
 
-    edit_signatures(module, edit)
-    module.journal.commit("rename")
+    with module.graph.rewrite("rename"):
+        edit_signatures(module, edit)
 
 
 def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value | Node] | None) -> Value | Node:
@@ -47,49 +45,33 @@ def rename_tensor(found: Value | Node, old: str, new: str, ends: Container[Value
         raise GraphError(f"{old!r} cannot be renamed {new!r}: that is the name of {graph[new]!r}.")
     if not _NODE_NAME.fullmatch(new):
         raise GraphError(f"{old!r} cannot be renamed {new!r}: a node's name is letters, digits and _ . / - only.")
-    if _is_named_by_loader(node):
-        raise GraphError(f"{old!r} cannot be renamed: the model's saver or initializer goes by that name.")
-    if isinstance(found, Value) and len(node.outputs) > 1:
+    with graph.rewrite("rename", node):
+        if isinstance(found, Node) or len(node.outputs) == 1:
+            rename_node(node, new)
+            return found
         # One port cannot have a name of its own, so an Identity of it does. That is what is read, since it may be fed.
-        uses, result = found.uses, graph.add("Identity", [found], name=new, device=node.device).outputs[0]
-        for reader, position in uses:
-            graph.set_input(reader, position, result)
-        renamed = dict.fromkeys([found.name, f"{node.name}:{found.index}"], f"{new}:0")
-    else:
-        result, renamed = found, {node.name: new, f"{node.name}:0": f"{new}:0"}
-        rename_node(node, new)
-
-    def follow(signature: schema.Message) -> None:
-        for info in endpoints.all_infos(signature):
-            for holder, field in [(info, "name"), *((info.coo_sparse, part) for part in _SPARSE_PARTS)]:
-                if getattr(holder, field) in renamed:
-                    setattr(holder, field, renamed[getattr(holder, field)])
-
-    edit_signatures(module, follow)
-    module.journal.commit("rename", node)
-    return result
+        [result] = graph.add("Identity", [found], name=new, device=node.device).outputs
+        graph.replace_uses(found, result)
+        references.rename(module, dict.fromkeys([found.name, f"{node.name}:{found.index}"], f"{new}:0"))
+        return result
 
 
 def retire(node: Node) -> None:
     """Take its name from an input that became a constant. A feed by that name would reach only what was not folded."""
-    if not _is_named_by_loader(node):
+    with node.graph.rewrite("set", node):
         rename_node(node, node.graph.unique_name(f"{node.name}/value"))
-        node.graph.journal.commit("set", node)
 
 
-def _is_named_by_loader(node: Node) -> bool:
-    steps = node.graph.module.startup
-    return any(split_name(name)[0] == node.name for step in steps for name in (*step.targets, *step.feeds))
+def rename_node(node: Node, new: str) -> None:
+    """Rename a node of the main graph, wherever the model names it."""
+    graph, old = node.graph, node.name
+    graph.update(node, name=new)
+    references.rename(graph.module, {old: new, **{f"{old}:{v.index}": f"{new}:{v.index}" for v in node.outputs}})
+    before, after = COLOCATION + old, COLOCATION + new
+    for other in graph:
+        if before in (entries := other.attrs.get("_class", ())):
+            graph.update(other, attrs={"_class": [after if entry == before else entry for entry in entries]})
 
 
 def _is_input(node: Node) -> bool:
     return node.info.effects is Effects.INPUT
-
-
-def rename_node(node: Node, new: str) -> None:
-    graph, before, after = node.graph, COLOCATION + node.name, COLOCATION + new
-    graph.update(node, name=new)
-    for other in graph:
-        if "_class" in other.attrs.stored and before in other.attrs["_class"]:
-            entries = [after if entry == before else entry for entry in other.attrs["_class"]]
-            graph.redefine(other, attrs=other.attrs.updated(other.info.attrs({"_class": entries}).stored))

@@ -6,7 +6,6 @@ import tensorflow as tf
 
 import regraft
 from regraft.graph.formats.checkpoint.tensor_bundle import BundledTensor
-from regraft.graph.proto import wire
 from regraft.passes.freeze import SPARE_BYTES
 from support.graphs import assert_close, unoptimized, v1
 
@@ -204,7 +203,7 @@ def test_the_largest_stay_where_the_graph_would_be_too_large(tmp_path, monkeypat
         return x + tf.gather(small, row) + tf.gather(large, row)
 
     save_v1(tmp_path, build)
-    monkeypatch.setattr(wire, "MESSAGE_LIMIT", SPARE_BYTES + 800_000)
+    monkeypatch.setattr("regraft.passes.freeze.MESSAGE_LIMIT", SPARE_BYTES + 800_000)
     result = frozen(tmp_path)
     assert variables(result) == ["large"]
     assert [note for note in result.notes if "2 GB" in note and "'large'" in note]

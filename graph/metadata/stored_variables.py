@@ -1,0 +1,145 @@
+"""The variables that a saver restores straight from the checkpoint, and taking some out of it.
+
+These functions see only the main graph, so the saver's own functions must have been inlined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+from attrs import frozen
+
+from ..errors import Error
+from ..ir.function import change_preserved
+from ..ir.module import Module
+from ..ir.node import Node, Value
+from ..ir.topological import reachable
+from ..ops.io.save_restore import parse_slice
+from ..tensors.tensor import Tensor
+from .saver import ASSIGNS, RESTORES, SAVES, VARIABLE_OPS, Entry, entry_constants, restoring, saver_nodes, strings
+
+
+@frozen
+class Stored:
+    """A variable's value in the checkpoint, and the node of the saver that assigns it."""
+
+    key: str
+    tensor: Tensor
+    assign: Node
+
+
+def outside_saver(module: Module) -> dict[Node, None]:
+    """The nodes that are needed for anything other than saving and restoring."""
+    own = saver_nodes(module)
+    return reachable(node for node in module.graph if node.preserved and node not in own)
+
+
+def stored_variables(module: Module) -> dict[Node, Stored]:
+    """The variables whose value is a tensor of the checkpoint, or a slice of one."""
+    found: dict[Node, Stored] = {}
+    entries: dict[Node, list[Entry]] = {}
+    others = outside_saver(module)
+    for assign in restoring(module):
+        if assign.op not in ASSIGNS or assign in others or assign.is_read:
+            continue
+        variable, value = (_origin(source, "Identity") for source in assign.inputs)
+        if variable.op in VARIABLE_OPS and value.op in RESTORES:
+            if value.node not in entries:
+                entries[value.node] = entries_of(value.node)
+            for key, part in entries[value.node][value.index : value.index + 1]:
+                if key in module.checkpoint and (tensor := _part(module.checkpoint[key], part)):
+                    found[variable.node] = Stored(key, tensor, assign)
+    return found
+
+
+def remove_from_saver(module: Module, variables: Collection[Node]) -> None:
+    """Stop saving and restoring these variables. With nothing left to restore, there is no saver."""
+    graph = module.graph
+    leaving = {node: stored for node, stored in stored_variables(module).items() if node in variables}
+    for stored in leaving.values():
+        value = stored.assign.inputs[1]
+        graph.update(stored.assign, op="NoOp", inputs=[])
+        graph.remove_unused([value.node])
+    remaining = restoring(module)
+    restores = [node for node in remaining if node.op in RESTORES]
+    wanted = [entries_of(node) for node in restores if node.is_read]
+    is_opaque = not all(wanted) or any(node.callees() for node in remaining)
+    keys = module.checkpoint.keys() - {stored.key for stored in leaving.values()} if is_opaque else set[str]()
+    if wanted or is_opaque:
+        for node in restores:
+            _narrow_restore(node)
+        for node in graph.find(*SAVES):
+            _narrow_save(node, leaving)
+        keys |= {key for node in restores if node.op in RESTORES for key, _ in entries_of(node)}
+    else:
+        change_preserved(graph, [node.name for node in saver_nodes(module)])
+        module.set("saver", None)
+    module.set("checkpoint", {key: tensor for key, tensor in module.checkpoint.items() if key in keys})
+
+
+def entries_of(node: Node) -> list[Entry]:
+    """The keys and slices that a node saves or restores. It has none unless they are constants."""
+    count = len(node.outputs) or len(node.inputs) - _first_tensor(node)
+    columns = [strings([_origin(value, "Identity", "Reshape")]) for value in node.inputs[1 : _first_tensor(node)]]
+    if any(len(column) != count for column in columns):
+        return []
+    return list(zip(columns[0], columns[1] if len(columns) > 1 else [""] * count, strict=True))
+
+
+def set_saved(save: Node, saved: list[tuple[Entry, Value]]) -> None:
+    """Make a node save just these values."""
+    names = _names(save, [entry for entry, _ in saved])
+    save.graph.update(save, inputs=[save.inputs[0], *names, *(value for _, value in saved)])
+
+
+def saved_by(save: Node) -> list[tuple[Entry, Value]]:
+    return list(zip(entries_of(save), save.inputs[_first_tensor(save) :], strict=False))
+
+
+def _origin(value: Value, *through: str) -> Value:
+    while value.op in through:
+        value = value.inputs[0]
+    return value
+
+
+def _first_tensor(node: Node) -> int:
+    return 2 if node.op in ("Save", "Restore") else 3
+
+
+def _part(whole: Tensor, text: str) -> Tensor | None:
+    try:
+        wanted = parse_slice(text.encode(errors="surrogateescape"))
+    except Error:
+        return None
+    if wanted is None:
+        return whole
+    shape, index = wanted
+    return whole.part(index) if shape == whole.shape else None
+
+
+def _narrow_restore(node: Node) -> None:
+    graph, entries = node.graph, entries_of(node)
+    outputs = [value for value in node.outputs if value.readers]
+    if not outputs:
+        graph.update(node, op="NoOp", inputs=[])
+    elif entries and len(outputs) < len(node.outputs):
+        names = _names(node, [entries[value.index] for value in outputs])
+        for port, value in enumerate(outputs):
+            graph.replace_uses(value, node.outputs[port])
+        attrs = {"dtypes": [value.dtype for value in outputs]}
+        graph.update(node, inputs=[node.inputs[0], *names], attrs=attrs, remove_attrs="_output_shapes")
+
+
+def _narrow_save(node: Node, leaving: Collection[Node]) -> None:
+    saved = saved_by(node)
+    left = [pair for pair in saved if _origin(pair[1], "Identity", "ReadVariableOp").node not in leaving]
+    if not left and saved:  # the other shards' merge expects this one's file, and a save cannot be empty
+        name = f"{node.name}/empty"
+        set_saved(node, [((name, ""), node.graph.constant(np.zeros(0, np.float32), name=name, device=node.device))])
+    elif len(left) < len(saved):
+        set_saved(node, left)
+
+
+def _names(node: Node, entries: list[Entry]) -> list[Value]:
+    return entry_constants(node.graph, node.name, entries, node.device)[: _first_tensor(node) - 1]
