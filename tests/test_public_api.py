@@ -37,6 +37,7 @@ def specimens():
         "Diff": difference,
         "Executor": executor,
         "Explanation": explanation,
+        "Function": model.copy().add_function("f"),
         "Graph": model.graph,
         "MemoryEstimate": regraft.estimate_memory(model, shapes={"x": (2,)}),
         "Module": model,

@@ -49,6 +49,7 @@ class Function:
     read_body: Callable[[Function], Graph | None] | None = None
     mentions: frozenset[str] = frozenset()  # for a function without a body, the names that may be its callees
     serial: int = field(init=False, default=Factory(lambda self: next(self.module.serials), takes_self=True))
+    _declared_at: int | None = field(init=False, default=None)  # the length of `body.edited` at the first `declare`
 
     @cached_property
     def body(self) -> Graph | None:
@@ -66,6 +67,11 @@ class Function:
     @property
     def results(self) -> list[Node]:
         return self._numbered("_Retval")
+
+    @property
+    def edited_since_declared(self) -> bool:
+        """Whether the body may rely on what `declare` told it."""
+        return self._declared_at is not None and self._declared_at < len(self._editable().edited)
 
     @cached_property
     def info(self) -> Op:
@@ -137,6 +143,8 @@ class Function:
         body, value = self._editable(), argument.outputs[0]
         if given == body.types.given.get(value, TensorType(value.dtype)):
             return
+        if self._declared_at is None:
+            self._declared_at = len(body.edited)
         if quietly:
             body.types.declare(value, given)
             return

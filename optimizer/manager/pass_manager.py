@@ -16,6 +16,7 @@ from ..config.rewriter_config import Config, Toggle
 from ..errors import ConfigError, PluginError
 from ..plugins.discovery import Plugins, first_line
 from ..plugins.hooks import Context, Pass
+from .new_calls import admit_new_calls
 from .pass_order import schedule
 from .snapshot import Snapshot
 
@@ -108,6 +109,7 @@ class PassManager:
             self._apply(item)
             if snapshot:
                 snapshot.check()
+                admit_new_calls(self.module, start)
                 self._note_objections(item)
             self._verify(start, whole=not trusted or _verifies_each_pass(self.config))
         except FormatError as error:  # weights are read late, and a corrupt one is no fault of the pass that meets it

@@ -66,14 +66,23 @@ def _returned_arguments(site: CallSite) -> dict[int, int]:
 def _steady_arguments(site: CallSite) -> list[int]:
     """The arguments that have their input's value whenever a function runs."""
     if site.is_loop:
-        return [index for index in _returned_arguments(site) if index not in _conventional(site)]
+        kept = _kept_arguments(site)
+        return [index for index in _returned_arguments(site) if index not in kept]
     return list(range(len(site.arguments)))
 
 
-def _conventional(site: CallSite) -> range:
-    """tf.while_loop puts a counter and its limit first, and tf2onnx takes the first two variables for those."""
-    leading = [value.dtype for value in site.arguments[:2]]
-    return range(2 if site.is_loop and len(leading) == 2 and all(map(dtypes.is_integer, leading)) else 0)
+def _kept_arguments(site: CallSite) -> list[int]:
+    """The arguments that must keep their places, for another runtime or for a loop's gradient."""
+    node, counters = site.node, _gradient_counters(site)
+    keeps_input = node.graph.restraints.keeps_input
+    return [index for index in range(len(site.arguments)) if index in counters or keeps_input(node, site.first + index)]
+
+
+def _gradient_counters(site: CallSite) -> range:
+    """TensorFlow's gradient of a While takes its first two variables for the counter and its limit."""
+    given = site.arguments
+    counts = site.is_loop and len(given) > 1 and all(dtypes.is_integer(value.dtype) for value in given[:2])
+    return range(2 if counts and site.node.graph.module.keeps_gradients and any(map(carries_gradient, given)) else 0)
 
 
 def _pass_through(site: CallSite, barriers: Barriers) -> None:
@@ -149,10 +158,15 @@ def _pays(site: CallSite, index: int, arguments: dict[Function, Node], stays_as_
     leaves = value.read_once and not stays_as_variable and not any(argument.control_users for argument in readers)
     if not copies or is_weight(value.tensor):
         return copies == 1 and leaves and not _has_copy(value)
-    if _conventional(site) and value is site.arguments[1]:
-        return True  # tf2onnx retypes a constant limit in place, and so breaks any other variable that it starts
+    if site.is_loop and _feeds_kept_input(site.node, value):
+        return True  # a runtime may rewrite in place an input that it keeps, which would break this variable too
     folding = sum(_folds(site, node, argument.outputs[0]) for argument, nodes in readers.items() for node in nodes)
     return copies <= leaves + folding
+
+
+def _feeds_kept_input(node: Node, value: Value) -> bool:
+    keeps_input = node.graph.restraints.keeps_input
+    return value.readers[node] > 1 and any(keeps_input(node, at) for at, v in enumerate(node.inputs) if v is value)
 
 
 def _has_copy(constant: Value) -> bool:
@@ -185,13 +199,13 @@ def _wanted_ports(site: CallSite) -> list[int]:
 
 
 def _stop_counting(site: CallSite) -> CallSite:
-    """A conventional variable stays even if nothing needs it, but it need not be computed."""
-    if not _conventional(site):
+    """A loop variable that must keep its place need not be computed if nothing needs its value."""
+    kept = _kept_arguments(site) if site.is_loop else []
+    if not kept:
         return site
     live, steady, results = _live_variables(site, ()), _returned_arguments(site), site.functions[1].results
-    idle = [index for index in _conventional(site) if index not in live and index not in steady]
-    if site.node.graph.module.keeps_gradients and any(map(carries_gradient, site.arguments)):
-        idle = [index for index in idle if index]  # a loop's gradient runs as many times as the counter says
+    counter = _gradient_counters(site)[:1]  # the gradient runs as many times as it says
+    idle = [index for index in kept if index not in live and index not in steady and index not in counter]
     idle = [index for index in idle if not any(map(has_lasting_effects, reachable([results[index]])))]
     if not idle:
         return site
@@ -209,12 +223,12 @@ def _needed(site: CallSite) -> tuple[list[int], list[int]]:
     """The arguments and the outputs that must stay."""
     node = site.node
     if site.is_loop:
-        live = _live_variables(site, _conventional(site))
+        live = _live_variables(site, _kept_arguments(site))
         if not live and node.inputs:
             live = _live_variables(site, range(1))
         return sorted(live), sorted(live)
     ports = _wanted_ports(site)
-    used: set[int] = set()
+    used = set(_kept_arguments(site))
     for function in site.functions:
         results = function.results
         used |= _arguments_behind([*effects_of(function), *(results[port] for port in ports)], set())
