@@ -17,7 +17,7 @@ class GraphError(Error):
 
 
 class ShapeError(Error):
-    """The shapes given to an op contradict each other."""
+    """The shapes given to an op contradict each other. Inference takes it to mean that the result is unknown."""
 
 
 class KernelError(Error):

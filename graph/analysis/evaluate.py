@@ -7,6 +7,7 @@ import numpy as np
 from ..ir.buffers import is_overwritten
 from ..ir.node import ENTERS, Node, Value
 from ..ir.shape_inference.costly import is_costly
+from ..ir.shape_inference.op_bugs import report_failure
 from ..ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
 from ..ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
 from ..proto.wire import MESSAGE_LIMIT
@@ -60,6 +61,7 @@ def evaluate(node: Node) -> list[Tensor]:
     except Unfoldable:
         raise
     except Exception as error:  # the node may be in a branch that never runs
+        report_failure(node, "shape rule or kernel", error)
         raise Unfoldable(f"computing it fails: {error}") from None
 
 

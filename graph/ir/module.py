@@ -95,6 +95,7 @@ class Module:
         self.inputs: tuple[str, ...] = ()
         self.outputs: tuple[str, ...] = ()
         self.targets: tuple[str, ...] = ()
+        self.op_bugs: dict[str, tuple[str, Exception]] = {}  # by op: a sentence for the user, and its cause
         self.files: tuple[Path, ...] = ()  # what it was loaded from, and so must not be written over
         self.restraints = ActiveRestraints()  # the pass manager sets them for each run of a pass
         self.keeps_gradients = True  # False while a pass runs that may rewrite for inference only
@@ -249,7 +250,7 @@ class Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "summaries", "_epoch"}
-        own |= {"graphs_by_op", "_analyses"}
+        own |= {"op_bugs", "graphs_by_op", "_analyses"}
         own |= {"edited_calls", "_suffixes"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
         twin.functions = {f.name: _without_body(f, twin, f.name) for f in self.library()}

@@ -111,6 +111,17 @@ class OpDef:
             start = end
         return groups
 
+    def admits(self, attrs: Attrs, input_dtypes: Sequence[DType | None]) -> bool:
+        """Whether a node has every attribute, each with a value that is allowed, and inputs of the types they imply."""
+        if not all(attr.name in attrs and _allows(attr, attrs) for attr in self.proto.attr):
+            return False
+        try:
+            wanted = self.input_dtypes(attrs)
+        except GraphError:
+            return False
+        pairs = zip(wanted, input_dtypes, strict=False)
+        return len(wanted) == len(input_dtypes) and all(a is None or b is None or a == b for a, b in pairs)
+
     def implied_attrs(self, input_dtypes: Sequence[DType | None], given: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes, such as T and N, that follow from the inputs. `given` settles several lists' lengths."""
         lengths = {
@@ -134,6 +145,19 @@ class OpDef:
             elif argument.type_attr and (known := [dtype for dtype in types if dtype is not None]):
                 implied.setdefault(argument.type_attr, known[0])
         return implied
+
+
+def _allows(attr: schema.Message, attrs: Attrs) -> bool:
+    if attr.name in attrs.stored and not attr_value.is_of_kind(attrs.stored[attr.name], attr.type):
+        return False
+    if not (attr.has_minimum or attr.HasField("allowed_values")):
+        return True
+    value: Any = attrs[attr.name]
+    items: list[Any] = value if attr.type.startswith("list(") else [value]
+    if attr.has_minimum and (value if attr.type == "int" else len(items)) < attr.minimum:
+        return False
+    allowed = attr_value.decode(attr.allowed_values.SerializeToString()) if attr.HasField("allowed_values") else None
+    return not allowed or all(item in allowed for item in items)
 
 
 def _dtype(value: Any) -> DType | None:

@@ -68,6 +68,8 @@ class PassManager:
         self.run_rounds()
         for item in self.plan.finals:
             self._run_pass(item)
+        for sentence, cause in self.module.op_bugs.values():
+            self._fault(sentence, cause)
         journal = self.module.journal
         for item, record in self.records.items():
             record.changes = sum(rewrite.pass_name == item.name for rewrite in journal.rewrites)

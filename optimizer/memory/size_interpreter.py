@@ -13,6 +13,7 @@ from ...graph import Effects, Graph, Node, TensorType, Value
 from ...graph.errors import ShapeError
 from ...graph.ir.node import SWITCHES
 from ...graph.ir.shape_inference.infer import Types, evaluated
+from ...graph.ir.shape_inference.op_bugs import report_failure
 from ...graph.metadata.saver import VARIABLE_OPS
 from ...graph.tensors import dims, dtypes
 from ...graph.tensors.dtypes import Array
@@ -144,7 +145,8 @@ class Walk(Interpreter):
         except ShapeError as error:
             if not self.assumptions:  # else the fault may be the assumption's
                 raise ShapeError(f"The shapes at {node.op} {scope + node.name!r} do not fit: {error}.") from None
-        except Exception:  # a shape rule may meet any nonsense in a model
+        except Exception as error:
+            report_failure(node, "shape rule", error)
             self.assume(UNKNOWN_SIZE, scope + node.name)
         return [TensorType(value.dtype if node.info.op_def else None) for value in node.outputs]
 

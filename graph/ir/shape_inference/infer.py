@@ -19,6 +19,7 @@ from ...tensors.tensor_type import MAX_ELEMENTS, TensorType
 from ..node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHILES, Node, Value
 from ..topological import reachable, topological
 from .costly import is_costly
+from .op_bugs import report_failure
 from .rounding import last_bit_may_differ, zero_sign_may_differ
 from .unspecified import hangs_on_subnormals, is_unspecified
 from .variable_shapes import VARIABLES, assigned, is_resized_temporary
@@ -168,7 +169,8 @@ class Types:
         else:
             try:
                 found = self._computed(node)
-            except Exception as error:  # a shape rule may meet any nonsense in a model
+            except Exception as error:
+                report_failure(node, "shape rule", error)
                 if self.strict and isinstance(error, ShapeError):
                     raise ShapeError(f"The shapes at {node!r} do not fit: {error}.") from None
                 found = _unknown(node)
@@ -324,7 +326,8 @@ def evaluated(
             return found
         if exactly and (last_bit_may_differ(node, arrays, outputs) or zero_sign_may_differ(node, arrays, outputs)):
             return found
-    except Exception:  # then it fails at run time too, if it runs
+    except Exception as error:  # then it fails at run time too, if it runs
+        report_failure(node, "kernel", error)
         return found
     return [*map(TensorType.of_array, outputs)]
 

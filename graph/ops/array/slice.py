@@ -108,6 +108,7 @@ def _is_numeric(index: Index) -> bool:
 def _view(masks: Masks, x: Array, begin: Array, end: Array, strides: Array) -> Array:
     bounds = vector(begin, "the begin"), vector(end, "the end"), vector(strides, "the strides")
     index = strided_slice_index(x.ndim, *bounds, masks)
+    _indexed(x.shape, index)  # it refuses an index that is out of range
     return x[(*index, ...)]  # the ellipsis keeps a single element an array
 
 
@@ -162,6 +163,8 @@ def strided_slice_update(masks: Masks, x: Array, begin: Array, end: Array, strid
     result = x.copy()
     part = _view(masks, result, begin, end, strides)
     if part.size:
+        if dims.broadcast(part.shape, value.shape) != (1,) * (value.ndim - part.ndim) + part.shape:
+            raise KernelError(f"the shape {dims.describe(value.shape)} does not fit in {dims.describe(part.shape)}")
         np.copyto(part, value)
     return result
 

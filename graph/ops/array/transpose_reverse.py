@@ -37,7 +37,9 @@ def transpose_type(x: TensorType, perm: TensorType) -> TensorType:
 
 
 def transpose(x: Array, perm: Array) -> Array:
-    return x.transpose(vector(perm, "the permutation")).copy()
+    order = vector(perm, "the permutation")
+    require_length(order, "the permutation", x.ndim)
+    return x.transpose(distinct_axes(order, x.ndim)).copy()
 
 
 def conjugate_transpose(x: Array, perm: Array) -> Array:

@@ -54,7 +54,8 @@ def ragged_bincount_type(splits: TensorType, _values: TensorType, size: TensorTy
 
 
 def ragged_bincount(splits: Array, values: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
-    if not splits.size or splits[0] != 0 or splits[-1] != values.size:
+    require_rank(splits.shape, "the splits", 1)
+    if not splits.size or splits[0] != 0 or splits[-1] != values.size or (np.diff(splits) < 0).any():
         raise KernelError("the splits must run from 0 to the number of values")
     rows = np.repeat(np.arange(splits.size - 1), np.diff(splits))
     return _binned(values.ravel(), rows, splits.size - 1, size, weights.ravel(), binary_output)

@@ -176,7 +176,8 @@ def to_tensor(
     sizes = [found if size == -1 else size for size, found in zip(stated, natural, strict=True)]
     if tuple(sizes[len(levels) + 1 :]) != values.shape[1:]:
         raise KernelError(f"the shape {stated} does not end like that of the values, {dims.describe(values.shape)}")
-    if any(a not in (1, b) for a, b in zip(default.shape, values.shape[1:], strict=False)):
+    fits = dims.broadcast(default.shape, values.shape[1:]) == values.shape[1:]
+    if not fits or any(a not in (1, b) for a, b in zip(default.shape, values.shape[1:], strict=False)):
         # TensorFlow checks from the first axis on, and then broadcasts from the last.
         raise KernelError(f"a default of shape {dims.describe(default.shape)} does not suit the values")
     dense = np.full(sizes, np.broadcast_to(default, values.shape[1:]), values.dtype)

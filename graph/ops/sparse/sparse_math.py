@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import KernelError
 from ...registry.op import Effects, Op
+from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
 from ..common import folding
@@ -74,7 +75,8 @@ def add_dense(indices: Array, values: Array, shape: Array, dense: Array) -> Arra
 def _with_dense(name: str, combine: Callable[[Array, Array], Array], **facts: Any) -> Op:
     def kernel(indices: Array, values: Array, shape: Array, dense: Array) -> Array:
         _require_valid(indices, values, shape)
-        if dense.size > math.prod(shape.tolist()):
+        sizes = tuple(shape.tolist())
+        if dense.size > math.prod(sizes) or dims.broadcast(sizes, dense.shape) != sizes:
             raise KernelError("the dense tensor cannot be larger than the sparse one")
         others = np.broadcast_to(dense, shape.tolist())[tuple(indices.T)]
         if combine is divide and not others.all():

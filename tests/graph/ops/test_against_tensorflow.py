@@ -12,15 +12,10 @@ import tensorflow as tf
 from regraft.graph.ops import builtin_registry, families
 from regraft.graph.tensors import dims, dtypes
 from regraft.graph.tensors.tensor_type import TensorType
-from support.op_cases import Draw, all_cases, all_scenarios
+from support.op_cases import Draw, all_cases, all_scenarios, as_node
 
 DRAWS = int(os.environ.get("REGRAFT_OP_DRAWS", "40"))
 CASES = all_cases()
-RESPELLED = dict.fromkeys(["dim", "split_dim", "squeeze_dims", "reduction_indices"], "axis") | {
-    "t": "x",
-    "e": "y",
-    "input": "condition",
-}
 TOLERANCES = {
     "float16": 4e-3,
     "bfloat16": 3e-2,
@@ -74,25 +69,6 @@ def truth(name, arguments):
         return None
     except tf.errors.OpError as error:
         return NotImplemented if "allowed values" in error.message or "No OpKernel" in error.message else None
-
-
-def as_node(row, arguments):
-    inputs, given = [], dict(arguments)
-    names = [*(a.name for a in row.op_def.inputs), *row.op_def.kinds]
-    for name, spelled in RESPELLED.items():
-        if name in names and spelled in given and spelled not in names:
-            given[name] = given.pop(spelled)
-    for argument in row.op_def.inputs:
-        value = given.pop(argument.name)
-        items = [np.array(item) for item in (value if argument.is_list else [value])]
-        if argument.is_list:
-            given[argument.number_attr or argument.type_list_attr] = (
-                len(items) if argument.number_attr else [item.dtype for item in items]
-            )
-        inputs += items
-    for array in inputs:
-        array.flags.writeable = False
-    return inputs, row.attrs(row.op_def.implied_attrs([array.dtype for array in inputs], given) | given)
 
 
 def assert_same(got, want, tolerance):

@@ -21,6 +21,11 @@ NUMBERS = REALS + COMPLEX
 ANY = [*NUMBERS, np.bool_, object]
 INDICES = [np.int32, np.int64]
 WORDS = [b"", b"a", b"two words", b"Mixed Case", b"nul\0", b"\0in\0ner", b"\xff\xfe", "naïve".encode()]
+RESPELLED = dict.fromkeys(["dim", "split_dim", "squeeze_dims", "reduction_indices"], "axis") | {
+    "t": "x",
+    "e": "y",
+    "input": "condition",
+}
 
 
 class Draw:
@@ -85,3 +90,23 @@ def all_scenarios():
 def all_sequences():
     tables = [getattr(module, "SCENARIOS", ()) for module in _modules()]
     return {name: scenario for table in tables if isinstance(table, dict) for name, scenario in table.items()}
+
+
+def as_node(info, arguments):
+    """The inputs and attributes of a node, from a case's keyword arguments."""
+    inputs, given = [], dict(arguments)
+    names = [*(a.name for a in info.op_def.inputs), *info.op_def.kinds]
+    for name, spelled in RESPELLED.items():
+        if name in names and spelled in given and spelled not in names:
+            given[name] = given.pop(spelled)
+    for argument in info.op_def.inputs:
+        value = given.pop(argument.name)
+        items = [np.array(item) for item in (value if argument.is_list else [value])]
+        if argument.is_list:
+            given[argument.number_attr or argument.type_list_attr] = (
+                len(items) if argument.number_attr else [item.dtype for item in items]
+            )
+        inputs += items
+    for array in inputs:
+        array.flags.writeable = False
+    return inputs, info.attrs(info.op_def.implied_attrs([array.dtype for array in inputs], given) | given)
