@@ -1,23 +1,18 @@
-"""Computing each thing once."""
+"""Common subgraph elimination: equal nodes are merged, so that each value is computed once."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable
-from operator import attrgetter
 from typing import Any
 
 from .. import Context, Graph, Node, Pass
 from ..analysis import applies_custom_gradient, is_overwritten, writes_in_place
-from ..graph.proto.wire import LARGE_BYTES
-from ..graph.registry.attr_value import Attrs
 from ..tensors import DerivedTensor, Tensor, dtypes, is_splat
 from .common.operands import closes_loop
 
-# Exactly so, to the bit. Maximum is not, for NaN and the two zeros; nor is Add, for strings.
-_COMMUTATIVE = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr", "SquaredDifference"})
 _INCIDENTAL = ("_output_shapes", "_class")
-_place = attrgetter("node.serial", "index")
+_LARGE_BYTES = 16 * 1024  # a larger tensor is read whole only if another begins alike
 
 
 def common_subgraph_elimination(graph: Graph, context: Context) -> None:
@@ -26,7 +21,7 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     attr_keys: dict[int, Hashable] = {}
     in_place, restraints = writes_in_place(graph), graph.restraints
     spared, merge_keys = restraints.spared(), restraints.merge_keys()
-    has_devices = any(node.device for node in graph.nodes.values())
+    has_devices = any(node.device for node in graph)
     for node in graph.order():
         if not _is_mergeable(node) or node in spared or (in_place and is_overwritten(node)):
             continue
@@ -36,16 +31,16 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
         placement = (node.device, _colocated_devices(node)) if has_devices else ""
         key = node.op, placement, attrs, _inputs_key(node), frozenset(node.controls), merge_keys.get(node)
         alike = seen.setdefault(key, [])
-        twin = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
-        if twin is None or (twin.preserved and node.preserved) or not restraints.may_merge(node, twin):
+        earlier = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
+        if earlier is None or (earlier.preserved and node.preserved) or not restraints.may_merge(node, earlier):
             alike.append(node)
         elif applies_custom_gradient(node):
             continue  # it need not be linear: clip(a) + clip(b) is not clip(a + b)
         elif node.preserved:
-            alike[alike.index(twin)] = node
-            _merge(twin, node)
+            alike[alike.index(earlier)] = node
+            _merge(earlier, node)
         else:
-            _merge(node, twin)
+            _merge(node, earlier)
 
 
 def _is_mergeable(node: Node) -> bool:
@@ -61,24 +56,20 @@ def _colocated_devices(node: Node) -> frozenset[str]:
 
 def _inputs_key(node: Node) -> Hashable:
     inputs = node.inputs
-    if node.op in _COMMUTATIVE and _place(inputs[0]) > _place(inputs[1]):
-        dtype = inputs[0].dtype
-        return inputs[::-1] if dtype is not None and dtype.kind not in "Oc" else inputs
-    return inputs
+    dtype = inputs[0].dtype if node.info.commutative and len(inputs) == 2 else None
+    return frozenset(inputs) if dtype is not None and dtype.kind not in "Oc" else inputs
 
 
 def _attrs_key(node: Node, memo: dict[Any, Any]) -> Hashable:
-    attrs: Attrs = node.attrs
-    telling = [
-        (name, value)
-        for name, value in attrs.stored.items()
-        if name not in _INCIDENTAL and value != attrs.defaults.get(name)
-    ]
-    return frozenset([(name, value if isinstance(value, bytes) else _glance(value, memo)) for name, value in telling])
+    return frozenset(
+        (name, _glance(key, memo) if isinstance(key, Tensor) else key)
+        for name, key in node.attrs.comparable().items()
+        if name not in _INCIDENTAL
+    )
 
 
 def _glance(tensor: Tensor, memo: dict[Any, Any]) -> Hashable:
-    """Equal for equal tensors, and cheap: of weights, only the first bytes are read."""
+    """A cheap key that equal tensors share. Of a large tensor, it reads only the first bytes."""
     if tensor not in memo:
         if dtypes.is_handle(tensor.dtype) or (isinstance(tensor, DerivedTensor) and _is_large(tensor)):
             content: Hashable = tensor
@@ -92,7 +83,7 @@ def _glance(tensor: Tensor, memo: dict[Any, Any]) -> Hashable:
 
 
 def _same_tensors(a: Node, b: Node, memo: dict[Any, Any]) -> bool:
-    pairs = ((a.attrs.tensor(name), b.attrs.tensor(name)) for name in a.attrs.stored)
+    pairs = ((a.attrs.tensor(name), b.attrs.tensor(name)) for name in a.attrs)
     large = [(x, y) for x, y in pairs if x and y and x is not y and _is_large(x) and not x.compact]
     return all(_digest(x, memo) == _digest(y, memo) for x, y in large)
 
@@ -107,7 +98,7 @@ def _digest(tensor: Tensor, memo: dict[Any, Any]) -> bytes:
 
 
 def _is_large(tensor: Tensor) -> bool:
-    return not tensor.dtype.hasobject and tensor.nbytes > LARGE_BYTES
+    return not tensor.dtype.hasobject and tensor.nbytes > _LARGE_BYTES
 
 
 def _bits(array: dtypes.Array) -> Hashable:
@@ -116,13 +107,12 @@ def _bits(array: dtypes.Array) -> Hashable:
 
 def _merge(node: Node, into: Node) -> None:
     graph = node.graph
-    for old, new in zip(node.outputs, into.outputs, strict=True):
-        graph.replace_uses(old, new)
-    for control_user in list(node.control_users):
-        graph.remove_control(control_user, node)
-        graph.add_control(control_user, into)
-    graph.discard(node)
-    graph.journal.commit("merge_twins", node, into.name)
+    with graph.rewrite("merge_twins", node) as step:
+        for old, new in zip(node.outputs, into.outputs, strict=True):
+            graph.replace_uses(old, new)
+        graph.move_controls(node, into)
+        graph.remove(node)
+        step.replacement = into
 
 
 PASSES = [

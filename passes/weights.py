@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import Builder, Context, Error, Graph, Node, Pass, Value
-from ..analysis import BRANCHINGS, WHILES
+from ..analysis import BRANCHINGS, WHILES, reachable
 from ..tensors import Array, DerivedTensor, Tensor
 from .common.operands import PRODUCT_FLAGS, WIDE_FLOATS
 
@@ -31,16 +31,17 @@ Narrowing = Callable[[Value, Tensor, Builder], Value | None]
 
 def weights_float16(graph: Graph, context: Context) -> None:
     """Store large float weights as float16. It changes their values slightly."""
-    _narrow(graph, context, _as_float16)
+    _narrow(graph, context, "weights_float16", _as_float16)
 
 
 def weights_int8(graph: Graph, context: Context) -> None:
     """Store large float weights as int8, with a scale for each channel. It changes their values."""
-    _narrow(graph, context, _as_int8)
+    _narrow(graph, context, "weights_int8", _as_int8)
 
 
-def _narrow(graph: Graph, context: Context, narrowing: Narrowing) -> None:
-    smallest, saved, count = _min_elements(context), 0, 0
+def _narrow(graph: Graph, context: Context, name: str, narrowing: Narrowing) -> None:
+    smallest = _min_elements(context)
+    saved, count = context.memo.get("total", (0, 0))  # each function adds to the one note
     for node in graph.find("Const"):
         [value] = node.outputs
         tensor = value.tensor
@@ -48,15 +49,20 @@ def _narrow(graph: Graph, context: Context, narrowing: Narrowing) -> None:
             continue
         if tensor.size < smallest or tensor.compact:
             continue
-        start = graph.journal.position
-        widened = narrowing(value, tensor, Builder(node))
-        stored = sum(built.outputs[0].tensor.nbytes for built in graph.unplaced if built.outputs[0].tensor)
-        if widened is not None and graph.replace(node, widened):
-            saved, count = saved + tensor.nbytes - stored, count + 1
-        else:
-            graph.journal.rollback(start)
-        graph.unplaced.clear()
-    _report(graph, context, saved, count)
+        with graph.rewrite(name, node) as step:
+            if (widened := narrowing(value, tensor, Builder(node))) is None:
+                continue
+            stored = sum(part.nbytes for new in reachable([widened.node]) if (part := new.outputs[0].tensor))
+            if graph.replace(node, widened):
+                saved, count, step.replacement = saved + tensor.nbytes - stored, count + 1, widened
+            else:
+                step.undo()
+    context.memo["total"] = saved, count
+    if count:
+        context.note(f"{name} saved {saved:,} bytes in {count:,} constant{'s' * (count != 1)}.", key="total")
+    else:
+        hint = " Variables become constants with --freeze." if context.module.checkpoint else ""
+        context.note(f"{name} found no constant to narrow.{hint}", key="total")
 
 
 def _as_float16(_value: Value, tensor: Tensor, new: Builder) -> Value | None:
@@ -115,22 +121,6 @@ def _min_elements(context: Context) -> int:
     if not text.isdecimal() or int(text) < 2:
         raise Error(f"min_elements must be a whole number above 1, not {text!r}")
     return int(text)
-
-
-def _report(graph: Graph, context: Context, saved: int, count: int) -> None:
-    """One note for the whole module, rewritten as each function adds to it."""
-    old_note, old_saved, old_count = context.memo.get("total", (None, 0, 0))
-    if old_note in context.notes:
-        context.notes.remove(old_note)
-    saved, count = saved + old_saved, count + old_count
-    name = graph.journal.pass_name
-    if count:
-        note = f"{name} saved {saved:,} bytes in {count:,} constant{'s' * (count != 1)}."
-    else:
-        hint = " Variables become constants with --freeze." if context.module.checkpoint else ""
-        note = f"{name} found no constant to narrow.{hint}"
-    context.note(note)
-    context.memo["total"] = note, saved, count
 
 
 _TARGETS = ("for_opencv", "for_tflite", "for_onnx")

@@ -12,7 +12,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, TypeAlias, cast
@@ -97,6 +97,10 @@ class Attrs(Mapping[str, Any]):
             return stored is default is not None
         # One value has several encodings. Its repr tells 0.0 from -0.0, as == would not.
         return stored == default or repr(decode(stored)) == repr(decode(default))
+
+    def comparable(self) -> dict[str, Hashable]:
+        """The attributes that differ from their defaults, undecoded: a Tensor, or a key for just that value."""
+        return {name: value for name, value in self.stored.items() if value != self.defaults.get(name)}
 
     def updated(self, changes: Mapping[str, Stored]) -> Attrs:
         return Attrs({**self.stored, **changes}, self.defaults)

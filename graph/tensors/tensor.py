@@ -76,6 +76,10 @@ class Tensor(ABC):
         """A block of it, given a start and a stop on each axis. Nothing is read yet."""
         return DerivedTensor(self.dtype, tuple(axis.stop - axis.start for axis in index), lambda: self.array()[index])
 
+    def serialized(self) -> bytes:
+        """The TensorProto that is written for it."""
+        return wire.join(self.encoded())
+
     def head(self) -> bytes:
         """The first few of those bytes: enough to tell most weights apart."""
         return bytes(next(iter(self.chunks()), b"")[:HEAD_BYTES])

@@ -22,27 +22,30 @@ class Rule:
     ops: tuple[str, ...]
     name: str
     aggressive: bool = False
+    elementwise: bool = False
 
     def __call__(self, node: Node, new: Builder) -> Value | Sequence[Value | None] | None:
         return self.function(node, new)
 
 
-def rule(*ops: str, aggressive: bool = False) -> Callable[[RuleFunction], Rule]:
+def rule(*ops: str, aggressive: bool = False, elementwise: bool = False) -> Callable[[RuleFunction], Rule]:
     """Mark a function that, given a node with one of these ops, returns what it equals, or None.
 
     It edits nothing: the driver looks after names, control edges, devices and dead nodes. An `aggressive` rule is not
-    exact, and applies only when its pass is set to AGGRESSIVE.
+    exact, and applies only when its pass is set to AGGRESSIVE. An `elementwise` rule is also tried on every op that
+    is element-wise.
     """
-    if not ops or not all(type(op) is str for op in ops):
+    if not (ops or elementwise) or not all(type(op) is str for op in ops):
         raise TypeError('a rule names the ops that it matches, as in @rule("Relu6")')
-    return lambda function: Rule(function, ops, function.__name__, aggressive)
+    return lambda function: Rule(function, ops, function.__name__, aggressive, elementwise)
 
 
 def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
     """Visit nodes sources first, and again whenever an edit touches them. The graph's restraints hold."""
     by_op: dict[str, list[Rule]] = {}
     for item in rules:
-        for op in item.ops:
+        more = [op for op in graph.by_op if graph.module.op_info(op).elementwise] if item.elementwise else []
+        for op in dict.fromkeys([*item.ops, *more]):
             by_op.setdefault(op, []).append(item)
     if not graph.has(*by_op):
         return

@@ -5,17 +5,16 @@ from __future__ import annotations
 from ... import Builder, Node, Value, rule
 from ...analysis import topological
 from ...tensors import dims
-from ..common.operands import BINARY, RESHAPES, UNARY
+from ..common.operands import BINARY, RESHAPES, is_unary
 
 MAX_FORMULA_NODES = 24
-_ELEMENTWISE = frozenset({*UNARY, *BINARY})
 
 
 @rule(*RESHAPES)
 def cancel_reshapes_around_formula(node: Node, new: Builder) -> Value | None:
     """reshape(f(reshape(x)), shape of x) = f(x), where f is element-wise and its constants are scalars"""
     result = node.inputs[0]
-    found = _formula(result, node) if result.op in _ELEMENTWISE else None
+    found = _formula(result, node) if _is_elementwise(result) else None
     if found is None:
         return None
     steps, operands = found
@@ -29,6 +28,10 @@ def cancel_reshapes_around_formula(node: Node, new: Builder) -> Value | None:
     return rebuilt[result]
 
 
+def _is_elementwise(value: Value) -> bool:
+    return not value.fed and (value.op in BINARY or is_unary(value.node))
+
+
 def _formula(result: Value, reader: Node) -> tuple[list[Node], list[Value]] | None:
     """The element-wise nodes that only `reader` needs, sources first, and the reshaped values that they start from."""
     steps, operands = [result.node], list[Value]()
@@ -36,7 +39,7 @@ def _formula(result: Value, reader: Node) -> tuple[list[Node], list[Value]] | No
         for value in step.inputs:
             if value.op in RESHAPES:
                 operands.append(value)
-            elif value.op in _ELEMENTWISE and len(steps) < MAX_FORMULA_NODES:
+            elif _is_elementwise(value) and len(steps) < MAX_FORMULA_NODES:
                 steps += [] if value.node in steps else [value.node]
             elif value.tensor is None or value.tensor.shape:
                 return None

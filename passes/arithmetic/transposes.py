@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ... import Builder, Node, Value, rule
-from ..common.operands import BINARY, PRODUCT_FLAGS, UNARY, absorbable, axes_of, integers, is_real, small_constant
+from ..common.operands import BINARY, PRODUCT_FLAGS, absorbable, axes_of, integers, is_real, is_unary, small_constant
 
 _PADS = ("Pad", "PadV2", "MirrorPad")
-_CROSSED = frozenset({*UNARY, *BINARY, *_PADS, "AddN", "ConcatV2"})
+_CROSSED = frozenset({*BINARY, *_PADS, "AddN", "ConcatV2"})  # besides the unary ops
 LOOK_AHEAD = 24  # nodes
 # TensorFlow broadcasts and pads more axes only where it can merge neighbours, which another order may part.
 MAX_CROSSED_RANK = 5
@@ -67,10 +67,10 @@ def transpose_by_flag(node: Node, new: Builder) -> Value | None:
     return None
 
 
-@rule(*sorted(_CROSSED))
+@rule(*sorted(_CROSSED), elementwise=True)
 def sink_transpose(node: Node, new: Builder) -> Value | None:
     """f(transpose(x, p), transpose(y, p), c) = transpose(f(x, y, c'), p), on the way to the inverse of p"""
-    if not node.graph.has("Transpose"):
+    if not node.graph.has("Transpose") or not _can_cross(node):
         return None
     data = node.inputs[:1] if node.op in _PADS else node.inputs[:-1] if node.op == "ConcatV2" else node.inputs
     # One Transpose must go for the one that is made.
@@ -78,7 +78,7 @@ def sink_transpose(node: Node, new: Builder) -> Value | None:
     order = leader and permutation_of(leader)
     if leader is None or not order or not _meets_inverse(node, order):
         return None
-    if len(order) > MAX_CROSSED_RANK and node.op not in UNARY:
+    if len(order) > MAX_CROSSED_RANK and not is_unary(node):
         return None
     if node.op in BINARY and not any(_covers(node, value, order) for value in data):
         return None
@@ -88,6 +88,10 @@ def sink_transpose(node: Node, new: Builder) -> Value | None:
     if len(known) < len(node.inputs):
         return None
     return new.op("Transpose", new.like(node, *known), leader.inputs[1])
+
+
+def _can_cross(node: Node) -> bool:
+    return node.op in _CROSSED or is_unary(node)
 
 
 def _only_reader(value: Value, node: Node) -> bool:
@@ -110,7 +114,7 @@ def _meets_inverse(node: Node, order: list[int]) -> bool:
         for reader in step.outputs[0].readers:
             if reader.op == "Transpose" and permutation_of(reader.outputs[0]) == inverse:
                 return True
-            if reader.op in _CROSSED and reader not in found and len(found) < LOOK_AHEAD:
+            if _can_cross(reader) and reader not in found and len(found) < LOOK_AHEAD:
                 found.append(reader)
     return False
 

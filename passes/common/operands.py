@@ -8,10 +8,7 @@ from ... import Node, Value
 from ...tensors import Array, DType, Shape, dims, dtypes, is_splat
 
 ADDS = ("Add", "AddV2")
-UNARY = (
-    *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Erf"),
-    *("Abs", "Neg", "Sign", "Square", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Floor", "Ceil", "Round"),
-)
+# Of the element-wise ops with several inputs, these broadcast them alike in every runtime.
 BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Pow")
 REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
 RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
@@ -33,6 +30,13 @@ UNIFORM_OPS = frozenset({"Const", "Fill", "ZerosLike", "OnesLike"})
 
 def is_real(dtype: DType | None) -> bool:
     return dtypes.is_float(dtype) or dtypes.is_integer(dtype)
+
+
+def is_unary(node: Node) -> bool:
+    """Whether the node is element-wise in one input, and keeps its type."""
+    if not (node.info.elementwise and node.info.pure and len(node.inputs) == 1):
+        return False
+    return node.inputs[0].dtype == node.outputs[0].dtype
 
 
 def small_constant(value: Value) -> Array | None:

@@ -11,12 +11,12 @@ _FUSION_MARKS = ("_implements", "api_implements", "api_preferred_device")
 
 def unmark_calls(graph: Graph) -> None:
     """Drop `_noinline` and XLA's marks from calls and functions, so that they are inlined."""
-    _drop_marks(graph, _COMPILER_MARKS)
+    _drop_marks(graph, "unmark_calls", _COMPILER_MARKS)
 
 
 def unmark_fused_calls(graph: Graph) -> None:
     """Drop the marks by which TFLite and cuDNN choose a fused kernel, so that those functions are inlined too."""
-    _drop_marks(graph, _FUSION_MARKS)
+    _drop_marks(graph, "unmark_fused_calls", _FUSION_MARKS)
 
 
 def is_marked_call(node: Node) -> bool:
@@ -28,16 +28,14 @@ def is_marked_call(node: Node) -> bool:
     return any(attrs.get("_noinline") or is_marked(attrs.without(*_FUSION_MARKS)) for attrs in both)
 
 
-def _drop_marks(graph: Graph, marks: tuple[str, ...]) -> None:
+def _drop_marks(graph: Graph, name: str, marks: tuple[str, ...]) -> None:
     for node in graph:
-        if node.info.effects is Effects.CALLS and any(mark in node.attrs.stored for mark in marks):
-            graph.redefine(node, attrs=node.attrs.without(*marks))
-            graph.journal.commit(node=node)
+        if node.info.effects is Effects.CALLS and any(mark in node.attrs for mark in marks):
+            with graph.rewrite(name, node):
+                graph.update(node, remove_attrs=marks)
     if graph.name:
-        function = graph.module.functions[graph.name]
-        if any(mark in function.attrs.stored for mark in marks):
-            graph.module.set("attrs", function.attrs.without(*marks), function)
-            graph.journal.commit()
+        with graph.rewrite(name):
+            graph.module.functions[graph.name].update_attrs({}, remove=marks)
 
 
 PASSES = [Pass(item, before=["function"], default=False) for item in (unmark_calls, unmark_fused_calls)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ... import Context, Graph, Node, Pass, Target, apply_rules
 from ...analysis import FRAME_OPS
-from ..arithmetic.idioms import ACTIVATIONS
+from ..common.activations import ACTIVATIONS
 from . import synonyms
 from .calls import is_marked_call
 from .converters import OnnxRestraints
@@ -79,12 +79,11 @@ def require_inputs(graph: Graph, context: Context) -> None:
             context.note(f"ONNX cannot compute the default of {node.name!r}. Name it with --feed, or --set it.")
             continue
         sources = node.sources()
-        declared = {name: node.attrs[name] for name in ("dtype", "shape")}
-        graph.morph(node, "Placeholder", (), graph.module.op_info("Placeholder").attrs(declared))
-        for source in list(node.controls):
-            graph.remove_control(node, source)
-        graph.remove_unused(sources)
-        graph.journal.commit(node=node)
+        with graph.rewrite("require_inputs", node):
+            graph.update(node, op="Placeholder", inputs=())
+            for source in list(node.controls):
+                graph.remove_control(node, source)
+            graph.remove_unused(sources)
         context.note(f"The input {node.name!r} must now be fed: ONNX cannot compute its default.")
 
 

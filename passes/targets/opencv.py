@@ -7,10 +7,8 @@ from collections.abc import Collection
 import numpy as np
 
 from ... import Graph, Node, Pass, Target, Value, apply_rules
-from ...graph.ir.builder import constant_attrs
-from ...graph.proto import wire
-from ...tensors import DerivedTensor, Tensor, dtypes
-from ..arithmetic.idioms import ACTIVATIONS
+from ...tensors import DerivedTensor, dtypes
+from ..common.activations import ACTIVATIONS
 from ..common.defaults import spell_out_defaults
 from ..common.operands import integers
 from . import opencv_layout, opencv_rules
@@ -61,8 +59,8 @@ def _use_plain_identities(graph: Graph, spared: Collection[Node]) -> None:
         if node.alive and not node.preserved and graph.replace(node, node.inputs):
             continue
         if node.alive and len(node.inputs) == 1:
-            graph.morph(node, "Identity", node.inputs)
-            graph.journal.commit("plain_identity", node)
+            with graph.rewrite("plain_identity", node):
+                graph.update(node, op="Identity")
 
 
 def _store_densely(node: Node) -> None:
@@ -71,13 +69,9 @@ def _store_densely(node: Node) -> None:
     if tensor is None or tensor.dtype.hasobject or tensor.nbytes > MAX_DENSE_BYTES:
         return
     dense = DerivedTensor(tensor.dtype, tensor.shape, lambda: np.array(tensor.array(), order="C"))
-    if tensor.compact or (tensor.size <= _SMALL and _bytes(tensor) != _bytes(dense)):
-        node.graph.redefine(node, attrs=node.attrs.updated(constant_attrs(node, dense).stored))
-        node.graph.journal.commit("store_densely", node)
-
-
-def _bytes(tensor: Tensor) -> bytes:
-    return wire.join(tensor.encoded())
+    if tensor.compact or (tensor.size <= _SMALL and tensor.serialized() != dense.serialized()):
+        with node.graph.rewrite("store_densely", node):
+            node.graph.update(node, attrs={"value": dense})
 
 
 def refusal(node: Node) -> str | None:

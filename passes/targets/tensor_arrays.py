@@ -8,8 +8,7 @@ import numpy as np
 from attrs import frozen
 
 from ... import Graph, Node, Value
-from ...analysis import control_pivot, reachable
-from ...graph.ir.builder import constant_attrs
+from ...analysis import reachable
 from ...tensors import dtypes
 from ..common.operands import integers
 from .element_shapes import FORWARDING, forwarded
@@ -32,7 +31,7 @@ def lower_tensor_arrays(graph: Graph) -> None:
     for node in graph.find("TensorArrayV3"):
         array = _recognized(node)
         if array and _is_used_in_order(array):
-            with graph.journal.group("tensor_array_as_list", node):
+            with graph.rewrite("tensor_array_as_list", node):
                 _rewrite(array)
 
 
@@ -123,19 +122,17 @@ def _rewrite(array: _Array) -> None:
     graph, dtype = node.graph, node.attrs["dtype"]
     unused = [source for old in (node, *array.accessors) for source in old.sources()]
     shape = _element_shape(array)
-    attrs = graph.module.op_info("TensorListReserve").attrs({"element_dtype": dtype})
+    attrs = {"element_dtype": dtype}
     inputs = [_constant(node, shape), node.inputs[0]]
     reserved = graph.add(
         "TensorListReserve", inputs, name=f"{node.name}/list", attrs=attrs, device=node.device, controls=node.controls
     )
     graph.replace_uses(node.outputs[1], reserved.outputs[0])
     for carrier in array.flows:
-        variant = carrier.info.attrs({"T": dtypes.VARIANT}).stored
-        graph.redefine(carrier, attrs=carrier.attrs.without("_output_shapes").updated(variant))
+        graph.update(carrier, attrs={"T": dtypes.VARIANT}, remove_attrs="_output_shapes")
     for access in array.accessors:
         _rewrite_access(access, array, shape)
-    for old in (*reversed(array.handles), node):
-        graph.discard(old)
+    graph.remove([*reversed(array.handles), node])
     graph.remove_unused([*unused, reserved])
 
 
@@ -153,7 +150,7 @@ def _rewrite_access(node: Node, array: _Array, shape: list[int] | int) -> None:
     typed: dict[str, Any] = {"element_dtype": array.node.attrs["dtype"]}
 
     def become(op: str, inputs: list[Value], **attrs: Any) -> None:
-        graph.morph(node, op, inputs, graph.module.op_info(op).attrs(attrs))
+        graph.update(node, op=op, inputs=inputs, attrs=attrs)
 
     match node.op:
         case "TensorArrayWriteV3":
@@ -177,8 +174,6 @@ def _rewrite_access(node: Node, array: _Array, shape: list[int] | int) -> None:
 def _constant(reader: Node, elements: list[int] | int) -> Value:
     graph = reader.graph
     # A node without inputs would be outside the loop.
-    pivots = [control_pivot(reader.inputs[-1])] if graph.frames.of_inputs(reader) else []
-    attrs = constant_attrs(reader, np.array(elements, np.int32))
-    return graph.add(
-        "Const", name=f"{reader.name}/element_shape", attrs=attrs, device=reader.device, controls=pivots
-    ).outputs[0]
+    pivots = reader.inputs[-1:] if graph.frames.of_inputs(reader) else ()
+    name = f"{reader.name}/element_shape"
+    return graph.constant(np.array(elements, np.int32), name=name, device=reader.device, controls=pivots)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ... import Graph, Node, Pass, Target, apply_rules
 from ...analysis import FRAME_OPS
 from ...tensors import dtypes
-from ..arithmetic.idioms import ACTIVATIONS
+from ..common.activations import ACTIVATIONS
 from . import synonyms
 from .converters import TFLiteRestraints
 from .element_shapes import declare_element_shape, is_static, repeat_element_shape

@@ -1,6 +1,7 @@
 import pytest
 
 from regraft.passes.arithmetic import idioms
+from regraft.passes.common import activations
 from support.identities import FLOATS, INTEGERS, TWO_FLOATS, Case, assert_covers, case_name, check
 
 CASES = [
@@ -22,24 +23,24 @@ CASES = [
     ),
     Case(idioms.squared_difference, TWO_FLOATS, "d = Sub(x, w); y = Square(d)"),
     Case(idioms.squared_difference, TWO_FLOATS, "d = Sub(x, w); s = Square(d); y = Tile(s, [1,2]); return y, d"),
-    Case(idioms.relu_for_maximum, FLOATS, "y = Maximum(x, 0.0)", "y = Relu(x)"),
-    Case(idioms.relu_for_maximum, FLOATS, "y = Maximum(0.0, x)"),
-    Case(idioms.relu_for_maximum, FLOATS, "m = Minimum(x, 1.0); y = Maximum(m, 0.0)"),
-    Case(idioms.relu6_for_clip, FLOATS, "r = Relu(x); y = Minimum(r, 6.0)", "y = Relu6(x)"),
-    Case(idioms.relu6_for_clip, FLOATS, "m = Minimum(x, 6.0); y = Relu(m)", "y = Relu6(x)"),
+    Case(activations.relu_for_maximum, FLOATS, "y = Maximum(x, 0.0)", "y = Relu(x)"),
+    Case(activations.relu_for_maximum, FLOATS, "y = Maximum(0.0, x)"),
+    Case(activations.relu_for_maximum, FLOATS, "m = Minimum(x, 1.0); y = Maximum(m, 0.0)"),
+    Case(activations.relu6_for_clip, FLOATS, "r = Relu(x); y = Minimum(r, 6.0)", "y = Relu6(x)"),
+    Case(activations.relu6_for_clip, FLOATS, "m = Minimum(x, 6.0); y = Relu(m)", "y = Relu6(x)"),
     Case(idioms.relu_in_relu6, FLOATS, "r = Relu(x); y = Relu6(r)", "y = Relu6(x)"),
     Case(idioms.relu_in_relu6, FLOATS, "r = Abs(x); y = Relu6(r)"),
     Case(idioms.leaky_relu_for_maximum, FLOATS, "m = Mul(0.1, x); y = Maximum(x, m)"),
     Case(idioms.leaky_relu_for_select, FLOATS, "p = GreaterEqual(x, 0.0); m = Mul(x, 0.1); y = SelectV2(p, x, m)"),
-    Case(idioms.any_leaky_relu, FLOATS, "m = Mul(0.1, x); y = Maximum(x, m)", "y = LeakyRelu(x, alpha=0.1)"),
+    Case(activations.any_leaky_relu, FLOATS, "m = Mul(0.1, x); y = Maximum(x, m)", "y = LeakyRelu(x, alpha=0.1)"),
     Case(
-        idioms.any_leaky_relu,
+        activations.any_leaky_relu,
         FLOATS,
         "p = GreaterEqual(x, 0.0); m = Mul(x, 0.1); y = SelectV2(p, x, m)",
         "y = LeakyRelu(x, alpha=0.1)",
     ),
-    Case(idioms.any_leaky_relu, FLOATS, "m = Mul(2.0, x); y = Maximum(x, m)"),
-    Case(idioms.relu6_for_clip, FLOATS, "r = Relu(x); y = Minimum(r, 6.0001)"),
+    Case(activations.any_leaky_relu, FLOATS, "m = Mul(2.0, x); y = Maximum(x, m)"),
+    Case(activations.relu6_for_clip, FLOATS, "r = Relu(x); y = Minimum(r, 6.0001)"),
     Case(idioms.leaky_relu_for_maximum, FLOATS, "m = Mul(0.1, x); y = Maximum(m, x)", "y = LeakyRelu(x, alpha=0.1)"),
     Case(idioms.leaky_relu_for_maximum, FLOATS, "m = Mul(2.0, x); y = Maximum(m, x)"),
     Case(idioms.leaky_relu_for_maximum, FLOATS, "m = Mul(0.0, x); y = Maximum(m, x)"),
@@ -56,8 +57,8 @@ CASES = [
     Case(idioms.merge_power_of_two, FLOATS, "m = Mul(x, 3.0); y = Mul(m, 0.25)"),
     Case(idioms.merge_power_of_two, FLOATS, "m = Mul(x, 3.0); y = Mul(m, 3.0)"),
     Case(idioms.merge_power_of_two, FLOATS, "m = Mul(x, 1.1805916e+21); y = Mul(m, 1.1805916e+21)"),
-    Case(idioms.relu_for_maximum, FLOATS, "y = Maximum(x, -0.0)"),
-    Case(idioms.relu_for_maximum, "x: f32[3,2]", "y = Maximum(x, [0.0,-0.0])"),
+    Case(activations.relu_for_maximum, FLOATS, "y = Maximum(x, -0.0)"),
+    Case(activations.relu_for_maximum, "x: f32[3,2]", "y = Maximum(x, [0.0,-0.0])"),
     Case(idioms.merge_doubling, FLOATS, "s = AddV2(x, x); y = Mul(-1.5, s)", "y = Mul(x, -3.0)"),
     Case(idioms.merge_doubling, FLOATS, "t = Tanh(x); s = Add(t, t); y = Mul(s, 0.3)", "t = Tanh(x); y = Mul(t, 0.6)"),
     Case(idioms.merge_doubling, FLOATS, "s = AddV2(x, x); y = Mul(s, 0.3)"),
