@@ -139,7 +139,8 @@ class PassManager:
         module, context = self.module, self.contexts[item]
         module.journal.pass_name = item.name
         # A pass that prepares for one runtime may write what only that one takes.
-        targets = [target for target in self.plugins.targets.values() if item.name in target.passes] or self.targets
+        owners = [target for target in self.plugins.targets.values() if item.name in target.passes]
+        targets = owners if owners and not item.default else self.targets
         module.restraints = ActiveRestraints(target.restraints for target in targets if target.restraints)
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         module.forget_effects()
