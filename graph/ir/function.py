@@ -78,8 +78,7 @@ class Function:
         """The op info of the nodes whose op is this function's name."""
         return Op(self.name, Effects.CALLS, op_def=OpDef.from_proto(self.current_op_def()))
 
-    def renew_info(self) -> None:
-        """Transitional: the edits below do this."""
+    def _renew_info(self) -> None:
         self.module.journal.apply(edits.cached, self, "info", None)
 
     def callees(self) -> list[str]:
@@ -130,7 +129,7 @@ class Function:
                 self._set_input_shapes([shape if at == node.attrs["index"] else old for at, old in enumerate(shapes)])
             if node.outputs and node.outputs[0] in body.types.given:
                 self.declare(node, TensorType(dtype))
-            self.renew_info()
+            self._renew_info()
             for graph in self.module.graphs_by_op.get(self.name, ()):
                 for call in graph.find(self.name):
                     graph.redefine(call, info=self.info)
@@ -199,7 +198,7 @@ class Function:
         with body.rewrite():
             node = body.add(op, inputs, name=name, attrs={"T": dtype, "index": len(body.by_op.get(op, ()))})
             change_preserved(body, (), [node.name])
-            self.renew_info()
+            self._renew_info()
         return node
 
     def _keep(self, boundary: list[Node], indices: list[int]) -> bool:
@@ -213,7 +212,7 @@ class Function:
             body.remove(gone)
             for new, old in enumerate(indices):
                 body.update(boundary[old], attrs={"index": new})
-            self.renew_info()
+            self._renew_info()
         return bool(gone)
 
     def _set_input_shapes(self, shapes: list[Shape | None] | None) -> None:

@@ -9,6 +9,7 @@ from ..registry.op import Effects
 
 if TYPE_CHECKING:
     from .function import Function
+    from .graph import Graph
 
 _T = TypeVar("_T")
 # In a function's body these are its own affair, and no effect of calling it.
@@ -53,11 +54,13 @@ class Summaries:
 
 
 def mentioned(function: Function) -> list[str]:
-    """The names that its nodes call, whether or not the module has such functions."""
-    if function.body is None:
-        return function.callees()
-    module = function.module
-    nodes = module.calls_in(function.body)
+    return function.callees() if function.body is None else mentioned_in(function.body)
+
+
+def mentioned_in(graph: Graph) -> list[str]:
+    """The names that a graph's nodes call, whether or not the module has such functions."""
+    module = graph.module
+    nodes = module.calls_in(graph)
     missing = [node.op for node in nodes if not module.op_info(node.op).known]
     return list(dict.fromkeys([*(name for node in nodes for name in node.callees()), *missing]))
 

@@ -1,12 +1,23 @@
-"""A third-party pass may add a call of a function whose body knows the shapes that its earlier callers pass."""
+"""Checking the calls that a third-party pass leaves: their functions must exist, and suit their shapes."""
 
 from __future__ import annotations
 
 from ...graph import Function, Module, Node, TensorType, Value
 from ...graph.analysis.call_site import CallSite, body_of
 from ...graph.errors import GraphError
+from ...graph.ir import edits
 from ...graph.ir.shape_inference.infer import either
+from ...graph.ir.summaries import mentioned_in
 from ...graph.tensors import dims
+
+
+def check_removed_functions(module: Module, start: int) -> None:
+    """Raise if a function that was removed since the journal position `start` is still called."""
+    entries = (edit.key for edit in module.journal.edits(start) if edit.primitive is edits.library_entry)
+    removed = {name for name in entries if name not in module.functions}
+    for graph in module.graphs() if removed else ():
+        if called := removed.intersection(mentioned_in(graph)):
+            raise GraphError(f"it removed the function {min(called)!r}, which is still called")
 
 
 def admit_new_calls(module: Module, start: int) -> None:

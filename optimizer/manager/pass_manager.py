@@ -16,7 +16,7 @@ from ..config.rewriter_config import Config, Toggle
 from ..errors import ConfigError, PluginError
 from ..plugins.discovery import Plugins, first_line
 from ..plugins.hooks import Context, Pass
-from .new_calls import admit_new_calls
+from .new_calls import admit_new_calls, check_removed_functions
 from .pass_order import schedule
 from .snapshot import Snapshot
 
@@ -111,6 +111,7 @@ class PassManager:
             self._apply(item)
             if snapshot:
                 snapshot.check()
+                check_removed_functions(self.module, start)
                 admit_new_calls(self.module, start)
                 self._note_objections(item)
             self._verify(start, whole=not trusted or _verifies_each_pass(self.config))

@@ -137,7 +137,7 @@ def test_a_pass_is_not_given_the_body_of_a_function_that_it_has_removed():
         seen.add(graph.name)
         if graph.name == "outer" and (call := graph["call"]).op == "PartitionedCall":
             graph.replace(call, Builder(call).op("Sin", *call.inputs))
-            graph.module.set("functions", {"outer": graph.module.functions["outer"]})
+            graph.module.remove_function(graph.module.functions["inner"])
 
     config = Config(only=["drops_inner"], fail_on_optimizer_errors=True)
     regraft.optimize(parse(source), "y", plugins=[Pass(drops_inner)], config=config)

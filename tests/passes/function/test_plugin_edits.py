@@ -119,6 +119,11 @@ def test_a_failing_plugin_leaves_the_functions_as_they_were():
     assert graph_def(failed.module) == graph_def(regraft.optimize(parse(TWICE), ["count"], targets=["init"]).module)
 
 
+def test_a_plugin_may_not_remove_a_function_that_is_still_called():
+    with pytest.raises(regraft.Error, match="'inner', which is still called"):
+        optimized(TWICE, ["y"], once(lambda module: module.remove_function(module.functions["inner"])))
+
+
 def test_the_call_graph_follows_edits_and_their_undoing():
     module = parse(TWICE)
     calls, graph, outer = CallGraph(module), module.graph, module.functions["outer"]
