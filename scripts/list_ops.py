@@ -18,7 +18,23 @@ memory: Example parsing, feature crosses, n-grams and non-maximum suppression ar
 Where TensorFlow's result is arbitrary, as for sparse indices out of order, the kernel refuses: the optimizer leaves the
 node, and `regraft run` reports it. Ties in CombinedNonMaxSuppression and CTCBeamSearchDecoder, and the rows of an
 exported table, may come in another order than TensorFlow's. A MutableDenseHashTableV2 takes scalar keys and cannot be
-exported. No kernel writes a file, or reads one other than the model's own checkpoint and assets."""
+exported. No kernel writes a file, or reads one other than the model's own checkpoint and assets.
+
+Decoding and encoding JPEG, PNG and GIF needs `pip install 'regraft[images]'`; optimizing a model that does so does not.
+An image that would take 512 MiB or more is refused before it is decoded, and so is a damaged or truncated one. The 16
+bits of a PNG are read and written in full only if it is plain gray. EncodePng gives TensorFlow's pixels in other bytes,
+and DecodeAndCropJpeg may differ at the edge of its window. Images, decompositions, banded solvers, gamma and Poisson
+draws, serialized tensors and text that is not UTF-8 are never folded. Svd's vectors may have other signs than
+TensorFlow's, and ExtractGlimpse's noise is other noise.
+
+The optimizer takes the Inplace ops, anonymous tables and tf.data to have any effect. An Inplace kernel gives its result
+in a copy, so a graph that reads the overwritten input afterwards sees the old values. Datasets run in order on one
+thread, and `regraft memory` does not count what their functions allocate.
+
+These stay out: ops that write files or read any others (ReadFile, summaries, file datasets), run foreign code (PyFunc,
+generators, XLA, TPU) or talk to other processes; queues and readers; the datasets that are not listed below, such as
+shuffle, cache, interleave and padded batch; eigendecompositions and CSR matrices; WebP; and text encodings other than
+UTF-8, UTF-16, UTF-32, ASCII, ISO 8859, Windows 125x, KOI8, and valid Shift JIS, EUC, GB and Big5."""
 
 
 def page() -> str:

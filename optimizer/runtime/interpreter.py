@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Generator, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ...graph.errors import Error, KernelError
 from ...graph.ir.node import BRANCHINGS, ENTERS, IFS, WHILES
 from ...graph.tensors.dtypes import Array
+from ...graph.tensors.tensor_type import TensorType
 from .errors import RunError
 from .kernels import DEAD, Kernel, as_outputs, bind, branch_index, dereferenced, is_true, takes_state
 from .planning.plan import DISCARD, Kind, Loop, Plan, Step
@@ -101,7 +103,8 @@ class Interpreter:
             if step.overwritable:
                 returned = kernel(*inputs, out=_reused(step, inputs))
             elif step.stateful:
-                returned = kernel(*inputs, state=NodeState(self._store, scope, step.node))
+                call = partial(_call_for_kernel, self._planner, self._store, step)
+                returned = kernel(*inputs, state=NodeState(self._store, scope, step.node, call))
             else:
                 returned = kernel(*inputs)
             return [returned] if type(returned) is np.ndarray else as_outputs(returned)
@@ -176,6 +179,12 @@ class Interpreter:
     def _branching(self, step: Step, arguments: list[Any], scope: str) -> Work:
         name = branch_taken(step, scope, arguments.pop(0))
         return (yield self._function(step, name, arguments, scope))
+
+
+def _call_for_kernel(planner: Planner, store: Store, step: Step, name: str, arguments: Sequence[Array]) -> list[Array]:
+    """A dataset's function may run long after its node did, so it is a run of its own that no monitor sees."""
+    types = tuple([TensorType(argument.dtype) for argument in arguments])
+    return Interpreter(planner, store).run(planner.function(step, name, types), arguments)
 
 
 def branch_taken(step: Step, scope: str, selector: Array) -> str:

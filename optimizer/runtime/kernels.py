@@ -33,7 +33,8 @@ def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
         return lambda: value
     inputs = [node.inputs[position] for position in step.part.positions] if step.part else node.inputs
     kernel = _with_references(node, inputs, _bare_kernel(node), fed)
-    return _one_at_a_time(kernel, store) if node.info.effects & (Effects.WRITES | Effects.RANDOM) else kernel
+    changes_state = node.info.effects & (Effects.WRITES | Effects.RANDOM | Effects.UNKNOWN)
+    return _one_at_a_time(kernel, store) if changes_state else kernel
 
 
 def takes_state(node: Node) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -78,6 +78,7 @@ class NodeState:
     _store: Store
     _scope: str
     _node: Node
+    call: Callable[[str, Sequence[Array]], list[Array]]
 
     @property
     def node_name(self) -> str:

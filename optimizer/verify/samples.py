@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import functools
 import io
 import itertools
@@ -20,6 +21,7 @@ from ...graph.tensors import dims, dtypes
 from ...graph.tensors.dtypes import Array
 from .composites import find_composites, row_splits, sparse_parts
 from .examples import features_read, serialized_example
+from .images import DECODERS, encoded_image
 from .shapes import expected, filled, settled
 from .uses import CallSite, Reading, readings
 
@@ -119,7 +121,12 @@ class Sampler:
     def _strings(self, site: CallSite, shape: tuple[int, ...], style: Style) -> Array:
         found, count, rng = self._readings(site), int(np.prod(shape)), self._rng
         records = next((r.node for r in found if r.node.op == "DecodeCSV" and r.position == 0), None)
-        if not style.words:
+        if decoder := next((reading for reading in found if reading.node.op in DECODERS), None):
+            words = [encoded_image(decoder, rng) for _ in range(count)]
+        elif coded := next((reading for reading in found if reading.node.op == "DecodeBase64"), None):
+            inner = self._strings(CallSite(coded.node.outputs[0], coded.calls), shape, style)
+            words = [base64.urlsafe_b64encode(word) for word in inner.flat]
+        elif not style.words:
             words = [b""] * count
         elif features := features_read(found):
             lengths = [1] * count if style.tame else rng.integers(1, 4, count).tolist()

@@ -13,6 +13,7 @@ _COPIES = frozenset({"Identity", "EnsureShape", "StopGradient", "Snapshot", *ENT
 _CARRIERS = _COPIES | {
     *("Reshape", "Cast", "ExpandDims", "Squeeze", "StridedSlice", "Slice", "Transpose", "Tile", "Pad", "ReverseV2"),
     *("Gather", "GatherV2", "GatherNd", "Unique", "StringLower", "StringStrip", "StaticRegexReplace"),
+    *("TensorListFromTensor", "TensorListGetItem"),
 }
 _JOINS = frozenset({"ConcatV2", "Pack", *MERGES})
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", *WHILES})
@@ -25,6 +26,8 @@ _PORTS = {
     "SparseToDense": (2, 0),
     "RaggedTensorToTensor": (1, 0),
     "PlaceholderWithDefault": (0, 0),
+    "TensorArrayScatterV3": (2, 0),  # the flow stands for the array's elements
+    "TensorArrayReadV3": (2, 0),
 }
 
 
@@ -90,6 +93,8 @@ def _onward(reading: Reading) -> Iterator[CallSite]:
         yield from (CallSite(value, calls) for value in node.outputs[: None if node.op in SWITCHES else 1])
     elif node.op in _JOINS:
         yield CallSite(node.outputs[0], calls)
+    elif node.op in ("Unpack", "Split"):
+        yield from (CallSite(value, calls) for value in node.outputs if position == len(node.inputs) - 1)
     elif node.op == "IdentityN":
         yield CallSite(node.outputs[position], calls)
     elif node.op in _PORTS and _PORTS[node.op][0] == position:

@@ -7,7 +7,7 @@ Containers keep the very arrays that they are given, and reads hand them back. S
 never be written over. Variables keep read-only arrays of their own.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -35,6 +35,10 @@ class State(Protocol):
 
     def private(self, create: Callable[[], T]) -> T:
         """This node's own object, made on first use and kept between runs."""
+        ...
+
+    def call(self, function: str, arguments: Sequence[Array], /) -> list[Array]:
+        """Run one of the model's functions. This works after the kernel has returned, too."""
         ...
 
     def read_asset(self, path: bytes) -> bytes:

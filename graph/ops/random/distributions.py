@@ -22,24 +22,24 @@ Distribution: TypeAlias = Callable[[Philox, int, DType], Array]
 PHILOX, AUTOMATIC = 1, 3  # TensorFlow's numbers for algorithms
 
 
-def _sizes(shape: Array) -> list[int]:
+def sizes_in(shape: Array) -> list[int]:
     sizes: list[int] = vector(shape, "the shape")
     if min(sizes, default=0) < 0:
         raise KernelError(f"the shape {sizes} has a negative size")
     return sizes
 
 
-def _own(state: State, seed: int, seed2: int) -> Philox:
+def own_generator(state: State, seed: int, seed2: int) -> Philox:
     return state.private(lambda: Philox.seeded(seed, seed2))
 
 
-def _from_seed(seed: Array) -> Philox:
+def from_seed(seed: Array) -> Philox:
     if seed.shape != (2,):
         raise KernelError(f"the seed must be two numbers, but has the shape {dims.describe(seed.shape)}")
     return Philox.scrambled(*seed.tolist())
 
 
-def _from_key(key: Array, counter: Array, algorithm: Array) -> Philox:
+def from_key(key: Array, counter: Array, algorithm: Array) -> Philox:
     if scalar(algorithm, "the algorithm") not in (PHILOX, AUTOMATIC):
         raise KernelError(f"the random algorithm {algorithm} is not Philox, the only one that runs without XLA")
     if key.shape != (1,) or len(vector(counter, "the counter")) < 2:
@@ -48,7 +48,7 @@ def _from_key(key: Array, counter: Array, algorithm: Array) -> Philox:
 
 
 def _draw(distribution: Distribution, generator: Philox, shape: Array, dtype: DType) -> Array:
-    sizes = _sizes(shape)
+    sizes = sizes_in(shape)
     count = math.prod(sizes)
     return distribution(generator.reserve(count * BLOCKS_PER_OUTPUT), count, dtype).reshape(sizes)
 
@@ -59,13 +59,13 @@ def drawn_type(shape: TensorType, *_: TensorType) -> TensorType:
 
 def _forms(distribution: Distribution, stateful_name: str | None, stateless_name: str) -> list[Op]:
     def stateful(shape: Array, *, state: State, seed: int, seed2: int, dtype: DType) -> Array:
-        return _draw(distribution, _own(state, seed, seed2), shape, dtype)
+        return _draw(distribution, own_generator(state, seed, seed2), shape, dtype)
 
     def stateless(shape: Array, seed: Array, *, dtype: DType) -> Array:
-        return _draw(distribution, _from_seed(seed), shape, dtype)
+        return _draw(distribution, from_seed(seed), shape, dtype)
 
     def stateless_v2(shape: Array, key: Array, counter: Array, algorithm: Array, *, dtype: DType) -> Array:
-        return _draw(distribution, _from_key(key, counter, algorithm), shape, dtype)
+        return _draw(distribution, from_key(key, counter, algorithm), shape, dtype)
 
     return [
         *([Op(stateful_name, Effects.RANDOM, infer=drawn_type, kernel=stateful)] if stateful_name else []),
@@ -76,7 +76,7 @@ def _forms(distribution: Distribution, stateful_name: str | None, stateless_name
 
 def _integers(generator: Philox, shape: Array, minval: Array, maxval: Array) -> Array:
     low, high = scalar(minval, "minval"), scalar(maxval, "maxval")
-    if low >= high and 0 not in _sizes(shape):
+    if low >= high and 0 not in sizes_in(shape):
         raise KernelError(f"minval, {low}, must be less than maxval, {high}")
     unsigned = np.dtype(f"u{minval.itemsize}")
     offsets = _draw(philox.bits, generator, shape, unsigned) % max(high - low, 1)
@@ -84,15 +84,15 @@ def _integers(generator: Philox, shape: Array, minval: Array, maxval: Array) -> 
 
 
 def uniform_int(shape: Array, minval: Array, maxval: Array, *, state: State, seed: int, seed2: int) -> Array:
-    return _integers(_own(state, seed, seed2), shape, minval, maxval)
+    return _integers(own_generator(state, seed, seed2), shape, minval, maxval)
 
 
 def stateless_uniform_int(shape: Array, seed: Array, minval: Array, maxval: Array) -> Array:
-    return _integers(_from_seed(seed), shape, minval, maxval)
+    return _integers(from_seed(seed), shape, minval, maxval)
 
 
 def stateless_uniform_int_v2(shape: Array, key: Array, counter: Array, algorithm: Array, *bounds: Array) -> Array:
-    return _integers(_from_key(key, counter, algorithm), shape, *bounds)
+    return _integers(from_key(key, counter, algorithm), shape, *bounds)
 
 
 def shuffled_type(value: TensorType, *_: TensorType) -> TensorType:
@@ -111,11 +111,11 @@ def _shuffled(generator: Philox, value: Array) -> Array:
 
 
 def shuffle(value: Array, *, state: State, seed: int, seed2: int) -> Array:
-    return _shuffled(_own(state, seed, seed2), value)
+    return _shuffled(own_generator(state, seed, seed2), value)
 
 
 def stateless_shuffle(value: Array, key: Array, counter: Array, algorithm: Array) -> Array:
-    return _shuffled(_from_key(key, counter, algorithm), value)
+    return _shuffled(from_key(key, counter, algorithm), value)
 
 
 def multinomial_type(logits: TensorType, samples: TensorType, *_: TensorType) -> TensorType:
@@ -141,11 +141,11 @@ def _classes(generator: Philox, logits: Array, samples: Array, dtype: DType) -> 
 
 
 def multinomial(logits: Array, samples: Array, *, state: State, seed: int, seed2: int, output_dtype: DType) -> Array:
-    return _classes(_own(state, seed, seed2), logits, samples, output_dtype)
+    return _classes(own_generator(state, seed, seed2), logits, samples, output_dtype)
 
 
 def stateless_multinomial(logits: Array, samples: Array, seed: Array, *, output_dtype: DType) -> Array:
-    return _classes(_from_seed(seed), logits, samples, output_dtype)
+    return _classes(from_seed(seed), logits, samples, output_dtype)
 
 
 def key_counter_types(_seed: TensorType) -> list[TensorType]:
@@ -153,7 +153,7 @@ def key_counter_types(_seed: TensorType) -> list[TensorType]:
 
 
 def key_counter(seed: Array) -> list[Array]:
-    generator = _from_seed(seed)
+    generator = from_seed(seed)
     high, low = divmod(generator.counter, 2**64)
     return [np.array([generator.key], np.uint64), np.array([low, high], np.uint64)]
 
@@ -181,7 +181,7 @@ def read_and_skip(resource: Array, algorithm: Array, delta: Array) -> Array:
     if before.dtype != dtypes.INT64 or before.ndim != 1 or before.size < 3:
         raise KernelError("a generator's state must be a vector of at least three int64")
     words = before.view(np.uint64).copy()
-    generator = _from_key(words[2:3], words[:2], algorithm)
+    generator = from_key(words[2:3], words[:2], algorithm)
     generator.reserve(scalar(delta, "delta") * BLOCKS_PER_OUTPUT % 2**64)
     words[1], words[0] = divmod(generator.counter, 2**64)
     variable.write(words.view(np.int64))

@@ -70,7 +70,7 @@ def _words_each(dtype: DType) -> int:
     return 2 if dtype.itemsize == 8 else 1
 
 
-def _fractions(words: Array, dtype: DType) -> Array:
+def fractions(words: Array, dtype: DType) -> Array:
     """Numbers in [0, 1) whose mantissas are the words' low bits."""
     if dtype == dtypes.FLOAT64:
         mantissas = (words[0::2] & 0xFFFFF).astype(np.uint64) << 32 | words[1::2]
@@ -79,7 +79,7 @@ def _fractions(words: Array, dtype: DType) -> Array:
     return ((words & (2**bits - 1)).astype(np.float32) * np.float32(2.0**-bits)).astype(dtype, copy=False)
 
 
-def _gaussians(words: Array, dtype: DType) -> Array:
+def gaussians(words: Array, dtype: DType) -> Array:
     """The Box-Muller transform, in float32 for every type but float64."""
     working = dtype if dtype == dtypes.FLOAT64 else dtypes.FLOAT32
 
@@ -87,9 +87,9 @@ def _gaussians(words: Array, dtype: DType) -> Array:
         """Functions are taken in float64 and rounded, since NumPy's float32 ones are less exact than C's."""
         return values.astype(working).astype(np.float64)
 
-    fractions = _fractions(words, working).astype(np.float64)
-    radius = rounded(np.sqrt(-2 * rounded(np.log(rounded(np.maximum(fractions[0::2], 1e-7))))))
-    angle = rounded(2 * np.pi * fractions[1::2])
+    drawn = fractions(words, working).astype(np.float64)
+    radius = rounded(np.sqrt(-2 * rounded(np.log(rounded(np.maximum(drawn[0::2], 1e-7))))))
+    angle = rounded(2 * np.pi * drawn[1::2])
     pairs = np.stack([rounded(np.sin(angle)) * radius, rounded(np.cos(angle)) * radius], axis=1)
     return pairs.reshape(-1).astype(working)
 
@@ -100,11 +100,11 @@ def bits(generator: Philox, count: int, dtype: DType) -> Array:
 
 
 def uniform(generator: Philox, count: int, dtype: DType) -> Array:
-    return _fractions(generator.words(count * _words_each(dtype)), dtype)
+    return fractions(generator.words(count * _words_each(dtype)), dtype)
 
 
 def normal(generator: Philox, count: int, dtype: DType) -> Array:
-    return _gaussians(generator.words((count + count % 2) * _words_each(dtype)), dtype)[:count].astype(dtype)
+    return gaussians(generator.words((count + count % 2) * _words_each(dtype)), dtype)[:count].astype(dtype)
 
 
 def truncated_normal(generator: Philox, count: int, dtype: DType) -> Array:
@@ -117,7 +117,7 @@ def truncated_normal(generator: Philox, count: int, dtype: DType) -> Array:
     attempt = 0
     while waiting.size:
         offsets = (waiting * (width * BLOCKS_PER_OUTPUT // 4) + attempt).astype(np.uint64)
-        for drawn in _gaussians(generator.blocks(offsets).reshape(-1), dtype).reshape(-1, width).T:
+        for drawn in gaussians(generator.blocks(offsets).reshape(-1), dtype).reshape(-1, width).T:
             taken = (np.abs(drawn) < 2) & (filled[waiting] < width)
             rows = waiting[taken]
             result[rows, filled[rows]] = drawn[taken]

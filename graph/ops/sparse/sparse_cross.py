@@ -15,7 +15,9 @@ from ..strings.hash_bucket import chained_fingerprint
 from .sparse_tensor import require_ordered, require_sparse
 
 
-def _columns(indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array]) -> list[list[Any]]:
+def feature_columns(
+    indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array]
+) -> list[list[Any]]:
     """Each column as its values for each example."""
     columns: list[list[Any]] = []
     for places, items, shape in zip(indices, values, shapes, strict=True):
@@ -36,26 +38,30 @@ def _columns(indices: list[Array], values: list[Array], shapes: list[Array], den
     return columns
 
 
-def _joined(picked: tuple[bytes | int, ...], separator: bytes) -> bytes:
+def joined(picked: tuple[bytes | int, ...], separator: bytes) -> bytes:
     return separator.join(item if isinstance(item, bytes) else b"%d" % item for item in picked)
 
 
-def _crossed(columns: list[list[Any]], combine: Callable[[tuple[Any, ...]], Any], dtype: DType) -> tuple[Array, ...]:
+def crossed(columns: list[list[Any]], combine: Callable[[tuple[Any, ...]], Any], dtype: DType) -> tuple[Array, ...]:
     return sparse_matrix([list(map(combine, product(*example))) for example in zip(*columns, strict=True)], dtype)
 
 
 def cross(*inputs: list[Array], hashed_output: bool, num_buckets: int, hash_key: int) -> tuple[Array, ...]:
     if not hashed_output:
-        return _crossed(_columns(*inputs), lambda picked: _joined(picked, b"_X_"), dtypes.STRING)
+        return crossed(feature_columns(*inputs), lambda picked: joined(picked, b"_X_"), dtypes.STRING)
     buckets = num_buckets or 2**63 - 1
-    return _crossed(_columns(*inputs), lambda picked: chained_fingerprint(hash_key, picked) % buckets, dtypes.INT64)
+    return crossed(
+        feature_columns(*inputs), lambda picked: chained_fingerprint(hash_key, picked) % buckets, dtypes.INT64
+    )
 
 
 def cross_v2(
     indices: list[Array], values: list[Array], shapes: list[Array], dense: list[Array], separator: Array
 ) -> tuple[Array, ...]:
     between = scalar(separator, "the separator")
-    return _crossed(_columns(indices, values, shapes, dense), lambda picked: _joined(picked, between), dtypes.STRING)
+    return crossed(
+        feature_columns(indices, values, shapes, dense), lambda picked: joined(picked, between), dtypes.STRING
+    )
 
 
 OPS = [

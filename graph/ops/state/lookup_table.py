@@ -92,6 +92,15 @@ def _table(handle: Handle) -> Table:
     return unbox_as(handle.read() if isinstance(handle, Variable) else handle, Table)
 
 
+def new_table(
+    key_dtype: DType, value_dtype: DType, value_shape: tuple[int, ...], mutable: bool, reserved_keys: tuple[Array, ...]
+) -> Table:
+    reserved = tuple(scalar(key, "in regraft, a dense table's key") for key in reserved_keys)
+    if len(set(reserved)) < len(reserved):
+        raise KernelError("the empty key and the deleted key must differ")
+    return Table(key_dtype, value_dtype, value_shape, mutable, reserved=reserved)
+
+
 def _creator(name: str, mutable: bool) -> Op:
     reference = not name.endswith("V2")
     shape = (2,) if reference else ()
@@ -112,10 +121,7 @@ def _creator(name: str, mutable: bool) -> Op:
         value_shape: tuple[int, ...] = (),
     ) -> Handle:
         def create() -> Table:
-            reserved = tuple(scalar(key, "in regraft, a dense table's key") for key in reserved_keys)
-            if len(set(reserved)) < len(reserved):
-                raise KernelError("the empty key and the deleted key must differ")
-            return Table(key_dtype, value_dtype, value_shape, mutable, reserved=reserved)
+            return new_table(key_dtype, value_dtype, value_shape, mutable, reserved_keys)
 
         shared = shared_name or (state.node_name if use_node_name_sharing else "")
         # A table and a variable may have the same name.

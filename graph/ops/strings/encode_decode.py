@@ -18,6 +18,7 @@ from ...tensors.tensor_type import TensorType
 from ..common.resources import scalar
 from ..common.row_partitions import ragged_rows, row_splits
 from .split_join import mapped, mapped_type, strings
+from .text_encodings import characters, codec_for, is_not_utf8
 
 _INTEGER = re.compile(rb"[+-]?\d+")
 _DECIMAL = re.compile(rb"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
@@ -125,24 +126,6 @@ def decode_padded(x: Array, length: Array, *, out_type: DType, little_endian: bo
     return decoded.reshape(*x.shape, size // out_type.itemsize)
 
 
-def _characters(text: bytes) -> list[tuple[int, int | None]]:
-    """Where each character of UTF-8 text starts, and its code point, or None where the bytes are invalid."""
-    found: list[tuple[int, int | None]] = []
-    position = 0
-    while position < len(text):
-        try:
-            valid, invalid = text[position:].decode(), 0
-        except UnicodeDecodeError as error:
-            valid, invalid = text[position : position + error.start].decode(), error.end - error.start
-        for character in valid:
-            found.append((position, ord(character)))
-            position += len(character.encode())
-        if invalid:
-            found.append((position, None))
-            position += invalid
-    return found
-
-
 def _require_code_point(replacement_char: int) -> None:
     if not 0 <= replacement_char <= sys.maxunicode:
         raise KernelError(f"replacement_char, {replacement_char}, is not a code point")
@@ -165,15 +148,14 @@ def unicode_decode_with_offsets(
     replace_control_characters: bool,
     Tsplits: DType,
 ) -> list[Array]:
-    if input_encoding.upper().replace("-", "") != "UTF8":
-        raise KernelError(f"regraft decodes only UTF-8, not {input_encoding!r}")
+    codec = codec_for(input_encoding)
     _require_code_point(replacement_char)
 
     def decoded(text: bytes) -> list[tuple[int, int]]:
         row: list[tuple[int, int]] = []
-        for start, code in _characters(text):
+        for start, code in characters(text, codec):
             if code is None and errors == "strict":
-                raise KernelError(f"{text[:40]!r} is not valid UTF-8")
+                raise KernelError(f"{text[:40]!r} is not valid {input_encoding}")
             if code is not None and not (replace_control_characters and code < 0x20):
                 row.append((start, code))
             elif errors != "ignore":
@@ -254,8 +236,14 @@ OPS = [
     Op("DecodeBase64", Effects.NONE, infer=mapped_type, kernel=decode_base64),
     Op("DecodeRaw", Effects.NONE, infer=decode_raw_type, kernel=decode_raw, exactness=Exactness.COPIES),
     Op("DecodePaddedRaw", Effects.NONE, infer=decode_padded_type, kernel=decode_padded),
-    Op("UnicodeDecode", Effects.NONE, infer=unicode_decode_types, kernel=unicode_decode),
-    Op("UnicodeDecodeWithOffsets", Effects.NONE, infer=unicode_offset_types, kernel=unicode_decode_with_offsets),
+    Op("UnicodeDecode", Effects.NONE, infer=unicode_decode_types, kernel=unicode_decode, unspecified=is_not_utf8),
+    Op(
+        "UnicodeDecodeWithOffsets",
+        Effects.NONE,
+        infer=unicode_offset_types,
+        kernel=unicode_decode_with_offsets,
+        unspecified=is_not_utf8,
+    ),
     Op("UnicodeEncode", Effects.NONE, infer=unicode_encode_type, kernel=unicode_encode),
-    Op("UnicodeTranscode", Effects.NONE, infer=mapped_type, kernel=unicode_transcode),
+    Op("UnicodeTranscode", Effects.NONE, infer=mapped_type, kernel=unicode_transcode, unspecified=is_not_utf8),
 ]

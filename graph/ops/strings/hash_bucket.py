@@ -18,7 +18,7 @@ _MURMUR_SEED = 0xDECAFCAFFE
 _SIP_ROUND = ((0, 1, 13, True), (2, 3, 16, False), (0, 3, 21, False), (2, 1, 17, True))
 
 
-def _farmhash() -> Callable[[bytes], int]:
+def load_farmhash() -> Callable[[bytes], int]:
     return importlib.import_module("farmhash").Fingerprint64  # it has no type stubs
 
 
@@ -29,14 +29,14 @@ def _scrambled(value: int) -> int:
 
 def chained_fingerprint(start: int, items: Iterable[bytes | int]) -> int:
     """TensorFlow's FingerprintCat64 over the items. An integer is its own fingerprint."""
-    farmhash, result = _farmhash(), start
+    farmhash, result = load_farmhash(), start
     for item in items:
         word = _scrambled(farmhash(item) if isinstance(item, bytes) else item) * _MURMUR_MULTIPLIER
         result = _scrambled(_scrambled(result ^ _MURMUR_MULTIPLIER ^ word))
     return result
 
 
-def _siphash(key: list[int], data: bytes) -> int:
+def siphash(key: list[int], data: bytes) -> int:
     """SipHash-2-4."""
     start = b"somepseudorandomlygeneratedbytes"
     v = [int.from_bytes(start[8 * lane : 8 * lane + 8]) ^ key[lane % 2] % 2**64 for lane in range(4)]
@@ -83,13 +83,13 @@ def to_bucket(x: Array, *, num_buckets: int) -> Array:
 
 
 def to_bucket_fast(x: Array, *, num_buckets: int) -> Array:
-    return _buckets(_farmhash(), x, num_buckets)
+    return _buckets(load_farmhash(), x, num_buckets)
 
 
 def to_bucket_strong(x: Array, *, num_buckets: int, key: list[int]) -> Array:
     if len(key) != 2:
         raise KernelError(f"the key must be two numbers, not {len(key)}")
-    return _buckets(lambda item: _siphash(key, item), x, num_buckets)
+    return _buckets(lambda item: siphash(key, item), x, num_buckets)
 
 
 def fingerprint_type(data: TensorType, _method: TensorType) -> TensorType:
@@ -101,7 +101,7 @@ def fingerprint(data: Array, method: Array) -> Array:
         raise KernelError(f"the method must be 'farmhash64', not {method.item()!r}")
     if data.ndim == 0:
         raise KernelError("a scalar has no rows to fingerprint")
-    farmhash = _farmhash()
+    farmhash = load_farmhash()
 
     def digest(content: bytes) -> bytes:
         return farmhash(content).to_bytes(8, "little")

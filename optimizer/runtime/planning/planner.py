@@ -36,18 +36,22 @@ class Planner:
     def callee(self, step: Step, name: str) -> Plan:
         plan = self._called.get((step, name))
         if plan is None:
-            needed = step.part and (step.part.arguments, step.part.bodies[name])
-            key = name, needed, step.device, repr([(found, found.content) for found in step.argument_types])
-            plan = self._functions.get(key)
-            if plan is None:
-                selection = Selection.of_function(self.module.functions[name], step.part)
-                if len(selection.fed) != len(step.argument_types):
-                    raise RunError(
-                        f"{step.node!r} passes {len(step.argument_types)} argument(s) to the function {name!r}, "
-                        f"which takes {len(selection.fed)}."
-                    )
-                plan = self._functions[key] = self.plan(selection, step.argument_types, step.device)
-            self._called[step, name] = plan
+            plan = self._called[step, name] = self.function(step, name, step.argument_types)
+        return plan
+
+    def function(self, step: Step, name: str, types: Sequence[TensorType]) -> Plan:
+        """The plan of a function that a step runs on arguments of these types."""
+        needed = step.part and (step.part.arguments, step.part.bodies[name])
+        key = name, needed, step.device, repr([(found, found.content) for found in types])
+        plan = self._functions.get(key)
+        if plan is None:
+            selection = Selection.of_function(self.module.functions[name], step.part)
+            if len(selection.fed) != len(types):
+                raise RunError(
+                    f"{step.node!r} passes {len(types)} argument(s) to the function {name!r}, "
+                    f"which takes {len(selection.fed)}."
+                )
+            plan = self._functions[key] = self.plan(selection, types, step.device)
         return plan
 
 

@@ -83,7 +83,7 @@ def check_runnable(selection: Selection) -> None:
     while pending:
         current = pending.pop()
         for node in current.nodes:
-            if node.info.effects is Effects.CALLS:
+            if node.info.effects is Effects.CALLS or (node.info.kernel is not None and node.callees()):
                 part = current.parts.get(node)
                 for name in checked_callees(node):
                     if (key := part.bodies[name] if part else name) not in called:

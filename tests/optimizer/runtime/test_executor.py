@@ -177,7 +177,7 @@ def test_only_assets_can_be_read(tmp_path):
     module, secret = parse(SMALL), tmp_path / "secret"
     secret.write_text("hidden")
     module.assets = {"words.txt": FileRange.of(b"a\nb")}
-    state = NodeState(Store(module), "", module.graph["a"])
+    state = NodeState(Store(module), "", module.graph["a"], call=None)
     assert state.read_asset(b"words.txt") == b"a\nb"
     with pytest.raises(Error, match="not one of the model's assets"):
         state.read_asset(bytes(secret))

@@ -1,0 +1,1 @@
+"""tf.data: datasets that are made of tensors, and the ops that read them."""

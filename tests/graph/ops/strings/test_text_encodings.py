@@ -1,0 +1,48 @@
+"""Text in other encodings than UTF-8, held to TensorFlow."""
+
+import pytest
+import tensorflow as tf
+
+from regraft.graph.errors import KernelError
+from regraft.graph.ops import builtin_registry
+from regraft.graph.tensors import dtypes
+
+WIDE = "aé日\U0001f600"
+TEXTS = {
+    **{
+        name: [WIDE.encode(name), b"\0", b"\xdc\xdc\0\0"] for name in ("UTF-16-BE", "UTF-16LE", "UTF-32-BE", "UTF-32LE")
+    },
+    **{
+        name: [
+            (mark + WIDE).encode(f"{name}-{order}")
+            for mark in ("", "\ufeff")
+            for order in ("be", "le")[: 1 + len(mark)]
+        ]
+        for name in ("UTF-16", "UTF-32")
+    },
+    "US-ASCII": [b"plain", b"a\xff\xfeb"],
+    "ISO-8859-1": [bytes(range(256))],
+    "ISO-8859-5": ["Жук".encode("iso8859-5")],
+    "windows-1252": ["€é".encode("cp1252")],
+    "KOI8-R": ["Жук".encode("koi8-r")],
+    **{name: ["a日本".encode(name)] for name in ("Shift_JIS", "EUC-JP", "EUC-KR", "GBK", "GB18030", "Big5")},
+}
+
+
+def decoded(texts, **attrs):
+    op = builtin_registry()["UnicodeDecodeWithOffsets"]
+    return [part.tolist() for part in op.compute([dtypes.as_array(texts)], op.attrs(attrs))]
+
+
+@pytest.mark.parametrize("errors", ["replace", "ignore"])
+@pytest.mark.parametrize("encoding", TEXTS)
+def test_characters_and_offsets_are_tensorflows(encoding, errors):
+    texts, attrs = [*TEXTS[encoding], b""], {"input_encoding": encoding, "errors": errors}
+    want = tf.raw_ops.UnicodeDecodeWithOffsets(input=texts, **attrs)
+    assert decoded(texts, **attrs) == [part.numpy().tolist() for part in want]
+
+
+@pytest.mark.parametrize("encoding", ["nonsense", "zlib", "unicode_escape", "ISO-2022-JP", "Shift_JIS"])
+def test_what_may_differ_from_tensorflow_is_refused(encoding):
+    with pytest.raises(KernelError, match="regraft cannot"):
+        decoded([b"\x81"], input_encoding=encoding)

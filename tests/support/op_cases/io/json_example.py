@@ -1,0 +1,1 @@
+SCENARIOS = ["DecodeJSONExample"]  # in tests/graph/ops/test_equivalent_results.py
