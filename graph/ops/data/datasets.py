@@ -167,6 +167,6 @@ _KERNELS: dict[str, Callable[..., Array]] = {
     "RepeatDataset": repeat,
     "ZipDataset": zip_,
     "ConcatenateDataset": concatenate,
-    **dict.fromkeys(("PrefetchDataset", "OptionsDataset", "ModelDataset", "FinalizeDataset"), unchanged),
+    **dict.fromkeys(("PrefetchDataset", "OptionsDataset", "ModelDataset"), unchanged),
 }
 OPS = [Op(name, Effects.UNKNOWN, infer=scalar_type, kernel=kernel) for name, kernel in _KERNELS.items()]

@@ -148,7 +148,7 @@ def unicode_decode_with_offsets(
     replace_control_characters: bool,
     Tsplits: DType,
 ) -> list[Array]:
-    codec = codec_for(input_encoding)
+    codec = codec_for(input_encoding, list(x.flat))
     _require_code_point(replacement_char)
 
     def decoded(text: bytes) -> list[tuple[int, int]]:

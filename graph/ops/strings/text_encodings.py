@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 
 from ...errors import KernelError
 
@@ -11,13 +12,15 @@ _SUPPORTED = re.compile(r"utf-8|utf-(16|32)(-[bl]e)?|ascii|iso8859-\d+|cp125\d|k
 _VALID_ONLY = ("shift_jis", "cp932", "euc_jp", "euc_kr", "gbk", "gb2312", "gb18030", "big5")
 
 
-def codec_for(encoding: str) -> str:
+def codec_for(encoding: str, texts: Sequence[bytes]) -> str:
     try:
         codec = codecs.lookup(encoding).name
     except (LookupError, ValueError):
         codec = ""
     if not (_SUPPORTED.fullmatch(codec) or codec in _VALID_ONLY):
         raise KernelError(f"regraft cannot decode text in {encoding!r}")
+    if len(texts) > 1 and any(_with_byte_order(text, codec)[1] for text in texts):
+        raise KernelError("regraft cannot decode a batch with byte order marks: TensorFlow heeds only the first")
     return codec
 
 

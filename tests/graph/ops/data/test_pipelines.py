@@ -37,7 +37,7 @@ def looped(x):
 def stepped(make, get):
     def pipeline(x):
         batches = ops.BatchDataset(input_dataset=rows(x)._variant_tensor, batch_size=2, **BATCHES)
-        tuned = ops.FinalizeDataset(input_dataset=ops.ModelDataset(input_dataset=batches, **BATCHES), **BATCHES)
+        tuned = ops.ModelDataset(input_dataset=batches, **BATCHES)
         iterator = make(**BATCHES)
         ops.MakeIterator(dataset=tuned, iterator=iterator)
         return tf.concat([get(iterator=iterator, **BATCHES)[0] * step for step in (1, 2, 3)], 0)

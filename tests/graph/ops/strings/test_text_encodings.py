@@ -37,9 +37,15 @@ def decoded(texts, **attrs):
 @pytest.mark.parametrize("errors", ["replace", "ignore"])
 @pytest.mark.parametrize("encoding", TEXTS)
 def test_characters_and_offsets_are_tensorflows(encoding, errors):
-    texts, attrs = [*TEXTS[encoding], b""], {"input_encoding": encoding, "errors": errors}
-    want = tf.raw_ops.UnicodeDecodeWithOffsets(input=texts, **attrs)
-    assert decoded(texts, **attrs) == [part.numpy().tolist() for part in want]
+    attrs = {"input_encoding": encoding, "errors": errors}
+    for text in (*TEXTS[encoding], b""):
+        want = tf.raw_ops.UnicodeDecodeWithOffsets(input=[text], **attrs)
+        assert decoded([text], **attrs) == [part.numpy().tolist() for part in want]
+
+
+def test_a_batch_with_byte_order_marks_is_refused():
+    with pytest.raises(KernelError, match="byte order marks"):
+        decoded(TEXTS["UTF-16"], input_encoding="UTF-16")
 
 
 @pytest.mark.parametrize("encoding", ["nonsense", "zlib", "unicode_escape", "ISO-2022-JP", "Shift_JIS"])
