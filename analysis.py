@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .graph.analysis.axes import AxisMap, Cut, axis_map, slice_axis
 from .graph.analysis.barriers import NONE, Barriers
 from .graph.analysis.call_graph import (
     RESTORES,
@@ -61,6 +62,7 @@ from .graph.ir.node import (
 from .graph.ir.shape_inference.infer import Types, either
 from .graph.ir.shape_inference.variable_shapes import variable_key
 from .graph.ir.topological import reachable, topological
+from .graph.ops.common.axes import Along, Axes, Part, Reach
 
 if TYPE_CHECKING:
     from .optimizer.memory.profile import MemoryProfile, memory_profile
@@ -88,18 +90,25 @@ __all__ = [
     "SWITCHES",
     "TWO_WAY",
     "WHILES",
+    "Along",
+    "Axes",
+    "AxisMap",
     "Barriers",
     "CallGraph",
     "CallSite",
+    "Cut",
     "Dead",
     "EffectsBehind",
     "Frame",
     "MemoryProfile",
+    "Part",
+    "Reach",
     "SensitiveReader",
     "Tasks",
     "Types",
     "Unfoldable",
     "applies_custom_gradient",
+    "axis_map",
     "body_of",
     "callers_in",
     "carries_gradient",
@@ -134,6 +143,7 @@ __all__ = [
     "reachable",
     "reads_from",
     "rounding_shows",
+    "slice_axis",
     "spared_functions",
     "sure_sources",
     "topological",

@@ -91,6 +91,9 @@ class Op:
     shape_only: bool = field(default=False, kw_only=True)  # it never reads the elements of its inputs
     # TensorFlow's kernel never hands on an input's buffer, even with nothing to compute. None: if it names `out`.
     allocates: bool | None = field(default=None, kw_only=True)
+    # How a part of an output's axis follows from parts of the inputs: an Axes (ops/common/axes.py), or None if the op
+    # mixes that axis. It takes types, and may name `out_axis`, `port` and `result`. An element-wise op needs none.
+    axes: Callable[..., Any] | None = field(default=None, kw_only=True)
     op_def: OpDef | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
     pure: bool = field(init=False)
     may_call: bool = field(init=False)  # whether its nodes can name functions

@@ -12,6 +12,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import (
     axis_in,
     elements_or_unknown,
@@ -195,10 +196,32 @@ def split_v(x: Array, sizes: Array, axis: Array, *, num_split: int) -> list[Arra
 
 OPS = [
     Op("Concat", Effects.NONE, infer=concat_type, kernel=concat, exactness=Exactness.COPIES),
-    Op("ConcatV2", Effects.NONE, infer=concat_v2_type, kernel=concat_v2, exactness=Exactness.COPIES, allocates=True),
+    Op(
+        "ConcatV2",
+        Effects.NONE,
+        infer=concat_v2_type,
+        kernel=concat_v2,
+        exactness=Exactness.COPIES,
+        allocates=True,
+        axes=axis_rules.concat,
+    ),
     Op("ConcatOffset", Effects.NONE, infer=concat_offset_types, kernel=concat_offset),
-    Op("Pack", Effects.NONE, infer=pack_type, kernel=pack, exactness=Exactness.COPIES),
-    Op("Unpack", Effects.NONE, infer=unpack_types, kernel=unpack, exactness=Exactness.REARRANGES),
-    Op("Split", Effects.NONE, infer=split_types, kernel=split, exactness=Exactness.COPIES),
-    Op("SplitV", Effects.NONE, infer=split_v_types, kernel=split_v, exactness=Exactness.REARRANGES),
+    Op("Pack", Effects.NONE, infer=pack_type, kernel=pack, exactness=Exactness.COPIES, axes=axis_rules.pack),
+    Op(
+        "Unpack",
+        Effects.NONE,
+        infer=unpack_types,
+        kernel=unpack,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.unpack,
+    ),
+    Op("Split", Effects.NONE, infer=split_types, kernel=split, exactness=Exactness.COPIES, axes=axis_rules.split),
+    Op(
+        "SplitV",
+        Effects.NONE,
+        infer=split_v_types,
+        kernel=split_v,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.split_v,
+    ),
 ]

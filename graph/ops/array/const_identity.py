@@ -10,6 +10,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 
 
 def constant(*, value: Array) -> Array:
@@ -113,15 +114,54 @@ OPS = [
     Op("PlaceholderV2", Effects.INPUT, infer=declared_type, kernel=unfed),
     Op("PlaceholderWithDefault", Effects.INPUT, infer=declared_type, kernel=identity, aliases=0),
     Op("NoOp", Effects.NONE, infer=no_types, kernel=nothing),
-    Op("Identity", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
+    Op(
+        "Identity",
+        Effects.NONE,
+        infer=same_type,
+        kernel=identity,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.first_input,
+    ),
     Op(
         "IdentityN", Effects.NONE, infer=same_types, kernel=identity_n, aliases=0, exactness=Exactness.COPIES
     ),  # and so on, port by port
-    Op("StopGradient", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
-    Op("PreventGradient", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
+    Op(
+        "StopGradient",
+        Effects.NONE,
+        infer=same_type,
+        kernel=identity,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.first_input,
+    ),
+    Op(
+        "PreventGradient",
+        Effects.NONE,
+        infer=same_type,
+        kernel=identity,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.first_input,
+    ),
     Op("GuaranteeConst", Effects.NONE, infer=same_type, kernel=identity, aliases=0, exactness=Exactness.REARRANGES),
-    Op("Snapshot", Effects.NONE, infer=same_type, kernel=copy, exactness=Exactness.REARRANGES),
-    Op("DeepCopy", Effects.NONE, infer=same_type, kernel=copy, exactness=Exactness.REARRANGES, allocates=True),
+    Op(
+        "Snapshot",
+        Effects.NONE,
+        infer=same_type,
+        kernel=copy,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.first_input,
+    ),
+    Op(
+        "DeepCopy",
+        Effects.NONE,
+        infer=same_type,
+        kernel=copy,
+        exactness=Exactness.REARRANGES,
+        allocates=True,
+        axes=axis_rules.first_input,
+    ),
     Op("Assert", Effects.RAISES, infer=no_types, kernel=assert_),
     Op(
         "CheckNumerics",

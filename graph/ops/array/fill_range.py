@@ -8,6 +8,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Shape, Symbol
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import (
     axis_in,
     can_follow,
@@ -183,7 +184,15 @@ def broadcast_to(x: Array, shape: Array) -> Array:
 
 
 OPS = [
-    Op("Fill", Effects.NONE, infer=fill_type, kernel=fill, exactness=Exactness.COPIES, allocates=True),
+    Op(
+        "Fill",
+        Effects.NONE,
+        infer=fill_type,
+        kernel=fill,
+        exactness=Exactness.COPIES,
+        allocates=True,
+        axes=axis_rules.fill,
+    ),
     Op(
         "ZerosLike",
         Effects.NONE,
@@ -192,6 +201,7 @@ OPS = [
         exactness=Exactness.COPIES,
         shape_only=True,
         allocates=True,
+        axes=axis_rules.first_input,
     ),
     Op(
         "OnesLike",
@@ -201,12 +211,20 @@ OPS = [
         exactness=Exactness.COPIES,
         shape_only=True,
         allocates=True,
+        axes=axis_rules.first_input,
     ),
     # Its buffer is there to be written in place, so two of them are never the same tensor.
     Op("Empty", Effects.WRITES, infer=empty_type, kernel=empty),
     Op("Range", Effects.NONE, infer=range_type, kernel=range_, exactness=Exactness.SMALL_INTEGERS, jumps=True),
     Op("LinSpace", Effects.NONE, infer=lin_space_type, kernel=lin_space),
-    Op("OneHot", Effects.NONE, infer=one_hot_type, kernel=one_hot, exactness=Exactness.COPIES),
-    Op("Tile", Effects.NONE, infer=tile_type, kernel=tile, exactness=Exactness.REARRANGES),
-    Op("BroadcastTo", Effects.NONE, infer=broadcast_to_type, kernel=broadcast_to, exactness=Exactness.REARRANGES),
+    Op("OneHot", Effects.NONE, infer=one_hot_type, kernel=one_hot, exactness=Exactness.COPIES, axes=axis_rules.one_hot),
+    Op("Tile", Effects.NONE, infer=tile_type, kernel=tile, exactness=Exactness.REARRANGES, axes=axis_rules.tile),
+    Op(
+        "BroadcastTo",
+        Effects.NONE,
+        infer=broadcast_to_type,
+        kernel=broadcast_to,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.broadcast_to,
+    ),
 ]

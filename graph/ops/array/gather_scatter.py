@@ -12,7 +12,7 @@ from ...tensors import dims
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import folding
+from ..common import axis_rules, folding
 from ..common.checks import (
     axis_in,
     followed,
@@ -239,9 +239,23 @@ def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
 _COMBINING = {"Add": np.add, "Sub": np.subtract, "Min": np.minimum, "Max": np.maximum}
 
 OPS = [
-    Op("Gather", Effects.NONE, infer=gather_type, kernel=gather, exactness=Exactness.REARRANGES, allocates=True),
     Op(
-        "GatherV2", Effects.NONE, infer=gather_v2_type, kernel=gather_v2, exactness=Exactness.REARRANGES, allocates=True
+        "Gather",
+        Effects.NONE,
+        infer=gather_type,
+        kernel=gather,
+        exactness=Exactness.REARRANGES,
+        allocates=True,
+        axes=axis_rules.gather,
+    ),
+    Op(
+        "GatherV2",
+        Effects.NONE,
+        infer=gather_v2_type,
+        kernel=gather_v2,
+        exactness=Exactness.REARRANGES,
+        allocates=True,
+        axes=axis_rules.gather,
     ),
     Op(
         "GatherNd", Effects.NONE, infer=gather_nd_type, kernel=gather_nd, exactness=Exactness.REARRANGES, allocates=True

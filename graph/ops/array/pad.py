@@ -10,6 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import window_axes
 from ..common.checks import elements_or_unknown, numbers, require_rank, require_sizes, shape_or_unknown
 from ..common.resources import zeros
 
@@ -109,8 +110,15 @@ def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
 
 
 OPS = [
-    Op("Pad", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES),
-    Op("PadV2", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES),
-    Op("MirrorPad", Effects.NONE, infer=pad_type, kernel=mirror_pad, exactness=Exactness.REARRANGES),
+    Op("Pad", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES, axes=window_axes.pad),
+    Op("PadV2", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES, axes=window_axes.pad),
+    Op(
+        "MirrorPad",
+        Effects.NONE,
+        infer=pad_type,
+        kernel=mirror_pad,
+        exactness=Exactness.REARRANGES,
+        axes=window_axes.pad,
+    ),
     Op("MirrorPadGrad", Effects.NONE, infer=mirror_pad_grad_type, kernel=mirror_pad_grad),
 ]

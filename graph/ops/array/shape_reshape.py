@@ -10,6 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape, Symbol
 from ...tensors.dtypes import INT32, Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import axis_in, element, followed, numbers, require_indices, require_sizes, single, vector
 
 
@@ -206,8 +207,24 @@ OPS = [
     Op("ShapeN", Effects.NONE, infer=shape_n_types, kernel=shape_n, shape_only=True, allocates=True),
     Op("Size", Effects.NONE, infer=size_type, kernel=size_of, shape_only=True, allocates=True),
     Op("Rank", Effects.NONE, infer=rank_type, kernel=rank_of, shape_only=True, allocates=True),
-    Op("Reshape", Effects.NONE, infer=reshape_type, kernel=reshape, aliases=0, exactness=Exactness.REARRANGES),
-    Op("Squeeze", Effects.NONE, infer=squeeze_type, kernel=squeeze, aliases=0, exactness=Exactness.REARRANGES),
+    Op(
+        "Reshape",
+        Effects.NONE,
+        infer=reshape_type,
+        kernel=reshape,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.reshape,
+    ),
+    Op(
+        "Squeeze",
+        Effects.NONE,
+        infer=squeeze_type,
+        kernel=squeeze,
+        aliases=0,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.squeeze,
+    ),
     Op(
         "ExpandDims",
         Effects.NONE,
@@ -215,6 +232,7 @@ OPS = [
         kernel=expand_dims,
         aliases=0,
         exactness=Exactness.REARRANGES,
+        axes=axis_rules.expand_dims,
     ),
     Op("BroadcastArgs", Effects.NONE, infer=broadcast_args_type, kernel=broadcast_args),
     Op("BroadcastGradientArgs", Effects.NONE, infer=broadcast_gradient_args_types, kernel=broadcast_gradient_args),

@@ -13,6 +13,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import elements_or_unknown, followed, numbers, require_length, shape_from, shape_or_unknown, vector
 from ..common.elementwise import unchanged_type
 from ..common.resources import zeros
@@ -209,8 +210,15 @@ def slice_(x: Array, begin: Array, size: Array) -> Array:
 
 
 OPS = [
-    Op("Slice", Effects.NONE, infer=slice_type, kernel=slice_, exactness=Exactness.REARRANGES),
-    Op("StridedSlice", Effects.NONE, infer=strided_slice_type, kernel=strided_slice, exactness=Exactness.REARRANGES),
+    Op("Slice", Effects.NONE, infer=slice_type, kernel=slice_, exactness=Exactness.REARRANGES, axes=axis_rules.slice_),
+    Op(
+        "StridedSlice",
+        Effects.NONE,
+        infer=strided_slice_type,
+        kernel=strided_slice,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.strided_slice,
+    ),
     Op("StridedSliceGrad", Effects.NONE, infer=strided_slice_grad_type, kernel=strided_slice_grad),
     Op("TensorStridedSliceUpdate", Effects.NONE, infer=unchanged_type, kernel=strided_slice_update),
 ]

@@ -10,6 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import window_axes
 from ..common.checks import numbers, require_min_rank, require_rank, vector
 from .pad import grown, interior, margin_types, margins, padded, shrunk
 
@@ -139,8 +140,22 @@ def batch_to_space(x: Array, crops: Array, *, block_size: int) -> Array:
 
 
 OPS = [
-    Op("SpaceToDepth", Effects.NONE, infer=space_to_depth_type, kernel=space_to_depth, exactness=Exactness.REARRANGES),
-    Op("DepthToSpace", Effects.NONE, infer=depth_to_space_type, kernel=depth_to_space, exactness=Exactness.REARRANGES),
+    Op(
+        "SpaceToDepth",
+        Effects.NONE,
+        infer=space_to_depth_type,
+        kernel=space_to_depth,
+        exactness=Exactness.REARRANGES,
+        axes=window_axes.space_to_depth,
+    ),
+    Op(
+        "DepthToSpace",
+        Effects.NONE,
+        infer=depth_to_space_type,
+        kernel=depth_to_space,
+        exactness=Exactness.REARRANGES,
+        axes=window_axes.depth_to_space,
+    ),
     Op("SpaceToBatch", Effects.NONE, infer=space_to_batch_type, kernel=space_to_batch, exactness=Exactness.COPIES),
     Op(
         "SpaceToBatchND",

@@ -11,7 +11,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import folding
+from ..common import axis_rules, folding
 from ..common.checks import axis_in, ranked, require_rank, size_operand, small_constant, stated_size
 from ..common.elementwise import per_input_element, plain_numbers, stored, widened
 
@@ -198,6 +198,7 @@ OPS = [
         flops=per_input_element(1),
         exactness=Exactness.UP_TO_ZERO_SIGN,
         unspecified=folding.unordered,
+        axes=axis_rules.all_but_last,
     ),
     Op("InTopK", Effects.NONE, infer=in_top_k_type, kernel=in_top_k, flops=per_input_element(1)),
     Op("InTopKV2", Effects.NONE, infer=in_top_k_type, kernel=in_top_k_v2, flops=per_input_element(1)),

@@ -9,6 +9,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import (
     axis_in,
     distinct_axes,
@@ -104,13 +105,32 @@ def roll(x: Array, shift: Array, axis: Array) -> Array:
 
 
 OPS = [
-    Op("Transpose", Effects.NONE, infer=transpose_type, kernel=transpose, exactness=Exactness.REARRANGES),
     Op(
-        "ConjugateTranspose", Effects.NONE, infer=transpose_type, kernel=conjugate_transpose, exactness=Exactness.COPIES
+        "Transpose",
+        Effects.NONE,
+        infer=transpose_type,
+        kernel=transpose,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.transpose,
+    ),
+    Op(
+        "ConjugateTranspose",
+        Effects.NONE,
+        infer=transpose_type,
+        kernel=conjugate_transpose,
+        exactness=Exactness.COPIES,
+        axes=axis_rules.transpose,
     ),
     Op("InvertPermutation", Effects.NONE, infer=invert_permutation_type, kernel=invert_permutation),
     Op("Reverse", Effects.NONE, infer=unchanged_type, kernel=reverse, exactness=Exactness.REARRANGES),
-    Op("ReverseV2", Effects.NONE, infer=reverse_v2_type, kernel=reverse_v2, exactness=Exactness.REARRANGES),
+    Op(
+        "ReverseV2",
+        Effects.NONE,
+        infer=reverse_v2_type,
+        kernel=reverse_v2,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.all_but_named,
+    ),
     Op("ReverseSequence", Effects.NONE, infer=unchanged_type, kernel=reverse_sequence, exactness=Exactness.REARRANGES),
     Op("Roll", Effects.NONE, infer=unchanged_type, kernel=roll, exactness=Exactness.REARRANGES),
 ]

@@ -103,4 +103,5 @@ def row(
     name: str, kernel: Kernel, infer: Callable[..., TensorType] = broadcast_type, cost: int = 1, **facts: Any
 ) -> Op:
     """`cost` counts the steps of the op's formula for one element; a function such as exp is one step."""
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_element(cost), **{"elementwise": True, **facts})
+    facts.setdefault("elementwise", True)
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_element(cost), **facts)

@@ -11,6 +11,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import window_axes
 from ..common.checks import kernel_shape, known_count, listed_sizes, ranked
 from ..common.elementwise import per_input_element, stored, widened
 
@@ -189,9 +190,30 @@ def _gradient_row(name: str, taps_of: Callable[[Grid], Taps], rule: Callable[...
 
 
 OPS = [
-    Op("ResizeNearestNeighbor", Effects.NONE, infer=resized_type, kernel=nearest, exactness=Exactness.REARRANGES),
-    Op("ResizeBilinear", Effects.NONE, infer=resized_type, kernel=bilinear, flops=_per_resized(9)),
-    Op("ResizeBicubic", Effects.NONE, infer=resized_type, kernel=_mixing(_cubic_taps), flops=_per_resized(32)),
+    Op(
+        "ResizeNearestNeighbor",
+        Effects.NONE,
+        infer=resized_type,
+        kernel=nearest,
+        exactness=Exactness.REARRANGES,
+        axes=window_axes.nearest,
+    ),
+    Op(
+        "ResizeBilinear",
+        Effects.NONE,
+        infer=resized_type,
+        kernel=bilinear,
+        flops=_per_resized(9),
+        axes=window_axes.bilinear,
+    ),
+    Op(
+        "ResizeBicubic",
+        Effects.NONE,
+        infer=resized_type,
+        kernel=_mixing(_cubic_taps),
+        flops=_per_resized(32),
+        axes=window_axes.bicubic,
+    ),
     Op("ResizeArea", Effects.NONE, infer=resized_type, kernel=_mixing(_area_taps), flops=area_flops),
     _gradient_row("ResizeNearestNeighborGrad", _nearest_taps, resized_type, 1),
     _gradient_row("ResizeBilinearGrad", _linear_taps, gradient_type, 8),

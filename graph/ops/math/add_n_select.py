@@ -10,7 +10,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import folding, resources
+from ..common import axis_rules, folding, resources
 from ..common.elementwise import (
     broadcast_type,
     element_count,
@@ -90,9 +90,18 @@ OPS = [
         exactness=Exactness.SMALL_INTEGERS,
         elementwise=True,
         allocates=False,
+        axes=axis_rules.equal_or_scalar,
     ),
     Op("AccumulateNV2", Effects.NONE, infer=accumulate_type, kernel=add_n, flops=add_n_flops, allocates=False),
-    Op("Select", Effects.NONE, infer=select_type, kernel=select, exactness=Exactness.COPIES, allocates=False),
+    Op(
+        "Select",
+        Effects.NONE,
+        infer=select_type,
+        kernel=select,
+        exactness=Exactness.COPIES,
+        allocates=False,
+        axes=axis_rules.select,
+    ),
     Op(
         "SelectV2",
         Effects.NONE,
@@ -109,5 +118,6 @@ OPS = [
         cost=2,
         exactness=Exactness.UP_TO_ZERO_SIGN,
         unspecified=folding.has_nan,
+        axes=axis_rules.equal_or_scalar,
     ),
 ]

@@ -10,7 +10,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import folding
+from ..common import axis_rules, folding
 from ..common import shape_arithmetic as sizes
 from ..common.elementwise import (
     Kernel,
@@ -203,5 +203,5 @@ OPS = [
     row("RightShift", _shift(np.right_shift)),
     _equality_row("Equal", np.equal, when_incompatible=False),
     _equality_row("NotEqual", np.not_equal, when_incompatible=True),
-    row("ApproximateEqual", approximate_equal, merged_type, cost=3),
+    row("ApproximateEqual", approximate_equal, merged_type, cost=3, axes=axis_rules.equal_or_scalar),
 ]

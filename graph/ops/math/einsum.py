@@ -12,6 +12,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import known_count, numbers
 from ..common.elementwise import stored, widened
 
@@ -93,5 +94,13 @@ def einsum_flops(inputs: list[TensorType], *, equation: str) -> int:
 
 
 OPS = [
-    Op("Einsum", Effects.NONE, infer=einsum_type, kernel=einsum, flops=einsum_flops, exactness=Exactness.SMALL_INTEGERS)
+    Op(
+        "Einsum",
+        Effects.NONE,
+        infer=einsum_type,
+        kernel=einsum,
+        flops=einsum_flops,
+        exactness=Exactness.SMALL_INTEGERS,
+        axes=axis_rules.einsum,
+    )
 ]

@@ -10,6 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import known_count, ranked, require_min_rank
 from ..common.elementwise import stored, widened
 
@@ -114,6 +115,7 @@ OPS = [
         flops=matmul_flops,
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
+        axes=axis_rules.matmul,
     ),
     Op(
         "BatchMatMul",
@@ -123,6 +125,7 @@ OPS = [
         flops=batch_matmul_flops,
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
+        axes=axis_rules.batch_matmul,
     ),
     Op(
         "BatchMatMulV2",
@@ -132,6 +135,7 @@ OPS = [
         flops=batch_matmul_flops,
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
+        axes=axis_rules.batch_matmul,
     ),
     Op(
         "BatchMatMulV3",
@@ -141,6 +145,7 @@ OPS = [
         flops=batch_matmul_flops,
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
+        axes=axis_rules.batch_matmul,
     ),
     Op("SparseMatMul", Effects.NONE, infer=matmul_type, kernel=hinted_matmul, flops=matmul_flops),
 ]

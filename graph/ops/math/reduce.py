@@ -11,7 +11,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import folding, shape_arithmetic
+from ..common import axis_rules, folding, shape_arithmetic
 from ..common.checks import axis_in, distinct_axes, element, finite_range, scalar
 from ..common.elementwise import Kernel, per_input_element, plain_numbers, stored, unchanged_type, widened
 from .binary import divide
@@ -136,14 +136,23 @@ def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1, **facts: Any) -> Op:
 
 
 OPS = [
-    _reduction_row("Sum", sum_, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
-    _reduction_row("Prod", prod, prod_type, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
-    _reduction_row("Mean", mean, unspecified=folding.narrow_sum),
-    _reduction_row("Max", max_, exactness=Exactness.UP_TO_ZERO_SIGN),
-    _reduction_row("Min", min_, exactness=Exactness.UP_TO_ZERO_SIGN),
-    _reduction_row("All", all_),
-    _reduction_row("Any", any_),
-    _reduction_row("EuclideanNorm", euclidean_norm, cost=2, unspecified=folding.narrow_sum),
+    _reduction_row(
+        "Sum", sum_, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum, axes=axis_rules.reduction
+    ),
+    _reduction_row(
+        "Prod",
+        prod,
+        prod_type,
+        exactness=Exactness.SMALL_INTEGERS,
+        unspecified=folding.narrow_sum,
+        axes=axis_rules.reduction,
+    ),
+    _reduction_row("Mean", mean, unspecified=folding.narrow_sum, axes=axis_rules.reduction),
+    _reduction_row("Max", max_, exactness=Exactness.UP_TO_ZERO_SIGN, axes=axis_rules.reduction),
+    _reduction_row("Min", min_, exactness=Exactness.UP_TO_ZERO_SIGN, axes=axis_rules.reduction),
+    _reduction_row("All", all_, axes=axis_rules.reduction),
+    _reduction_row("Any", any_, axes=axis_rules.reduction),
+    _reduction_row("EuclideanNorm", euclidean_norm, cost=2, unspecified=folding.narrow_sum, axes=axis_rules.reduction),
     Op(
         "ArgMax",
         Effects.NONE,
@@ -151,6 +160,7 @@ OPS = [
         kernel=arg_max,
         flops=per_input_element(1),
         unspecified=folding.unordered,
+        axes=axis_rules.reduction,
     ),
     Op(
         "ArgMin",
@@ -159,8 +169,9 @@ OPS = [
         kernel=arg_min,
         flops=per_input_element(1),
         unspecified=folding.unordered,
+        axes=axis_rules.reduction,
     ),
-    _scan_row("Cumsum", np.add, exactness=Exactness.SMALL_INTEGERS),
-    _scan_row("Cumprod", np.multiply),
+    _scan_row("Cumsum", np.add, exactness=Exactness.SMALL_INTEGERS, axes=axis_rules.all_but_named),
+    _scan_row("Cumprod", np.multiply, axes=axis_rules.all_but_named),
     _scan_row("CumulativeLogsumexp", np.logaddexp, cost=4, unspecified=folding.unordered),
 ]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...errors import KernelError
 from ...tensors.dtypes import Array
-from ..common import folding
+from ..common import axis_rules, folding
 from ..common.elementwise import Kernel, formula, row, scratch, stored, unchanged_type, widened
 
 
@@ -100,5 +100,5 @@ OPS = [
     row("Digamma", formula(digamma), unchanged_type, shows_zero_sign=True),
     row("Igamma", formula(igamma), unspecified=folding.large),
     row("Igammac", formula(igammac), unspecified=folding.large),
-    row("Betainc", formula(betainc), unspecified=folding.large),
+    row("Betainc", formula(betainc), unspecified=folding.large, axes=axis_rules.equal_or_scalar),
 ]

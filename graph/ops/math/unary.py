@@ -1,12 +1,14 @@
 """Element-wise functions of one tensor, and their gradients."""
 
+from typing import Any
+
 import numpy as np
 
 from ...errors import KernelError
 from ...registry.op import Effects, Exactness, Op
 from ...tensors import dtypes
 from ...tensors.dtypes import Array
-from ..common import folding
+from ..common import axis_rules, folding
 from ..common.elementwise import Kernel, direct, per_input_element, row, scratch, stored, unchanged_type, widened
 
 
@@ -56,13 +58,13 @@ def tanh_grad(y: Array, dy: Array) -> Array:
     return result
 
 
-def _gradient_row(name: str, function: Kernel, cost: int) -> Op:
+def _gradient_row(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
     def kernel(y: Array, dy: Array, *, out: Array | None = None) -> Array:
         if y.size != dy.size:
             raise KernelError(f"the inputs have {y.size} and {dy.size} elements, and must have equally many")
         return stored(function(y, dy.reshape(y.shape)), y.dtype, out)
 
-    return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost))
+    return Op(name, Effects.NONE, infer=unchanged_type, kernel=kernel, flops=per_input_element(cost), **facts)
 
 
 _UFUNCS: dict[str, Kernel] = {
@@ -112,10 +114,10 @@ OPS = [
     row("Sigmoid", sigmoid, unchanged_type, cost=4),
     row("Round", round_, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
     row("PopulationCount", population_count, unchanged_type),
-    _gradient_row("InvGrad", reciprocal_grad, cost=3),
-    _gradient_row("ReciprocalGrad", reciprocal_grad, cost=3),
-    _gradient_row("SqrtGrad", sqrt_grad, cost=2),
-    _gradient_row("RsqrtGrad", rsqrt_grad, cost=4),
-    _gradient_row("SigmoidGrad", sigmoid_grad, cost=3),
-    _gradient_row("TanhGrad", tanh_grad, cost=3),
+    _gradient_row("InvGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_row("ReciprocalGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_row("SqrtGrad", sqrt_grad, cost=2, axes=axis_rules.equal_shapes),
+    _gradient_row("RsqrtGrad", rsqrt_grad, cost=4, axes=axis_rules.equal_shapes),
+    _gradient_row("SigmoidGrad", sigmoid_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_row("TanhGrad", tanh_grad, cost=3, axes=axis_rules.equal_shapes),
 ]

@@ -9,7 +9,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import folding
+from ..common import axis_rules, folding
 from ..common.elementwise import (
     Kernel,
     formula,
@@ -138,13 +138,13 @@ OPS = [
     row("Selu", formula(selu), unchanged_type, cost=3),
     row("Softplus", formula(softplus), unchanged_type, cost=3),
     row("Softsign", formula(softsign), unchanged_type, cost=3),
-    _gradient_row("ReluGrad", relu_grad, cost=2, jumps=(1,)),
-    _gradient_row("Relu6Grad", relu6_grad, cost=3, jumps=(1,)),
-    _gradient_row("EluGrad", elu_grad, cost=3),
-    _gradient_row("SeluGrad", selu_grad, cost=3),
-    _gradient_row("SoftplusGrad", softplus_grad, cost=4),
-    _gradient_row("SoftsignGrad", softsign_grad, cost=4),
-    row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2, jumps=(1,)),
+    _gradient_row("ReluGrad", relu_grad, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
+    _gradient_row("Relu6Grad", relu6_grad, cost=3, jumps=(1,), axes=axis_rules.equal_or_scalar),
+    _gradient_row("EluGrad", elu_grad, cost=3, axes=axis_rules.equal_or_scalar),
+    _gradient_row("SeluGrad", selu_grad, cost=3, axes=axis_rules.equal_or_scalar),
+    _gradient_row("SoftplusGrad", softplus_grad, cost=4, axes=axis_rules.equal_or_scalar),
+    _gradient_row("SoftsignGrad", softsign_grad, cost=4, axes=axis_rules.equal_or_scalar),
+    row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
     Op(
         "BiasAdd",
         Effects.NONE,
@@ -153,8 +153,17 @@ OPS = [
         flops=per_input_element(1),
         exactness=Exactness.IEEE,
         allocates=True,
+        axes=axis_rules.bias_add,
     ),
-    Op("BiasAddV1", Effects.NONE, infer=bias_add_type, kernel=bias_add, flops=per_input_element(1), allocates=True),
+    Op(
+        "BiasAddV1",
+        Effects.NONE,
+        infer=bias_add_type,
+        kernel=bias_add,
+        flops=per_input_element(1),
+        allocates=True,
+        axes=axis_rules.bias_add,
+    ),
     Op(
         "BiasAddGrad",
         Effects.NONE,

@@ -11,6 +11,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import known_count, ranked, require_rank
 from ..common.elementwise import per_input_element, stored, widened
 from ..common.sliding_window import Slide, is_channels_first
@@ -203,9 +204,18 @@ def _row(
 
 
 OPS = [
-    _row("FusedBatchNorm", batch_norm_types, batch_norm, batch_norm_flops, allocates=True),
-    _row("FusedBatchNormV2", batch_norm_types, batch_norm, batch_norm_flops, allocates=True),
-    _row("FusedBatchNormV3", batch_norm_v3_types, batch_norm_v3, batch_norm_flops, allocates=True),
+    _row("FusedBatchNorm", batch_norm_types, batch_norm, batch_norm_flops, allocates=True, axes=axis_rules.batch_norm),
+    _row(
+        "FusedBatchNormV2", batch_norm_types, batch_norm, batch_norm_flops, allocates=True, axes=axis_rules.batch_norm
+    ),
+    _row(
+        "FusedBatchNormV3",
+        batch_norm_v3_types,
+        batch_norm_v3,
+        batch_norm_flops,
+        allocates=True,
+        axes=axis_rules.batch_norm,
+    ),
     *(
         _row(
             f"FusedBatchNormGrad{version}",
@@ -217,6 +227,6 @@ OPS = [
         for version in ("", "V2", "V3")
     ),
     _row("BatchNormWithGlobalNormalization", global_norm_type, global_norm, per_input_element(3)),
-    _row("LRN", lrn_type, lrn, _lrn_flops(1)),
+    _row("LRN", lrn_type, lrn, _lrn_flops(1), axes=axis_rules.all_but_last),
     _row("LRNGrad", lrn_type, lrn_gradient, _lrn_flops(2)),
 ]

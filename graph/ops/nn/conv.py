@@ -16,7 +16,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import folding, sliding_window
+from ..common import folding, sliding_window, window_axes
 from ..common.checks import kernel_shape, known_count, listed_sizes, numbers, ranked
 from ..common.elementwise import stored, widened
 from ..common.sliding_window import Slide
@@ -237,13 +237,22 @@ OPS = [
         unspecified=folding.not_finite,
         allocates=True,
     ),
-    _row("Conv2D", 4, FORWARD, unspecified=folding.not_finite, allocates=True),
-    _row("Conv2DBackpropInput", 4, INPUT_GRADIENT, unspecified=folding.not_finite, allocates=True),
+    _row("Conv2D", 4, FORWARD, unspecified=folding.not_finite, allocates=True, axes=window_axes.convolution),
+    _row(
+        "Conv2DBackpropInput",
+        4,
+        INPUT_GRADIENT,
+        unspecified=folding.not_finite,
+        allocates=True,
+        axes=window_axes.transposed_convolution,
+    ),
     _row("Conv2DBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.not_finite, allocates=True),
-    _row("Conv3D", 5, FORWARD, unspecified=folding.window_3d, allocates=True),
+    _row("Conv3D", 5, FORWARD, unspecified=folding.window_3d, allocates=True, axes=window_axes.convolution),
     _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT, unspecified=folding.window_3d, allocates=True),
     _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT, unspecified=folding.window_3d, allocates=True),
-    _row("DepthwiseConv2dNative", 4, FORWARD, unspecified=folding.depthwise, allocates=True),
+    _row(
+        "DepthwiseConv2dNative", 4, FORWARD, unspecified=folding.depthwise, allocates=True, axes=window_axes.depthwise
+    ),
     _row("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT, unspecified=folding.depthwise, allocates=True),
     _row("DepthwiseConv2dNativeBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.depthwise, allocates=True),
 ]

@@ -15,7 +15,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import folding, sliding_window
+from ..common import folding, sliding_window, window_axes
 from ..common.checks import finite_range, kernel_shape, known_count, listed_sizes, numbers, ranked
 from ..common.elementwise import stored, widened
 from ..common.sliding_window import Slide
@@ -301,10 +301,27 @@ OPS = [
         pooled_flops,
         exactness=Exactness.UP_TO_ZERO_SIGN,
         unspecified=folding.has_nan,
+        axes=window_axes.pool,
     ),
-    _row("MaxPool3D", 5, pooled_type, _cropping(max_pool), pooled_flops, unspecified=folding.window_3d),
-    _row("AvgPool", 4, pooled_type, avg_pool, pooled_flops, unspecified=folding.narrow_sum),
-    _row("AvgPool3D", 5, pooled_type, _cropping(avg_pool), pooled_flops, unspecified=folding.average_3d),
+    _row(
+        "MaxPool3D",
+        5,
+        pooled_type,
+        _cropping(max_pool),
+        pooled_flops,
+        unspecified=folding.window_3d,
+        axes=window_axes.pool,
+    ),
+    _row("AvgPool", 4, pooled_type, avg_pool, pooled_flops, unspecified=folding.narrow_sum, axes=window_axes.pool),
+    _row(
+        "AvgPool3D",
+        5,
+        pooled_type,
+        _cropping(avg_pool),
+        pooled_flops,
+        unspecified=folding.average_3d,
+        axes=window_axes.pool,
+    ),
     _row("MaxPoolGrad", 4, max_gradient_type, max_gradient, pooled_flops, jumps=True),
     _row(
         "MaxPool3DGrad", 5, max_gradient_type, max_gradient_3d, pooled_flops, unspecified=folding.window_3d, jumps=True

@@ -7,6 +7,7 @@ from ...registry.op import Effects, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
+from ..common import axis_rules
 from ..common.checks import ranked, require_indices, require_min_rank
 from ..common.elementwise import broadcast_type, per_element, per_input_element, row, scratch, stored, widened
 
@@ -79,8 +80,10 @@ def l2_loss(x: Array) -> Array:
 
 
 OPS = [
-    row("Softmax", softmax, softmax_type, cost=5, elementwise=False, allocates=True),
-    row("LogSoftmax", log_softmax, softmax_type, cost=5, elementwise=False, allocates=True),
+    row("Softmax", softmax, softmax_type, cost=5, elementwise=False, allocates=True, axes=axis_rules.all_but_last),
+    row(
+        "LogSoftmax", log_softmax, softmax_type, cost=5, elementwise=False, allocates=True, axes=axis_rules.all_but_last
+    ),
     Op(
         "SoftmaxCrossEntropyWithLogits",
         Effects.NONE,

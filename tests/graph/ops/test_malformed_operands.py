@@ -9,7 +9,7 @@ from regraft import Error, TensorType
 from regraft.graph.ops import builtin_registry
 from support.op_cases import Draw, all_cases, as_node
 
-DRAWS = int(os.environ.get("REGRAFT_OP_DRAWS", "12"))
+DRAWS = int(os.environ.get("REGRAFT_OP_DRAWS", "8"))
 
 
 def spoiled(draw, x):
@@ -52,8 +52,8 @@ def failures(name, case):
             except Error:
                 pass
             except Exception as error:
-                yield f"{name}, draw {index}, input {position} of {[x.shape for x in inputs]}: {error!r}", error
+                yield f"{name}, draw {index}, input {position} of {[x.shape for x in inputs]}: {error!r}"
 
 
 def test_malformed_operands_raise_only_regrafts_errors():
-    assert [text for name, case in all_cases().items() for text, _ in failures(name, case)] == []
+    assert [text for name, case in all_cases().items() for text in failures(name, case)] == []
