@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..manager.pass_order import running_order
+from ..manager.pass_order import order_warnings, running_order
 from ..plugins.discovery import installed
 from ..views import terminal
 from .model_options import load_plugins, plugin_option
@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 def command(as_json: bool, plugin_files: tuple[Path, ...]) -> None:
     """List the passes, built in and installed, in the order in which they run."""
     plugins = installed().extended(load_plugins(plugin_files))
-    faults = list(plugins.faults)
+    faults = [*plugins.faults, *order_warnings(plugins)]
     passes = running_order(plugins, faults)
     for fault in faults:
         terminal.warn(fault)

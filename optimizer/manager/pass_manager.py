@@ -17,7 +17,7 @@ from ..errors import ConfigError, PluginError
 from ..plugins.discovery import Plugins, first_line
 from ..plugins.hooks import Context, Pass
 from .new_calls import admit_new_calls, check_removed_functions
-from .pass_order import schedule
+from .pass_order import order_warnings, schedule
 from .snapshot import Snapshot
 
 MAX_ROUNDS = 30
@@ -39,7 +39,7 @@ class PassManager:
         self.module, self.config, self.plugins = module, config, plugins
         self.plan = schedule(config, plugins)
         self.notes = self.plan.notes
-        self.faults: list[str] = []
+        self.faults = order_warnings(plugins)
         self.rounds = 0
         self.on_change: Callable[[str], None] | None = None  # is told the name of each pass that changed something
         # Whether every pass may change gradients. One that is set to AGGRESSIVE may in any case.
@@ -144,7 +144,6 @@ class PassManager:
         targets = owners if owners and not item.default else self.targets
         module.restraints = ActiveRestraints(target.restraints for target in targets if target.restraints)
         module.keeps_gradients = not (self.inference_only or context.aggressive)
-        module.forget_effects()
         _run_on(module.graph, item, context)
         graphs = module.graphs() if item.scope == "graph" else []
         spared = set[str]() if item.final else spared_functions(module)

@@ -98,15 +98,6 @@ def running_order(plugins: Plugins, faults: list[str], custom: Iterable[str] = (
     """Every pass, by `before` and `after` and otherwise as registered. Plugins in a cycle are left out and named."""
     passes, custom = dict(plugins.passes), set(custom)
 
-    known = {*passes, *ALIASES, *ALIASES.values(), *_OTHER_GRAPPLER_PASSES}
-    for item in passes.values():
-        for word, names in (("before", item.before), ("after", item.after)):
-            faults += [
-                f"{plugins.title(item)} asks to run {word} {name!r}, which is no pass.{suggestion(name, passes)}"
-                for name in names
-                if name not in known
-            ]
-
     def precedence(item: Pass) -> tuple[bool, bool, bool]:
         return item.final, not plugins.is_builtin(item), not plugins.is_builtin(item) and item.name not in custom
 
@@ -120,6 +111,18 @@ def running_order(plugins: Plugins, faults: list[str], custom: Iterable[str] = (
                 faults.append(
                     f"{plugins.title(passes.pop(name))} was left out: it is ordered in a cycle, {' -> '.join(cycle)}."
                 )
+
+
+def order_warnings(plugins: Plugins) -> list[str]:
+    """Names each unknown pass in a `before` or an `after`. It is no fault: the name may be an absent plugin's."""
+    known = {*plugins.passes, *ALIASES, *ALIASES.values(), *_OTHER_GRAPPLER_PASSES}
+    return [
+        f"{plugins.title(item)} asks to run {word} {name!r}, which is no pass.{suggestion(name, plugins.passes)}"
+        for item in plugins.passes.values()
+        for word, names in (("before", item.before), ("after", item.after))
+        for name in names
+        if name not in known
+    ]
 
 
 def _sorted(wanted: list[Pass]) -> list[Pass]:

@@ -258,3 +258,10 @@ def test_a_custom_op_with_too_few_outputs_is_named():
     module = parse("p = Pair()\ny = Neg(p:1, T=f32)")
     with pytest.raises(regraft.Error, match=r"Pair 'p' .* outputs=2"):
         regraft.optimize(module, plugins=[regraft.Op("Pair", regraft.Effects.NONE)])
+
+
+def test_an_unknown_name_in_after_is_a_warning_even_when_faults_are_errors():
+    late = regraft.Pass(lambda graph: None, name="late", after=["absent", "layout", "loop_optimization"])
+    config = regraft.Config(fail_on_optimizer_errors=True)
+    [warning] = regraft.optimize(parse("y = Neg(1.0)"), config=config, plugins=[late]).warnings
+    assert "after 'absent'" in warning
