@@ -21,6 +21,7 @@ from .graph.analysis.evaluate import SIZE_CAP, SensitiveReader, Unfoldable, eval
 from .graph.analysis.liveness import Dead, EffectsBehind, live_together
 from .graph.analysis.lowered_sites import loose_ports, unawaited_inputs
 from .graph.analysis.lowered_writes import incidental_effects, loose_effects, spared_functions, sure_sources
+from .graph.analysis.ordering import Ordering, random_shapes
 from .graph.analysis.sensitivity import is_learned, rounding_shows, zero_sign_shows
 from .graph.errors import listing
 from .graph.inlining.calls import inline_branch, inline_calls, why_not_inlined
@@ -62,6 +63,7 @@ from .graph.ir.node import (
 from .graph.ir.shape_inference.infer import Types, either
 from .graph.ir.shape_inference.variable_shapes import variable_key
 from .graph.ir.topological import reachable, topological
+from .graph.ir.work import is_work
 from .graph.ops.common.axes import Along, Axes, Part, Reach
 
 if TYPE_CHECKING:
@@ -101,6 +103,7 @@ __all__ = [
     "EffectsBehind",
     "Frame",
     "MemoryProfile",
+    "Ordering",
     "Part",
     "Reach",
     "SensitiveReader",
@@ -131,6 +134,7 @@ __all__ = [
     "is_transparent",
     "is_volatile",
     "is_weight",
+    "is_work",
     "keep_control_deps",
     "listing",
     "live_together",
@@ -140,6 +144,7 @@ __all__ = [
     "memory_profile",
     "needs_pivot",
     "overrides_gradient",
+    "random_shapes",
     "reachable",
     "reads_from",
     "rounding_shows",

@@ -11,13 +11,14 @@ from collections.abc import Iterable, Sequence
 
 from .. import Effects, Graph, Node, Value
 from ..analysis.barriers import NONE, Barriers
-from ..analysis.call_graph import is_weight
-from ..analysis.call_site import CallSite
+from ..analysis.call_graph import has_branches, is_weight
+from ..analysis.call_site import CallSite, body_of
 from ..analysis.lowered_sites import loose_ports
-from ..ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent
+from ..ir.control_deps import control_pivot, gating_inputs, is_lowered, is_transparent, look_through
 from ..ir.function import BOUNDARY_OPS, change_preserved, has_lasting_effects
 from ..ir.node import COLOCATION, DO_NOT_REMOVE, ENTERS, SWITCHES
 from ..ir.topological import topological
+from ..ir.work import is_work
 from ..tensors.tensor import Tensor
 
 _HOST = re.compile(r"(/(job|replica|task):[^/]*)*")
@@ -48,7 +49,10 @@ class Inliner:
         self._rename_colocations()
         if marked := [copy.name for copy in self.copies.values() if DO_NOT_REMOVE in copy.attrs.stored]:
             change_preserved(self.graph, (), marked)
+        earlier = [source for source in self.call.controls if _follows_work(source)]
+        self._order_later_work()
         end = self._hand_over()
+        self._order_after(earlier)
         spare = [*sources, self.start, end, *(value.node for value in self.values.values()), *self.copies.values()]
         self.graph.remove_unused(node for node in spare if node)
         return list(self.copies.values())
@@ -139,6 +143,30 @@ class Inliner:
                 entries = [renamed[entry] for entry in node.attrs["_class"] if entry in renamed]
                 self.graph.update(copy, attrs={"_class": entries} if entries else None, remove_attrs="_class")
 
+    def _order_later_work(self) -> None:
+        """Make the call's control users follow its results. Of other stateful calls, they follow only the effects."""
+        call, site = self.call, self.site
+        if not call.control_users or not site.is_call or not (call.pure or site.is_direct):
+            return
+        if not has_branches(body_of(self.function)):  # or else a result may be dead
+            for user in call.control_users:
+                for result in self.function.results:
+                    self.graph.add_control(user, self.values[result.inputs[0]])
+
+    def _order_after(self, sources: list[Node]) -> None:
+        """Give control inputs that order real work to the first copies that do some, or that enter a loop."""
+        if not sources:
+            return
+        frames, ordered = self.graph.frames, set[Node]()
+        frame = frames.of_outputs(sources[0])
+        for copy in self.copies.values():
+            if not ordered.isdisjoint(copy.sources()):
+                ordered.add(copy)
+            elif (copy.op in ENTERS or is_work(copy)) and frames.of_inputs(copy) == frame:
+                ordered.add(copy)
+                for source in sources:
+                    self.graph.add_control(copy, source)
+
     def _hand_over(self) -> Node | None:
         """Move the call's users to the copies. Return the node that stands for its end, if anything must be awaited."""
         graph, call = self.graph, self.call
@@ -189,6 +217,11 @@ class Inliner:
 
     def _add(self, name: str, op: str, inputs: list[Value], controls: Iterable[Node]) -> Node:
         return self.graph.add(op, inputs, name=f"{self.call.name}/{name}", device=self.call.device, controls=controls)
+
+
+def _follows_work(source: Node) -> bool:
+    """Whether real work is behind a control input. What lies too far back to tell may be."""
+    return any(isinstance(found, Node) and (is_work(found) or is_transparent(found)) for found in look_through(source))
 
 
 def _awaited(node: Node) -> Sequence[Value]:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from ..registry.op import Effects
 from .buffers import is_volatile
 from .node import BRANCHINGS, MERGES, PLACEHOLDERS, SWITCHES, WHILES, Node, Value
+from .work import earlier_work, is_work
 
 Dependency: TypeAlias = Node | Value  # a control input or a data input
 LOOK_THROUGH_LIMIT = 48  # nodes and values; past it, the edge itself is kept
@@ -76,9 +77,13 @@ def is_transparent(node: Node) -> bool:
 
 
 def look_through(dependency: Dependency, covered: Container[Dependency] = ()) -> list[Dependency]:
-    """The dependencies equivalent to this one: skip pure nodes, and omit any in `covered`."""
+    """The dependencies equivalent to this one: skip pure nodes, and omit any in `covered`.
+
+    Real work is not skipped if a control edge leads to it, since that edge may be there to save memory.
+    """
     pending, found = [dependency], list[Dependency]()
     seen: set[Dependency] = set()
+    ordered: set[Dependency] = {dependency}  # the nodes that a control edge leads to
     while pending:
         item = pending.pop()
         if item in covered or item in seen:
@@ -88,7 +93,8 @@ def look_through(dependency: Dependency, covered: Container[Dependency] = ()) ->
             return [dependency]
         if isinstance(item, Value) and not needs_pivot(item):
             pending.append(item.node)
-        elif isinstance(item, Node) and is_transparent(item):
+        elif isinstance(item, Node) and is_transparent(item) and not (item in ordered and is_work(item)):
+            ordered.update(earlier_work(item) if item in ordered else item.controls)
             pending += (*item.controls, *item.inputs)
         else:
             found.append(item)

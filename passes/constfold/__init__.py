@@ -1,7 +1,17 @@
 """Constant folding, with the executor's own kernels."""
 
 from ... import Config, Context, Graph, Node, Pass
-from ...analysis import MERGES, SensitiveReader, Unfoldable, evaluate, has_constant_inputs, listing
+from ...analysis import (
+    MERGES,
+    Barriers,
+    Ordering,
+    SensitiveReader,
+    Unfoldable,
+    evaluate,
+    has_constant_inputs,
+    listing,
+    random_shapes,
+)
 from ...tensors import ArrayTensor, Tensor
 from ..common.operands import QUANTIZERS
 from .control_flow import fold_merge, fold_switch
@@ -13,11 +23,12 @@ SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "BroadcastGradientArgs
 def constfold(graph: Graph, context: Context) -> None:
     """Replace nodes by their values, where their inputs are constants."""
     _take_defaults(graph, context)
+    barriers, ordering, delaying = Barriers(graph), Ordering(graph), random_shapes(graph)
     for node in graph.order():
         if not node.inputs or not node.alive:
             continue
         if node.op in SHAPE_OPS:
-            _fold_shape(node)
+            _fold_shape(node, barriers, None if node in delaying else ordering)
         elif node.op == "Switch":
             with graph.rewrite("constant_switch", node):
                 fold_switch(node)
@@ -49,12 +60,15 @@ def _evaluate(node: Node, config: Config) -> list[Tensor]:
     return evaluate(node)
 
 
-def _fold_shape(node: Node) -> None:
+def _fold_shape(node: Node, barriers: Barriers, ordering: Ordering | None) -> None:
+    """Without `ordering`, the constant gets a control edge from every input."""
     if node.fed or (len(node.outputs) > 1 and node.preserved):
         return
     values = [output.type.constant for output in node.outputs]
     if any(value is not None for value in values):
-        install(node, [None if value is None else ArrayTensor(value) for value in values], "known_shape")
+        # A control edge from real work would pass for an order that the model asks for.
+        ignored = [v for v in node.inputs if ordering and ordering.follows_work(v.node) and not barriers.of_value(v)]
+        install(node, [None if value is None else ArrayTensor(value) for value in values], "known_shape", ignored)
 
 
 def _fold(node: Node, context: Context) -> None:

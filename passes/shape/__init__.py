@@ -1,6 +1,7 @@
 """What follows from symbolic shapes, and from knowing what a control edge really depends on."""
 
 from ... import Context, Graph, Pass, apply_rules
+from ...analysis import random_shapes
 from . import idle, reshapes, sizes
 from .edges import drop_needless_controls
 from .origins import take_sizes_from_their_origin
@@ -11,13 +12,14 @@ RULES = [*sizes.RULES, *idle.RULES, *reshapes.RULES]
 def shape(graph: Graph, context: Context) -> None:
     """Collapse shape arithmetic, and drop ops and control edges that do nothing."""
     drop_needless_controls(graph)
-    changes = graph.changes()
+    changes, ordered = graph.changes(), {node.name for node in graph if node.control_users}
     keeps_fills = context.config.experimental_disable_compressed_tensor_optimization
     rules = [item for item in RULES if not (keeps_fills and item is sizes.filled_like_a_known_shape)]
     apply_rules(graph, rules)
-    take_sizes_from_their_origin(graph, graph.restraints.spared())
+    take_sizes_from_their_origin(graph, {*graph.restraints.spared(), *random_shapes(graph)})
     if changes.take():
-        drop_needless_controls(graph)
+        added = [node for node in graph if node.control_users and node.name not in ordered]
+        drop_needless_controls(graph, {node for node in added if node.outputs and sizes.is_integer(node)})
     idle.give_outputs_their_names(graph)
 
 

@@ -1,15 +1,18 @@
-"""Dropping the control edges that add nothing to their node's other dependencies."""
+"""Dropping the control edges that neither add a barrier to their node nor order real work."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Container
+
 from ... import Graph, Node
-from ...analysis import MERGES, NONE, SWITCHES, Barriers, gating_inputs
+from ...analysis import MERGES, NONE, SWITCHES, Barriers, Ordering, gating_inputs
 
 
-def drop_needless_controls(graph: Graph) -> None:
+def drop_needless_controls(graph: Graph, incidental: Container[Node] = ()) -> None:
+    """Edges from the `incidental` nodes stand in for data edges that a rule dropped, and so order nothing."""
     if not any(node.controls for node in graph):
         return
-    barriers, branched = Barriers(graph), graph.has(*SWITCHES)
+    barriers, ordering, branched = Barriers(graph), Ordering(graph), graph.has(*SWITCHES)
     if branched:
         for node in graph.find("Fill"):
             _take_controls_from_operands(node)
@@ -17,16 +20,38 @@ def drop_needless_controls(graph: Graph) -> None:
     for node in reversed(graph.order()):
         if node.alive and node.controls:
             lifted = node.op == "Const" and branched and _can_leave_branch(node, barriers)
-            needed = () if lifted else _needed(node, barriers)
-            if needless := [source for source in node.controls if source not in needed]:
-                with graph.rewrite("needless_control", node):
-                    for source in needless:
-                        graph.remove_control(node, source)
-                    for source in needed:
-                        graph.add_control(node, source)
-                    graph.remove_unused(needless)
+            needed = {} if lifted else _needed(node, barriers)
+            work = [s for s in node.controls if s not in needed and s not in incidental and ordering.follows_work(s)]
+            if work and ordering.precedes_work(node) and not _move_to_readers(node, work):
+                needed, lifted = _needed(node, barriers, work), False
+            _keep_only(node, needed)
             if lifted:
                 barriers.forget(node)
+
+
+def _keep_only(node: Node, needed: dict[Node, None]) -> None:
+    graph = node.graph
+    if needless := [source for source in node.controls if source not in needed]:
+        with graph.rewrite("needless_control", node):
+            for source in needless:
+                graph.remove_control(node, source)
+            for source in needed:
+                graph.add_control(node, source)
+            graph.remove_unused(needless)
+
+
+def _move_to_readers(node: Node, sources: list[Node]) -> bool:
+    """Give a constant's ordering edges to its readers, if they can take them, so that it can be shared."""
+    if node.op != "Const" or node.preserved or node.control_users:
+        return False
+    graph, readers = node.graph, list(node.outputs[0].readers)
+    if min(len(readers), len(sources)) > 1 or any(node.outputs[0] not in gating_inputs(reader) for reader in readers):
+        return False
+    with graph.rewrite("order_readers", node):
+        for reader in readers:
+            for source in sources:
+                graph.add_control(reader, source)
+    return True
 
 
 def _take_controls_from_operands(fill: Node) -> None:
@@ -40,13 +65,13 @@ def _take_controls_from_operands(fill: Node) -> None:
                     graph.remove_control(constant, source)
 
 
-def _needed(node: Node, barriers: Barriers) -> dict[Node, None]:
-    """The fewest control inputs that give the node all the barriers that it has now."""
+def _needed(node: Node, barriers: Barriers, kept: Collection[Node] = ()) -> dict[Node, None]:
+    """The fewest control inputs that include `kept` and give the node all the barriers that it has now."""
     if not any(map(barriers.of_node, node.controls)):
-        return {}
-    covered = barriers.implied(barrier for value in gating_inputs(node) for barrier in barriers.of_value(value))
+        return dict.fromkeys(kept)
+    covered = barriers.implied(barriers.of_sources(gating_inputs(node), kept))
     reach = {source: barriers.implied(barriers.of_node(source)) - covered for source in node.controls}
-    needed: dict[Node, None] = {}
+    needed = dict.fromkeys(kept)
     for source in sorted(reach, key=lambda source: -len(reach[source])):
         own = barriers.of_node(source)
         if not own <= covered:

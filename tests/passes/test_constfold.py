@@ -174,7 +174,7 @@ def test_broadcast_axes_that_follow_from_symbolic_shapes():
     assert_rewrites(
         "constfold",
         head + "a = BroadcastGradientArgs(s, s)\ny = Sum(x, a)\nreturn y",
-        head + "a = Const([]:i32[0], ^s)\ny = Sum(x, a)\nreturn y",
+        "x = Placeholder() : f32[?,4]\na = Const([]:i32[0])\ny = Sum(x, a)\nreturn y",
     )
 
 

@@ -119,12 +119,12 @@ def test_a_web_of_noops_comes_down_to_the_last_effect_behind_it():
     assert_rewrites("shape", head + web + "y = Abs(x, ^n, ^o)\nreturn y", head + "y = Abs(x, ^d)\nreturn y")
 
 
-def test_an_edge_from_pure_work_that_is_always_live_goes():
+def test_an_edge_from_an_unread_pure_node_goes():
     assert_rewrites("shape", X + "a = Neg(x)\nn = NoOp(^a)\ny = Abs(x, ^n)\nreturn y", X + "y = Abs(x)\nreturn y")
 
 
 def test_an_edge_that_leads_to_an_effect_stays_unless_an_input_does_too():
-    head = X + "c = Assert(true, x)\na = Neg(x, ^c)\n"
+    head = "x = Placeholder() : f32[2]\nc = Assert(true, x)\na = Neg(x, ^c)\n"
     assert_rewrites("shape", head + "y = Abs(x, ^a)\nreturn y, a", head + "y = Abs(x, ^c)\nreturn y, a")
     assert_rewrites("shape", head + "e = Exp(x, ^c)\ny = Abs(a, ^e)\nreturn y", head + "y = Abs(a)\nreturn y")
 

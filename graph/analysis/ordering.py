@@ -1,0 +1,67 @@
+"""Which control edges order real work, and so must stay although they change no value."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from ..ir.control_deps import is_transparent
+from ..ir.graph import Graph
+from ..ir.node import Node
+from ..ir.topological import reachable, topological
+from ..ir.work import SHAPE_READERS, earlier_work, is_work
+
+# The ops whose first input is the shape of the random tensor that they make.
+_DRAWS = (
+    *("RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"),
+    *(
+        f"Stateless{name}{version}"
+        for name in ("RandomUniform", "RandomUniformInt", "RandomNormal", "TruncatedNormal")
+        for version in ("", "V2")
+    ),
+)
+
+
+class Ordering:
+    """An edge orders real work if its source follows some and its node precedes some, with only trivial nodes between.
+
+    Answers are computed on demand, and survive any rewrite that keeps such edges.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._follows: dict[Node, bool] = {}
+
+    def follows_work(self, node: Node) -> bool:
+        """Whether the node is pure work, or follows some. The order after an effect is kept as a barrier."""
+        if node not in self._follows:
+            for step in topological([node], lambda step: [s for s in _sources(step) if s not in self._follows]):
+                earlier = any(map(self._follows.__getitem__, _sources(step)))
+                self._follows[step] = earlier or (is_transparent(step) and is_work(step))
+        return self._follows[node]
+
+    def precedes_work(self, node: Node) -> bool:
+        return node in self._preceding
+
+    @cached_property
+    def _preceding(self) -> dict[Node, None]:
+        return reachable(filter(is_work, self._graph))
+
+
+def random_shapes(graph: Graph) -> dict[Node, None]:
+    """The nodes that compute the shapes of large random tensors, back to those that read another tensor's size.
+
+    Such a read is all that delays the draw. Without it every layer's tensor would be drawn when the step starts.
+    """
+    draws = [node for node in graph.find(*_DRAWS) if is_work(node)]
+    return reachable(
+        (node.inputs[0].node for node in draws),
+        lambda node: (
+            [value.node for value in node.inputs]
+            if node.pure and node.op not in SHAPE_READERS and not is_work(node)
+            else []
+        ),
+    )
+
+
+def _sources(node: Node) -> list[Node]:
+    return earlier_work(node) if is_transparent(node) and not is_work(node) else []
