@@ -48,13 +48,13 @@ def edges(graph):
 )
 def test_work_that_is_ordered_after_other_work_stays_so(later):
     sine = "def sine(v: f32) {\nw = Sin(v)\nreturn w\n}\n"
-    graph = optimized(FIRST + later + "\ny = Maximum(a, b)\nreturn y\n" + sine)
+    graph = optimized(sine + FIRST + later + "\ny = Maximum(a, b)\nreturn y")
     assert graph["a"] in reachable(graph.find("Sin"))
 
 
 def test_work_that_is_ordered_after_a_call_follows_its_results():
     source = X + "a = PartitionedCall(x, f=@f)\nb = Sin(x, ^a)\ny = Maximum(a, b)\nreturn y\n"
-    graph = optimized(source + "def f(v: f32) {\nw = Exp(v)\nreturn w\n}")
+    graph = optimized("def f(v: f32) {\nw = Exp(v)\nreturn w\n}\n" + source)
     assert [source.op for source in graph["b"].controls] == ["Exp"]
 
 
@@ -84,6 +84,14 @@ def test_a_recomputed_segment_stays_apart_from_its_original(edge, copies):
     forward = FIRST + "b = Tanh(a)\ngradient = Cos(b)\n"
     graph = optimized(forward + f"a2 = Exp(x{edge})\nb2 = Tanh(a2)\ny = Mul(gradient, b2)\nreturn y")
     assert len(graph.find("Exp")) == len(graph.find("Tanh")) == copies
+
+
+def test_an_executor_with_a_config_keeps_a_recomputed_copy():
+    source = FIRST + "gradient = Cos(a)\ncopy = Exp(x, ^gradient)\ny = Mul(gradient, copy)\nreturn y"
+    seen = []
+    spy = regraft.Pass(lambda graph: seen.append(edges(graph)), name="spy", final=True)
+    regraft.Executor(parse(source), config=regraft.Config(), plugins=[spy]).run(["y"], FEEDS)
+    assert seen == [{("gradient", "copy")}]
 
 
 def test_the_order_that_the_memory_pass_wrote_survives():
