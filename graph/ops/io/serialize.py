@@ -98,7 +98,7 @@ def serialize_rows(indices: Array, values: Array, shape: Array, *, out_type: DTy
     require_ordered(indices[:, :1], may_repeat=True)
     require_indices(indices[:, 0], shape[0], "a row")
     result = zeros((shape[0], 3), out_type)
-    bounds = np.searchsorted(indices[:, 0], np.arange(shape[0] + 1))
+    bounds: Array = np.searchsorted(indices[:, 0], np.arange(len(result) + 1))
     for row, taken in enumerate(map(slice, bounds, bounds[1:])):
         result[row] = _packed([indices[taken, 1:].copy(), values[taken].copy(), shape[1:].copy()], out_type)
     return result

@@ -44,7 +44,7 @@ def svd_types(x: TensorType, *, compute_uv: bool, full_matrices: bool) -> list[T
 def svd(x: Array, *, compute_uv: bool, full_matrices: bool) -> list[Array]:
     """A matrix that is not finite gives NaN, and spoils no other in its stack."""
     matrix_parts(x.shape)
-    finite = np.isfinite(x).all((-2, -1))
+    finite = np.asarray(np.isfinite(x).all((-2, -1)))
     usable = np.where(finite[..., None, None], widened(x), 0)
     if compute_uv:
         u, values, v = np.linalg.svd(usable, full_matrices)

@@ -36,8 +36,7 @@ def looped(x):
 
 def stepped(make, get):
     def pipeline(x):
-        batches = ops.BatchDataset(input_dataset=rows(x)._variant_tensor, batch_size=2, **BATCHES)
-        tuned = ops.ModelDataset(input_dataset=batches, **BATCHES)
+        tuned = ops.ModelDataset(input_dataset=rows(x).batch(2)._variant_tensor, **BATCHES)
         iterator = make(**BATCHES)
         ops.MakeIterator(dataset=tuned, iterator=iterator)
         return tf.concat([get(iterator=iterator, **BATCHES)[0] * step for step in (1, 2, 3)], 0)
@@ -49,12 +48,13 @@ def named(op):
     return lambda **attrs: op(shared_name="", container="", **attrs)
 
 
-def first_parallel_map(x):
+def first_versions(x):
     negate = tf.function(tf.negative).get_concrete_function(tf.TensorSpec([2]))
     negate.add_to_graph()
-    source = rows(x).take(1)._variant_tensor
+    source = rows(x).take(3)._variant_tensor
     mapped = ops.ParallelMapDataset(input_dataset=source, other_arguments=[], num_parallel_calls=2, f=negate, **ROWS)
-    return ops.DatasetToSingleElement(dataset=mapped, **ROWS)[0]
+    batches = ops.BatchDataset(input_dataset=mapped, batch_size=4, **BATCHES)
+    return ops.DatasetToSingleElement(dataset=batches, **BATCHES)[0]
 
 
 PIPELINES = [
@@ -66,7 +66,7 @@ PIPELINES = [
     lambda x: flattened(rows(x).skip(-1).repeat()),
     lambda x: rows(x).batch(9).get_single_element(),
     looped,
-    first_parallel_map,
+    first_versions,
     stepped(ops.AnonymousIterator, ops.IteratorGetNext),
     stepped(named(ops.Iterator), ops.IteratorGetNextSync),
     stepped(named(ops.IteratorV2), ops.IteratorGetNext),
