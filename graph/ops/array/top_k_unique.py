@@ -129,7 +129,7 @@ def _unique_axis(rank: int, axis: Array | None) -> int:
     return 0
 
 
-def _unique_row(name: str, outputs: int, **facts: Any) -> Op:
+def _unique_op(name: str, outputs: int, **facts: Any) -> Op:
     def infer(x: TensorType, axis: TensorType | None = None) -> list[TensorType]:
         shape = ranked(x.shape, 1) if axis is None else x.shape
         stated = None if axis is None else small_constant(axis)
@@ -213,10 +213,10 @@ OPS = [
     ),
     Op("LowerBound", Effects.NONE, infer=bound_type, kernel=lower_bound),
     Op("UpperBound", Effects.NONE, infer=bound_type, kernel=upper_bound),
-    _unique_row("Unique", outputs=2, exactness=Exactness.UP_TO_ZERO_SIGN),
-    _unique_row("UniqueV2", outputs=2),
-    _unique_row("UniqueWithCounts", outputs=3, exactness=Exactness.UP_TO_ZERO_SIGN),
-    _unique_row("UniqueWithCountsV2", outputs=3),
+    _unique_op("Unique", outputs=2, exactness=Exactness.UP_TO_ZERO_SIGN),
+    _unique_op("UniqueV2", outputs=2),
+    _unique_op("UniqueWithCounts", outputs=3, exactness=Exactness.UP_TO_ZERO_SIGN),
+    _unique_op("UniqueWithCountsV2", outputs=3),
     Op("ListDiff", Effects.NONE, infer=list_diff_types, kernel=list_diff),
     Op("Where", Effects.NONE, infer=where_type, kernel=where),
 ]

@@ -115,7 +115,7 @@ def _by_name(kernel: Callable[..., Any]) -> Callable[..., Any]:
     return named_kernel
 
 
-def _array_rows(version: str) -> list[Op]:
+def _array_ops(version: str) -> list[Op]:
     def row(action: str, infer: Callable[..., Any], kernel: Callable[..., Any], aliases: int | None = None) -> Op:
         return Op(f"TensorArray{action}{version}", Effects.WRITES, infer=infer, kernel=kernel, aliases=aliases)
 
@@ -134,8 +134,8 @@ def _array_rows(version: str) -> list[Op]:
 
 
 OPS = [
-    *_array_rows(""),
-    *_array_rows("V2"),
+    *_array_ops(""),
+    *_array_ops("V2"),
     Op("TensorArrayPack", Effects.WRITES, kernel=pack),
     Op("TensorArrayUnpack", Effects.WRITES, infer=tensor_array.flow_type, kernel=unpack, aliases=2),
     Op("Stack", Effects.WRITES, infer=handle_type, kernel=create_stack),

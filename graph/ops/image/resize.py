@@ -185,7 +185,7 @@ def area_flops(images: TensorType, size: TensorType) -> int:
     return 2 * max(known_count(images.shape), known_count(resized_type(images, size).shape))
 
 
-def _gradient_row(name: str, taps_of: Callable[[Grid], Taps], rule: Callable[..., TensorType], cost: int) -> Op:
+def _gradient_op(name: str, taps_of: Callable[[Grid], Taps], rule: Callable[..., TensorType], cost: int) -> Op:
     return Op(name, Effects.NONE, infer=rule, kernel=_spreading(taps_of, rule), flops=per_input_element(cost))
 
 
@@ -215,7 +215,7 @@ OPS = [
         axes=window_axes.bicubic,
     ),
     Op("ResizeArea", Effects.NONE, infer=resized_type, kernel=_mixing(_area_taps), flops=area_flops),
-    _gradient_row("ResizeNearestNeighborGrad", _nearest_taps, resized_type, 1),
-    _gradient_row("ResizeBilinearGrad", _linear_taps, gradient_type, 8),
-    _gradient_row("ResizeBicubicGrad", _cubic_taps, gradient_type, 32),
+    _gradient_op("ResizeNearestNeighborGrad", _nearest_taps, resized_type, 1),
+    _gradient_op("ResizeBilinearGrad", _linear_taps, gradient_type, 8),
+    _gradient_op("ResizeBicubicGrad", _cubic_taps, gradient_type, 32),
 ]

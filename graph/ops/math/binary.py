@@ -138,7 +138,7 @@ def equality_type(x: TensorType, y: TensorType, *, incompatible_shape_error: boo
     return TensorType(dtypes.BOOL, None if x.static_shape is None or y.static_shape is None else ())
 
 
-def _equality_row(name: str, ufunc: Kernel, when_incompatible: bool) -> Op:
+def _equality_op(name: str, ufunc: Kernel, when_incompatible: bool) -> Op:
     def kernel(x: Array, y: Array, *, incompatible_shape_error: bool, out: Array | None = None) -> Array:
         if not incompatible_shape_error and not _surely_broadcast(x.shape, y.shape):
             return stored(when_incompatible, dtypes.BOOL, out)
@@ -201,7 +201,7 @@ OPS = [
     row("Xlog1py", formula(xlog1py), cost=2),
     row("LeftShift", _shift(np.left_shift)),
     row("RightShift", _shift(np.right_shift)),
-    _equality_row("Equal", np.equal, when_incompatible=False),
-    _equality_row("NotEqual", np.not_equal, when_incompatible=True),
+    _equality_op("Equal", np.equal, when_incompatible=False),
+    _equality_op("NotEqual", np.not_equal, when_incompatible=True),
     row("ApproximateEqual", approximate_equal, merged_type, cost=3, axes=axis_rules.equal_or_scalar),
 ]

@@ -58,7 +58,7 @@ def tanh_grad(y: Array, dy: Array) -> Array:
     return result
 
 
-def _gradient_row(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
+def _gradient_op(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
     def kernel(y: Array, dy: Array, *, out: Array | None = None) -> Array:
         if y.size != dy.size:
             raise KernelError(f"the inputs have {y.size} and {dy.size} elements, and must have equally many")
@@ -114,10 +114,10 @@ OPS = [
     row("Sigmoid", sigmoid, unchanged_type, cost=4),
     row("Round", round_, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
     row("PopulationCount", population_count, unchanged_type),
-    _gradient_row("InvGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
-    _gradient_row("ReciprocalGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
-    _gradient_row("SqrtGrad", sqrt_grad, cost=2, axes=axis_rules.equal_shapes),
-    _gradient_row("RsqrtGrad", rsqrt_grad, cost=4, axes=axis_rules.equal_shapes),
-    _gradient_row("SigmoidGrad", sigmoid_grad, cost=3, axes=axis_rules.equal_shapes),
-    _gradient_row("TanhGrad", tanh_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_op("InvGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_op("ReciprocalGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_op("SqrtGrad", sqrt_grad, cost=2, axes=axis_rules.equal_shapes),
+    _gradient_op("RsqrtGrad", rsqrt_grad, cost=4, axes=axis_rules.equal_shapes),
+    _gradient_op("SigmoidGrad", sigmoid_grad, cost=3, axes=axis_rules.equal_shapes),
+    _gradient_op("TanhGrad", tanh_grad, cost=3, axes=axis_rules.equal_shapes),
 ]

@@ -89,7 +89,7 @@ def leaky_relu_grad(gradients: Array, x: Array, *, alpha: float, out: Array | No
     return stored(np.where(x > 0, gradients, gradients * x.dtype.type(alpha)), x.dtype, out)
 
 
-def _gradient_row(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
+def _gradient_op(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
     def kernel(gradients: Array, x: Array, *, out: Array | None = None) -> Array:
         require_same_shape(gradients, x)
         return stored(function(gradients, x), x.dtype, out)
@@ -138,12 +138,12 @@ OPS = [
     row("Selu", formula(selu), unchanged_type, cost=3),
     row("Softplus", formula(softplus), unchanged_type, cost=3),
     row("Softsign", formula(softsign), unchanged_type, cost=3),
-    _gradient_row("ReluGrad", relu_grad, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
-    _gradient_row("Relu6Grad", relu6_grad, cost=3, jumps=(1,), axes=axis_rules.equal_or_scalar),
-    _gradient_row("EluGrad", elu_grad, cost=3, axes=axis_rules.equal_or_scalar),
-    _gradient_row("SeluGrad", selu_grad, cost=3, axes=axis_rules.equal_or_scalar),
-    _gradient_row("SoftplusGrad", softplus_grad, cost=4, axes=axis_rules.equal_or_scalar),
-    _gradient_row("SoftsignGrad", softsign_grad, cost=4, axes=axis_rules.equal_or_scalar),
+    _gradient_op("ReluGrad", relu_grad, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
+    _gradient_op("Relu6Grad", relu6_grad, cost=3, jumps=(1,), axes=axis_rules.equal_or_scalar),
+    _gradient_op("EluGrad", elu_grad, cost=3, axes=axis_rules.equal_or_scalar),
+    _gradient_op("SeluGrad", selu_grad, cost=3, axes=axis_rules.equal_or_scalar),
+    _gradient_op("SoftplusGrad", softplus_grad, cost=4, axes=axis_rules.equal_or_scalar),
+    _gradient_op("SoftsignGrad", softsign_grad, cost=4, axes=axis_rules.equal_or_scalar),
     row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
     Op(
         "BiasAdd",

@@ -148,7 +148,7 @@ def _average(window: pool.Pool, x: Array) -> Array:
     return as_codes(sums / window.populations(x.shape, dtypes.INT64), x.dtype)
 
 
-def _pool_row(name: str, reduce: Callable[[pool.Pool, Array], Array]) -> Op:
+def _pool_op(name: str, reduce: Callable[[pool.Pool, Array], Array]) -> Op:
     def infer(x: TensorType, *_: TensorType, ksize: list[int], strides: list[int], padding: str) -> list[TensorType]:
         return ranged(pool.pooled_type(pool.describe(4, ksize, strides, padding, (), "NHWC"), x))
 
@@ -161,7 +161,7 @@ def _pool_row(name: str, reduce: Callable[[pool.Pool, Array], Array]) -> Op:
     return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops)
 
 
-def _relu_row(name: str, ceiling: float | None) -> Op:
+def _relu_op(name: str, ceiling: float | None) -> Op:
     def kernel(x: Array, low: Array, high: Array, *, out_type: DType) -> list[Any]:
         if out_type != x.dtype:
             raise KernelError(f"out_type must be {dtypes.name(x.dtype)}, like the input")
@@ -212,10 +212,10 @@ OPS = [
     Op("QuantizedBiasAdd", Effects.NONE, infer=recoded_types, kernel=bias_add, flops=per_element),
     Op("QuantizedMatMul", Effects.NONE, infer=matmul_types, kernel=matmul_, flops=matmul_flops),
     Op("QuantizedConv2D", Effects.NONE, infer=conv_types, kernel=quantized_conv, flops=conv_flops),
-    _pool_row("QuantizedMaxPool", pool.max_pool),
-    _pool_row("QuantizedAvgPool", _average),
-    _relu_row("QuantizedRelu", None),
-    _relu_row("QuantizedRelu6", 6),
+    _pool_op("QuantizedMaxPool", pool.max_pool),
+    _pool_op("QuantizedAvgPool", _average),
+    _relu_op("QuantizedRelu", None),
+    _relu_op("QuantizedRelu6", 6),
     Op("QuantizedReshape", Effects.NONE, infer=reshape_types, kernel=reshape, aliases=0),
     Op("QuantizedConcat", Effects.NONE, infer=concat_types, kernel=concat),
 ]

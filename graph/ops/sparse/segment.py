@@ -76,7 +76,7 @@ def segment_type(data: TensorType, ids: TensorType) -> TensorType:
     return _with_rows(data, _implied_count(ids))
 
 
-def _sorted_row(name: str, ufunc: np.ufunc, empty: int = 0, mean: bool = False, **facts: Any) -> Op:
+def _sorted_op(name: str, ufunc: np.ufunc, empty: int = 0, mean: bool = False, **facts: Any) -> Op:
     def kernel(data: Array, ids: Array) -> Array:
         count = _sorted_segment_count(data, ids)
         result = _reduce_runs(ufunc, widened(data), ids, count, empty)
@@ -92,7 +92,7 @@ def unsorted_segment_type(data: TensorType, ids: TensorType, count: TensorType) 
     return TensorType(data.dtype, (stated_size(count), *data.shape[len(ids.shape) :]))
 
 
-def _unsorted_row(name: str, ufunc: np.ufunc, **facts: Any) -> Op:
+def _unsorted_op(name: str, ufunc: np.ufunc, **facts: Any) -> Op:
     def kernel(data: Array, ids: Array, num_segments: Array) -> Array:
         if data.shape[: ids.ndim] != ids.shape:
             raise KernelError(f"the shape {dims.describe(data.shape)} must start with {dims.describe(ids.shape)}")
@@ -132,7 +132,7 @@ def _gradient_rows(gradients: Array, indices: Array, ids: Array, rows: Array) ->
     return size_operand(rows, "the number of rows")
 
 
-def _sparse_rows(name: str, divisor: Kernel | None) -> list[Op]:
+def _sparse_ops(name: str, divisor: Kernel | None) -> list[Op]:
     """`divisor` makes, of a segment's size, what its sum is divided by."""
 
     def forward(data: Array, indices: Array, ids: Array, num_segments: Array | None = None) -> Array:
@@ -199,19 +199,19 @@ def segment_join(texts: Array, ids: Array, num_segments: Array, *, separator: st
 
 
 OPS = [
-    _sorted_row(
+    _sorted_op(
         "SegmentSum", np.add, exactness=Exactness.SMALL_INTEGERS, costly=folding.unsized, unspecified=folding.narrow_sum
     ),
-    _sorted_row("SegmentMean", np.add, mean=True, costly=folding.unsized, unspecified=folding.narrow_sum),
-    _sorted_row("SegmentProd", np.multiply, empty=1, costly=folding.unsized, unspecified=folding.narrow_sum),
-    _sorted_row("SegmentMax", np.maximum, exactness=Exactness.UP_TO_ZERO_SIGN, costly=folding.unsized),
-    _sorted_row("SegmentMin", np.minimum, exactness=Exactness.UP_TO_ZERO_SIGN, costly=folding.unsized),
-    _unsorted_row("UnsortedSegmentSum", np.add, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
-    _unsorted_row("UnsortedSegmentProd", np.multiply, unspecified=folding.narrow_sum),
-    _unsorted_row("UnsortedSegmentMax", np.maximum),
-    _unsorted_row("UnsortedSegmentMin", np.minimum),
-    *_sparse_rows("SparseSegmentSum", None),
-    *_sparse_rows("SparseSegmentMean", np.positive),
-    *_sparse_rows("SparseSegmentSqrtN", np.sqrt),
+    _sorted_op("SegmentMean", np.add, mean=True, costly=folding.unsized, unspecified=folding.narrow_sum),
+    _sorted_op("SegmentProd", np.multiply, empty=1, costly=folding.unsized, unspecified=folding.narrow_sum),
+    _sorted_op("SegmentMax", np.maximum, exactness=Exactness.UP_TO_ZERO_SIGN, costly=folding.unsized),
+    _sorted_op("SegmentMin", np.minimum, exactness=Exactness.UP_TO_ZERO_SIGN, costly=folding.unsized),
+    _unsorted_op("UnsortedSegmentSum", np.add, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum),
+    _unsorted_op("UnsortedSegmentProd", np.multiply, unspecified=folding.narrow_sum),
+    _unsorted_op("UnsortedSegmentMax", np.maximum),
+    _unsorted_op("UnsortedSegmentMin", np.minimum),
+    *_sparse_ops("SparseSegmentSum", None),
+    *_sparse_ops("SparseSegmentMean", np.positive),
+    *_sparse_ops("SparseSegmentSqrtN", np.sqrt),
     Op("UnsortedSegmentJoin", Effects.NONE, infer=unsorted_segment_type, kernel=segment_join),
 ]
