@@ -7,10 +7,9 @@ from typing import Any
 
 from ..errors import GraphError
 from ..registry.attr_value import Attrs
-from . import node_attrs
 from .control_deps import control_pivot
 from .node import PLACEMENT_ATTRS, Node, Value
-from .node_attrs import encoded
+from .node_attrs import constant_attrs, encoded
 
 
 class Builder:
@@ -35,7 +34,7 @@ class Builder:
 
     def constant(self, array: Any) -> Value:
         """A Const. Python numbers become int32 and float32. One value broadcast to a shape is stored as just that."""
-        return self.op("Const", **node_attrs.constant_attrs(array))
+        return self.op("Const", **constant_attrs(array))
 
     def _add(self, op: str, inputs: tuple[Value, ...], attrs: Attrs) -> Value:
         node, graph = self._node, self._node.graph
@@ -51,8 +50,3 @@ class Builder:
         if not new.outputs:
             raise GraphError(f"A {op} has no output to build on.")
         return new.outputs[0]
-
-
-def constant_attrs(near: Node, value: Any) -> Attrs:
-    """Transitional: use `Graph.constant`, or `node_attrs.constant_attrs`."""
-    return near.graph.module.op_info("Const").attrs(node_attrs.constant_attrs(value))

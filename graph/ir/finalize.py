@@ -12,17 +12,17 @@ from .verify import verify_nodes, verify_structure
 
 def finalize(module: Module) -> None:
     """Drop colocations with nodes that are gone, verify the module, and sort its nodes topologically."""
-    for graph in module.graphs():
-        for node in graph:
-            if "_class" in node.attrs.stored:
-                _repair_colocation(graph, node)
-            if len(node.controls) > 1:
-                node.controls = {
-                    source: node.controls[source] for source in sorted(node.controls, key=attrgetter("name"))
-                }
-        verify_nodes(graph)
-        graph.nodes = {node.name: node for node in verify_structure(graph)}
-    module.journal.commit("tidy")
+    with module.graph.rewrite("finalize"):
+        for graph in module.graphs():
+            for node in graph:
+                if "_class" in node.attrs.stored:
+                    _repair_colocation(graph, node)
+                if len(node.controls) > 1:
+                    node.controls = {
+                        source: node.controls[source] for source in sorted(node.controls, key=attrgetter("name"))
+                    }
+            verify_nodes(graph)
+            graph.nodes = {node.name: node for node in verify_structure(graph)}
 
 
 def _repair_colocation(graph: Graph, node: Node) -> None:

@@ -21,9 +21,6 @@ class Frames:
         self._entered: dict[Node, Frame] = {}
         self._changes = graph.changes()
 
-    def clear(self) -> None:
-        """Transitional."""
-
     def of_inputs(self, node: Node) -> Frame:
         sources = forward_sources(node)
         return self.of_outputs(sources[0]) if sources else ()

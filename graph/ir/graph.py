@@ -13,7 +13,7 @@ from .control_deps import control_pivot, is_pivot_of, needs_pivot, reads_from
 from .frames import Frames
 from .journal import Changes, Step
 from .node import ENTERS, NO_EDGES, Node, Value
-from .node_attrs import KEPT_BY_ANY_OP, carried_over, completed, constant_attrs, encoded
+from .node_attrs import carried_over, completed, constant_attrs, encoded
 from .replace import replace
 from .restraints import Restraints
 from .shape_inference.infer import Types
@@ -330,13 +330,6 @@ class Graph:
         extra = (node.extra if info is node.info else b"") if extra is None else extra
         new = edits.Definition(name or node.name, info, attrs, device, extra, outputs)
         self.journal.apply(edits.definition, node, None, new)
-
-    def morph(self, node: Node, op: str, inputs: Sequence[Value] = (), attrs: Attrs | None = None) -> None:
-        """Transitional: use `update(op=)`."""
-        info = self.module.op_info(op)
-        kept = {name: value for name, value in node.attrs.stored.items() if name in KEPT_BY_ANY_OP}
-        self.set_inputs(node, inputs)
-        self.redefine(node, info=info, attrs=completed(info, inputs, attrs or Attrs()).updated(kept), extra=b"")
 
     def own_values(self, op: str, values: Iterable[Value]) -> tuple[Value, ...]:
         """The inputs for a node of this op, checked to be in this graph."""

@@ -58,7 +58,7 @@ class Step:
         journal.open_steps -= 1
         if kind is not None:
             self.undo()
-        elif not journal.open_steps and self._name:  # Transitional: an unnamed step is to be committed too
+        elif not journal.open_steps and journal.position > self._start:
             journal.commit(self._name, self._node, self.replacement.name if self.replacement else "")
 
 
@@ -107,16 +107,12 @@ class Journal:
         self.position += 1
 
     def commit(self, rule: str = "", node: Node | None = None, replacement: str = "") -> None:
-        """Close the edits since the last commit, if there are any, as one rewrite of `node`."""
+        """Close the edits since the last rewrite, if there are any. Those of a Builder come before their step."""
         start = self.rewrites[-1].end if self.rewrites else 0
         if self.position > start and not self.open_steps:
             function, name = (node.graph.name, node.name) if node else ("", "")
             rule = rule or self.rule or self.pass_name
             self.rewrites.append(Rewrite(self.pass_name, rule, function, name, replacement, start, self.position))
-
-    def group(self, rule: str, node: Node | None = None) -> Step:
-        """Transitional: use `Graph.rewrite`."""
-        return Step(self, rule, node)
 
     def edits(self, start: int = 0, end: int | None = None) -> Iterator[Edit]:
         for at in range(start * _WIDTH, (self.position if end is None else end) * _WIDTH, _WIDTH):

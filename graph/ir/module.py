@@ -238,9 +238,6 @@ class Module:
             return result
         return self._analyses[compute]
 
-    def forget_effects(self) -> None:
-        """Transitional: the effects of calls are to follow edits by themselves."""
-
     def differentiated(self) -> set[str]:
         """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""
         names = [name for graph in self.graphs() for node in graph.find("SymbolicGradient") for name in node.callees()]

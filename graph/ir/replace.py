@@ -62,7 +62,14 @@ def replace(node: Node, values: Sequence[Value | None]) -> bool:
     if bypasses_gradient(node, {read for replacement in replacements for read in replacement.reads}):
         return False
 
-    start, sources = graph.journal.position, node.sources()
+    with graph.rewrite(node=node) as step:
+        step.replacement = pairs[0][1]
+        _substitute(node, pairs, replacements)
+    return step.changed
+
+
+def _substitute(node: Node, pairs: list[tuple[Value, Value]], replacements: list[_Replacement]) -> None:
+    graph, sources = node.graph, node.sources()
     root = pairs[0][1].node
     takes_name = root in graph.unplaced and all(new.node is root and new.index == old.index for old, new in pairs)
     leftovers = [_place(node, replacement) for replacement in replacements]
@@ -80,8 +87,6 @@ def replace(node: Node, values: Sequence[Value | None]) -> bool:
             node, [(old, _guarded(node, new, waits)) for (old, new), waits in zip(pairs, leftovers, strict=True)]
         )
     graph.remove_unused([*sources, *(new.node for _, new in pairs if not takes_name)])
-    graph.journal.commit(node=node, replacement=pairs[0][1].name)
-    return graph.journal.position > start
 
 
 def _check(node: Node, values: Sequence[Value | None], pairs: list[tuple[Value, Value]]) -> None:
@@ -179,7 +184,7 @@ def _leave_identity(node: Node, values: list[Value], waits: list[Node]) -> None:
     graph, op = node.graph, "Identity" if len(values) == 1 else "IdentityN"
     if _is_identity_of(node, values):
         return
-    graph.morph(node, op, values)
+    graph.update(node, op=op, inputs=values)
     for source in [source for source in node.controls if source not in waits]:
         graph.remove_control(node, source)
     for source in waits:
@@ -190,10 +195,7 @@ def _hand_over(node: Node, pairs: list[tuple[Value, Value]]) -> None:
     graph = node.graph
     for old, new in pairs:
         graph.replace_uses(old, new)
-    for control_user in list(node.control_users):
-        graph.remove_control(control_user, node)
-        for _, new in pairs:
-            graph.add_control(control_user, new.node)
+    graph.move_controls(node, [new.node for _, new in pairs])
     graph.discard(node)
 
 

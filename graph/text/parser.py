@@ -73,7 +73,6 @@ class _Scope:
             self.graph.set_input(node, position, self._output(name, port))
         topological(self.graph)
         self.graph.types.clear()  # `feed` is no edit
-        self.graph.module.forget_effects()
 
     def _return(self, line: Line) -> None:
         for _ in line.items(""):

@@ -79,8 +79,8 @@ def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
         value = item.function(node, new)
         replaced = value is not None and _is_allowed(item, node, value) and graph.replace(node, value)
         if replaced and graph.unplaced:
-            graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
-            journal.commit(node=node)
+            with graph.rewrite(node=node):
+                graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
         elif not replaced and journal.position > start:
             journal.rollback(start)
         graph.unplaced.clear()

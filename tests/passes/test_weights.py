@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import regraft
-from regraft.graph.ir.builder import constant_attrs
 from regraft.testing import parse
 from support.graphs import graph_def, run_tensorflow
 
@@ -14,7 +13,7 @@ PASSES = ["weights_float16", "weights_int8"]
 
 def model(weights, use="MatMul(x, w)"):
     module = parse(f"x = Placeholder() : f32[2,64]\nw = Const(0.0)\ny = {use}\nreturn y")
-    module.graph.redefine(module.graph["w"], attrs=constant_attrs(module.graph["w"], weights))
+    module.graph.update(module.graph["w"], attrs={"value": weights, "dtype": weights.dtype})
     return module
 
 

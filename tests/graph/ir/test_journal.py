@@ -18,7 +18,7 @@ GRAPH = """
 
 def edit(graph):
     graph.replace(graph["b"], Builder(graph["b"]).op("Square", graph.value("a")))
-    graph.morph(graph["a"], "Exp", graph["a"].inputs)
+    graph.update(graph["a"], op="Exp", inputs=graph["a"].inputs)
     graph.update(graph["x"], name="input", device="/cpu:0")
     graph.remove_control(graph["a"], graph["c"])
     graph.discard(graph["c"])

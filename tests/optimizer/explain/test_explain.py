@@ -86,7 +86,7 @@ def test_a_renamed_output_is_followed():
         ("r = RandomUniform([2,3], dtype=f32)\ny = Mul(x, r)", "r", "draws random numbers"),
         ("r = RandomUniform([2,3], dtype=f32)\nn = Exp(r)\ny = Mul(x, n)", "n", "the RandomUniform 'r'"),
         ("y = Range(0, 1000000, 1)", "y", "over the size cap"),
-        ("y = EncodePng([[[1]]]:u8)", "y", "no kernel"),
+        ("y = MatrixSquareRoot([[1.0]])", "y", "no kernel"),
         ("n = Identity(x, _grappler_do_not_remove=true)\ny = Relu(n)", "n", "preserved by its attribute"),
     ],
 )

@@ -43,12 +43,12 @@ def reads_wait_for_nothing(graph):
 
 def checks_are_identities(graph):
     for node in graph.find("CheckNumerics"):
-        graph.morph(node, "Identity", node.inputs)
+        graph.update(node, op="Identity", inputs=node.inputs)
 
 
 def gradients_never_stop(graph):
     for node in graph.find("StopGradient"):
-        graph.morph(node, "Identity", node.inputs)
+        graph.update(node, op="Identity", inputs=node.inputs)
 
 
 def a_view_needs_no_copy(graph):
@@ -56,7 +56,7 @@ def a_view_needs_no_copy(graph):
     for node in graph.find("Mul"):
         x, one = node.inputs
         if x.op in ("Slice", "StridedSlice", "Split") and one.shape == () and one.constant == 1:
-            graph.morph(node, "Identity", [x])
+            graph.update(node, op="Identity", inputs=[x])
 
 
 @rule("Mul", "RealDiv")
@@ -75,7 +75,7 @@ def adding_zero_does_nothing(graph):
     for node in graph.find("AddV2"):
         x, zero = node.inputs
         if zero.shape == () and zero.constant == 0:
-            graph.morph(node, "Identity", [x])
+            graph.update(node, op="Identity", inputs=[x])
 
 
 def first_failure(fault, op, judge=None):

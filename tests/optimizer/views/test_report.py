@@ -66,7 +66,7 @@ def test_a_large_graph_is_drawn_by_neighbourhoods(show):
     for step in range(20_000):
         [value] = before.graph.add("Neg", [value], name=f"n{step}").outputs
     after = before.copy()
-    after.graph.morph(after.graph["n12345"], "Abs", after.graph["n12345"].inputs)
+    after.graph.update(after.graph["n12345"], op="Abs", inputs=after.graph["n12345"].inputs)
     page = show(diff(before, after).html())
     assert 2 < page.locator(".item").count() < 100
     assert "Abs" in item(page, "after", "n12345").text_content()
