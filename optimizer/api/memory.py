@@ -20,6 +20,7 @@ class MemoryEstimate:
     def __init__(self, found: Estimate) -> None:
         self._found = found
         self.peak_bytes, self.persistent_bytes, self.exact = found.peak_bytes, found.persistent_bytes, found.exact
+        self.tensorflow_peak_bytes = found.tensorflow_peak_bytes
         self.fits = found.budget.fits if found.budget else None
         self.largest_batch = found.budget.largest_batch if found.budget else None
 

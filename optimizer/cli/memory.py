@@ -26,13 +26,13 @@ from .outputs import check_outputs
 )
 @click.option("--target", "targets", metavar="NODE", multiple=True, help="A node to run for its effects.")
 @click.option("--feed", "feeds", metavar="TENSOR=SHAPE", multiple=True, help="An input's shape, as in x=32,224,224,3.")
-@click.option("--inputs", type=PATH, metavar="IN.npz", help="The inputs themselves. Small ones may settle other sizes.")
+@click.option("--inputs", type=PATH, metavar="IN.npz", help="The inputs. Sizes that depend on data are measured.")
 @click.option("--device", "devices", metavar="NAME", multiple=True, help="Such as /device:GPU:0. Default: one CPU.")
 @click.option(
     "--method",
     type=click.Choice(METHODS),
     default=METHODS[0],
-    help="exact (the default) follows regraft's executor. classic follows Grappler, and is not an upper bound.",
+    help="exact (the default) follows each buffer. classic follows Grappler, and is not an upper bound.",
 )
 @click.option("--budget", metavar="SIZE", help="Say whether it fits in, say, 512MiB, and the largest batch that does.")
 @click.option("--json", is_flag=True, help="Print JSON instead of tables.")
@@ -49,7 +49,7 @@ def command(
     json: bool,
     html: Path | None,
 ) -> int | None:
-    """Say how much memory one run of MODEL needs, without running it. Exits with 1 if --budget is exceeded."""
+    """Say how much memory one run of MODEL needs. Exits with 1 if --budget is exceeded."""
     shapes, limit = _shapes(feeds), None if budget is None else parse_size(budget)
     module = model.load()
     check_outputs([html], [*module.files, *model.plugin_files, inputs])

@@ -11,7 +11,7 @@ from .query import UNKNOWN_FEED
 
 MEASURE = (
     "Guesses about data can be many times too high or too low. "
-    "To measure a run on real inputs, use `regraft run MODEL --inputs IN.npz --stats FILE.json`."
+    "With --inputs for every input, a model that `regraft run` can run is measured instead."
 )
 
 

@@ -17,11 +17,12 @@ from .query import Feed
 MAX_BATCH = 2**40
 MAX_SECANTS = 12  # the need is close to linear in the batch, so a few are enough; bisection makes sure
 FIXED = "No input has a free first dimension, so there is no batch size to choose."
+OBSERVED = "Sizes depend on the data, so the largest batch was not looked for."
 PARTICULAR = "The graph does not take every batch size, so the largest was not looked for."
 
 
 def _needed_bytes(estimate: Estimate) -> int:
-    return max(device.peak_bytes + device.persistent_bytes for device in estimate.devices.values())
+    return max(device.peak_bytes + device.persistent_bytes for device in estimate.promised.devices.values())
 
 
 def check_budget(
@@ -39,6 +40,8 @@ def check_budget(
     if not batched:
         return Budget(budget, needed, None, [], note=FIXED)
     shapes, batch = estimate.feeds, estimate.feeds[batched[0]][0]
+    if estimate.observed:
+        return Budget(budget, needed, batch, batched, note=OBSERVED)
     # An input that was given keeps its values, which may settle sizes.
     others = {**shapes, **{name: feed for name, feed in feeds.items() if name not in estimate.unsettled}}
     assumed: dict[int, set[str]] = {}

@@ -94,6 +94,17 @@ class Estimate:
     feeds: dict[str, tuple[int, ...]]  # the shape that each feed was taken to have
     unsettled: dict[str, ShapeSpec | None]  # the feeds whose shapes were guessed, as far as they are known
     budget: Budget | None = None
+    tensorflow: Estimate | None = None  # the same run as TensorFlow does it on one thread, scratch space included
+    observed: bool = False  # whether the model was run, to learn what depends on data
+
+    @property
+    def promised(self) -> Estimate:
+        """The estimate that budgets and headlines use: TensorFlow's, where the method gives one."""
+        return self.tensorflow or self
+
+    @property
+    def tensorflow_peak_bytes(self) -> int | None:
+        return self.tensorflow and self.tensorflow.peak_bytes
 
     @property
     def exact(self) -> bool:

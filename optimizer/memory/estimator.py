@@ -37,12 +37,12 @@ def estimate(
     if budget is not None and not 0 <= budget < math.inf:
         raise Error(f"A budget cannot be negative or infinite, and {budget} is.")
 
-    def estimate_for(feeds: Mapping[str, Feed], *, file_order: bool = False) -> Estimate:
+    def estimate_for(feeds: Mapping[str, Feed], *, executor: bool = False) -> Estimate:
         if method == "classic":
             return estimate_classic(module, fetches, feeds, targets=targets, devices=devices)
-        return estimate_exact(module, fetches, feeds, targets=targets, devices=devices, file_order=file_order)
+        return estimate_exact(module, fetches, feeds, targets=targets, devices=devices, executor=executor)
 
-    found = estimate_for(feeds, file_order=True)
+    found = estimate_for(feeds, executor=True)
     if budget is None:
         return found
     return evolve(found, budget=check_budget(module, int(budget), found, feeds, estimate_for))

@@ -19,7 +19,9 @@ from ..runtime.planning.plan import Kind, Loop, Plan, Step
 from ..runtime.planning.prune import Selection
 from ..runtime.planning.schedule import Order, Schedule, Task, shape_readers
 from .estimate import Lifetime, bytes_by_step
+from .observation import observe
 from .query import UNKNOWN_FEED, with_ones
+from .size_interpreter import Observed
 from .sized import Sized, type_bytes
 from .tensorflow import TensorFlowWalk
 
@@ -33,7 +35,8 @@ def memory_profile(
     """Size one run of the main graph, or one call of a function's body, which needs no fetches or targets.
 
     `inputs` has the types of what is fed, or of the arguments. A placeholder that it leaves out has its declared
-    shape, with 1 for what is unknown. Shapes that do not fit raise a `regraft.Error`.
+    shape, with 1 for what is unknown. If all come with their values, sizes that depend on data are found by running
+    the model. Shapes that do not fit raise a `regraft.Error`.
     """
     fetches, targets, given = list(fetches), list(targets), dict(inputs)
     if graph.name:
@@ -44,11 +47,18 @@ def memory_profile(
         given.update((value, TensorType(value.dtype, declared_shape(value))) for value in unfed)
         selection = Selection.of(graph, given, fetches, targets, whole=True)
     types = {value: given.get(value) or value.type for value in selection.fed}
-    walk = _Recorder(graph, {value: found if found.content else with_ones(found) for value, found in types.items()})
-    for value, found in types.items():
-        if found.static_shape is None and not found.content:
+    fed = {value: found if found.content else with_ones(found) for value, found in types.items()}
+
+    def walked(observed: Observed | None) -> _Recorder:
+        walk = _Recorder(graph, fed, observed)
+        for value in (value for value in fed if fed[value] is not types[value]):
             walk.assume(UNKNOWN_FEED, value.name)
-    walk.through(walk.plan(selection))
+        walk.through(walk.plan(selection))
+        return walk
+
+    walk = walked(None)
+    if not graph.name and (observed := observe(graph.module, walk, fed, fetches, targets)):
+        walk = walked(observed)
     return MemoryProfile(walk, walk.calls[0])
 
 
@@ -164,8 +174,8 @@ class _Call:
 
 
 class _Recorder(TensorFlowWalk):
-    def __init__(self, graph: Graph, fed: Mapping[Value, TensorType]) -> None:
-        super().__init__(graph.module, Devices(()), fed)
+    def __init__(self, graph: Graph, fed: Mapping[Value, TensorType], observed: Observed | None) -> None:
+        super().__init__(graph.module, Devices(), fed, observed)
         self.calls: list[_Call] = []
         self._open: list[_Call] = []
         [self.timeline] = self.timelines.values()

@@ -21,7 +21,11 @@ def as_json(estimate: Estimate) -> dict[str, Any]:
         "exact": estimate.exact,
         "peak_bytes": estimate.peak_bytes,
         "persistent_bytes": estimate.persistent_bytes,
-        "devices": {name: _device(device, estimate.steps) for name, device in estimate.devices.items()},
+        "tensorflow_peak_bytes": estimate.tensorflow_peak_bytes,
+        "devices": {
+            name: _device(device, estimate.steps) | _in_tensorflow(estimate.tensorflow, name)
+            for name, device in estimate.devices.items()
+        },
         "feeds": {name: list(shape) for name, shape in estimate.feeds.items()},
         "flops": dict(estimate.flops),
         "assumptions": [asdict(assumption) for assumption in estimate.assumptions],
@@ -39,6 +43,11 @@ def _device(device: DeviceEstimate, steps: list[str]) -> dict[str, Any]:
         "peak_at": steps[device.peak_step] or None,
         "live": [_tensor(lifetime) for lifetime in device.live],
     }
+
+
+def _in_tensorflow(estimate: Estimate | None, name: str) -> dict[str, Any]:
+    found = _device(estimate.devices[name], estimate.steps) if estimate else {}
+    return {f"tensorflow_{key}": found.get(key) for key in ("peak_bytes", "peak_at", "live")}
 
 
 def _tensor(lifetime: Lifetime) -> dict[str, Any]:

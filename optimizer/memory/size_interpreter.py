@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -41,9 +41,12 @@ UNKNOWN_LENGTH = f"A loop whose length depends on data goes round {ASSUMED_ITERA
 CUT_SHORT = "A long loop or a deep recursion needs no more later on than it did at first."
 UNKNOWN_ELEMENTS = "Where the elements of a TensorArray, stack or list cannot be followed, they are all alike."
 
+# By name with scope, the types of a node's outputs each time that it ran; None for one that is no array.
+Observed: TypeAlias = Mapping[str, Sequence[Sequence[TensorType | None]]]
+
 
 class Walk(Interpreter):
-    def __init__(self, planner: Planner, fed: Mapping[Value, TensorType]) -> None:
+    def __init__(self, planner: Planner, fed: Mapping[Value, TensorType], observed: Observed | None = None) -> None:
         super().__init__(planner, Store(planner.module))
         self.steps = [""]
         self.timelines: dict[Device, list[Lifetime]] = {device: [] for device in planner.devices.all}
@@ -52,6 +55,7 @@ class Walk(Interpreter):
         self.assumptions: dict[str, dict[str, None]] = {}
         self.outlasting: set[Lifetime] = set()  # what the caller holds when the run ends
         self._fed = fed
+        self._observed = {name: iter(runs) for name, runs in (observed or {}).items()}
         self._fed_rows = max((dims.known(found.shape[0]) or 0 for found in fed.values() if found.shape), default=0)
         self._clock = Clock()
         self._declared: dict[Graph, Types] = {planner.module.graph: Types(planner.module.graph, fed)}
@@ -110,9 +114,11 @@ class Walk(Interpreter):
     def _kernel(self, step: Step, inputs: list[Sized], scope: str) -> list[Sized]:
         node, operands = step.node, [value.type for value in inputs]
         types, outputs = self._output_types(node, operands, scope), list[Sized]()
+        if self._observed and (runs := self._observed.get(scope + node.name)) and (seen := next(runs, None)):
+            types = [real or found for real, found in zip(seen, types, strict=True)]
         of_container = self._container_outputs(step, inputs, scope)
         for value, found in zip(node.outputs, types, strict=True):
-            position = self._shared_input(value, operands, found)
+            position = 0 if node.op == "DestroyTemporaryVariable" else aliased_input(node, value.index)
             source = inputs[position] if position is not None and position < len(inputs) else None
             if value.index in of_container:
                 outputs.append(of_container[value.index])
@@ -124,10 +130,6 @@ class Walk(Interpreter):
         if node.info.flops:
             self.flops[node.op] += self._flops(node, operands)
         return outputs
-
-    def _shared_input(self, value: Value, inputs: list[TensorType], found: TensorType) -> int | None:
-        """The position of the input whose buffer an output shares."""
-        return 0 if value.node.op == "DestroyTemporaryVariable" else aliased_input(value.node, value.index)
 
     def _output_types(self, node: Node, inputs: list[TensorType], scope: str) -> Sequence[TensorType]:
         if node.op == "FakeParam":
@@ -143,7 +145,7 @@ class Walk(Interpreter):
                 found = node.info.output_types(inputs, node.attrs)
                 return evaluated(node, inputs, found) if node.info.pure else found
         except ShapeError as error:
-            if not self.assumptions:  # else the fault may be the assumption's
+            if not (self.assumptions or self._observed):  # else the fault may be the assumption's
                 raise ShapeError(f"The shapes at {node.op} {scope + node.name!r} do not fit: {error}.") from None
         except Exception as error:
             report_failure(node, "shape rule", error)

@@ -50,7 +50,7 @@ def _peak(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
         return None
     fetches = [f"{value.node.name}:{value.index}" for value in map(module.graph.value, interface.fetches)]
     try:
-        found = estimate_exact(module, fetches, targets=[f"^{name}" for name in interface.targets], file_order=False)
+        found = estimate_exact(module, fetches, targets=[f"^{name}" for name in interface.targets], executor=False)
     except Error:
         return None
     if any(assumption.text == UNKNOWN_SIZE for assumption in found.assumptions):

@@ -18,14 +18,15 @@ def show(estimate: Estimate) -> None:
         terminal.say(f"Inputs: {inputs(estimate)}")
         terminal.say()
     _show_devices(estimate)
-    for name, device in estimate.devices.items():
+    promised = estimate.promised
+    for name, device in promised.devices.items():
         if device.peak_bytes:
-            _show_live(name if len(estimate.devices) > 1 else "", device, estimate.steps[device.peak_step])
+            _show_live(name if len(promised.devices) > 1 else "", device, promised.steps[device.peak_step])
     if estimate.flops:
         _show_flops(estimate.flops)
     terminal.say()
     if estimate.exact:
-        terminal.say("Exact: `regraft run` would measure these figures. Kernels' scratch space is not in them.")
+        terminal.say("Every size is known. The working peak is TensorFlow's on one thread; more threads can take more.")
     else:
         terminal.say("Not exact. It assumes:", fg="yellow")
         for sentence in assumptions(estimate):
@@ -38,7 +39,7 @@ def show(estimate: Estimate) -> None:
 
 def headline(estimate: Estimate) -> str:
     caveat = "" if estimate.exact else f" ({certainty(estimate)})"
-    return f"{size(estimate.peak_bytes)} at the peak{caveat}, and {size(estimate.persistent_bytes)} of weights"
+    return f"{size(estimate.promised.peak_bytes)} at the peak{caveat}, and {size(estimate.persistent_bytes)} of weights"
 
 
 def certainty(estimate: Estimate) -> str:
@@ -89,11 +90,12 @@ def _largest_batch(budget: Budget) -> str:
 
 
 def _show_devices(estimate: Estimate) -> None:
-    beside = "Fetches" if estimate.method == "classic" else "Peak in the file's order"
+    beside = "Fetches" if estimate.method == "classic" else "Peak in `regraft run`"
     rows: list[list[str]] = []
     for name, device in estimate.devices.items():
-        other = device.fetched_bytes if estimate.method == "classic" else device.file_order_peak_bytes
-        figures = device.persistent_bytes, device.peak_bytes, device.persistent_bytes + device.peak_bytes, other or 0
+        other = device.fetched_bytes if estimate.method == "classic" else device.peak_bytes
+        peak = estimate.promised.devices[name].peak_bytes
+        figures = device.persistent_bytes, peak, device.persistent_bytes + peak, other or 0
         rows.append([name, *map(size, figures)])
     terminal.table(["Device", "Weights", "Working peak", "Together", beside], rows, right=[1, 2, 3, 4])
 

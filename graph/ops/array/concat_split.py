@@ -12,7 +12,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules
+from ..common import axis_rules, cpu_memory
 from ..common.checks import (
     axis_in,
     elements_or_unknown,
@@ -206,7 +206,15 @@ OPS = [
         axes=axis_rules.concat,
     ),
     Op("ConcatOffset", Effects.NONE, infer=concat_offset_types, kernel=concat_offset),
-    Op("Pack", Effects.NONE, infer=pack_type, kernel=pack, exactness=Exactness.COPIES, axes=axis_rules.pack),
+    Op(
+        "Pack",
+        Effects.NONE,
+        infer=pack_type,
+        kernel=pack,
+        exactness=Exactness.COPIES,
+        axes=axis_rules.pack,
+        view=cpu_memory.one_input,
+    ),
     Op(
         "Unpack",
         Effects.NONE,
@@ -214,8 +222,17 @@ OPS = [
         kernel=unpack,
         exactness=Exactness.REARRANGES,
         axes=axis_rules.unpack,
+        view=cpu_memory.first_axis,
     ),
-    Op("Split", Effects.NONE, infer=split_types, kernel=split, exactness=Exactness.COPIES, axes=axis_rules.split),
+    Op(
+        "Split",
+        Effects.NONE,
+        infer=split_types,
+        kernel=split,
+        exactness=Exactness.COPIES,
+        axes=axis_rules.split,
+        view=cpu_memory.split_rows,
+    ),
     Op(
         "SplitV",
         Effects.NONE,
@@ -223,5 +240,6 @@ OPS = [
         kernel=split_v,
         exactness=Exactness.REARRANGES,
         axes=axis_rules.split_v,
+        view=cpu_memory.whole_rows,
     ),
 ]

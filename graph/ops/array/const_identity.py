@@ -152,6 +152,7 @@ OPS = [
         kernel=copy,
         exactness=Exactness.REARRANGES,
         axes=axis_rules.first_input,
+        forwards={0: (0,)},
     ),
     Op(
         "DeepCopy",

@@ -8,7 +8,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Shape, Symbol
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules
+from ..common import axis_rules, cpu_memory
 from ..common.checks import (
     axis_in,
     can_follow,
@@ -202,6 +202,7 @@ OPS = [
         shape_only=True,
         allocates=True,
         axes=axis_rules.first_input,
+        forwards={0: (0,)},
     ),
     Op(
         "OnesLike",
@@ -212,13 +213,22 @@ OPS = [
         shape_only=True,
         allocates=True,
         axes=axis_rules.first_input,
+        forwards={0: (0,)},
     ),
     # Its buffer is there to be written in place, so two of them are never the same tensor.
     Op("Empty", Effects.WRITES, infer=empty_type, kernel=empty),
     Op("Range", Effects.NONE, infer=range_type, kernel=range_, exactness=Exactness.SMALL_INTEGERS, jumps=True),
     Op("LinSpace", Effects.NONE, infer=lin_space_type, kernel=lin_space),
     Op("OneHot", Effects.NONE, infer=one_hot_type, kernel=one_hot, exactness=Exactness.COPIES, axes=axis_rules.one_hot),
-    Op("Tile", Effects.NONE, infer=tile_type, kernel=tile, exactness=Exactness.REARRANGES, axes=axis_rules.tile),
+    Op(
+        "Tile",
+        Effects.NONE,
+        infer=tile_type,
+        kernel=tile,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.tile,
+        view=cpu_memory.same_size,
+    ),
     Op(
         "BroadcastTo",
         Effects.NONE,
@@ -226,5 +236,6 @@ OPS = [
         kernel=broadcast_to,
         exactness=Exactness.REARRANGES,
         axes=axis_rules.broadcast_to,
+        view=cpu_memory.same_shape,
     ),
 ]

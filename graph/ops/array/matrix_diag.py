@@ -188,5 +188,12 @@ OPS = [
         Op(f"MatrixSetDiag{v}", Effects.NONE, infer=unchanged_type, kernel=matrix_set_diag, exactness=Exactness.COPIES)
         for v in _VERSIONS
     ),
-    Op("MatrixBandPart", Effects.NONE, infer=unchanged_type, kernel=matrix_band_part, exactness=Exactness.COPIES),
+    Op(
+        "MatrixBandPart",
+        Effects.NONE,
+        infer=unchanged_type,
+        kernel=matrix_band_part,
+        exactness=Exactness.COPIES,
+        forwards={0: (0,)},
+    ),
 ]

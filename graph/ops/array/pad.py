@@ -10,7 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import window_axes
+from ..common import cpu_memory, window_axes
 from ..common.checks import elements_or_unknown, numbers, require_rank, require_sizes, shape_or_unknown
 from ..common.resources import zeros
 
@@ -110,8 +110,24 @@ def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
 
 
 OPS = [
-    Op("Pad", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES, axes=window_axes.pad),
-    Op("PadV2", Effects.NONE, infer=pad_type, kernel=pad, exactness=Exactness.COPIES, axes=window_axes.pad),
+    Op(
+        "Pad",
+        Effects.NONE,
+        infer=pad_type,
+        kernel=pad,
+        exactness=Exactness.COPIES,
+        axes=window_axes.pad,
+        view=cpu_memory.same_size,
+    ),
+    Op(
+        "PadV2",
+        Effects.NONE,
+        infer=pad_type,
+        kernel=pad,
+        exactness=Exactness.COPIES,
+        axes=window_axes.pad,
+        view=cpu_memory.same_size,
+    ),
     Op(
         "MirrorPad",
         Effects.NONE,

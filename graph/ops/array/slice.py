@@ -13,7 +13,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules
+from ..common import axis_rules, cpu_memory
 from ..common.checks import elements_or_unknown, followed, numbers, require_length, shape_from, shape_or_unknown, vector
 from ..common.elementwise import unchanged_type
 from ..common.resources import zeros
@@ -210,7 +210,15 @@ def slice_(x: Array, begin: Array, size: Array) -> Array:
 
 
 OPS = [
-    Op("Slice", Effects.NONE, infer=slice_type, kernel=slice_, exactness=Exactness.REARRANGES, axes=axis_rules.slice_),
+    Op(
+        "Slice",
+        Effects.NONE,
+        infer=slice_type,
+        kernel=slice_,
+        exactness=Exactness.REARRANGES,
+        axes=axis_rules.slice_,
+        view=cpu_memory.whole_rows,
+    ),
     Op(
         "StridedSlice",
         Effects.NONE,
@@ -218,6 +226,7 @@ OPS = [
         kernel=strided_slice,
         exactness=Exactness.REARRANGES,
         axes=axis_rules.strided_slice,
+        view=cpu_memory.unstrided_rows,
     ),
     Op("StridedSliceGrad", Effects.NONE, infer=strided_slice_grad_type, kernel=strided_slice_grad),
     Op("TensorStridedSliceUpdate", Effects.NONE, infer=unchanged_type, kernel=strided_slice_update),

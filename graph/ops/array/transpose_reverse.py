@@ -9,7 +9,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules
+from ..common import axis_rules, cpu_memory
 from ..common.checks import (
     axis_in,
     distinct_axes,
@@ -112,6 +112,7 @@ OPS = [
         kernel=transpose,
         exactness=Exactness.REARRANGES,
         axes=axis_rules.transpose,
+        view=cpu_memory.same_order,
     ),
     Op(
         "ConjugateTranspose",

@@ -10,7 +10,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules, folding, resources
+from ..common import axis_rules, cpu_memory, folding, resources
 from ..common.elementwise import (
     broadcast_type,
     element_count,
@@ -91,6 +91,7 @@ OPS = [
         elementwise=True,
         allocates=False,
         axes=axis_rules.equal_or_scalar,
+        view=cpu_memory.one_input,
     ),
     Op("AccumulateNV2", Effects.NONE, infer=accumulate_type, kernel=add_n, flops=add_n_flops, allocates=False),
     Op(

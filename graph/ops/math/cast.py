@@ -7,7 +7,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import folding
+from ..common import cpu_memory, folding
 from ..common.checks import with_last_dimension
 from ..common.elementwise import broadcast_type, direct, plain_numbers, row, unchanged_type
 from ..common.resources import scalar_type
@@ -125,6 +125,7 @@ OPS = [
         elementwise=True,
         unspecified=folding.out_of_range,
         allocates=False,
+        view=cpu_memory.same_size,
     ),
     Op("ToBool", Effects.NONE, infer=scalar_type, kernel=to_bool),
     Op(

@@ -93,6 +93,21 @@ def einsum_flops(inputs: list[TensorType], *, equation: str) -> int:
     return (len(inputs) - 1 + sums) * known_count(extents.sizes.values()) * known_count(extents.batch)
 
 
+def einsum_scratch(inputs: list[TensorType], *, equation: str, results: list[TensorType]) -> int:
+    """TensorFlow copies each operand, and the result, whose axes are not in the order of a batched product."""
+    terms, output = _terms(equation)
+    labels = dict.fromkeys("".join(terms))
+    batch = [label for label in labels if label == ELLIPSIS or all(label in term for term in (*terms, output))]
+    summed = [label for label in labels if label not in output]
+    free = [[label for label in labels if label in term and label not in (*batch, *summed)] for term in terms]
+    size = 0 if list(output) == batch + [label for own in free for label in own] else results[0].nbytes or 0
+    for x, term, own in zip(inputs, terms, free, strict=True):
+        orders = batch + own + summed, batch + summed + own
+        if all(list(term) != [label for label in order if label in term] for order in orders):
+            size += x.nbytes or 0
+    return size
+
+
 OPS = [
     Op(
         "Einsum",
@@ -102,5 +117,6 @@ OPS = [
         flops=einsum_flops,
         exactness=Exactness.SMALL_INTEGERS,
         axes=axis_rules.einsum,
+        scratch=einsum_scratch,
     )
 ]

@@ -10,7 +10,7 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules
+from ..common import axis_rules, cpu_memory
 from ..common.checks import known_count, ranked, require_min_rank
 from ..common.elementwise import stored, widened
 
@@ -116,6 +116,7 @@ OPS = [
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
         axes=axis_rules.matmul,
+        scratch=cpu_memory.widened_scratch,
     ),
     Op(
         "BatchMatMul",
@@ -126,6 +127,7 @@ OPS = [
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
         axes=axis_rules.batch_matmul,
+        scratch=cpu_memory.widened_scratch,
     ),
     Op(
         "BatchMatMulV2",
@@ -136,6 +138,7 @@ OPS = [
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
         axes=axis_rules.batch_matmul,
+        scratch=cpu_memory.widened_scratch,
     ),
     Op(
         "BatchMatMulV3",
@@ -146,6 +149,7 @@ OPS = [
         exactness=Exactness.SMALL_INTEGERS,
         allocates=True,
         axes=axis_rules.batch_matmul,
+        scratch=cpu_memory.widened_scratch,
     ),
     Op("SparseMatMul", Effects.NONE, infer=matmul_type, kernel=hinted_matmul, flops=matmul_flops),
 ]

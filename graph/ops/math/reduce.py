@@ -11,7 +11,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules, folding, shape_arithmetic
+from ..common import axis_rules, cpu_memory, folding, shape_arithmetic
 from ..common.checks import axis_in, distinct_axes, element, finite_range, scalar
 from ..common.elementwise import Kernel, per_input_element, plain_numbers, stored, unchanged_type, widened
 from .binary import divide
@@ -89,6 +89,7 @@ def _reduction_row(
         result = stored(reduce(widened(numbers), reduced), numbers.dtype).view(x.dtype)
         return result if keep_dims else result.squeeze(reduced)
 
+    facts.update(view=None if name == "EuclideanNorm" else cpu_memory.same_size, scratch=cpu_memory.reduction_scratch)
     return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_input_element(cost), **facts)
 
 

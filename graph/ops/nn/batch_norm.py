@@ -197,6 +197,15 @@ def _lrn_flops(passes: int) -> Callable[..., int]:
     return flops
 
 
+def _transposed_copies(count: int) -> Callable[..., int]:
+    """TensorFlow's CPU kernels work with the channels last, on so many copies of the image's size."""
+
+    def scratch(x: TensorType, *_: TensorType, data_format: str) -> int:
+        return count * (x.nbytes or 0) if is_channels_first(data_format) else 0
+
+    return scratch
+
+
 def _row(
     name: str, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int], **facts: Any
 ) -> Op:
@@ -204,9 +213,25 @@ def _row(
 
 
 OPS = [
-    _row("FusedBatchNorm", batch_norm_types, batch_norm, batch_norm_flops, allocates=True, axes=axis_rules.batch_norm),
     _row(
-        "FusedBatchNormV2", batch_norm_types, batch_norm, batch_norm_flops, allocates=True, axes=axis_rules.batch_norm
+        "FusedBatchNorm",
+        batch_norm_types,
+        batch_norm,
+        batch_norm_flops,
+        allocates=True,
+        axes=axis_rules.batch_norm,
+        forwards={},
+        scratch=_transposed_copies(2),
+    ),
+    _row(
+        "FusedBatchNormV2",
+        batch_norm_types,
+        batch_norm,
+        batch_norm_flops,
+        allocates=True,
+        axes=axis_rules.batch_norm,
+        forwards={},
+        scratch=_transposed_copies(2),
     ),
     _row(
         "FusedBatchNormV3",
@@ -215,6 +240,8 @@ OPS = [
         batch_norm_flops,
         allocates=True,
         axes=axis_rules.batch_norm,
+        forwards={},
+        scratch=_transposed_copies(2),
     ),
     *(
         _row(
@@ -222,6 +249,7 @@ OPS = [
             batch_norm_gradient_types,
             batch_norm_gradient,
             batch_norm_gradient_flops,
+            scratch=_transposed_copies(3),
             allocates=True,
         )
         for version in ("", "V2", "V3")

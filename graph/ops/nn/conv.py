@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -16,11 +17,14 @@ from ...tensors import dims
 from ...tensors.dims import Dim, Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import folding, sliding_window, window_axes
+from ..common import cpu_memory, folding, sliding_window, window_axes
 from ..common.checks import kernel_shape, known_count, listed_sizes, numbers, ranked
 from ..common.elementwise import stored, widened
 from ..common.sliding_window import Slide
 from . import conv_kernels
+
+WORKING_SET = 30 * 2**20  # TensorFlow's gradients unfold as many images at once as fill so many bytes
+THREAD_WORK = 64 * 2**10  # the elements that an image must give each thread, for threads to share one image
 
 
 @frozen
@@ -157,6 +161,33 @@ def filter_gradient_flops(conv: Convolution, x: TensorType, sizes: TensorType, g
     return conv.flops(filter_gradient_type(conv, x, sizes, gradient).shape, gradient.shape)
 
 
+def grouped_scratch(x: TensorType, filters: TensorType, *, data_format: str, results: Sequence[TensorType]) -> int:
+    """With groups, TensorFlow shuffles the channels of both operands and of the result."""
+    channels = numbers(x.shape)[1 if sliding_window.is_channels_first(data_format) else -1]
+    return 0 if channels == numbers(filters.shape)[-2] else cpu_memory.nbytes(x, filters, *results)
+
+
+def input_gradient_scratch(_sizes: TensorType, filters: TensorType, gradient: TensorType) -> int:
+    one, many, work = _unfolded(filters, gradient)
+    return one if numbers(gradient.shape)[0] == 1 or work >= THREAD_WORK * (os.cpu_count() or 1) else many
+
+
+def filter_gradient_scratch(
+    _x: TensorType, _sizes: TensorType, gradient: TensorType, *, results: Sequence[TensorType]
+) -> int:
+    return _unfolded(results[0], gradient)[1]
+
+
+def _unfolded(filters: TensorType, gradient: TensorType) -> tuple[int, int, int]:
+    """The bytes of one image's patches, those of a working set whatever the batch, and one image's elements of work."""
+    *window, outputs = numbers(filters.shape)
+    patch, places = math.prod(window), math.prod(numbers(gradient.shape)[1:]) // max(outputs, 1)
+    if not gradient.size or gradient.dtype is None:
+        return 0, 0, 0
+    work, one = places * (patch + outputs) + patch * outputs, places * patch * gradient.dtype.itemsize
+    return one, one * math.ceil(WORKING_SET / gradient.dtype.itemsize / work), work
+
+
 def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]], **facts: Any) -> Op:
     def with_attributes(function: Callable[..., Any]) -> Callable[..., Any]:
         def bound(
@@ -237,7 +268,15 @@ OPS = [
         unspecified=folding.not_finite,
         allocates=True,
     ),
-    _row("Conv2D", 4, FORWARD, unspecified=folding.not_finite, allocates=True, axes=window_axes.convolution),
+    _row(
+        "Conv2D",
+        4,
+        FORWARD,
+        unspecified=folding.not_finite,
+        allocates=True,
+        axes=window_axes.convolution,
+        scratch=grouped_scratch,
+    ),
     _row(
         "Conv2DBackpropInput",
         4,
@@ -245,8 +284,16 @@ OPS = [
         unspecified=folding.not_finite,
         allocates=True,
         axes=window_axes.transposed_convolution,
+        scratch=input_gradient_scratch,
     ),
-    _row("Conv2DBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.not_finite, allocates=True),
+    _row(
+        "Conv2DBackpropFilter",
+        4,
+        FILTER_GRADIENT,
+        unspecified=folding.not_finite,
+        allocates=True,
+        scratch=filter_gradient_scratch,
+    ),
     _row("Conv3D", 5, FORWARD, unspecified=folding.window_3d, allocates=True, axes=window_axes.convolution),
     _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT, unspecified=folding.window_3d, allocates=True),
     _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT, unspecified=folding.window_3d, allocates=True),

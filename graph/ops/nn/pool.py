@@ -15,7 +15,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import folding, sliding_window, window_axes
+from ..common import cpu_memory, folding, sliding_window, window_axes
 from ..common.checks import finite_range, kernel_shape, known_count, listed_sizes, numbers, ranked
 from ..common.elementwise import stored, widened
 from ..common.sliding_window import Slide
@@ -322,7 +322,16 @@ OPS = [
         unspecified=folding.average_3d,
         axes=window_axes.pool,
     ),
-    _row("MaxPoolGrad", 4, max_gradient_type, max_gradient, pooled_flops, jumps=True),
+    _row(
+        "MaxPoolGrad",
+        4,
+        max_gradient_type,
+        max_gradient,
+        pooled_flops,
+        jumps=True,
+        forwards={0: (0,)},
+        scratch=cpu_memory.argmax_scratch,
+    ),
     _row(
         "MaxPool3DGrad", 5, max_gradient_type, max_gradient_3d, pooled_flops, unspecified=folding.window_3d, jumps=True
     ),
@@ -336,7 +345,15 @@ OPS = [
         exactness=Exactness.UP_TO_ZERO_SIGN,
         unspecified=folding.has_nan,
     ),
-    _row_v2("MaxPoolGradV2", max_gradient_type, max_gradient, _same_image, jumps=True),
+    _row_v2(
+        "MaxPoolGradV2",
+        max_gradient_type,
+        max_gradient,
+        _same_image,
+        jumps=True,
+        forwards={0: (0,)},
+        scratch=cpu_memory.argmax_scratch,
+    ),
     Op("MaxPoolWithArgmax", Effects.NONE, with_argmax_types, with_argmax, flops=_with_attributes(pooled_flops, 4)),
     Op(
         "MaxPoolGradWithArgmax",

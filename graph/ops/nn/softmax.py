@@ -91,6 +91,7 @@ OPS = [
         kernel=cross_entropy,
         flops=per_element(9),
         allocates=True,
+        forwards={1: (0,)},
     ),
     Op(
         "SparseSoftmaxCrossEntropyWithLogits",
@@ -98,6 +99,7 @@ OPS = [
         infer=sparse_cross_entropy_types,
         kernel=sparse_cross_entropy,
         flops=per_input_element(5),
+        forwards={1: (0,)},
     ),
     row("L2Loss", l2_loss, l2_loss_type, cost=2, elementwise=False, allocates=True),
 ]

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from regraft import Error, estimate_memory
-from regraft.optimizer.cli.peaks import MAX_NODES, Peaks
 from regraft.optimizer.interface.preserve import Interface
 from regraft.optimizer.memory.budget import FIXED, MAX_BATCH, PARTICULAR, largest_batch
+from regraft.optimizer.pipeline.peaks import Peaks
 from support.graphs import parse
+
+MAX_NODES = 100
 
 # A row takes 16 bytes fed and 32 computed, and the weights take 128.
 DENSE = "x = Placeholder() : f32[?,4]\nw = Const(random:f32[4,8])\nh = MatMul(x, w)\ny = Relu(h)"
@@ -28,7 +30,16 @@ def test_weights_and_working_memory_are_apart():
 def test_only_the_headline_figures_are_public():
     found = estimate_memory(parse(DENSE))
     public = [name for name in dir(found) if not name.startswith("_")]
-    assert public == ["exact", "fits", "html", "largest_batch", "peak_bytes", "persistent_bytes", "report"]
+    assert public == [
+        "exact",
+        "fits",
+        "html",
+        "largest_batch",
+        "peak_bytes",
+        "persistent_bytes",
+        "report",
+        "tensorflow_peak_bytes",
+    ]
     assert (found.fits, found.largest_batch) == (None, None)
 
 
@@ -159,8 +170,8 @@ def test_a_linear_need_takes_four_tries_however_large_the_batch():
     ids=["static", "batch", "sizes", "data", "invalid", "large"],
 )
 def test_the_peak_for_a_summary(source, want):
-    peaks = Peaks(parse(source))
+    peaks = Peaks(parse(source), MAX_NODES, [])
     for _ in ("before", "after"):
-        peaks.start(Interface(("y",)))
+        peaks.take(Interface(("y",)))
     found = peaks.report().get("peak_bytes")
     assert (found and (found["after"], found["exact"], found["assuming"])) == want
