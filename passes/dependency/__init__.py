@@ -1,6 +1,7 @@
 """The dependency optimizer: fewer control edges, and no nodes that only pass on a value or a control edge."""
 
 from ... import Context, Graph, Node, Pass
+from .constants import delay_constants
 from .grouping import group_cross_device_edges
 from .reduction import Reducer
 from .simplify import simplify, why_it_stays
@@ -16,6 +17,7 @@ def dependency(graph: Graph) -> None:
         changes = graph.changes()
         simplify(graph, loosened)
         loosened = reducer.into(changes.take())
+    delay_constants(graph)
     group_cross_device_edges(graph)
 
 

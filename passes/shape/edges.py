@@ -6,6 +6,7 @@ from collections.abc import Collection, Container
 
 from ... import Graph, Node
 from ...analysis import MERGES, NONE, SWITCHES, Barriers, Ordering, gating_inputs
+from ..common.regrouping import takes_constant
 
 
 def drop_needless_controls(graph: Graph, incidental: Container[Node] = ()) -> None:
@@ -47,6 +48,8 @@ def _move_to_readers(node: Node, sources: list[Node]) -> bool:
     graph, readers = node.graph, list(node.outputs[0].readers)
     if min(len(readers), len(sources)) > 1 or any(node.outputs[0] not in gating_inputs(reader) for reader in readers):
         return False
+    if len(readers) == 1 and any(v.node in sources and takes_constant(v, readers[0]) for v in readers[0].inputs):
+        return False  # the edge is what keeps TensorFlow from applying the constant early
     with graph.rewrite("order_readers", node):
         for reader in readers:
             for source in sources:

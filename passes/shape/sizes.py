@@ -14,14 +14,14 @@ _COMPUTING = ("Prod", "Cast", "Mul", "Add", "AddV2", "Sub", "FloorDiv", "FloorMo
 SIZE_OPS = (*_MOVING, *_COMPUTING, "ReverseV2", "Range", "Fill", "Size")
 
 
-def is_integer(node: Node) -> bool:
+def _is_integer(node: Node) -> bool:
     return node.outputs[0].dtype in (dtypes.INT32, dtypes.INT64)
 
 
 @rule(*SIZE_OPS)
 def known_sizes(node: Node, new: Builder) -> Value | None:
     """shape(x)[1] = 768, when x is [?, 768]"""
-    if not is_integer(node) or all(value.tensor for value in node.inputs):
+    if not _is_integer(node) or all(value.tensor for value in node.inputs):
         return None
     found = node.outputs[0].type
     size = dims.known(found.size)
@@ -33,7 +33,7 @@ def known_sizes(node: Node, new: Builder) -> Value | None:
 @rule("Unpack")
 def known_unpacked_sizes(node: Node, new: Builder) -> list[Value | None] | None:
     """unpack(shape(x))[1] = 768, when those that are read are known"""
-    if not node.outputs or not is_integer(node) or not node.is_read or node.inputs[0].tensor:
+    if not node.outputs or not _is_integer(node) or not node.is_read or node.inputs[0].tensor:
         return None
     constants = [value.type.constant if value.readers else None for value in node.outputs]
     if any(value.readers and constant is None for value, constant in zip(node.outputs, constants, strict=True)):
@@ -44,7 +44,7 @@ def known_unpacked_sizes(node: Node, new: Builder) -> list[Value | None] | None:
 @rule(*SIZE_OPS)
 def sizes_put_back_together(node: Node, _new: Builder) -> Value | None:
     """pack(shape(x)[0], shape(x)[1], 768) = shape(x)"""
-    if not is_integer(node):
+    if not _is_integer(node):
         return None
     wanted = node.outputs[0].type
     if wanted.partial is None or None in wanted.partial:

@@ -73,6 +73,14 @@ def test_edges_that_order_only_trivial_work_go(source):
     assert not edges(optimized(source + "\nreturn y"))
 
 
+def test_sizes_that_are_read_at_their_origin_leave_no_edge_in_a_deep_graph():
+    source = "h0 = Placeholder() : f32[?,16]\n" + "".join(f"h{n + 1} = Sin(h{n})\n" for n in range(60))
+    source += "s = Shape(h59)\nt = Shape(h58)\na = Fill(s, 1.5)\nb = Fill(t, 2.5)\nz = Pack(a, b, h60)\nreturn z"
+    graph = regraft.optimize(parse(source), "z").module.graph
+    assert not edges(graph)
+    assert len(graph.find("Shape")) == 1
+
+
 def test_a_constant_hands_its_edge_to_its_reader_and_is_shared():
     graph = optimized(X + "a = Mul(x, 3.0)\nc = Const(3.0, ^a)\nb = Pow(c, x)\ny = Maximum(a, b)\nreturn y")
     assert edges(graph) == {("a", "b")}
@@ -116,7 +124,7 @@ def backward(length, other, edge=""):
 
 
 def test_a_gradients_constant_factor_follows_the_product_that_it_scales():
-    assert_rewrites("delay_constants", backward(20, "Sub(g, a)"), backward(20, "Sub(g, a)", ", ^p"))
+    assert_rewrites("dependency", backward(20, "Sub(g, a)"), backward(20, "Sub(g, a)", ", ^p"))
     once = optimized(backward(20, "Sub(g, a)"))
     assert edges(once) == {("p", "c")}
     assert render(regraft.optimize(once.module, "y").module) == render(once)
@@ -128,5 +136,5 @@ def test_a_shared_factor_is_copied():
 
 
 def test_a_factor_stays_free_if_no_tensor_would_be_live_for_longer():
-    assert_rewrites("delay_constants", backward(3, "Sub(g, a)"))
-    assert_rewrites("delay_constants", backward(20, "Neg(g)"))
+    assert_rewrites("dependency", backward(3, "Sub(g, a)"))
+    assert_rewrites("dependency", backward(20, "Neg(g)"))
