@@ -87,10 +87,15 @@ def stack_keys(handle: Array, *, key_dtype: DType) -> Array:
 
 OPS = [
     Op("EmptyTensorMap", Effects.NONE, infer=scalar_type, kernel=empty),
-    Op("TensorMapInsert", Effects.NONE, infer=scalar_type, kernel=insert),
-    Op("TensorMapErase", Effects.NONE, infer=scalar_type, kernel=erase),
-    Op("TensorMapLookup", Effects.NONE, infer=any_type, kernel=lookup),
-    Op("TensorMapHasKey", Effects.NONE, infer=scalar_type, kernel=has_key),
     Op("TensorMapSize", Effects.NONE, infer=scalar_type, kernel=size),
     Op("TensorMapStackKeys", Effects.NONE, infer=any_type, kernel=stack_keys),
+    *(
+        Op(f"TensorMap{name}", Effects.NONE, infer=infer, kernel=kernel, jumps=(1,), shows_zero_sign=(1,))
+        for name, infer, kernel in (
+            ("Insert", scalar_type, insert),
+            ("Erase", scalar_type, erase),
+            ("Lookup", any_type, lookup),
+            ("HasKey", scalar_type, has_key),
+        )
+    ),
 ]

@@ -115,12 +115,13 @@ def volume_patches(volumes: Array, *, ksizes: list[int], strides: list[int], pad
 
 
 OPS = [
-    Op(name, Effects.NONE, infer=infer, kernel=kernel, foldable=False)
-    for name, infer, kernel in (
-        ("DrawBoundingBoxes", canvas_type, draw_boxes),
-        ("DrawBoundingBoxesV2", canvas_type, draw_boxes),
-        ("ExtractGlimpse", glimpses_type, partial(glimpses, True)),
-        ("ExtractGlimpseV2", glimpses_type, partial(glimpses, False)),
-        ("ExtractVolumePatches", volume_patches_type, volume_patches),
-    )
+    *(
+        Op(name, Effects.NONE, infer=canvas_type, kernel=draw_boxes, foldable=False, jumps=(1,))
+        for name in ("DrawBoundingBoxes", "DrawBoundingBoxesV2")
+    ),
+    *(
+        Op(name, Effects.NONE, infer=glimpses_type, kernel=partial(glimpses, centres), foldable=False, jumps=(2,))
+        for name, centres in (("ExtractGlimpse", True), ("ExtractGlimpseV2", False))
+    ),
+    Op("ExtractVolumePatches", Effects.NONE, infer=volume_patches_type, kernel=volume_patches, costly=True),
 ]

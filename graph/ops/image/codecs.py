@@ -72,6 +72,8 @@ def read_png(data: bytes, channels: int, *, wide: bool) -> Array:
         if depth == 16 and wide:
             raise KernelError("regraft reads all 16 bits of a PNG only if it is plain gray")
         pixels = _channels_of(np.asarray(image.convert("RGBA")), channels)
+    if channels == 4 and depth < 8 and not keyed:
+        pixels[..., 3] = 2**depth - 1  # TensorFlow's opaque is the file's highest value, and it is not scaled up
     return pixels.astype(np.uint16) * 257 if wide else pixels
 
 

@@ -140,7 +140,7 @@ def examples_from_json(texts: Array) -> Array:
 
 
 OPS = [
-    Op(name, Effects.NONE, infer=infer, kernel=kernel, foldable=False)
+    Op(name, Effects.NONE, infer=infer, kernel=kernel, foldable=False, jumps=True, shows_zero_sign=True)
     for name, infer, kernel in (
         ("SerializeTensor", scalar_type, serialize),
         ("ParseTensor", parsed_type, parse),

@@ -91,7 +91,7 @@ def tridiagonal_product(above: Array, main: Array, below: Array, rhs: Array) -> 
 
 
 OPS = [
-    Op(name, Effects.NONE, infer=infer, kernel=kernel, foldable=False)
+    Op(name, Effects.NONE, infer=infer, kernel=kernel, foldable=False, jumps=True, shows_zero_sign=True)
     for name, infer, kernel in (
         ("BandedTriangularSolve", banded_solve_type, banded_solve),
         ("TridiagonalSolve", tridiagonal_solve_type, tridiagonal_solve),

@@ -85,6 +85,15 @@ def decomposition_flops(x: TensorType) -> int:
 
 
 OPS = [
-    Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=decomposition_flops, foldable=False)
+    Op(
+        name,
+        Effects.NONE,
+        infer=infer,
+        kernel=kernel,
+        flops=decomposition_flops,
+        foldable=False,
+        jumps=True,
+        shows_zero_sign=True,
+    )
     for name, infer, kernel in (("Qr", qr_types, qr), ("Svd", svd_types, svd), ("Lu", lu_types, lu))
 ]

@@ -102,11 +102,11 @@ def _poisson(streams: _Streams, rates: Array, dtype: DType) -> Array:
 
 def _draw(sampler: Sampler, generator: Philox, shape: list[int], parameters: Array, dtype: DType) -> Array:
     """The streams go by parameter and then by sample, and the result the other way round."""
-    if tuple(shape[len(shape) - parameters.ndim :]) != parameters.shape:
-        raise KernelError(f"the shape {shape} must end with that of the parameters, {dims.describe(parameters.shape)}")
     count = math.prod(shape)
     if not count:
         return np.zeros(shape, dtype)
+    if tuple(shape[len(shape) - parameters.ndim :]) != parameters.shape:
+        raise KernelError(f"the shape {shape} must end with that of the parameters, {dims.describe(parameters.shape)}")
     each = np.repeat(parameters.astype(np.float64), count // parameters.size)
     drawn = sampler(_Streams(generator.reserve(count * BLOCKS_PER_OUTPUT), count), each, dtype)
     return drawn.reshape(parameters.size, -1).T.astype(dtype, order="C").reshape(shape)
@@ -125,7 +125,7 @@ def _stateful(name: str, sampler: Sampler) -> Op:
         generator = own_generator(state, seed, seed2)
         return _draw(sampler, generator, whole, parameters, parameters.dtype if dtype is None else dtype)
 
-    return Op(name, Effects.RANDOM, infer=samples_type, kernel=kernel)
+    return Op(name, Effects.RANDOM, infer=samples_type, kernel=kernel, jumps=True)
 
 
 def _stateless(name: str, sampler: Sampler, generator: Callable[..., Philox]) -> Op:
@@ -133,7 +133,7 @@ def _stateless(name: str, sampler: Sampler, generator: Callable[..., Philox]) ->
         *seed, parameters = inputs
         return _draw(sampler, generator(*seed), sizes_in(shape), parameters, dtype)
 
-    return Op(name, Effects.NONE, infer=drawn_type, kernel=kernel, foldable=False)
+    return Op(name, Effects.NONE, infer=drawn_type, kernel=kernel, foldable=False, jumps=True, shows_zero_sign=True)
 
 
 OPS = [

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import regraft
+from regraft.analysis import rounding_shows, zero_sign_shows
 from regraft.graph.errors import KernelError
 from regraft.graph.ops import builtin_registry
 from regraft.graph.tensors import dims, dtypes
@@ -103,6 +104,25 @@ MATRIX = "[[1.0,2.0],[3.0,5.0]]"
 def test_only_what_is_exact_is_folded(call, stays):
     module = parse(f"a = {call}\ny = Identity(a)\nreturn y")
     assert bool(regraft.optimize(module, ["y"]).module.graph.find(call.partition("(")[0])) == stays
+
+
+@pytest.mark.parametrize(
+    ("call", "rounding", "zero_sign"),
+    [
+        ("Svd(a)", True, True),
+        ("SerializeTensor(a)", True, True),
+        ("RandomGamma([2], a)", True, False),
+        ("TensorMapInsert(m, a, 1.0)", True, True),
+        ("TensorMapInsert(m, 1, a)", False, False),
+        ("DrawBoundingBoxes(x, a)", True, False),
+        ("DrawBoundingBoxes(a, x)", False, False),
+        ("ExtractGlimpse(x, [2,2], a)", True, False),
+    ],
+)
+def test_a_last_bit_shows_through_the_ops_that_jump(call, rounding, zero_sign):
+    module = parse(f"x = Placeholder(dtype=f32)\na = Neg(x)\nm = EmptyTensorMap()\ny = {call}\nreturn y")
+    value = module.graph["a"].outputs[0]
+    assert (rounding_shows(value), zero_sign_shows(value)) == (rounding, zero_sign)
 
 
 def test_a_kernel_makes_the_optimizer_no_bolder_with_datasets_or_writes_in_place():

@@ -19,6 +19,8 @@ def contents(draw, usual, **options):
         image = Image.fromarray(rgba.view(np.uint16)[..., 0])
     else:
         image = Image.fromarray(rgba if "A" in mode else rgba[..., :3]).convert(mode)
+    if mode == "P" and draw.flag():
+        image = image.convert("RGB").quantize(draw.choice([4, 16]))  # a PNG of 2 or 4 bits
     if file_format == "JPEG":
         options = {"subsampling": draw.integer(0, 2), "progressive": draw.flag()} | options
     elif file_format == "PNG" and mode in ("P", "L") and draw.flag():
