@@ -20,6 +20,7 @@ COMMANDS = {
     "run": "Run a model on the inputs in an .npz file.",
     "memory": "Say how much memory a model needs, without running it.",
     "diff": "Show how two models differ.",
+    "compare": "Run two models in TensorFlow: do they agree, and which is faster?",
     "explain": "Say what optimizing does to one node, and why.",
     "inspect": "Show a model's inputs, outputs, variables and ops.",
     "passes": "List the passes, in the order in which they run.",

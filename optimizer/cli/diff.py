@@ -5,14 +5,12 @@ from typing import Any
 
 import click
 
-from ...graph import Module
 from ...graph.diff import as_json, compare_modules
 from ...graph.formats.files import atomic
-from ...graph.formats.saved_model import saved_model
 from ..views import terminal
 from ..views.diff_text import diff_lines
 from . import DIFFERENT
-from .model_options import PATH, ModelSource
+from .model_options import PATH, load_pair
 from .outputs import check_outputs
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -36,7 +34,7 @@ def command(
     before: Path, after: Path, tags: tuple[str, ...], everything: bool, json: bool, html: Path | None
 ) -> int | None:
     """Show how two models differ, in any of the formats. Exits with 1 if they do, and 0 if they do not."""
-    old, new = _load(before, after, tags)
+    old, new = load_pair(before, after, tags)
     check_outputs([html], [*old.files, *new.files])
     found = compare_modules(old, new)
     if html:
@@ -49,9 +47,3 @@ def command(
         for line in diff_lines(found, everything=everything):
             terminal.say(line.text, **_STYLES.get(line.style, {}))
     return DIFFERENT if found else None
-
-
-def _load(before: Path, after: Path, tags: tuple[str, ...]) -> list[Module]:
-    """The tags are for whichever is a SavedModel. If neither is, loading says whether the files have them."""
-    saved = [path for path in (before, after) if path.is_dir() or path.name.lower() in saved_model.FILE_NAMES]
-    return [ModelSource(path, tags if path in saved or not saved else ()).load() for path in (before, after)]

@@ -11,6 +11,7 @@ import click
 from attrs import frozen
 
 from ...graph import Module
+from ...graph.formats.saved_model import saved_model
 from ..api.load_save import read
 from ..plugins.discovery import Plugins, load_file
 
@@ -41,6 +42,13 @@ class ModelSource:
         return read(
             self.path, self.tags, self.signatures, self.checkpoint, self.restore_op, weights_optional, self.plugins
         )
+
+
+def load_pair(before: Path, after: Path, tags: tuple[str, ...], signatures: tuple[str, ...] = ()) -> list[Module]:
+    """The tags and signatures are for whichever is a SavedModel. If neither is, loading says whether they have them."""
+    saved = [path for path in (before, after) if path.is_dir() or path.name.lower() in saved_model.FILE_NAMES]
+    sources = (ModelSource(p, tags, signatures) if p in saved or not saved else ModelSource(p) for p in (before, after))
+    return [source.load() for source in sources]
 
 
 def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,10 @@ class RunError(Error):
     """A graph cannot be run as asked, or one of its nodes failed."""
 
 
+class NoKernelError(RunError):
+    """A needed node has an op that the executor cannot run."""
+
+
 class OutOfMemoryError(RunError):
     """A device could not give a node the memory that it asked for. `largest` maps live tensors to their bytes."""
 

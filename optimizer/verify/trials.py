@@ -20,6 +20,7 @@ from ...graph.proto.messages import parsed
 from ...graph.tensors import dtypes
 from ...graph.tensors.dtypes import Array
 from ..interface.preserve import Interface
+from ..runtime.errors import NoKernelError
 from ..runtime.feeds import signature_defaults
 from ..runtime.resource_manager import STAND_IN_SEED
 from ..runtime.session import Session
@@ -55,6 +56,8 @@ def plan_trials(module: Module, interface: Interface, inputs: Mapping[str, Any] 
         found = _trials_of(module, Trial(fetches, interface.targets, {}), interface, known)
         if isinstance(found, Error):
             advice = "" if inputs is not None else " If the made-up inputs are at fault, give real ones with --inputs."
+            if isinstance(found, NoKernelError):
+                advice = " Or leave out --verify, and check the result in TensorFlow with `regraft compare`."
             raise Error(f"Cannot verify, because the original model does not run: {found}{advice}")
         trials += found
     return trials
@@ -74,6 +77,19 @@ def observe(module: Module, trial: Trial) -> Observed | Error:
     return {name: array for name, array in seen.items() if not dtypes.is_handle(array.dtype)}
 
 
+def initializers_of(module: Module, trial: Trial) -> list[Node]:
+    """The nodes that must run, in this order, between loading the module and the trial."""
+    listed = _listed_initializers(module, trial)
+    roots = [*initializers.nodes_named(module, [*trial.fetches, *trial.targets]), *listed]
+    return [*listed, *initializers.left_to_run(module, roots)]
+
+
+def made_up_feeds(module: Module, fetches: Sequence[str], given: Mapping[Value, Any]) -> Iterator[dict[str, Any]]:
+    """The given feeds, with choices for the others that the fetches need. None has been tried."""
+    choices = _feed_choices(module, Trial(tuple(fetches), (), {}), Interface(tuple(fetches)), given)
+    return (feeds for alike in choices for feeds in itertools.islice(alike, 0, None, 2))
+
+
 def _output(name: str) -> str:
     return f"the output {name!r}"
 
@@ -85,9 +101,7 @@ def _variable(name: str) -> str:
 def _started(module: Module, trial: Trial, feeds: Mapping[str, Any]) -> Session:
     session = Session(_repeatable(module))
     assets = {name: path.encode() for name, path in module.asset_feeds.items() if name not in feeds}
-    listed = _listed_initializers(module, trial)
-    roots = [*initializers.nodes_named(module, [*trial.fetches, *trial.targets]), *listed]
-    for node in [*listed, *initializers.left_to_run(module, roots)]:
+    for node in initializers_of(module, trial):
         session.run([], {**assets, **feeds}, targets=[f"^{node.name}"])
     return session
 

@@ -47,7 +47,7 @@ def size(count: int) -> str:
     return f"{count} B"
 
 
-def change(before: int, after: int) -> str:
+def change(before: float, after: float) -> str:
     """In whole percent, or nothing if that rounds to zero."""
     if not before:
         return "new" if after else ""

@@ -10,7 +10,7 @@ from ....graph import Effects, Function, Graph, Node, Value
 from ....graph.errors import listing
 from ....graph.ir.node import BRANCHINGS, WHILES
 from ....graph.ir.topological import reachable
-from ..errors import RunError
+from ..errors import NoKernelError, RunError
 from .lowered import SUPPLIED, Part, Pruner, running
 
 
@@ -96,7 +96,7 @@ def check_runnable(selection: Selection) -> None:
         ops = ", ".join(f"{op!r} (at {name!r})" for op, name in sorted(lacking.items()))
         faults.append(f"regraft has no kernel for {ops}. A plugin can add one; or feed what such a node computes.")
     if faults:
-        raise RunError(" ".join(faults))
+        raise (NoKernelError if lacking else RunError)(" ".join(faults))
 
 
 def checked_callees(node: Node) -> list[str]:

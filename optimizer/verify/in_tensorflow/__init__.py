@@ -1,0 +1,1 @@
+"""`regraft compare`: two models in real TensorFlow, each in fresh processes."""
