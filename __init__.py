@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from .optimizer.api.memory import MemoryEstimate, estimate_memory
     from .optimizer.api.optimize import Result, optimize
     from .optimizer.config.rewriter_config import Config, Toggle
-    from .optimizer.errors import VerificationError
-    from .optimizer.plugins.hooks import Context, Pass, Target, hookimpl
+    from .optimizer.errors import BudgetError, VerificationError
+    from .optimizer.plugins.hooks import Context, MemoryBudget, Pass, Target, hookimpl
     from .optimizer.plugins.rule_driver import apply_rules, rule
     from .optimizer.runtime.devices.allocators import Allocator, TrackingAllocator
     from .optimizer.runtime.devices.placement import Device
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Allocator",
+    "BudgetError",
     "Builder",
     "Config",
     "Context",
@@ -53,6 +54,7 @@ __all__ = [
     "Function",
     "Graph",
     "KernelError",
+    "MemoryBudget",
     "MemoryEstimate",
     "Module",
     "Node",
@@ -100,10 +102,10 @@ _HOMES = {
     ".graph.ir.restraints": ("Replacement", "Restraints"),
     ".optimizer.api.diff": ("Diff", "diff"),
     ".optimizer.config.rewriter_config": ("Config", "Toggle"),
-    ".optimizer.errors": ("VerificationError",),
+    ".optimizer.errors": ("BudgetError", "VerificationError"),
     ".optimizer.api.explain": ("Explanation", "explain"),
     ".optimizer.api.load_save": ("load", "save"),
-    ".optimizer.plugins.hooks": ("Context", "Pass", "Target", "hookimpl"),
+    ".optimizer.plugins.hooks": ("Context", "MemoryBudget", "Pass", "Target", "hookimpl"),
     ".optimizer.api.memory": ("MemoryEstimate", "estimate_memory"),
     ".optimizer.api.optimize": ("Result", "optimize"),
     ".optimizer.plugins.rule_driver": ("apply_rules", "rule"),

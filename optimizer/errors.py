@@ -18,6 +18,14 @@ class PluginError(Error):
     """A pass or a plugin failed, and the configuration asks for that to be an error."""
 
 
+class BudgetError(Error):
+    """No rewrite makes the model fit. `smallest` is the lowest budget, in bytes, that it can meet."""
+
+    def __init__(self, message: str, smallest: int) -> None:
+        super().__init__(message)
+        self.smallest = smallest
+
+
 class VerificationError(Error):
     """The optimized model computes something else. `rewrite` is the first one after which it does."""
 

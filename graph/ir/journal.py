@@ -28,16 +28,18 @@ class Rewrite(NamedTuple):
     replacement: str  # the name of what stands in the node's place, if anything does
     start: int
     end: int
+    reason: str = ""
 
 
 class Step:
     """One rewrite in the making; see `Graph.rewrite`. A step inside another is part of the outer one."""
 
-    __slots__ = ("_journal", "_name", "_node", "_start", "replacement")
+    __slots__ = ("_journal", "_name", "_node", "_start", "reason", "replacement")
 
     def __init__(self, journal: Journal, name: str, node: Node | None) -> None:
         self._journal, self._name, self._node, self._start = journal, name, node, journal.position
         self.replacement: Value | Node | None = None  # what stands in the node's place, for `explain`
+        self.reason = ""  # for `explain` too: words such as "so that ..."
 
     @property
     def changed(self) -> bool:
@@ -59,7 +61,7 @@ class Step:
         if kind is not None:
             self.undo()
         elif not journal.open_steps and journal.position > self._start:
-            journal.commit(self._name, self._node, self.replacement.name if self.replacement else "")
+            journal.commit(self._name, self._node, self.replacement.name if self.replacement else "", self.reason)
 
 
 class Changes:
@@ -106,13 +108,14 @@ class Journal:
         self.edited.append(target)
         self.position += 1
 
-    def commit(self, rule: str = "", node: Node | None = None, replacement: str = "") -> None:
+    def commit(self, rule: str = "", node: Node | None = None, replacement: str = "", reason: str = "") -> None:
         """Close the edits since the last rewrite, if there are any. Those of a Builder come before their step."""
         start = self.rewrites[-1].end if self.rewrites else 0
         if self.position > start and not self.open_steps:
             function, name = (node.graph.name, node.name) if node else ("", "")
             rule = rule or self.rule or self.pass_name
-            self.rewrites.append(Rewrite(self.pass_name, rule, function, name, replacement, start, self.position))
+            rewrite = Rewrite(self.pass_name, rule, function, name, replacement, start, self.position, reason)
+            self.rewrites.append(rewrite)
 
     def edits(self, start: int = 0, end: int | None = None) -> Iterator[Edit]:
         for at in range(start * _WIDTH, (self.position if end is None else end) * _WIDTH, _WIDTH):

@@ -12,7 +12,7 @@ from attrs import asdict
 from ...graph import Error, Module
 from ...graph.errors import listing
 from ...graph.formats import Format, Progress
-from ..config.arguments import Names, NamesOrShapes, as_module, as_names, as_shapes
+from ..config.arguments import Names, NamesOrShapes, as_module, as_names, as_shapes, as_size, expect
 from ..config.request import Request
 from ..config.rewriter_config import Config, as_config
 from ..errors import ArgumentError, ConfigError
@@ -65,6 +65,8 @@ def optimize(
     dump: str | PathLike[str] | None = None,
     peak_nodes: int = 0,
     in_place: bool = False,
+    budget: int | str | None = None,
+    inputs: Mapping[str, Any] | None = None,
 ) -> Result:
     """Optimize a copy of `module`. With no fetch or target, its signatures survive, or else the graph's ends.
 
@@ -74,9 +76,17 @@ def optimize(
     `format` is what the result will be saved as: "GraphDef", "MetaGraphDef" or "SavedModel". `output` implies it, and
     writes the result as `save` does. A graph of up to `peak_nodes` nodes has its peak memory reported. `in_place` saves
     the time of the copy, and gives up `module`.
+
+    `budget` is bytes, or a size such as "512MiB", that one run on `inputs` must fit in; if it cannot, BudgetError is
+    raised. `verify=True` uses `inputs` too.
     """
     if isinstance(verify, str | PathLike):
         raise ArgumentError("verify is True, or maps names to arrays. For a file, give it numpy.load(path).")
+    if inputs is not None:
+        expect(inputs, Mapping, "inputs maps names to arrays. For a file, give it numpy.load(path).")
+        if budget is None and not verify:
+            raise ArgumentError("inputs are for a budget or for verify. Give one of those, or leave them out.")
+    checked = verify if isinstance(verify, Mapping) else inputs
     path = None if output is None else Path(output)
     request = Request(
         fetches=as_names(fetches),
@@ -91,7 +101,9 @@ def optimize(
         runtime=runtime,
         config=as_config(config),
         verify=isinstance(verify, Mapping) or bool(verify),
-        inputs=verify if isinstance(verify, Mapping) else None,
+        inputs=checked,
+        budget=None if budget is None else as_size(budget),
+        budget_inputs=inputs or checked or {},
         rtol=rtol,
         atol=atol,
         format=_as_format(format, path),

@@ -7,7 +7,7 @@ import click
 from ...graph.formats import Format
 from ..api.explain import explain
 from ..api.optimize import optimize
-from ..errors import VerificationError
+from ..errors import BudgetError, VerificationError
 from ..views import terminal
 from . import DIFFERENT
 from .model_options import PATH, ModelSource, model_argument
@@ -27,7 +27,7 @@ def command(model: ModelSource, node: str, output: Path | None, options: Options
     name = Format.of_output(output).value if output else None
     try:
         result = optimize(model.load(), plugins=model.plugins, format=name, **options.keywords)
-    except VerificationError as error:
+    except (VerificationError, BudgetError) as error:
         terminal.complain(str(error))
         return DIFFERENT
     for warning in result.warnings:

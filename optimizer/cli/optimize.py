@@ -10,7 +10,7 @@ import click
 from ...graph.formats import check_output
 from ...graph.formats.files import atomic
 from ..api.optimize import optimize
-from ..errors import VerificationError
+from ..errors import BudgetError, VerificationError
 from ..views import summary, terminal
 from ..views.progress import byte_progress
 from . import DIFFERENT
@@ -57,7 +57,7 @@ def command(
                 in_place=not html_file,
                 **options.keywords,
             )
-    except VerificationError as error:
+    except (VerificationError, BudgetError) as error:
         terminal.complain(f"{error} Nothing was written.")
         return DIFFERENT
     for warning in result.warnings:

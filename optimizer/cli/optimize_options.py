@@ -58,8 +58,9 @@ _OPTIONS = [
     click.option(
         "--verify", is_flag=True, help="Run before and after. If they differ, write nothing and name the rewrite."
     ),
+    click.option("--budget", metavar="SIZE", help="Order, split and recompute until a run fits in, say, 512MiB."),
     click.option(
-        "--inputs", "inputs_file", type=PATH, metavar="IN.npz", help="Verify with these instead of made-up ones."
+        "--inputs", "inputs_file", type=PATH, metavar="IN.npz", help="The inputs that --budget and --verify are for."
     ),
     click.option(
         "--rtol", type=click.FloatRange(min=0), metavar="R", help="Relative tolerance for --verify. Default: 1e-4."
@@ -74,6 +75,7 @@ _OPTIONS = [
 ]
 _NAMES = (
     "dump",
+    "budget",
     *("fetches", "targets", "keep_all", "feeds", "cuts", "renames", "pins", "freeze", "only", "enable", "disable"),
     *("aggressive", "config_file", "options", "runtime", "verify", "inputs_file", "rtol", "atol", "drop_writes"),
 )
@@ -104,8 +106,10 @@ def _options(
     inputs_file: Path | None,
     **plain: Any,
 ) -> Options:
-    if not plain["verify"] and (inputs_file or plain["rtol"] is not None or plain["atol"] is not None):
-        raise Error("--inputs, --rtol and --atol are for --verify. Add it, or leave them out.")
+    if not plain["verify"] and (plain["rtol"] is not None or plain["atol"] is not None):
+        raise Error("--rtol and --atol are for --verify. Add it, or leave them out.")
+    if inputs_file and not plain["verify"] and plain["budget"] is None:
+        raise Error("--inputs are for --verify or --budget. Add one, or leave them out.")
     inputs = None
     if inputs_file:
         from .npz import read_arrays
@@ -120,7 +124,7 @@ def _options(
         "rename": _pairs(renames, "--rename", "OLD=NEW"),
         "pin": _pairs(pins, "--set", "TENSOR=VALUE"),
         "config": evolve(config, options=_pass_options(options), **named),
-        "verify": plain["verify"] if inputs is None else inputs,
+        "inputs": inputs,
     }
     return Options(plain | keywords, tuple(path for path in (config_file, inputs_file) if path))
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar, cast
 
 from ...graph import Module
 from ..errors import ArgumentError
-from .parse import ShapeSpec, parse_shape
+from .parse import ShapeSpec, parse_shape, parse_size
 
 T = TypeVar("T")
 Names: TypeAlias = str | Iterable[str]
@@ -24,6 +26,13 @@ def expect(value: object, kind: type[T], advice: str) -> T:
 
 def as_module(value: object) -> Module:
     return expect(value, Module, "regraft.load reads one from a file, and a Result has one as `module`.")
+
+
+def as_size(value: object) -> int:
+    size = parse_size(value) if isinstance(value, str) else value
+    if isinstance(size, bool) or not isinstance(size, Real) or not 0 <= float(size) < math.inf:
+        raise ArgumentError(f"A budget is a number of bytes, or a size such as '512MiB', not {value!r}.")
+    return math.floor(size)
 
 
 def as_names(value: Names | None) -> tuple[str, ...]:

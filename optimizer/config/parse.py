@@ -28,6 +28,14 @@ def parse_tensor_shape(text: str) -> tuple[str, ShapeSpec | None]:
     return name.strip(), parse_shape(shape) if equals else None
 
 
+def describe_size(count: int) -> str:
+    """A number of bytes, in the largest binary unit that fits."""
+    for power, unit in reversed(list(enumerate(("KiB", "MiB", "GiB", "TiB", "PiB"), 1))):
+        if abs(count) >= 1024**power:
+            return f"{count / 1024**power:,.1f} {unit}"
+    return f"{count} B"
+
+
 def parse_size(text: str) -> int:
     """`512MB` counts in thousands, `0.5GiB` in 1024s, and a bare number in bytes."""
     found = re.fullmatch(r"([0-9]{1,18}\.?[0-9]*|\.[0-9]+)\s*([kmgtp]i?|)b?", text.strip().lower())

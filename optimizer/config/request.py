@@ -33,6 +33,8 @@ class Request:
     inputs: Mapping[str, Any] | None = None  # to verify with
     rtol: float | None = None
     atol: float | None = None
+    budget: int | None = None  # in bytes
+    budget_inputs: Mapping[str, Any] = field(factory=dict[str, Any])
     output: Path | None = None  # where the job writes the result
     dump: Path | None = None
     peak_nodes: int = 0  # the largest graph whose peak memory is reported

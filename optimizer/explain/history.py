@@ -103,6 +103,9 @@ class History:
         for place, (action, heir) in endings.items():
             self._record(rewrite, place, action, heir)
             self._heirs[place] = heir
+        subject = Place(rewrite.function, rewrite.node)
+        if rewrite.reason and made and rewrite.node and subject not in olds:
+            self._record(rewrite, subject, f"copied it as {next(reversed(made)).name!r}")
 
     def _undo_edit(self, rewrite: Rewrite, edit: Edit) -> None:
         primitive, target, key, displaced = edit
@@ -181,6 +184,7 @@ class History:
                     self._record(rewrite, Place(callee.name, name), f"copied it as {place.name!r}", self._heir(*place))
 
     def _record(self, rewrite: Rewrite, place: Place, action: str, heir: Heir | None = None) -> None:
+        action += f", {rewrite.reason}" if rewrite.reason else ""
         self._steps.setdefault(place, []).append(Step(rewrite.pass_name or rewrite.rule, rewrite.rule, action))
         if heir:
             self._last_heirs.setdefault(place, heir)

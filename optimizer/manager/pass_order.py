@@ -173,10 +173,10 @@ def _toggles(config: Config, notes: list[str]) -> dict[str, Toggle]:
     memory = config.memory_optimization
     if memory in (MemoryOptimization.SCHEDULING_HEURISTICS, MemoryOptimization.HEURISTICS):
         toggles["memory"] = Toggle.ON
-    elif memory > MemoryOptimization.NO_MEM_OPT:
-        notes.append(
-            f"memory_optimization {memory.name} was not applied: regraft schedules, and never swaps or recomputes."
-        )
+    if memory in (MemoryOptimization.RECOMPUTATION_HEURISTICS, MemoryOptimization.HEURISTICS):
+        toggles["recompute"] = Toggle.ON
+    if memory in (MemoryOptimization.MANUAL, MemoryOptimization.SWAPPING_HEURISTICS):
+        notes.append(f"memory_optimization {memory.name} was not applied: regraft reads no hints, and never swaps.")
     return toggles
 
 

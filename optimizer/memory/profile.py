@@ -77,6 +77,8 @@ class MemoryProfile:
         self.peak_bytes = max(walk.levels[call.first : call.last + 1])  # of a callee, with what its callers hold
         self.persistent_bytes = sum(size for _, size in walk.persistent.values())  # of the whole run
         self.total_flops = call.flops
+        self.executions = call.last - call.first  # of nodes, in loops and calls too
+        self.needed = call.selection.nodes.keys()  # the nodes that the run needs
 
     def type(self, value: Value) -> TensorType | None:
         """With a static shape, and the values if they are few and known. None if the run does not compute it."""
@@ -118,6 +120,11 @@ class MemoryProfile:
         """What is alive besides the buffers of `tasks`: the inputs, and whatever the callers hold."""
         first = self._call.first
         return sum(item.bytes for item in self._walk.timeline if item.birth <= first <= item.death)
+
+    @cached_property
+    def allocated_bytes(self) -> int:
+        """All that the run makes, however briefly."""
+        return sum(item.bytes for item in self._walk.timeline if self._call.first < item.birth <= self._call.last)
 
     @cached_property
     def callees(self) -> list[MemoryProfile]:

@@ -30,7 +30,9 @@ from .peaks import Peaks
 from .result import JobResult, OpCounts
 
 if TYPE_CHECKING:
+    from ..memory.estimate import Estimate
     from ..verify import Tolerance, Trial
+    from .budget import BudgetCheck
 
 
 class Job:
@@ -43,6 +45,7 @@ class Job:
         self.target = _target(request.runtime, plugins)
         freeze = request.freeze or (request.format is Format.GRAPH_DEF and bool(module.checkpoint))
         extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
+        extra += [] if request.budget is None else ["budget"]
         enable = [name for name in extra if name not in request.config.disable]
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), plugins)
         self.manager.inference_only |= self.target is not None and self.target.inference_only
@@ -51,7 +54,8 @@ class Job:
         self._dump: Callable[[str], None] | None = None
         self.details: dict[str, Any] = {}
         self._trials: tuple[list[Trial], int, Tolerance] | None = None
-        self._peaks = Peaks(module, request.peak_nodes, self.manager.notes)
+        self._peaks = Peaks(module, request.peak_nodes if request.budget is None else 0, self.manager.notes)
+        self._estimates: tuple[Estimate, Estimate] | None = None
         if request.output:
             check_output(module, request.output)
         if request.dump:
@@ -84,6 +88,7 @@ class Job:
             seconds,
             manager.contexts,
             self.details,
+            self._estimates,
         )
 
     def rewrite(self) -> Interface:
@@ -142,6 +147,7 @@ class Job:
     def _run_passes(self, interface: Interface) -> None:
         module, manager, output_format = self.module, self.manager, self.request.format
         self._peaks.take(interface)
+        budget = self._budget(interface)
         inputs = [node.name for node in module.graph.find(*sorted(PLACEHOLDERS)) if interface.feeds is None]
         manager.notes += narrow_signatures(module, interface)
         manager.run_early("freeze")
@@ -157,6 +163,20 @@ class Job:
                 f"These inputs are not needed, and are gone unless --feed names them: {listing(gone)}."
             )
         self._peaks.take(interface)
+        if budget:
+            found = next((own.report["budget"] for own in manager.contexts.values() if "budget" in own.report), {})
+            details, self._estimates = budget.finish(found, manager.notes)
+            self.details |= details
+
+    def _budget(self, interface: Interface) -> BudgetCheck | None:
+        if self.request.budget is None:
+            return None
+        from .budget import BudgetCheck
+
+        check = BudgetCheck(self.module, interface, self.request.budget, self.request.budget_inputs, self.manager.notes)
+        for context in self.manager.contexts.values():
+            context.budget = check.budget
+        return check
 
     def _detach_pins(self) -> None:
         from ..interface.surgery.inputs import detach

@@ -14,6 +14,7 @@ from ..plugins.hooks import Context, Pass
 
 if TYPE_CHECKING:
     from ..manager.pass_manager import PassRecord
+    from ..memory.estimate import Estimate
 
 REPORT_VERSION = 1
 
@@ -52,6 +53,7 @@ class JobResult:
     seconds: dict[str, float]
     contexts: Mapping[Pass, Context]  # for `explain` to ask the passes that ran
     details: dict[str, Any] = field(factory=dict[str, Any])  # more of the report: bytes, peak memory, verification
+    estimates: tuple[Estimate, Estimate] | None = None  # with a budget: TensorFlow's, before and after
     original: Module | None = None  # for `html` and `explain`; the command keeps it only if they need it
 
     @property

@@ -10,7 +10,7 @@ import pluggy
 from attrs import Factory, define, field, frozen
 from attrs.validators import in_
 
-from ...graph import Graph, Module, Node, Op
+from ...graph import Graph, Module, Node, Op, TensorType
 from ...graph.ir.restraints import Restraints
 from ..config.arguments import as_names
 from ..config.rewriter_config import Config
@@ -19,6 +19,16 @@ from .rule_driver import Rule, apply_rules
 PROJECT = "regraft"  # also the entry-point group
 hookimpl = pluggy.HookimplMarker(PROJECT)
 _hookspec = pluggy.HookspecMarker(PROJECT)
+
+
+@frozen
+class MemoryBudget:
+    """The bytes that one run's weights and working peak must fit in. The names are the main graph's."""
+
+    bytes: int
+    inputs: Mapping[str, TensorType]  # by `node:port`; a pass may have removed one that nothing needs
+    fetches: tuple[str, ...]
+    targets: tuple[str, ...]
 
 
 @define
@@ -33,6 +43,8 @@ class Context:
     # The journal's position when this pass last finished; None on its first run.
     since: int | None = None
     memo: dict[Any, Any] = field(factory=dict[Any, Any])  # the pass's own, kept from round to round
+    budget: MemoryBudget | None = None
+    report: dict[str, Any] = field(factory=dict[str, Any])  # what the budget pass found
     _keyed: dict[str, str] = field(factory=dict[str, str], init=False)
 
     def note(self, sentence: str | None, *, key: str | None = None) -> None:

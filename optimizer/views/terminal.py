@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ..config.parse import describe_size
 from .printable import printable
 
 
@@ -39,12 +40,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Iterab
         say("  ".join(cells).rstrip(), **({} if number else {"bold": True}))
 
 
-def size(count: int) -> str:
-    """A number of bytes, in the largest binary unit that fits."""
-    for power, unit in reversed(list(enumerate(("KiB", "MiB", "GiB", "TiB", "PiB"), 1))):
-        if abs(count) >= 1024**power:
-            return f"{count / 1024**power:,.1f} {unit}"
-    return f"{count} B"
+size = describe_size
 
 
 def change(before: float, after: float) -> str:

@@ -73,9 +73,10 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
     module.journal.pass_name = ""
 
     new_names = {**request.renames, **{name: _name(value) for name, value in made.items()}}
-    inputs = {
-        new_names.get(key, key): array for key, array in (request.inputs or {}).items() if key not in request.pins
-    }
+    inputs, budget_inputs = (
+        {new_names.get(key, key): array for key, array in given.items() if key not in request.pins}
+        for given in (request.inputs or {}, request.budget_inputs)
+    )
     return evolve(
         request,
         pins=still_named,
@@ -84,6 +85,7 @@ def operate(module: Module, request: Request, notes: list[str]) -> Request:
         cuts={_name(made[name]): shape for name, shape in request.cuts.items()},
         feeds=None if request.feeds is None else {_name(value): shape for value, shape in fed.items()},
         inputs=None if request.inputs is None else inputs,
+        budget_inputs=budget_inputs,
     )
 
 

@@ -1,0 +1,128 @@
+"""Puts the nodes that touch large tensors in one order, and computes tensors again where holding them does not fit."""
+
+from __future__ import annotations
+
+from ... import Node, Value
+from ...analysis import MemoryProfile
+from . import eviction
+from .chain import chain
+from .eviction import Policy, Problem, Run, Schedule
+from .jobs import Jobs
+
+POLICIES = (Policy(1.0, 1.0), Policy(0.5, 1.0), Policy(1.0, 0.3))
+PRECISION = 100  # the lowest peak is looked for to one part in so many
+Copies = dict[Node, list[Node]]
+
+
+def recompute(profile: MemoryProfile, limit: int, *, most_flops_per_byte: float | None = None) -> Copies:
+    """Bring the peak under `limit`, or as near as can be, by order alone if that is enough."""
+    jobs = Jobs(profile, most_flops_per_byte=most_flops_per_byte)
+    room = limit - profile.held_bytes - jobs.small_bytes
+    orders = jobs.orders()
+    problems = [jobs.problem(order) for order in orders]
+    at, found = _cheapest(problems, room)
+    return _Writer(jobs, [profile.nodes[task] for task in orders[at]]).write(found.runs)
+
+
+def _cheapest(problems: list[Problem], room: int) -> tuple[int, Schedule]:
+    found = [(at, eviction.plain(problem)) for at, problem in enumerate(problems)]
+    if all(schedule.peak > room for _, schedule in found):
+        for at, problem in enumerate(problems):
+            tried = (eviction.schedule(problem, room, policy) for policy in POLICIES if room >= eviction.floor(problem))
+            found += [(at, eviction.spared(problem, schedule, room)) for schedule in tried if schedule]
+    if all(schedule.peak > room for _, schedule in found):
+        at, lowest = _lowest(problems, min(found, key=lambda pair: pair[1].peak))
+        return at, eviction.spared(problems[at], lowest, max(room, lowest.peak))
+    return min((pair for pair in found if pair[1].peak <= room), key=lambda pair: (pair[1].cost, pair[1].peak))
+
+
+def _lowest(problems: list[Problem], best: tuple[int, Schedule]) -> tuple[int, Schedule]:
+    """By bisection. An order or a policy is followed up only if it beats the best so far."""
+    for policy in POLICIES:
+        for at, problem in enumerate(problems):
+            failed = eviction.floor(problem) - 1
+            room = best[1].peak - best[1].peak // PRECISION - 1
+            while failed < room:
+                schedule = eviction.schedule(problem, room, policy)
+                if schedule and schedule.peak <= room:
+                    best = at, schedule
+                else:
+                    failed = room
+                room = min((failed + best[1].peak) // 2, best[1].peak - best[1].peak // PRECISION - 1)
+    return best
+
+
+class _Writer:
+    """Writes a schedule into the graph."""
+
+    def __init__(self, jobs: Jobs, nodes: list[Node | None]) -> None:
+        self._jobs, self._nodes = jobs, nodes
+        self._profile, self._graph = jobs.profile, jobs.profile.graph
+        self._inputs = {node: node.inputs for node in (*filter(None, nodes), *jobs.views)}  # as they were
+        self._made: dict[tuple[Node, Run], Node] = {}
+        self._copies: Copies = {}
+        self._waiting: dict[Node, list[Node]] = {}  # the writers that wait for the copies of each node
+
+    def write(self, runs: list[Run]) -> Copies:
+        graph, writers = self._graph, self._jobs.writers
+        readers: dict[Run, list[tuple[Node, int]]] = {}
+        for run in runs:
+            node = self._nodes[run.job]
+            for position, value in enumerate(node.inputs if node and not run.is_repeat else ()):
+                if node and (source := self._source(run, value)):
+                    readers.setdefault(source, []).append((node, position))
+        repeated = [node for run in runs if run.is_repeat and (node := self._nodes[run.job])]
+        self._waiting = {node: writers.to_put_off(node) for node in (*repeated, *self._jobs.views)}
+        order: dict[Node, None] = {}
+        for run in runs:
+            node = self._nodes[run.job]
+            if node and run.is_repeat:
+                copy = self._repeat(node, run, readers.get(run, []))
+                order[copy] = None
+                for writer in self._waiting[node]:
+                    if order.pop(writer, run) is None:
+                        order[writer] = None
+            elif node:
+                order[node] = None
+        with graph.rewrite("order") as step:
+            step.reason = "so that few large tensors are alive at once"
+            graph.remove_unused(self._copies)
+            chain(graph, [node for node in order if node.alive], self._jobs.run)
+        return self._copies
+
+    def _source(self, run: Run, value: Value) -> Run | None:
+        """The repeat that makes this input of a run, if the first run does not."""
+        buffer = self._profile.buffer(value)
+        source = None if buffer is None else run.sources.get(buffer)
+        return source if source and source.is_repeat else None
+
+    def _repeat(self, node: Node, run: Run, readers: list[tuple[Node, int]]) -> Node:
+        with self._graph.rewrite("recompute", node) as step:
+            inputs = [self._value(value, self._source(run, value)) for value in self._inputs[node]]
+            copy = self._copy(node, run, inputs)
+            for reader, position in readers:
+                self._graph.set_input(reader, position, self._value(reader.inputs[position], run))
+            size = sum(map(self._profile.bytes, node.outputs))
+            later = f"{readers[0][0].name!r} needs it" if readers else "it is needed"
+            step.reason = f"so that the {size:,} bytes of {node.name!r} are not held until {later}"
+        return copy
+
+    def _value(self, value: Value, run: Run | None) -> Value:
+        """The same tensor from a repeat, through copies of the views that led to it."""
+        if run is None:
+            return value
+        buffer, path = self._profile.buffer(value), [value]
+        while (path[-1].node, run) not in self._made:
+            path.append(next(v for v in self._inputs[path[-1].node] if self._profile.buffer(v) == buffer))
+        found = self._made[path[-1].node, run].outputs[path[-1].index]
+        for view, shared in zip(path[-2::-1], path[::-1], strict=False):
+            inputs = [found if v is shared else v for v in self._inputs[view.node]]
+            found = self._copy(view.node, run, inputs).outputs[view.index]
+        return found
+
+    def _copy(self, node: Node, run: Run, inputs: list[Value]) -> Node:
+        copy = self._made[node, run] = self._graph.copy(node, inputs, name=f"{node.name}/recomputed")
+        self._copies.setdefault(node, []).append(copy)
+        for writer in self._waiting[node]:
+            self._graph.add_control(writer, copy)
+        return copy
