@@ -8,6 +8,7 @@ from .graph.analysis.barriers import NONE, Barriers
 from .graph.analysis.call_graph import (
     RESTORES,
     SAVES,
+    SMALL_FUNCTION,
     CallGraph,
     has_branches,
     is_known_by_name,
@@ -89,6 +90,7 @@ __all__ = [
     "RESTORES",
     "SAVES",
     "SIZE_CAP",
+    "SMALL_FUNCTION",
     "SWITCHES",
     "TWO_WAY",
     "WHILES",

@@ -9,12 +9,15 @@ from collections.abc import Container, Iterable, Mapping
 from attrs import frozen
 
 from .. import Effects, Function, Graph, Module, Node
+from ..ir.function import BOUNDARY_OPS
 from ..registry.attr_value import Attrs
 from ..tensors.tensor import Tensor
 
 WEIGHT_BYTES = 4096  # a larger constant is never stored twice
 # Copying a function for each caller may add FREE_GROWTH nodes; with few callers, such as signatures, MAX_GROWTH.
 FREE_GROWTH, FEW_CALLERS, MAX_GROWTH = 1000, 4, 30_000
+# Python imports every function of a model with an object graph, so there only one of few nodes is repeated.
+SMALL_FUNCTION = 24
 
 SAVES = ("SaveV2", "Save", "SaveSlices")
 RESTORES = ("RestoreV2", "Restore", "RestoreSlice")
@@ -40,8 +43,8 @@ class CallGraph:
         self._callers: defaultdict[str, Counter[Node]] = defaultdict(Counter)
         self._callees: dict[Node, list[str]] = {}
         self._pinned = Counter[str]()
-        self._pins: dict[Function | None, list[str]] = {}  # by the function that names them; None for the gradients
-        self._gradients: tuple[object, object] = (None, None)
+        self._pins: dict[Function | None, list[str]] = {}  # by the function that names them; None for the module
+        self._tables: tuple[object, ...] = (None, None, None)
         for node in module.calls_in(module.graph):
             self._update_node(node)
         for function in module.functions.values():
@@ -60,9 +63,23 @@ class CallGraph:
 
     @property
     def pinned(self) -> Container[str]:
-        """The functions that something other than a node may call: gradients, and callees of a body that is unread."""
+        """The functions that something other than a node may call: the `fixed` ones, and the module's entry points."""
         self._catch_up()
         return self._pinned
+
+    @property
+    def fixed(self) -> Container[str]:
+        """The functions whose callers cannot be told of a change: gradients, and callees of a body that is unread.
+
+        A gradient that the object graph lists is not among them.
+        """
+        self._catch_up()
+        entry_points = self.module.entry_points
+        return {name for name, count in self._pinned.items() if count > (name in entry_points)}
+
+    def has_private_state(self, function: Function) -> bool:
+        """Whether all its calls share some state that copies of it would not."""
+        return self.module.summaries.of(function, _summarize).has_private_state
 
     def is_shared(self, function: Function) -> bool:
         callers = self.callers[function.name]
@@ -73,11 +90,17 @@ class CallGraph:
         if not self.is_shared(function):
             return True
         summary, callers = self.module.summaries.of(function, _summarize), len(self._callers[function.name])
+        if (captured := self.module.entry_points.get(function.name)) is not None:  # it stays, whoever has a copy
+            return not (captured or summary.has_private_state) and _is_wrapper(function)
+        if self.module.entry_points:
+            return not summary.has_private_state and summary.size <= SMALL_FUNCTION
         growth = summary.size * max(callers - 1, 1)
         return not summary.has_private_state and growth <= (MAX_GROWTH if callers <= FEW_CALLERS else FREE_GROWTH)
 
     def can_edit(self, function: Function) -> bool:
         """Whether one caller may change the function, or a copy of it."""
+        if function.name in self.module.entry_points:
+            return False
         return not self.is_shared(function) or (self.can_repeat(function) and not weights(function))
 
     def remove_uncalled(self, names: Iterable[str]) -> None:
@@ -101,9 +124,11 @@ class CallGraph:
                     self._update_node(item)
                 else:
                     self._update_function(item)
-        if self._gradients[0] is not module.gradients or self._gradients[1] is not module.registered_gradients:
-            self._gradients = module.gradients, module.registered_gradients
-            self._pin(None, [*module.gradients, *module.gradients.values(), *module.registered_gradients.values()])
+        tables = module.gradients, module.registered_gradients, module.entry_points
+        if any(old is not new for old, new in zip(self._tables, tables, strict=True)):
+            self._tables = tables
+            registered = [name for name in module.registered_gradients.values() if name not in module.entry_points]
+            self._pin(None, [*module.gradients, *module.gradients.values(), *registered, *module.entry_points])
 
     def _update_node(self, node: Node) -> None:
         graph = node.graph
@@ -144,7 +169,16 @@ def _summarize(function: Function, callees: dict[str, _Summary]) -> _Summary:
     active = [node for node in function.body if not node.info.pure]
     below = [callees.get(name, unknown) for node in active for name in node.callees()]
     has_state = any(map(_has_private_state, active)) or any(callee.has_private_state for callee in below)
-    return _Summary(len(function.body) + sum(callee.size for callee in below), has_state)
+    return _Summary(
+        len(function.body) - len(function.body.find(*BOUNDARY_OPS)) + sum(callee.size for callee in below), has_state
+    )
+
+
+def _is_wrapper(function: Function) -> bool:
+    """Whether it does no more than call one other function."""
+    body, idle = function.body, (*BOUNDARY_OPS, "Identity", "NoOp")
+    work = [] if body is None else body.find(*(op for op in body.by_op if op not in idle))
+    return len(work) == 1 and work[0].op in ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def is_marked(attrs: Attrs) -> bool:

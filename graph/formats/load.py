@@ -9,7 +9,7 @@ from attrs import evolve
 
 from ..errors import Error, FormatError, GraphError
 from ..ir.module import Module
-from ..metadata import object_graph, own_savers, saver
+from ..metadata import object_edits, object_graph, own_savers, saver
 from ..proto import text_format
 from ..proto.file_range import FileRange, OpenFile
 from ..proto.messages import serialized
@@ -20,7 +20,7 @@ from .files import detect, other_formats
 from .files.detect import Format
 from .files.folder import Folder
 from .graph_def.graph_def import read_graph_def
-from .saved_model import saved_model
+from .saved_model import objects, saved_model
 from .saved_model.meta_graph import read_meta_graph, select_signatures
 
 
@@ -46,8 +46,11 @@ def read_model(
             select_signatures(module, signatures)
         if path:
             module.files = (path.resolve(),)
-        module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
         _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional)
+        module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
+        if signatures:
+            object_edits.narrow(module, methods=False, variables=True)
+        module.journal.forget()
     except OSError as error:
         raise Error(f"Cannot read {error.filename or name}: {error.strerror}.") from None
     except GraphError as error:
@@ -127,6 +130,7 @@ def _read_companions(
         raise Error("--restore-op says how to read a checkpoint, and there is none. Give --checkpoint.")
     if folder and prefix:
         tensors = reader.read_checkpoint(folder, prefix)
+        objects.match_checkpoint(module, tensors, str(prefix))
         saver.attach(module, _with_saver(module, tensors, restore_op), str(prefix))
         module.packaging = evolve(module.packaging, had_checkpoint=True)
         if not any(folder.path.resolve().is_relative_to(known) for known in module.files):
@@ -139,9 +143,10 @@ def _with_saver(module: Module, tensors: Mapping[str, Tensor], restore_op: str |
     """See to it that the module has a saver. Returns the tensors that it keeps."""
     if module.saver and restore_op in (None, module.saver.restore_op):
         return tensors
-    if module.packaging.had_object_graph and saver.OBJECT_GRAPH_KEY in tensors and restore_op is None:
-        saver.add_saver(module, object_graph.entries(module, tensors), tensors)
-    elif module.packaging.is_saved_model and restore_op is None:  # as its loaders do
+    if module.object_graph and saver.OBJECT_GRAPH_KEY in tensors and restore_op is None:
+        saver.add_saver(module, object_graph.entries(module), tensors)
+        return tensors
+    if module.packaging.is_saved_model and restore_op is None:  # as its loaders do
         saver.add_saver(module, saver.entries_by_name(module), tensors)
     else:
         own_savers.adopt(module, tensors, restore_op)

@@ -97,7 +97,7 @@ def _meta_graph(module: Module, form: Format, notes: list[str]) -> list[wire.Pie
     if form is Format.SAVED_MODEL:
         if not tags and not module.packaging.is_saved_model:
             tags = (saved_model.SERVE,)
-        if not signatures.keys() & endpoints.public_signatures(module):
+        if not (module.object_graph or signatures.keys() & endpoints.public_signatures(module)):
             signatures |= signature_defs.made(module)
         if not module.checkpoint:
             saver = None

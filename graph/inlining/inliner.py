@@ -120,7 +120,9 @@ class Inliner:
         if tensor and (known := self.placed_weights.get(tensor)) and known.alive:
             return known
         # The recorded shapes are those of the call that was traced, and outside a function TensorFlow checks them.
-        attrs = node.attrs.without("_output_shapes") if "_output_shapes" in node.attrs.stored else node.attrs
+        # Python needs them in a function that it imports, where it knows no variable's shape.
+        keeps_shapes = "_output_shapes" not in node.attrs.stored or (graph.name and graph.module.entry_points)
+        attrs = node.attrs if keeps_shapes else node.attrs.without("_output_shapes")
         name = graph.unique_name(f"{self.call.name}/{node.name}")
         copy = graph.make(name, node.info, attrs, self._device(node), node.extra)
         copy.inputs = tuple(self._inputs(node))

@@ -170,7 +170,7 @@ class Function:
             while output in results:
                 output += "_"
             results[output] = name
-        dropped = (body[name] for name in known if name not in names)
+        dropped = (body[name] for name in known if name not in names and not body.preserved.get(name))
         released = [node.name for node in dropped if node.op not in BOUNDARY_OPS and DO_NOT_REMOVE not in node.attrs]
         with body.rewrite():
             self.module.set("control_results", results, self)

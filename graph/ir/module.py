@@ -58,7 +58,11 @@ class Packaging:
     shortened: tuple[str, ...] = ()  # the keys of the collections that have lost entries
     unknown: tuple[wire.Piece, ...] = ()  # the MetaGraphDef's other fields
     had_object_graph: bool = False
-    object_graph: wire.Payload = b""  # as it was read
+    # The checkpoint's TrackableObject for each object that has values, by its position in the object graph.
+    saved_objects: Mapping[int, schema.Message] = field(factory=dict[int, schema.Message])
+    objects_moved: bool = False  # whether some were removed or added, so that other files number them wrongly
+    lost_functions: tuple[str, ...] = ()  # the paths of the Python functions that were taken out of the object graph
+    constant_bytes: float | None = None  # once frozen, how many bytes of weights a SavedModel may hold as constants
     trainable: frozenset[str] = frozenset()  # the variables that the object graph calls so, by their nodes' names
     had_checkpoint: bool = False  # freezing may since have emptied it
     left_out: tuple[str, ...] = ()  # the files of the model's folder that were not read
@@ -90,6 +94,9 @@ class Module:
         self.asset_feeds: Mapping[str, str] = {}  # the path that each asset's tensor is fed, by the tensor's name
         self.saver: Saver | None = None
         self.init_op: str | None = None  # what a loader runs once the variables are restored
+        self.object_graph: schema.Message | None = None  # a SavedObjectGraph; never edited in place
+        # The functions that the object graph names, each with its tensors that a saved gradient captures.
+        self.entry_points: Mapping[str, tuple[str, ...]] = {}
         self.packaging = Packaging()
         # What it was optimized for. These make its signature, if it is to be served and has none.
         self.inputs: tuple[str, ...] = ()
@@ -187,10 +194,12 @@ class Module:
         return [name for name in names if name in self.functions]
 
     def called(self, names: Iterable[str] | None = None) -> list[Function]:
-        """The functions that these, or else the main graph, lead to. Callers come before their callees."""
+        """The functions that these lead to, or else the main graph and the entry points. Callers come first."""
         done: dict[str, None] = {}
         seen: set[str] = set()
-        stack = [(name, False) for name in (self.callees(self.graph) if names is None else names)]
+        stack = [
+            (name, False) for name in ([*self.callees(self.graph), *self.entry_points] if names is None else names)
+        ]
         while stack:
             name, finished = stack.pop()
             if finished:

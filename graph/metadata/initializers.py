@@ -17,7 +17,7 @@ from .resources import Resource, Resources, has_resources, may_fill
 def wanted_nodes(module: Module) -> list[Node]:
     """What the module was optimized for, or else its signatures' outputs, or else its ends."""
     names = [*module.outputs, *module.targets] or endpoints.offered_names(module, "outputs")
-    return nodes_named(module, names) if names else savers.free_ends(module)
+    return nodes_named(module, names) if names or module.object_graph else savers.free_ends(module)
 
 
 def needed_nodes(module: Module) -> dict[Node, None]:

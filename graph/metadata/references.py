@@ -12,7 +12,7 @@ from ..ir.function import Function
 from ..ir.module import Module, Saver
 from ..ir.node import Node
 from ..proto.messages import copied, parsed, serialized
-from . import collection_defs, endpoints
+from . import collection_defs, endpoints, object_edits, object_graph
 from .companions import companions
 from .stored_variables import remove_from_saver
 
@@ -110,19 +110,50 @@ class _Gradients(Referrer):
         return companions(module, needed)
 
 
-_REFERRERS = (_Signatures(), _Saver(), _Assets(), _Collections(), _Gradients())
+class _Objects(Referrer):
+    def nodes(self, module: Module) -> Iterable[Reference]:
+        """Python reads a constant's value from its node, so that must stay a Const, as a fed node does."""
+        return [Reference(name, fed=True) for name in object_graph.constants(module)]
+
+    def functions(self, module: Module, needed: Collection[Function]) -> Iterable[str]:
+        if (objects := module.object_graph) is None:
+            return
+        yield from (name for item in objects.nodes for name in object_graph.trace_names(item))
+        for function in needed:
+            if function.name in objects.concrete_functions:
+                bound = (objects.nodes[index] for index in objects.concrete_functions[function.name].bound_inputs)
+                yield from (
+                    item.captured_tensor.concrete_function for item in bound if item.HasField("captured_tensor")
+                )
+
+    def rename(self, module: Module, names: Mapping[str, str]) -> None:
+        object_edits.rename_constants(module, names)
+
+    def remove_variables(self, module: Module, variables: Collection[Node]) -> None:
+        object_edits.remove_variables(module, variables)
+
+    def remove_functions(self, module: Module, names: Collection[str]) -> None:
+        object_edits.remove_traces(module, names)
+
+
+# The object graph finds its variables through the saver, so it comes first.
+_REFERRERS = (_Objects(), _Signatures(), _Saver(), _Assets(), _Collections(), _Gradients())
+
+
+def nodes(module: Module) -> list[Reference]:
+    """What the metadata needs of the main graph."""
+    return [reference for referrer in _REFERRERS for reference in referrer.nodes(module)]
 
 
 def preserve(module: Module) -> None:
     """Mark the nodes that the metadata needs as preserved, and those that a loader supplies as fed."""
     graph = module.graph
-    for referrer in _REFERRERS:
-        for name, fed in list(referrer.nodes(module)):
-            if fed:
-                graph.value(name).fed = True
-                graph.preserve(graph.value(name).node)
-            else:
-                endpoints.keep(graph, [name])
+    for name, fed in nodes(module):
+        if fed:
+            graph.value(name).fed = True
+            graph.preserve(graph.value(name).node)
+        else:
+            endpoints.keep(graph, [name])
 
 
 def needed_functions(module: Module) -> set[Function]:

@@ -107,9 +107,19 @@ def restored_by(module: Module, nodes: Collection[Node]) -> Iterator[tuple[Entry
         yield from zip(zip(keys, slices, strict=False), node.outputs, strict=False)
 
 
+def restored_variables(module: Module) -> dict[str, Node]:
+    """The variables of the main graph that the saver fills with a whole tensor of the checkpoint, by its key."""
+    found: dict[str, Node] = {}
+    for (key, part), value in restored_by(module, restoring(module)):
+        for reader in readers_of(value):
+            if not part and reader.op in ASSIGNS and (variable := _variable_behind(reader.inputs[0].node)):
+                found[key] = variable
+    return found
+
+
 def readers_of(value: Value) -> list[Node]:
-    """Directly, or through an Identity."""
-    return [*value.readers, *(x for reader in value.readers if reader.op == "Identity" for x in reader.consumers())]
+    """The nodes that read a value, directly or through Identity nodes."""
+    return list(reachable(value.readers, lambda node: node.outputs[0].readers if node.op == "Identity" else ()))
 
 
 def strings(values: Sequence[Value]) -> list[str]:

@@ -19,7 +19,7 @@ def surviving(module: Module) -> dict[str, schema.Message]:
     kept: dict[str, schema.Message] = {}
     for key, signature in module.signatures.items():
         names = endpoints.names_in(signature, "inputs") + endpoints.names_in(signature, "outputs")
-        is_idle = module.packaging.had_object_graph and not signature.outputs
+        is_idle = module.packaging.had_object_graph and not (module.object_graph or signature.outputs)
         if not is_idle and all(endpoints.exists(module.graph, name) for name in names):
             kept[key] = signature
     return kept

@@ -1,23 +1,37 @@
-"""The variables that a saver restores straight from the checkpoint, and taking some out of it.
+"""The variables that a saver restores straight from the checkpoint, and taking some out of it or adding some.
 
 These functions see only the main graph, so the saver's own functions must have been inlined.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ..errors import Error
 from ..ir.function import change_preserved
+from ..ir.graph import split_name
 from ..ir.module import Module
 from ..ir.node import Node, Value
 from ..ir.topological import reachable
 from ..ops.io.save_restore import parse_slice
 from ..tensors.tensor import Tensor
-from .saver import ASSIGNS, RESTORES, SAVES, VARIABLE_OPS, Entry, entry_constants, restoring, saver_nodes, strings
+from . import object_graph
+from . import saver as savers
+from .saver import (
+    ASSIGNS,
+    OBJECT_GRAPH_KEY,
+    RESTORES,
+    SAVES,
+    VARIABLE_OPS,
+    Entry,
+    entry_constants,
+    restoring,
+    saver_nodes,
+    strings,
+)
 
 
 @frozen
@@ -66,6 +80,7 @@ def remove_from_saver(module: Module, variables: Collection[Node]) -> None:
     wanted = [entries_of(node) for node in restores if node.is_read]
     is_opaque = not all(wanted) or any(node.callees() for node in remaining)
     keys = module.checkpoint.keys() - {stored.key for stored in leaving.values()} if is_opaque else set[str]()
+    keys |= object_graph.checkpoint_keys(module)
     if wanted or is_opaque:
         for node in restores:
             _narrow_restore(node)
@@ -76,6 +91,45 @@ def remove_from_saver(module: Module, variables: Collection[Node]) -> None:
         change_preserved(graph, [node.name for node in saver_nodes(module)])
         module.set("saver", None)
     module.set("checkpoint", {key: tensor for key, tensor in module.checkpoint.items() if key in keys})
+
+
+def limit_constants(module: Module, limit: float) -> None:
+    """Say how many bytes of weights a written SavedModel may hold as constants. The first limit that is set holds."""
+    if module.packaging.constant_bytes is None:
+        module.set("packaging", evolve(module.packaging, constant_bytes=limit))
+
+
+def add_to_saver(module: Module, keys: Mapping[Node, str]) -> None:
+    """Have the saver restore and save these variables too, and save the checkpoint's current list of objects.
+
+    A module that has no saver gets one. This is for a module that is about to be written, and is not journaled.
+    """
+    graph, entries = module.graph, {node: (key, "") for node, key in keys.items()}
+    if module.saver is None:
+        savers.add_saver(module, entries, module.checkpoint)
+        entries = {}
+    if module.saver is None:  # older loaders run the restore op of any model that has a checkpoint
+        filename = graph.constant(b"model", name="save/Const")
+        savers.set_saver(module, filename, filename, graph.add("NoOp", name="save/restore_all"))
+    assert module.saver is not None
+    filename, save_tensor, restore_op = (graph[split_name(name)[0]] for name in module.saver.names)
+    if entries:
+        where = [graph.value(module.saver.filename), *entry_constants(graph, filename.name, list(entries.values()))]
+        for assign in savers.add_restore(where, list(entries)):
+            graph.add_control(restore_op, assign)
+    saves = {
+        node: dict(saved_by(node)) for node in reachable([save_tensor]) if node.op == "SaveV2" and entries_of(node)
+    }
+    listed = (OBJECT_GRAPH_KEY, "")
+    for save in sorted(saves, key=lambda node: listed not in saves[node])[:1]:
+        saved = saves[save] | {
+            entry: savers.read_variable(node, f"{save.name}/read") for node, entry in entries.items()
+        }
+        if module.object_graph and OBJECT_GRAPH_KEY in module.checkpoint:
+            saved[listed] = graph.constant(module.checkpoint[OBJECT_GRAPH_KEY], name=f"{save.name}/objects")
+        old = save.sources()
+        set_saved(save, list(saved.items()))
+        graph.remove_unused(node for node in old if node is not filename)
 
 
 def entries_of(node: Node) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -71,6 +72,14 @@ class Tensor(ABC):
     def chunks(self) -> Iterable[bytes | memoryview]:
         """The numbers' raw bytes, in row-major order."""
         yield np.ascontiguousarray(self.array()).reshape(-1).view(np.uint8).data
+
+    def digest(self) -> bytes:
+        """A hash of the values, for telling tensors of one type and shape apart. Large ones are read in chunks."""
+        digest = hashlib.sha256()
+        is_plain = not (self.dtype.hasobject or self.compact)
+        for chunk in self.chunks() if is_plain else wire.chunks(self.encoded()):
+            digest.update(chunk)
+        return bytes([is_plain]) + digest.digest()
 
     def part(self, index: tuple[slice, ...]) -> Tensor:
         """A block of it, given a start and a stop on each axis. Nothing is read yet."""

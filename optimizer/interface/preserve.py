@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 from attrs import evolve, field, frozen
@@ -11,8 +12,9 @@ from ...graph.errors import GraphError, listing
 from ...graph.formats import Format
 from ...graph.formats.saved_model import startup, unsupported
 from ...graph.ir.node import DO_NOT_REMOVE
-from ...graph.metadata import collection_defs, endpoints, initializers, references
+from ...graph.metadata import collection_defs, endpoints, initializers, object_edits, references
 from ...graph.metadata.saver import free_ends
+from ...graph.metadata.stored_variables import limit_constants
 from ...graph.proto import schema
 from ...graph.proto.messages import copied
 
@@ -26,6 +28,15 @@ class Interface:
     feeds: tuple[str, ...] | None = None
     keep_all: bool = False
     guessed: bool = field(default=False, eq=False)  # the graph's ends were taken, for want of anything better
+
+
+def choose_objects(module: Module, form: Format | None, *, is_part: bool, for_converter: bool) -> None:
+    """Drop the object graph unless the whole model is to be a SavedModel for TensorFlow."""
+    with module.graph.rewrite("interface"):
+        if is_part or for_converter or form not in (None, Format.SAVED_MODEL):
+            object_edits.drop(module)
+        if for_converter:
+            limit_constants(module, math.inf)
 
 
 def resolve(
@@ -52,6 +63,8 @@ def resolve(
         wanted = [endpoints.by_tensor_name(module.graph, name) for s in signatures for name in _names(s.outputs)]
     if signatures:
         fed = [*(fed or ()), *(module.graph.value(name) for s in signatures for name in _names(s.inputs))]
+    if module.object_graph and not (wanted or steps):  # its functions are what is wanted
+        return Interface((), (), tuple(dict.fromkeys(value.name for value in fed or ())), keep_all)
     guessed = not (wanted or steps)
     if guessed:
         wanted = guess_ends(module)

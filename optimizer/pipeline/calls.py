@@ -8,7 +8,7 @@ from ...graph import Module, Node
 from ...graph.errors import GraphError, listing
 from ...graph.ir.graph import split_name
 from ...graph.ir.node import DO_NOT_REMOVE
-from ...graph.metadata import endpoints
+from ...graph.metadata import endpoints, object_edits
 from ..config.rewriter_config import Config
 from ..interface.preserve import Interface, clear_marks, mark_preserved
 from ..interface.surgery.renaming import is_key, rename_node
@@ -38,6 +38,7 @@ def expose(module: Module, names: Iterable[str], plugins: Plugins | None = None)
     found = {name: nodes for name in missing if (nodes := [node for node in inner if _ends(name, node.name)])}
     if not found:
         return
+    object_edits.drop(module)  # a call of one of its functions would stay
     with graph.rewrite("expose"):
         for node in dict.fromkeys(node for nodes in found.values() for node in nodes):
             node.graph.update(node, attrs={_WANTED: DO_NOT_REMOVE in node.attrs.stored, DO_NOT_REMOVE: True})

@@ -22,7 +22,15 @@ from ...graph.metadata import endpoints
 from ..config.arguments import Shapes
 from ..config.request import Request
 from ..errors import ConfigError
-from ..interface.preserve import Interface, clear_marks, fit_to_format, mark_preserved, narrow_signatures, resolve
+from ..interface.preserve import (
+    Interface,
+    choose_objects,
+    clear_marks,
+    fit_to_format,
+    mark_preserved,
+    narrow_signatures,
+    resolve,
+)
 from ..manager.pass_manager import PassManager
 from ..plugins.discovery import Plugins
 from ..plugins.hooks import Target
@@ -95,6 +103,8 @@ class Job:
         """Leaves the main graph marked with what was preserved and fed."""
         module, notes = self.module, self.manager.notes
         request = self.request
+        is_part, for_converter = bool(request.names) or request.drop_writes, bool(self.target and self.target.passes)
+        choose_objects(module, request.format, is_part=is_part, for_converter=for_converter)
         if module.functions and request.names:
             from .calls import expose
 

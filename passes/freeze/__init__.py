@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ... import Context, Module, Node, Pass
+from ... import Context, Error, Module, Node, Pass, metadata
 from ...analysis import listing
-from ...metadata import MESSAGE_LIMIT, VARIABLE_OPS, Stored, outside_saver, remove_variables, stored_variables
+from ...metadata import MESSAGE_LIMIT, VARIABLE_OPS, Stored
 from ...tensors import Tensor
 from ..common.dead_code import remove_dead_code
 from ..common.savers import inline_saver
+from . import captures
 from .flows import Flow, Flows
 from .rewrite import make_constant
 
+CONSTANT_BYTES = 2**20  # in a SavedModel; the other weights go back into its checkpoint as it is written
 # What a GraphDef holds besides its constants' values is allowed this much, in all and for each node.
 SPARE_BYTES, NODE_BYTES = 64 * 2**20, 1024
 LARGE_BYTES = 64 * 2**20
@@ -22,7 +24,16 @@ _TOO_LARGE = "would help take the graph past protobuf's 2 GB limit"
 
 def freeze(module: Module, context: Context) -> None:
     """Make constants of the variables that nothing kept writes, with their values from the checkpoint."""
-    _report(_freeze(module) if module.graph.has(*VARIABLE_OPS) else [], context)
+    limit = str(context.options.get("constant_bytes", CONSTANT_BYTES))
+    if not limit.isdecimal():
+        raise Error(f"The option constant_bytes of the pass 'freeze' is a number of bytes, not {limit!r}")
+    is_first = not context.memo.get("has_run")
+    context.memo["has_run"] = True
+    if is_first and (module.checkpoint or module.object_graph):
+        with module.graph.rewrite("freeze"):
+            metadata.limit_constants(module, int(limit))
+            metadata.narrow_objects(module, methods=True, variables=False)
+    _report(_freeze(module) if module.graph.has(*VARIABLE_OPS) or (is_first and module.object_graph) else [], context)
 
 
 def obstacle(node: Node, context: Context) -> str | None:
@@ -33,20 +44,31 @@ def obstacle(node: Node, context: Context) -> str | None:
 def _freeze(module: Module) -> list[Flow]:
     """Returns the flows of the variables that stay."""
     graph = module.graph
-    if module.checkpoint:
+    if module.checkpoint or module.object_graph:
         remove_dead_code(graph)  # an initializer that never runs is no write, and cannot outlive its variable
     with graph.rewrite("freeze") as step:
         if module.checkpoint:
             inline_saver(module)
-        stored = stored_variables(module)
-        flows = Flows(module, stored).all()
+        stored = metadata.stored_variables(module)
+        found = Flows(module, stored)
+        if writers := found.writers(metadata.methods(module)):
+            metadata.remove_traces(module, writers)
+            remove_dead_code(graph)
+            found = Flows(module, stored)
+        flows = found.all()
         _keep_within_limit(module, [flow for flow in flows if not flow.obstacle], stored)
-        if ready := [flow for flow in flows if not flow.obstacle]:
-            remove_variables(module, {variable for flow in ready for variable in flow.variables})
+        ready = [flow for flow in flows if not flow.obstacle]
+        values = {variable: stored[variable].tensor for flow in ready for variable in flow.variables}
+        bindings = captures.find_bindings(module, found, ready, values)
+        if ready or bindings:
+            captures.release(module, bindings)
+            metadata.remove_variables(module, values.keys())
             remove_dead_code(graph)
             make_constant(ready, stored)
+            captures.bind(module, bindings, found)
         else:
             step.undo()
+        metadata.make_untrainable(module, [v for flow in flows if flow.obstacle == _TOO_LARGE for v in flow.variables])
     return [flow for flow in flows if flow.obstacle]
 
 
@@ -54,7 +76,8 @@ def _keep_within_limit(module: Module, flows: list[Flow], stored: Mapping[Node, 
     """If not all fit, the large ones stay: TensorFlow needs many times a constant's size to load it. Then the rest."""
     if not flows:
         return
-    graphs, used = module.graphs(), outside_saver(module)
+    graphs, used = module.graphs(), set(metadata.outside_saver(module))
+    used.update(c.node for trace in metadata.traces(module).values() for c in trace.captures if c.node)
     constants = (node.outputs[0].tensor for graph in graphs for node in graph.find("Const"))
     room = MESSAGE_LIMIT - SPARE_BYTES - NODE_BYTES * sum(map(len, graphs)) - sum(map(_bytes, constants))
     sizes = [sum(_bytes(stored[node].tensor) for node in flow.variables if node in used) for flow in flows]

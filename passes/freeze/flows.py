@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from operator import attrgetter
 
@@ -11,11 +11,12 @@ from attrs import Factory, define
 
 from ... import Function, Module, Node, Value
 from ...analysis import FRAME_OPS, MERGES, TWO_WAY, CallGraph, CallSite, has_lasting_effects, variable_key
-from ...metadata import VARIABLE_OPS, Stored
+from ...metadata import VARIABLE_OPS, Stored, traces
 from ...tensors import dtypes
 
 READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 QUERIES = ("VarIsInitializedOp", "IsVariableInitialized", "VariableShape", "DisableCopyOnRead")
+_WRITTEN = "is written by"
 _RELAYS = FRAME_OPS | MERGES | {"Identity", "RefIdentity", *TWO_WAY}
 
 
@@ -36,7 +37,7 @@ class Flows:
     def __init__(self, module: Module, stored: dict[Node, Stored]) -> None:
         self._module, self._library, self._stored = module, CallGraph.of(module), stored
         self._restores = {item.assign for item in stored.values()}
-        self._site, self._sites = cache(CallSite.of), cache(self._calling)
+        self._site, self.sites = cache(CallSite.of), cache(self._calling)
         self._arguments: Callable[[Function], list[Node]] = cache(attrgetter("arguments"))
         self._results: Callable[[Function], list[Node]] = cache(attrgetter("results"))
         self._by_key, self._by_name = defaultdict[str, list[Node]](list), defaultdict[object, list[Node]](list)
@@ -45,6 +46,17 @@ class Flows:
         for graph in module.graphs():
             for variable in graph.find(*VARIABLE_OPS):
                 self._by_name[variable_key(variable)].append(variable)
+        self._fixed, self._traces = self._library.fixed, traces(module)
+        self._captured: dict[Value, Node] = {}  # what Python passes for an argument
+        self._capturing = defaultdict[Node, list[Value | str]](list)
+        for trace in self._traces.values():
+            arguments = trace.function.arguments[len(trace.inputs) :]
+            for position, capture in enumerate(trace.captures):
+                if capture.node and arguments:
+                    self._captured[arguments[position].outputs[0]] = capture.node
+                    self._capturing[capture.node].append(arguments[position].outputs[0])
+                elif capture.node:
+                    self._capturing[capture.node].append("is captured by a function that cannot be read")
 
     def all(self) -> list[Flow]:
         flows, seen = list[Flow](), set[Node]()
@@ -53,6 +65,49 @@ class Flows:
                 flows.append(self._followed(variable))
                 seen.update(flows[-1].variables)
         return flows
+
+    def source(self, value: Value) -> Node | None:
+        """The one variable or constant that a value always comes from, if there is one."""
+        pending, seen, sources = [value], {value}, set[Node]()
+        for current in pending:
+            if current.node.op in (*VARIABLE_OPS, "Const"):
+                sources.add(current.node)
+                continue
+            for found in self._backwards(current, current.node):
+                if isinstance(found, str):
+                    return None
+                if found not in seen:
+                    seen.add(found)
+                    pending.append(found)
+        return sources.pop() if len(sources) == 1 else None
+
+    def writers(self, optional: Collection[str]) -> set[str]:
+        """Those of the `optional` traces that write a variable which nothing else does."""
+        found: set[str] = set()
+        for variable in self._stored:
+            arguments = [value for value in self._capturing[variable] if isinstance(value, Value)]
+            writing = {value.node.graph.name for value in arguments if self._is_written(value, variable)}
+            if writing and writing <= set(optional) and not self._is_written(variable.outputs[0], variable):
+                found |= writing
+        return found
+
+    def can_narrow(self, function: Function) -> bool:
+        """Whether it is only ever called plainly, so that it can do with fewer arguments."""
+        sites = self.sites(function)
+        is_known = "_implements" in function.attrs and function.name not in self._traces
+        return sites is not None and not is_known and all(site.is_call for site in sites)
+
+    def _is_written(self, value: Value, variable: Node) -> bool:
+        pending, seen = [value], {value}
+        for current in pending:
+            for found in self._onwards(current, variable):
+                if isinstance(found, str):
+                    if found.startswith(_WRITTEN):
+                        return True
+                elif found not in seen:
+                    seen.add(found)
+                    pending.append(found)
+        return False
 
     def _followed(self, variable: Node) -> Flow:
         flow, pending = Flow({variable.outputs[0]: None}), [variable.outputs[0]]
@@ -66,6 +121,10 @@ class Flows:
                 elif found not in flow.values:
                     flow.values[found] = None
                     pending.append(found)
+        for value in filter(self._captured.__contains__, flow.values):
+            function = self._module.functions[value.node.graph.name]
+            if not self.can_narrow(function) or (len(flow.variables) > 1 and not self.source(value)):
+                flow.obstacle = flow.obstacle or "is captured by a function that is also given other variables"
         return flow
 
     def _onwards(self, value: Value, variable: Node) -> Iterator[Value | str]:
@@ -84,13 +143,15 @@ class Flows:
             elif reader.op == "IdentityN":
                 yield reader.outputs[position]
             elif reader.op == "_Retval":
-                sites = self._sites(self._module.functions[reader.graph.name]) or ()
+                if reader.graph.name in self._traces:
+                    yield "has its handle returned to Python"
+                sites = self.sites(self._module.functions[reader.graph.name]) or ()
                 yield from (port for site in sites for port in site.node.outputs[reader.attrs["index"] :][:1])
             elif (site := self._site(reader)) and position >= site.first:
                 yield from self._entering(site, position - site.first)
             else:
                 writes = reader.info.known and has_lasting_effects(reader) and not reader.callees()
-                yield f"is {'written' if writes else 'used'} by {reader.op}"
+                yield f"{_WRITTEN if writes else 'is used by'} {reader.op}"
 
     def _backwards(self, value: Value, variable: Node) -> Iterator[Value | str]:
         """The values that it may come from."""
@@ -102,14 +163,19 @@ class Flows:
         elif node.op == "IdentityN":
             yield node.inputs[value.index]
         elif node.op == "_Arg":
-            sites = self._sites(self._module.functions[node.graph.name])
+            sites = self.sites(self._module.functions[node.graph.name])
             if sites is None:
                 yield "is passed to a function whose signature must not change"
             yield from (site.arguments[node.attrs["index"]] for site in sites or ())
+            if value in self._captured:
+                yield self._captured[value].outputs[0]
+            elif node.graph.name in self._traces:
+                yield "is passed to a function in the same place as an argument from Python"
+            yield from (site.node.outputs[node.attrs["index"]] for site in sites or () if site.is_loop)
         elif site := self._site(node):
             for function in site.producers:
                 yield self._results(function)[value.index].inputs[0]
-                if self._sites(function) is None:
+                if self.sites(function) is None:
                     yield "is returned by a function whose signature must not change"
             if site.is_loop:
                 yield site.arguments[value.index]
@@ -126,6 +192,7 @@ class Flows:
             yield "is passed to a function in the same place as a variable of another type"
         if len(self._by_name[variable_key(node)]) > 1:
             yield "shares its storage with another node"
+        yield from self._capturing[node]
         if stored:
             yield from (other.outputs[0] for other in self._by_key[stored.key])
 
@@ -138,7 +205,7 @@ class Flows:
         """None if something else depends on its signature."""
         callers = self._library.callers[function.name]
         sites = [site for node in callers if (site := self._site(node))]
-        is_fixed = function.name in self._library.pinned or "api_implements" in function.attrs
+        is_fixed = function.name in self._fixed or "api_implements" in function.attrs
         return None if is_fixed or len(sites) < len(callers) else sites
 
 

@@ -1,6 +1,6 @@
 """Inlining calls, and specializing the functions that stay."""
 
-from ... import Context, Function, Graph, Node, Pass
+from ... import Context, Graph, Node, Pass
 from ...analysis import (
     Barriers,
     CallSite,
@@ -11,16 +11,23 @@ from ...analysis import (
     spared_functions,
     why_not_inlined,
 )
+from ..common.savers import inline_saver
 from ..common.specialize import specialize
 from .shapes import declare_shapes
+from .sharing import share_traces
 
 
 def function(graph: Graph, context: Context) -> None:
     """Inline calls; give the functions that stay their constants, and drop their unused arguments and results."""
     module = graph.module
-    if graph.name or not module.callees(graph):
+    if graph.name or not (module.callees(graph) or module.entry_points):
         return  # bodies are reached from the main graph, so that none is worked on only to be inlined and dropped
-    pending, seen = [graph], set[Function]()
+    if module.entry_points:
+        inline_saver(module)  # Python imports every function, and nothing of the main graph
+        share_traces(module)
+    # An entry point takes in its own callees before it can be copied into a caller, which would make them shared.
+    entry_points = [callee for callee in reversed(module.called()) if callee.name in module.entry_points]
+    pending, seen = [*(callee.body for callee in entry_points if callee.body is not None), graph], set(entry_points)
     spared = spared_functions(module)
     for current in pending:
         if is_saver(current) or current.name in spared or (current.name and current.name not in module.functions):
@@ -30,9 +37,7 @@ def function(graph: Graph, context: Context) -> None:
         fresh = [callee for name in module.callees(current) if (callee := module.functions[name]) not in seen]
         seen.update(fresh)
         pending += [callee.body for callee in fresh if callee.body is not None]
-    for callee in module.called():
-        if callee.body is not None:
-            declare_shapes(callee, quietly=context.since is None)
+    declare_shapes(module, quietly=context.since is None)
 
 
 def obstacle(node: Node, context: Context) -> str | None:

@@ -15,6 +15,7 @@ from ...proto.messages import parsed, serialized
 from ...registry.op import Registry
 from ...tensors import dtypes
 from ..graph_def.graph_def import read_graph_def, write_graph_def
+from . import objects
 
 INFO, GRAPH, SAVER, COLLECTION, SIGNATURE, ASSET, OBJECT_GRAPH = map(wire.tag, range(1, 8))
 ASSETS_FOLDER = "assets"
@@ -26,7 +27,8 @@ def tags_of(payload: wire.Payload) -> tuple[str, ...]:
     return tuple(parsed("MetaGraphDef.MetaInfoDef", wire.merged(wire.fields(payload), INFO)).tags)
 
 
-def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
+def read_meta_graph(payload: wire.Payload, registry: Registry, *, with_objects: bool = False) -> Module:
+    """Python reads an object graph only from a SavedModel with one MetaGraph, so others do without."""
     fields = list(wire.fields(payload))
     small = (wire.field(key, bytes(data)) for key, data in fields if key in (INFO, SAVER, COLLECTION, SIGNATURE, ASSET))
     meta = parsed("MetaGraphDef", b"".join(small))
@@ -48,11 +50,12 @@ def read_meta_graph(payload: wire.Payload, registry: Registry) -> Module:
         unknown=tuple(piece for key, data in fields if key not in known for piece in wire.nested(key, [data])),
         is_meta_graph=True,
         had_object_graph=OBJECT_GRAPH in dict(fields),
-        object_graph=wire.merged(fields, OBJECT_GRAPH),
     )
     for name in [module.init_op, *module.asset_feeds]:
         if name and split_name(name)[0] not in module.graph:
             raise GraphError(f"Its init op or an asset is the node {name!r}, which the graph lacks.")
+    if with_objects and module.packaging.had_object_graph:
+        objects.attach(module, parsed("SavedObjectGraph", wire.merged(fields, OBJECT_GRAPH)))
     return module
 
 
@@ -79,7 +82,7 @@ def write_meta_graph(
     for name, path in module.asset_feeds.items():
         tensor = {"name": name, "dtype": dtypes.to_number(dtypes.STRING)}
         meta.asset_file_def.add(tensor_info=tensor, filename=str(PurePosixPath(path).relative_to(ASSETS_FOLDER)))
-    if module.init_op and (module.asset_feeds or INIT_SIGNATURE not in signatures):
+    if module.init_op and ((module.asset_feeds and not module.object_graph) or INIT_SIGNATURE not in signatures):
         # Every loader also looks for the init op in a collection. Without an object graph, tf.saved_model.load takes
         # its signature for one like any other, and then fails on the assets' placeholders.
         meta.signature_def.pop(INIT_SIGNATURE, None)
@@ -88,6 +91,8 @@ def write_meta_graph(
     if ASSET_COLLECTION in module.packaging.collections:  # where older loaders look
         for asset in meta.asset_file_def:
             meta.collection_def[ASSET_COLLECTION].any_list.value.add().Pack(asset, deterministic=True)
+    if module.object_graph:
+        meta.object_graph_def.CopyFrom(module.object_graph)
     graph = wire.nested(GRAPH, write_graph_def(module))
     return [wire.field(INFO, serialized(_info(module, tags))), *graph, serialized(meta), *module.packaging.unknown]
 

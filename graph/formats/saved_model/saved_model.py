@@ -18,8 +18,9 @@ from .meta_graph import ASSETS_FOLDER, read_meta_graph, tags_of
 FILE_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables/variables"
 SERVE = "serve"
-_KNOWN_PARTS = ("variables", "assets", "assets.extra", "debug", "fingerprint.pb", "keras_metadata.pb", ".ds_store")
-_UNTRUE_PARTS = ("debug", "keras_metadata.pb")  # they describe the old nodes and the object graph
+_KNOWN_PARTS = ("variables", "assets", "assets.extra", "debug", "fingerprint.pb", ".ds_store")
+_UNTRUE_PARTS = ("debug", "fingerprint.pb")  # they describe the old nodes
+KERAS_METADATA = "keras_metadata.pb"  # it names objects by their positions
 _MOST_FILES = 1000  # a subfolder with more is something that the model lies beside, and no part of it
 VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
 
@@ -39,7 +40,7 @@ def read_saved_model(payload: wire.Payload, registry: Registry, tags: Sequence[s
     chosen = next((graph for wanted in choices for graph in graphs if set(graph[0]) == wanted), None)
     if chosen is None:
         raise unknown_tags(tags, [found for found, _ in graphs])
-    module = read_meta_graph(chosen[1], registry)
+    module = read_meta_graph(chosen[1], registry, with_objects=len(graphs) == 1)
     siblings = () if tags else tuple(graph for graph in graphs if graph is not chosen)
     module.packaging = evolve(module.packaging, is_saved_model=True, siblings=siblings)
     return module

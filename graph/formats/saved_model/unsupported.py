@@ -19,7 +19,7 @@ TOO_LARGE = "a graph holds at most 2 GB. Write a SavedModel folder, which keeps 
 
 def check(module: Module, form: Format) -> None:
     """Raise if the module cannot be written in this form without loss."""
-    if module.packaging.had_object_graph:
+    if module.packaging.had_object_graph and not module.object_graph:
         _check_runs_without_object_graph(module)
     if form is Format.GRAPH_DEF:
         _check_state(module)
@@ -47,16 +47,18 @@ def notes(module: Module, form: Format) -> list[str]:
     sentences: list[str] = []
     others = listing(",".join(tags) for tags, _ in packaging.siblings)
     if form is Format.SAVED_MODEL:
-        if packaging.had_object_graph:
+        if packaging.had_object_graph and not module.object_graph:
             sentences.append(
-                "The object graph and the fingerprint were left out, since tf.saved_model.load would prefer them to "
-                "the new graph. Call the loaded model through its `signatures`."
+                "The object graph was left out, since it describes the whole model. Call the loaded model through its "
+                "`signatures`."
             )
             if keys := _ragged_signatures(module):
                 sentences.append(
                     f"tf.saved_model.load will refuse the model, since it needs the object graph for the ragged "
                     f"tensors of {listing(keys)}. TF Serving, the C API and tf.compat.v1.saved_model.load do not."
                 )
+        if packaging.lost_functions:
+            sentences.append(f"These Python functions were left out: {listing(packaging.lost_functions)}.")
         if others:
             sentences.append(f"The MetaGraphs tagged {others} were copied as they are, with the whole checkpoint.")
     else:
@@ -90,14 +92,14 @@ def _check_runs_without_object_graph(module: Module) -> None:
     if not (module.outputs or module.targets or endpoints.offered_names(module, "outputs")):
         raise Error(
             "The SavedModel has no signature with outputs, and only Python can call its other functions. "
-            "Load it, and save it again with tf.saved_model.save(model, folder, signatures=...)."
+            "Write a SavedModel folder of the whole model, or save it again with tf.saved_model.save(..., signatures=)."
         )
     anonymous = module.graph.find(*(op for op in module.graph.by_op if op.startswith("Anonymous") and "Table" in op))
     needed = initializers.needed_nodes(module) if anonymous else {}
     if names := [node.name for node in anonymous if node in needed]:
         raise Error(
             f"The tables {listing(names)} are anonymous, so only Python's objects hold their contents. "
-            "Save the model again without experimental_is_anonymous."
+            "Write a SavedModel folder of the whole model, or save it again without experimental_is_anonymous."
         )
 
 

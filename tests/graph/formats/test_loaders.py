@@ -163,7 +163,7 @@ def test_aliases_debug_info_defaults_and_a_key_with_underscores(model, out, opti
 def test_tflite_converts_what_has_no_object_graph(model, out):
     w = tf.Variable(W)
     save_v2(model, {"serving_default": lambda x: {"y": x @ w}}, w)
-    optimized(model, out)
+    optimized(model, out, "--fetch", "y")
     converted = tf.lite.TFLiteConverter.from_saved_model(str(out)).convert()
     assert tf.lite.Interpreter(model_content=converted).get_signature_runner()(x=X)["y"].tolist() == PRODUCT["y"]
 
@@ -175,22 +175,22 @@ def test_a_model_without_variables_needs_no_variables_folder(model, out):
     assert run_signature(out, x=X) == PRODUCT
 
 
-def test_a_sparse_output_loads_and_a_ragged_one_is_warned_of(model, out):
+def test_sparse_and_ragged_outputs_load(model, out):
     save_v2(
         model, {"s": lambda x: {"y": tf.sparse.from_dense(x)}, "r": lambda x: {"y": tf.RaggedTensor.from_tensor(x)}}
     )
-    assert "ragged" not in optimized(model, out, "--signature", "s")
+    optimized(model, out, "--signature", "s")
     assert tf.saved_model.load(str(out)).signatures["s"](x=X)["y"].values.numpy().tolist() == X.ravel().tolist()
-    assert "ragged tensors of 'r'" in optimized(model, out)
-    with pytest.raises(TypeError):
-        tf.saved_model.load(str(out))
+    optimized(model, out)
+    assert tf.saved_model.load(str(out)).signatures["r"](x=X)["y"].to_list() == X.tolist()
     signature = written(out).signature_def["r"]
     parts = [info.name for info in signature.outputs["y"].composite_tensor.components]
     arrays = c_loader.run(out, ["serve"], parts, {signature.inputs["x"].name: X})
     assert [array.tolist() for array in arrays] == [X.ravel().tolist(), [0, 2, 4]]
 
 
-def test_a_signature_without_outputs_does_not_stay_to_do_nothing(model, out):
+@either_way
+def test_a_signature_without_outputs_still_writes(model, out, options):
     w = tf.Variable(W)
 
     def reset(x):
@@ -198,12 +198,14 @@ def test_a_signature_without_outputs_does_not_stay_to_do_nothing(model, out):
         return {}
 
     save_v2(model, {"serving_default": lambda x: {"y": x @ w}, "reset": reset}, w)
-    assert "have no outputs, were left out: 'reset'" in optimized(model, out)
-    assert "reset" not in written(out).signature_def
+    optimized(model, out, *options)
+    loaded = tf.saved_model.load(str(out))
+    loaded.signatures["reset"](x=X)
+    assert loaded.signatures["serving_default"](x=X)["y"].numpy().tolist() == (X @ X).tolist()
 
 
-@pytest.mark.parametrize("name", ["out", "out.pb"])
-def test_what_only_the_object_graph_can_run_is_refused(tmp_path, name):
+@pytest.mark.parametrize("name", ["out.meta", "out.pb"])
+def test_what_only_the_object_graph_can_run_is_refused_in_other_formats(tmp_path, name):
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1], [5]), 0, experimental_is_anonymous=True)
     save_v2(tmp_path / "anonymous", {"f": lambda x: {"y": table.lookup(tf.cast(x, tf.int32))}}, table)
     assert_refused(command("optimize", tmp_path / "anonymous", "-o", tmp_path / name), "experimental_is_anonymous")

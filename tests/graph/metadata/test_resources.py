@@ -217,12 +217,12 @@ def test_the_advice_for_a_table_and_its_asset_keeps_the_outputs(tmp_path):
 
 
 @pytest.mark.parametrize("skip_saver", [False, True])
-def test_python_finds_the_variables_and_saves_them_again(skip_saver):
+def test_python_finds_the_variables_of_a_part_and_saves_them_again(skip_saver):
     root = tf.Module()
     root.a, root.b = tf.Variable(2.0), tf.Variable(3.0, trainable=False)
     serve = tf.function(lambda x: {"y": x * root.a + root.b}, input_signature=[SPEC], autograph=False)
     tf.saved_model.save(root, "model", serve, tf.saved_model.SaveOptions(experimental_skip_saver=skip_saver))
-    optimized("model -o out")
+    optimized("model --fetch y -o out")
     loaded = tf.saved_model.load("out")
     assert sorted((float(v.numpy()), v.trainable) for v in loaded.variables) == [(2, True), (3, False)]
     tf.saved_model.save(loaded, "again", loaded.signatures["serving_default"])

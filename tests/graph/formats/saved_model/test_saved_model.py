@@ -11,7 +11,7 @@ from regraft.graph.formats import Format
 from regraft.graph.ir.finalize import finalize
 from regraft.graph.ir.topological import reachable
 from regraft.graph.tensors.tensor import ArrayTensor, DerivedTensor
-from regraft.optimizer.interface.preserve import fit_to_format, narrow_signatures, resolve
+from regraft.optimizer.interface.preserve import choose_objects, fit_to_format, narrow_signatures, resolve
 from support import saved_models
 from support.graphs import parse, run_tensorflow
 from support.saved_models import WORDS, X, contents, run_meta, run_signature, v1
@@ -33,6 +33,7 @@ def copy(tf2_model, tmp_path):
 
 
 def pruned(module, fetches=(), targets=(), form=None):
+    choose_objects(module, form, is_part=bool(fetches), for_converter=False)
     interface = resolve(module, fetches, targets)
     narrow_signatures(module, interface)
     fit_to_format(module, interface, form)
@@ -45,10 +46,10 @@ def pruned(module, fetches=(), targets=(), form=None):
 
 
 @pytest.mark.parametrize("optimize", [False, True])
-def test_variables_tables_and_assets_work_without_the_object_graph(tf2_model, tmp_path, optimize):
+def test_variables_tables_and_assets_work_in_every_loader(tf2_model, tmp_path, optimize):
     module = regraft.load(tf2_model)
     notes = regraft.save(regraft.optimize(module).module if optimize else module, tmp_path / "out")
-    assert "object graph" in notes[0]
+    assert notes == ["These parts of the model's folder were left out: 'fingerprint.pb'."]
     assert run_signature(tmp_path / "out", x=X) == {"y": [[7, 10], [-9, -10]], "z": (-X).tolist()}
     assert run_signature(tmp_path / "out", "look_up", words=WORDS) == {"ids": [1, -1, 0], "prices": [0, 70, 0]}
     assert run_signature(tmp_path / "out", "count") == {"calls": 6}
