@@ -21,9 +21,11 @@ exported table, may come in another order than TensorFlow's. A MutableDenseHashT
 exported. No kernel writes a file, or reads one other than the model's own checkpoint and assets.
 
 Decoding and encoding JPEG, PNG and GIF needs `pip install 'regraft[images]'`; optimizing a model that does so does not.
-An image that would take 512 MiB or more is refused before it is decoded, and so is a damaged or truncated one. The 16
+An image that would take 512 MiB or more is refused before it is decoded, and so is a truncated one or one with a
+damaged header. The 16
 bits of a PNG are read and written in full only if it is plain gray. EncodePng gives TensorFlow's pixels in other bytes,
-and DecodeAndCropJpeg may differ at the edge of its window. Images, decompositions, banded solvers, gamma and Poisson
+DecodeAndCropJpeg may differ at the edge of its window, and CMYK or 16-bit colour may convert a level or two otherwise.
+Images, decompositions, banded solvers, gamma and Poisson
 draws, serialized tensors and text that is not UTF-8 are never folded. Svd's vectors may have other signs than
 TensorFlow's, and ExtractGlimpse's noise is other noise.
 

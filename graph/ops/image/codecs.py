@@ -34,21 +34,26 @@ def jpeg_shape(data: bytes) -> tuple[int, int, int]:
     """As the file stores it, so CMYK has four channels."""
     simplejpeg = _library("simplejpeg")
     with _reading("JPEG"):
-        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data, strict=_is_cut_short(data))
     return height, width, {"Gray": 1, "CMYK": 4, "YCCK": 4}.get(colours, 3)
 
 
 def read_jpeg(data: bytes, channels: int, ratio: int = 1, *, fancy: bool = True, accurate: bool = False) -> Array:
-    if channels not in (0, 1, 3):
-        raise KernelError(f"a JPEG cannot be decoded to {channels} channels")
     height, width, stored = jpeg_shape(data)
+    if channels not in (0, 1, 3) or (stored, channels) == (4, 1):
+        raise KernelError(f"this JPEG cannot be decoded to {channels} channels")
     channels = channels or min(stored, 3)
     _require_small(height, width, stored)  # a progressive file is held at its full size, whatever the ratio
     wanted = -(-height // ratio), -(-width // ratio)
     scaling = {"min_height": wanted[0], "min_width": wanted[1], "min_factor": ratio} if ratio > 1 else {}
     with _reading("JPEG"):
         pixels: Array = _library("simplejpeg").decode_jpeg(
-            data, "GRAY" if channels == 1 else "RGB", fastdct=not accurate, fastupsample=not fancy, **scaling
+            data,
+            "GRAY" if channels == 1 else "RGB",
+            fastdct=not accurate,
+            fastupsample=not fancy,
+            strict=_is_cut_short(data),
+            **scaling,
         )
     if pixels.shape[:2] != wanted:
         raise KernelError(f"regraft cannot scale a JPEG of only {height}x{width} pixels by 1/{ratio}")
@@ -89,6 +94,7 @@ def read_gif(data: bytes, *, first_only: bool) -> Array:
             _require_small(count, *image.size, 4)  # a frame may widen the canvas
             rgba = np.asarray(image.convert("RGBA"))
             frames.append(rgba[..., :3] * (rgba[..., 3:] > 0))  # what no frame has painted is black
+            image.dispose = None  # TensorFlow paints each frame over the last, whatever the file asks
         return np.stack(frames)
 
 
@@ -119,6 +125,11 @@ def write(pixels: Array, file_format: str, **options: object) -> bytes:
     with io.BytesIO() as file:
         image.save(file, file_format, **options)
         return file.getvalue()
+
+
+def _is_cut_short(jpeg: bytes) -> bool:
+    """Whether no end marker follows the last scan. TensorFlow forgives the other faults that libjpeg can get past."""
+    return jpeg.rfind(b"\xff\xd9") <= jpeg.rfind(b"\xff\xda")
 
 
 def _channels_of(rgba: Array, channels: int) -> Array:

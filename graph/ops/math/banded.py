@@ -28,7 +28,8 @@ def banded_solve(bands: Array, rhs: Array, *, lower: bool, adjoint: bool) -> Arr
     outwards = outwards.conj() if adjoint else outwards
     downwards = lower != adjoint
     for row in range(order) if downwards else reversed(range(order)):
-        distances: Array = np.arange(1, min(count, row + 1 if downwards else order - row))
+        reach: int = min(count, row + 1 if downwards else order - row)
+        distances = np.arange(1, reach)
         solved = row - distances if downwards else row + distances
         weights = outwards[..., distances, solved if adjoint else row]
         result[..., row, :] -= (weights[..., None] * result[..., solved, :]).sum(-2)

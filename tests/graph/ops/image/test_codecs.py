@@ -1,5 +1,6 @@
 """Image files as untrusted data, the optional libraries, and the images that verification makes up."""
 
+import io
 import struct
 import sys
 import zlib
@@ -7,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 import regraft
 from regraft.graph.errors import KernelError
@@ -70,6 +72,19 @@ def test_without_the_extra_the_error_says_how_to_get_it(file_format, library, mo
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(KernelError, match=r"pip install 'regraft\[images\]'"):
         decoded(data)
+
+
+def test_stray_bytes_after_a_jpegs_scan_are_skipped_as_in_tensorflow():
+    data = codecs.write(PIXELS, "JPEG")[:-2] + b"stray" * 20 + b"\xff\xd9more"
+    np.testing.assert_array_equal(decoded(data), tf.io.decode_image(data))
+
+
+@pytest.mark.parametrize("disposal", range(4))
+def test_the_transparent_pixels_of_a_gif_show_what_they_do_in_tensorflow(disposal):
+    rgba = np.dstack([PIXELS, (PIXELS[..., 0] > 99) * np.uint8(255)])
+    first, *others = (Image.fromarray(np.roll(rgba, shift, 0)) for shift in range(3))
+    first.save(file := io.BytesIO(), "GIF", save_all=True, append_images=others, disposal=disposal)
+    np.testing.assert_array_equal(decoded(file.getvalue()), tf.io.decode_image(file.getvalue()))
 
 
 def test_a_constant_image_is_not_folded(tmp_path):
