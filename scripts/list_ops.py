@@ -30,7 +30,7 @@ draws, serialized tensors and text that is not UTF-8 are never folded. Svd's vec
 TensorFlow's, and ExtractGlimpse's noise is other noise.
 
 The optimizer takes the Inplace ops, anonymous tables and tf.data to have any effect. An Inplace kernel gives its result
-in a copy, so a graph that reads the overwritten input afterwards sees the old values. Datasets run in order on one
+in a copy, so a graph that reads the overwritten input afterwards is refused. Datasets run in order on one
 thread, and `regraft memory` does not count what their functions allocate.
 
 These stay out: ops that write files or read any others (ReadFile, summaries, file datasets), run foreign code (PyFunc,

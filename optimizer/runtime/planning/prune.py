@@ -8,6 +8,7 @@ from attrs import field, frozen
 
 from ....graph import Effects, Function, Graph, Node, Value
 from ....graph.errors import listing
+from ....graph.ir.buffers import IN_PLACE
 from ....graph.ir.node import BRANCHINGS, WHILES
 from ....graph.ir.topological import reachable
 from ..errors import NoKernelError, RunError
@@ -91,12 +92,30 @@ def check_runnable(selection: Selection) -> None:
                         pending.append(Selection.of_function(functions[name], part))
             elif not has_kernel(node):
                 lacking.setdefault(node.op, node.name)
+            elif node.op in IN_PLACE:
+                _check_write_is_unseen(node, current)
     faults = [f"These inputs are needed and were not fed: {listing(unfed, 40)}."] if unfed else []
     if lacking:
         ops = ", ".join(f"{op!r} (at {name!r})" for op, name in sorted(lacking.items()))
         faults.append(f"regraft has no kernel for {ops}. A plugin can add one; or feed what such a node computes.")
     if faults:
         raise (NoKernelError if lacking else RunError)(" ".join(faults))
+
+
+def _check_write_is_unseen(write: Node, selection: Selection) -> None:
+    """The Inplace kernels return a copy, which is right only if nothing looks at the overwritten tensor afterwards."""
+    reader, value = write, write.inputs[0]
+    while True:
+        others = [other for other in value.readers if other is not reader and not other.info.shape_only]
+        late = set(others).intersection(selection.nodes).difference(reachable([write])) if others else ()
+        if late or value in selection.fetches:
+            raise NoKernelError(
+                f"regraft cannot run {write!r}: TensorFlow would write into {value.name!r}, which is also read later."
+            )
+        position = 0 if value.op in IN_PLACE else value.node.info.aliases
+        if position is None or not value.inputs:
+            return
+        reader, value = value.node, value.inputs[position]
 
 
 def checked_callees(node: Node) -> list[str]:
