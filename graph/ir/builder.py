@@ -36,6 +36,14 @@ class Builder:
         """A Const. Python numbers become int32 and float32. One value broadcast to a shape is stored as just that."""
         return self.op("Const", **constant_attrs(array))
 
+    def keep_name(self, old: Node, new: Value) -> Value:
+        """`new`, whose node takes the name of `old` if the replacement removes that. A preserved name comes first."""
+        unplaced = self._node.graph.unplaced
+        if new.node not in unplaced:
+            raise GraphError(f"Only a node that was just built can keep the name of {old!r}, not {new.node!r}.")
+        unplaced[new.node] = old
+        return new
+
     def _add(self, op: str, inputs: tuple[Value, ...], attrs: Attrs) -> Value:
         node, graph = self._node, self._node.graph
         graph.own_values(op, inputs)
@@ -46,7 +54,7 @@ class Builder:
         new = graph.build(
             f"{node.name}/{op}", op, inputs, attrs, pivots, node.device if self._device is None else self._device
         )
-        graph.unplaced.add(new)
+        graph.unplaced[new] = None
         if not new.outputs:
             raise GraphError(f"A {op} has no output to build on.")
         return new.outputs[0]

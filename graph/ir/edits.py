@@ -41,7 +41,7 @@ def presence(node: Node, _key: None, alive: bool) -> bool:
     else:
         del graph.nodes[node.name], graph.by_op[node.op][node]
         graph.types.forget(node)
-        graph.unplaced.discard(node)
+        graph.unplaced.pop(node, None)
     node.alive = alive
     _tell_module(node, node.info.may_call)
     graph.edited.append(node)

@@ -42,7 +42,8 @@ class Graph:
         self.by_op: dict[str, dict[Node, None]] = {}
         # Names known outside the graph, each with the ports that may be fetched: None for all of them.
         self.preserved: dict[str, set[int] | None] = {}
-        self.unplaced: set[Node] = set()  # made by a Builder and not yet given to `replace`
+        # Made by a Builder and not yet given to `replace`; each with the node whose name it is to keep, if any.
+        self.unplaced: dict[Node, Node | None] = {}
         self.edited: list[Node] = []  # the node of each edit or undoing, for `changes`
         self.types = Types(self)
         self.frames = Frames(self)

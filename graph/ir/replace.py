@@ -73,11 +73,12 @@ def _substitute(node: Node, pairs: list[tuple[Value, Value]], replacements: list
     root = pairs[0][1].node
     takes_name = root in graph.unplaced and all(new.node is root and new.index == old.index for old, new in pairs)
     leftovers = [_place(node, replacement) for replacement in replacements]
-    for replacement in replacements:
-        graph.unplaced.difference_update(replacement.built)
+    built = (new for replacement in replacements for new in replacement.built)
+    namesakes = {new: old for new in built if (old := graph.unplaced.pop(new, None))}
     if takes_name and not (node.control_users and root.op in SWITCHES):
         _hand_over(node, pairs)
-        _inherit(root, node)
+        if node.preserved or not (root in namesakes or node in namesakes.values()):
+            _inherit(root, node)
     elif node.preserved or (
         len(pairs) == 1 and pairs[0][0].index == 0 and _needs_identity(node, pairs[0][1], leftovers[0])
     ):
@@ -87,6 +88,9 @@ def _substitute(node: Node, pairs: list[tuple[Value, Value]], replacements: list
             node, [(old, _guarded(node, new, waits)) for (old, new), waits in zip(pairs, leftovers, strict=True)]
         )
     graph.remove_unused([*sources, *(new.node for _, new in pairs if not takes_name)])
+    for new, old in namesakes.items():
+        if new.alive and not new.preserved and old.name not in graph:
+            graph.redefine(new, name=old.name)
 
 
 def _check(node: Node, values: Sequence[Value | None], pairs: list[tuple[Value, Value]]) -> None:

@@ -207,7 +207,7 @@ def _run_on(graph: Graph, item: Pass, context: Context) -> None:
     """Nodes that were built and never used go again, and are no change."""
     journal, start = graph.journal, graph.journal.position
     item.run(graph.module if item.scope == "module" else graph, context)
-    if graph.unplaced and graph.unplaced.issuperset(journal.touched(start)):
+    if graph.unplaced and graph.unplaced.keys() >= {*journal.touched(start)}:
         journal.rollback(start)
     graph.remove_unused(sorted(graph.unplaced, key=lambda built: built.serial))
     journal.commit()

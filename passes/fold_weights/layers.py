@@ -70,11 +70,12 @@ class Layer:
         return np.asarray(terms.sum(others, dtype=np.float64)).reshape(-1)
 
     def rebuilt(self, new: Builder, data: Value, weights: Tensor) -> Value:
+        """The layer and its weights keep their names, by which people know them."""
         inputs = list(self.node.inputs)
         inputs[self.data_position] = data
         if weights is not self.weights:
-            inputs[self.weights_position] = new.constant(weights)
-        return new.like(self.node, *inputs)
+            inputs[self.weights_position] = new.keep_name(self.stored.node, new.constant(weights))
+        return new.keep_name(self.node, new.like(self.node, *inputs))
 
 
 def layer_of(node: Node) -> Layer | None:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from regraft import optimize
 from regraft.graph.tensors.tensor import ArrayTensor
 from regraft.passes.fold_weights import fold_weights, folding
 from regraft.testing import assert_rewrites, parse
@@ -217,3 +218,28 @@ def test_large_weights_are_read_once_and_only_when_asked_for():
     assert Counted.reads == 0
     assert (graph["m1201"].inputs[1].constant == -1).all()
     assert Counted.reads == 1
+
+
+NORMALIZED = f"""
+    x = Placeholder() : f32[?,2]
+    kernel = Const({W})
+    dense = MatMul(x, kernel)
+    scaled = Mul(dense, [2.0,3.0])
+    shifted = AddV2(scaled, [1.0,2.0])
+    y = Relu(shifted)
+"""
+
+
+@pytest.mark.parametrize(
+    ("fetch", "layer", "bias"), [("y", "dense", "shifted"), ("shifted", "dense", "shifted"), ("scaled", "scaled", None)]
+)
+def test_a_layer_and_its_weights_keep_their_names_unless_a_fetch_needs_another(fetch, layer, bias):
+    graph = optimize(parse(NORMALIZED), fetch).module.graph
+    assert (graph[layer].op, graph[layer].inputs[1].node.name) == ("MatMul", "kernel")
+    assert [node.name for node in graph.find("BiasAdd")] == [bias] * bool(bias)
+
+
+def test_weights_that_another_layer_reads_keep_their_name_and_value():
+    graph = optimize(parse(NORMALIZED + "z = MatMul(y, kernel)"), "z").module.graph
+    assert graph["dense"].inputs[1].constant.tolist() == [[2, 6], [6, 12]]
+    assert graph["kernel"].outputs[0].constant.tolist() == [[1, 2], [3, 4]]
