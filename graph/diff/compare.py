@@ -14,18 +14,18 @@ from ..registry.attr_value import Attrs
 from . import remarks
 from .attributes import PEERS, AttrChanges, changed_attrs
 from .changes import Change, Comparison, GraphPair
-from .matching import match
+from .matching import LaterName, match
 from .metadata import on_metadata
 
 
-def compare_modules(before: Module, after: Module) -> Comparison:
-    """Nodes and functions are matched by name, and those left over by structure."""
+def compare_modules(before: Module, after: Module, later_name: LaterName | None = None) -> Comparison:
+    """Nodes and functions are matched by name, and those left over by structure, or by `later_name` if it is given."""
     after = after.copy() if after is before else after  # a node belongs to one side
     if before.checkpoint and after.checkpoint and before.graph.has(*OLD_RESTORES) != after.graph.has(*OLD_RESTORES):
         # Writing brings a saver up to date with its checkpoint, which is no more a difference than the new format is.
         before, after = with_current_restores(before), with_current_restores(after)
     comparer = _Comparer(before, after)
-    graphs = comparer.graph_pairs()
+    graphs = comparer.graph_pairs(later_name)
     found = [
         *remarks.on_functions(before, after, comparer.renamed),
         *remarks.on_signatures(before, after),
@@ -44,14 +44,14 @@ class _Comparer:
         self._gained = after.functions.keys() - before.functions.keys()
         self._attr_changes: dict[tuple[int, int], AttrChanges] = {}
 
-    def graph_pairs(self) -> list[GraphPair]:
+    def graph_pairs(self, later_name: LaterName | None) -> list[GraphPair]:
         """A function that nothing calls counts only if both modules have it and it differs."""
         olds, news = self.before.functions, self.after.functions
         pending: list[tuple[Graph | None, Graph | None]] = [(self.before.graph, self.after.graph)]
         pending += [(olds[name].body, news[name].body) for name in sorted(olds.keys() & news.keys())]
         matched: list[tuple[Graph | None, Graph | None, dict[Node, Node]]] = []
         for old, new in pending:  # grows as renamed functions are found
-            twins = {} if old is None or new is None else match(old, new)
+            twins = {} if old is None or new is None else match(old, new, later_name)
             matched.append((old, new, twins))
             if old is not None and self._lost and self._gained:
                 pending += [(was.body, now.body) for was, now in self._renamed_callees(old, twins)]

@@ -13,13 +13,14 @@ from .attributes import fingerprint
 
 Key: TypeAlias = Callable[[Node], Hashable]
 Links: TypeAlias = Callable[[Node], Iterable[tuple[Hashable, Node]]]  # a node's neighbours, each with its role
+LaterName: TypeAlias = Callable[[Node], str | None]
 _CONTROL = -1  # in place of an input's position
 _WIDE = 16
 _BACK_EDGE = -1  # in place of the number of a node that comes later in a loop
 
 
-def match(before: Graph, after: Graph) -> dict[Node, Node]:
-    """Each matched node's counterpart, in both directions."""
+def match(before: Graph, after: Graph, later_name: LaterName | None = None) -> dict[Node, Node]:
+    """Each matched node's counterpart, in both directions. Where `later_name` knows the renames, none is guessed."""
     twins: dict[Node, Node] = {}
     for name, old in before.nodes.items():
         new = after.nodes.get(name)
@@ -31,6 +32,11 @@ def match(before: Graph, after: Graph) -> dict[Node, Node]:
             if old not in twins and (new := by_index.pop(old.attrs.get("index"), None)):
                 twins[old], twins[new] = new, old
     olds, news = ([node for node in graph if node not in twins] for graph in (before, after))
+    if later_name:
+        for old in olds:
+            if (new := after.nodes.get(later_name(old) or "")) and new not in twins:
+                twins[old], twins[new] = new, old
+        return twins
     kinds = {_kind(node) for node in olds} & {_kind(node) for node in news} if olds and news else set[Hashable]()
     if kinds:
         _Matcher(twins, *([node for node in nodes if _kind(node) in kinds] for nodes in (olds, news))).run()

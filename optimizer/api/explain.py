@@ -20,6 +20,7 @@ from ..views.printable import printable
 from .optimize import Result
 
 MAX_STEPS = 20
+MAX_READERS = 3
 
 
 @frozen(repr=False)
@@ -31,7 +32,7 @@ class Explanation:
     steps: list[Step]
     reasons: list[str]  # why `after` stays
     replacement: Node | None  # if the name is gone, what stands in its place
-    _outcome: Node | None = field(alias="outcome")  # if nothing does, what came of the rewrite that removed it
+    _outcome: Node | None = field(alias="outcome")  # if nothing does, the node that its value went into
 
     def __str__(self) -> str:
         return "\n".join(map(printable, self._lines()))
@@ -54,7 +55,10 @@ class Explanation:
         elif self.replacement:
             yield from _shown("In its place", self.replacement)
         elif self._outcome:
-            yield from _shown("It has no replacement of its own; that rewrite led to", self._outcome)
+            yield from _shown("Its value went into", self._outcome)
+            if self._outcome.op == "Const" and (readers := list(self._outcome.outputs[0].readers)):
+                yield "Which is read by:"
+                yield from (f"  {node_line(reader)}" for reader in readers[:MAX_READERS])
         else:
             yield "Nothing stands in its place."
 
@@ -90,7 +94,7 @@ def _locate(name: str, modules: list[Module], history: History) -> Place:
     bare, _, function = name.rpartition("@")
     places = [Place("", name), Place("", split_name(name.removeprefix("^"))[0]), Place(function, bare)]
     for place in places:
-        if place.name and (any(_find(module, place) for module in modules) or (not function and history.steps(place))):
+        if place.name and place in history:
             return place
     signatures = endpoints.public_signatures(modules[0]).values()
     if any(name in signature.outputs for signature in signatures):

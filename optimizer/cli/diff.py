@@ -38,9 +38,11 @@ def command(
     check_outputs([html], [*old.files, *new.files])
     found = compare_modules(old, new)
     if html:
+        from ..views.page import model_title
         from ..views.report import diff_page
 
-        atomic.write_file(html, [diff_page(found, f"{before} → {after}").encode()])
+        title = f"{model_title(before, after)} → {model_title(after, before)}"
+        atomic.write_file(html, [diff_page(found, title).encode()])
     if json:
         terminal.show_json(as_json(found))
     else:

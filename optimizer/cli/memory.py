@@ -57,8 +57,9 @@ def command(
     found = estimate(module, fetches, given, targets=targets, devices=devices, method=method, budget=limit)
     if html:
         from ..views.memory_page import memory_page
+        from ..views.page import model_title
 
-        atomic.write_file(html, [memory_page(found, str(model.path)).encode()])
+        atomic.write_file(html, [memory_page(found, model_title(model.path)).encode()])
     if json:
         for sentence in advice(found):
             terminal.warn(sentence)

@@ -1,17 +1,17 @@
-"""The journal, retold for each name: users know nodes by name, and a replacement often takes the name over."""
+"""Each node's story, in words. It names only nodes of the original model or of the optimized one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from attrs import define, evolve, frozen
+from attrs import frozen
 
-from ...graph import Function, Module, Node, Value
-from ...graph.ir import edits
-from ...graph.ir.graph import split_name
-from ...graph.ir.journal import Edit, Rewrite
-from ...graph.registry.attr_value import Attrs
+from ...graph import Module, Node
+from .lineage import Event, Kind, Life, Lineage, Link
+
+_SEQUELS = (Kind.RENAMED, Kind.COPIED)  # the node goes on under another name
+_ORIGINS = (Kind.NAMED, Kind.COPY)
 
 
 class Place(NamedTuple):
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 
 
 class Heir(NamedTuple):
-    """A node of the final module. If not `direct`, it is only the outcome of the rewrite that took a node away."""
+    """The node of the final module that took a value: as it was if `direct`, and else into its own."""
 
     place: Place
     direct: bool = True
@@ -39,160 +39,129 @@ class Step:
     action: str  # such as "removed it"
 
 
-@define
-class _State:
-    alive: bool
-    name: str
-    op: str
-    attrs: Attrs
-    device: str
-    inputs: tuple[Value, ...]
-
-
 class History:
-    """Reads the journal once, backwards, and leaves the module as it is."""
-
     def __init__(self, module: Module) -> None:
-        self._steps: dict[Place, list[Step]] = {}  # latest first; a function's own are under an empty name
-        self._last_heirs: dict[Place, Heir] = {}  # where each story goes on, from the latest step that says
-        self._states: dict[Node, _State] = {}
-        self._heirs: dict[Place, Heir | None] = {}  # of whatever has each name at the point that the walk has reached
-        self._functions: dict[str, Function] = dict(module.functions)
-        for rewrite in reversed(module.journal.rewrites):
-            self._undo(rewrite, list(module.journal.edits(rewrite.start, rewrite.end)))
+        self._rewrites = module.journal.rewrites
+        self._lineage = Lineage(module)
+        self._outcomes: dict[Life, tuple[Link, Heir] | None] = {}
 
-    def steps(self, place: Place) -> list[Step]:
-        """In order; for a node in a function that went, that comes last."""
-        dropped = self._steps.get(Place(place.function, ""), []) if place.function else []
-        return [*reversed(self._steps.get(place, [])), *dropped]
+    def __contains__(self, place: Place) -> bool:
+        """Whether either model has it."""
+        return bool(self._lineage.first(*place) or self._lineage.last(*place))
+
+    def steps(self, *places: Place) -> list[Step]:
+        """In order. Several places are one node's names, before and after."""
+        ends = [life for place in places for life in (self._lineage.first(*place), self._lineage.last(*place)) if life]
+        lives = dict.fromkeys(life for end in ends for life in self._sequence(end))
+        told = sorted((item for life in lives for item in self._told(life, lives)), key=lambda item: item[0])
+        rewrites = ((self._rewrites[time], action) for time, action in told)
+        return [
+            Step(rewrite.pass_name or rewrite.rule, rewrite.rule, ", ".join(filter(None, [action, rewrite.reason])))
+            for rewrite, action in rewrites
+        ]
 
     def heir(self, place: Place) -> Heir | None:
-        """For a name that is gone."""
-        return self._last_heirs.get(place)
+        """For a name that is gone. A node whose value was never used, or only by such nodes, has none."""
+        life = self._lineage.first(*place)
+        outcome = life and self._outcome(life)
+        return outcome[1] if outcome else None
 
-    def _state(self, node: Node) -> _State:
-        state = self._states.get(node)
-        if state is None:
-            state = self._states[node] = _State(node.alive, node.name, node.op, node.attrs, node.device, node.inputs)
-        return state
+    def later_name(self, place: Place) -> Place | None:
+        """The name of the same node in the final module, if it was renamed and the name is new."""
+        life = self._lineage.first(*place)
+        lives = self._sequence(life) if life else []
+        last = lives[-1] if lives and all(other.graph is lives[0].graph for other in lives) else None
+        return _place(last) if last and last.final and last is not life else None
 
-    def _undo(self, rewrite: Rewrite, changes: list[Edit]) -> None:
-        after = {edit.target: evolve(self._state(edit.target)) for edit in changes if isinstance(edit.target, Node)}
-        successors: dict[Node, str] = {}  # whom the readers of each were sent to
-        for edit in reversed(changes):
-            if edit.primitive is edits.one_input:
-                position: int = edit.key
-                new = self._state(edit.target).inputs[position].node
-                successors.setdefault(edit.displaced.node, (after.get(new) or self._state(new)).name)
-            self._undo_edit(rewrite, edit)
-        olds = {Place(node.graph.name, self._states[node].name): node for node in after if self._states[node].alive}
-        news = {Place(node.graph.name, state.name): node for node, state in after.items() if state.alive}
-        gone = {place: node for place, node in olds.items() if place not in news}
-        made = {place: node for place, node in news.items() if place not in olds}
-        olds_by_op, news_by_op = _only_ones(gone.values(), self._states), _only_ones(made.values(), after)
-        for op in olds_by_op.keys() & news_by_op.keys() - {"Const"}:
-            successors.setdefault(olds_by_op[op], after[news_by_op[op]].name)
-        endings = dict(self._endings(rewrite, gone, after, successors))
-        rewaited = {edit.target for edit in changes if edit.primitive is edits.control}
-        for place, node in news.items():
-            if place in made:
-                self._record(rewrite, place, self._birth(rewrite, node, after))
-            elif action := self._change(olds[place], node, after, node in rewaited):
-                self._record(rewrite, place, action)
-        self._record_inlining(rewrite, olds, list(made))
-        for place, (action, heir) in endings.items():
-            self._record(rewrite, place, action, heir)
-            self._heirs[place] = heir
-        subject = Place(rewrite.function, rewrite.node)
-        if rewrite.reason and made and rewrite.node and subject not in olds:
-            self._record(rewrite, subject, f"copied it as {next(reversed(made)).name!r}")
+    def _sequence(self, life: Life) -> list[Life]:
+        """The life, and those in which the node went on under a new name."""
+        lives = [life]
+        while not life.final and (sequels := [e.other for e in life.events if e.other and e.kind in _SEQUELS]):
+            outcome = self._outcome(life)
+            life = outcome[0].taker if outcome and outcome[0].taker in sequels else sequels[0]
+            if self._lineage.first(*_place(life)) or life in lives:
+                break
+            lives.append(life)
+        return lives
 
-    def _undo_edit(self, rewrite: Rewrite, edit: Edit) -> None:
-        primitive, target, key, displaced = edit
-        if primitive is edits.library_entry:
-            action = "dropped its function, which nothing called any more" if displaced else "made its function"
-            self._record(rewrite, Place(key, ""), action)
-            if displaced:
-                self._functions[key] = displaced
-        if not isinstance(target, Node):
-            return
-        state = self._states[target]
-        if primitive is edits.presence:
-            state.alive = displaced
-        elif primitive is edits.one_input:
-            state.inputs = (*state.inputs[:key], displaced, *state.inputs[key + 1 :])
-        elif primitive is edits.all_inputs:
-            state.inputs = displaced
-        elif primitive is edits.definition:
-            state.name, state.op = displaced.name, displaced.info.name
-            state.attrs, state.device = displaced.attrs, displaced.device
-
-    def _endings(
-        self, rewrite: Rewrite, gone: dict[Place, Node], after: dict[Node, _State], successors: dict[Node, str]
-    ) -> Iterator[tuple[Place, tuple[str, Heir | None]]]:
-        subject = Place(rewrite.function, rewrite.node)
-        if subject in gone and rewrite.replacement:
-            successors[gone[subject]] = split_name(rewrite.replacement)[0]
-        outcome = successors.get(gone[subject]) if subject in gone else rewrite.node
-        for place, node in gone.items():
-            if after[node].alive:
-                yield place, (f"renamed it to {after[node].name!r}", self._heir(place.function, after[node].name))
-            elif successor := successors.get(node):
-                yield place, (f"replaced it with {successor!r}", self._heir(place.function, successor))
-            elif rewrite.node and place != subject:
-                heir = self._heir(rewrite.function, outcome) if outcome else None
-                yield place, (f"removed it in rewriting {rewrite.node!r}", heir and Heir(heir.place, direct=False))
+    def _outcome(self, start: Life) -> tuple[Link, Heir] | None:
+        """The latest link that leads to the final module, and where it ends."""
+        outcomes = self._outcomes
+        path = [] if start in outcomes or start.final else [(start, 0)]
+        while path:
+            life, at = path.pop()
+            outcomes[life] = None
+            if at == len(life.links):
+                continue
+            link = life.links[at]
+            if link.taker.final:
+                outcomes[life] = link, Heir(_place(link.taker), link.direct)
+            elif link.taker not in outcomes:
+                path += (life, at), (link.taker, 0)
+            elif further := outcomes[link.taker]:
+                outcomes[life] = link, Heir(further[1].place, link.direct and further[1].direct)
             else:
-                yield place, ("removed it", None)
+                path.append((life, at + 1))
+        return outcomes.get(start)
 
-    def _heir(self, function: str, name: str) -> Heir | None:
-        place = Place(function, name)
-        return self._heirs.get(place, Heir(place))
+    def _told(self, life: Life, story: dict[Life, None]) -> Iterator[tuple[int, str]]:
+        lineage, kinds = self._lineage, {event.kind for event in life.events}
+        outcome = self._outcome(life)
+        fold = outcome[0] if outcome and outcome[0].folded else None
+        function, is_new = life.graph.name, lineage.first(*_place(life)) is not life
+        if is_new and function in lineage.made and not kinds & {*_ORIGINS, Kind.MADE}:
+            yield lineage.made[function], "made its function"
+        if fold:
+            yield fold.time, f"folded it into {self._noun(fold.taker)}"
+        for event in reversed(life.events):
+            if event.kind is Kind.REMOVED and outcome and outcome[0].time < event.time:
+                yield event.time, "removed it, since nothing read it any more"
+            elif not (fold and event.kind is Kind.REMOVED) and (action := self._action(life, event, story)):
+                yield event.time, action
+        if not life.final and function in lineage.dropped and not kinds & {*_SEQUELS, Kind.REMOVED, Kind.REPLACED}:
+            yield lineage.dropped[function], "dropped its function, which nothing called any more"
 
-    def _change(self, was: Node, now: Node, after: dict[Node, _State], rewaited: bool) -> str:
-        """Nothing if it only reads a new node under an old name."""
-        old, new = self._states[was], after[now]
-        if old.op != new.op:
-            return f"turned it from {old.op} into {new.op}"
-        if was is not now:
-            return f"replaced it with a new {new.op} of the same name"
-        rewired = len(old.inputs) != len(new.inputs) or any(
-            (self._state(a.node).name, a.index) != ((after.get(b.node) or self._state(b.node)).name, b.index)
-            for a, b in zip(old.inputs, new.inputs, strict=True)
-            if a is not b
-        )
-        parts = {"inputs": rewired, "control inputs": rewaited, "attributes": old.attrs is not new.attrs}
-        parts["device"] = old.device != new.device
-        return f"changed its {' and '.join(filter(parts.get, parts))}" if any(parts.values()) else ""
+    def _action(self, life: Life, event: Event, story: dict[Life, None]) -> str:
+        """Nothing for a step that only passes the node on within the story."""
+        other = event.other
+        if other is None or other is life:
+            return event.change or ("made it" if event.kind is Kind.MADE else "removed it")
+        match event.kind:
+            case Kind.REPLACED:
+                return f"replaced it with {self._noun(other)}"
+            case Kind.RENAMED if self._is_rename(life, other, story):
+                return f"renamed it to {other.name!r}"
+            case Kind.RENAMED:
+                return f"moved its computation to {other.name!r}" if _place(other) in self else ""
+            case Kind.NAMED:
+                return "" if other in story else f"moved the computation of {self._noun(other)} to it"
+            case Kind.COPIED if other.name == life.name:
+                return "copied its function, for one call"
+            case Kind.COPIED:
+                return f"copied it as {other.name!r}" if _place(other) in self else "copied it into its caller"
+            case Kind.REPEATED:
+                return f"copied it as {self._noun(other)}"
+            case Kind.COPY:
+                return "" if other in story else f"made it as a copy of {self._noun(other)}, in a function"
+            case _:
+                verb = event.change or ("made it" if event.kind is Kind.MADE else "removed it")
+                return f"{verb} in rewriting {self._noun(other)}"
 
-    def _birth(self, rewrite: Rewrite, node: Node, after: dict[Node, _State]) -> str:
-        if self._states[node].alive:
-            return f"gave this name to {self._states[node].name!r}"
-        cause = f" in rewriting {rewrite.node!r}" if rewrite.node not in ("", after[node].name) else ""
-        return f"made it{cause}"
+    def _is_rename(self, life: Life, other: Life, story: dict[Life, None]) -> bool:
+        """Whether a diff calls it one: the old name is gone, the new one is new, and both are in one graph."""
+        in_one_graph = all(member.graph is life.graph for member in story)
+        return other.final and other in story and in_one_graph and not self._lineage.last(*_place(life))
 
-    def _record_inlining(self, rewrite: Rewrite, olds: dict[Place, Node], made: list[Place]) -> None:
-        """A body's nodes are copied under the name of the call."""
-        call = olds.get(Place(rewrite.function, rewrite.node))
-        if call is None or not made or not self._functions:
-            return
-        state = self._states[call]
-        for callee in filter(None, map(self._functions.get, [state.op, *(f.name for f in state.attrs.functions())])):
-            for place in made:
-                name = place.name.removeprefix(f"{rewrite.node}/")
-                if callee.body is not None and name in callee.body:
-                    self._record(rewrite, Place(callee.name, name), f"copied it as {place.name!r}", self._heir(*place))
-
-    def _record(self, rewrite: Rewrite, place: Place, action: str, heir: Heir | None = None) -> None:
-        action += f", {rewrite.reason}" if rewrite.reason else ""
-        self._steps.setdefault(place, []).append(Step(rewrite.pass_name or rewrite.rule, rewrite.rule, action))
-        if heir:
-            self._last_heirs.setdefault(place, heir)
+    def _noun(self, life: Life) -> str:
+        """A name that is in neither model gives way to the node's later or earlier one, or else to its op."""
+        for other in self._sequence(life):
+            if _place(other) in self:
+                return repr(other.name)
+        earlier: Life | None = life
+        while earlier and _place(earlier) not in self:
+            earlier = next((event.other for event in earlier.events if event.kind in _ORIGINS), None)
+        return repr(earlier.name) if earlier else f"a new {life.op}"
 
 
-def _only_ones(nodes: Iterable[Node], states: Mapping[Node, _State]) -> dict[str, Node]:
-    """By op, the nodes that no other of them shares it with."""
-    by_op: dict[str, list[Node]] = {}
-    for node in nodes:
-        by_op.setdefault(states[node].op, []).append(node)
-    return {op: found[0] for op, found in by_op.items() if len(found) == 1}
+def _place(life: Life) -> Place:
+    return Place(life.graph.name, life.name)

@@ -17,9 +17,31 @@ from .printable import printable
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+MAX_TITLE_PARTS = 3
+
 
 def render_page(template: str, **context: Any) -> str:
     return _environment().get_template(template).render({"data": None, **context})
+
+
+def model_title(path: Path, other: Path | None = None) -> str:
+    """The shortest end of the path that says which model it is, beside `other`: pages get shared."""
+    parts, others = _telling_parts(path), _telling_parts(other) if other else ()
+    count = 1
+    while count < min(len(parts), MAX_TITLE_PARTS) and (
+        _is_generic(parts[-count]) or (parts != others and parts[-count:] == others[-count:])
+    ):
+        count += 1
+    return "/".join(parts[-count:])
+
+
+def _telling_parts(path: Path) -> tuple[str, ...]:
+    path = path.resolve() if ".." in path.parts else path.absolute()
+    return (path.parent if path.stem == "saved_model" and path.suffix else path).parts[1:]
+
+
+def _is_generic(part: str) -> bool:
+    return part.isdigit() or part == "saved_model"
 
 
 def notebook_frame(page: str, height: int = 900) -> str:

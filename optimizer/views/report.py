@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...graph import Module
-from ...graph.diff import Comparison, compare_modules
+from ...graph import Module, Node
+from ...graph.diff import Comparison, compare_modules, subject
 from ...graph.ir.function import BOUNDARY_OPS
-from ..explain.history import History
+from ..explain.history import History, Place
 from ..explain.reasons import Reasons
 from ..plugins.hooks import PROJECT
 from . import diff_text
-from .page import render_page
+from .page import model_title, render_page
 from .report_data import Narrator, PageData
 
 if TYPE_CHECKING:
@@ -41,16 +41,19 @@ def diff_page(found: Comparison, title: str) -> str:
 
 def result_page(original: Module, result: JobResult) -> str:
     """`original` is the module as it was before it was optimized."""
-    narrator = Narrator(History(result.module), Reasons(result.module, result.interface))
-    found = compare_modules(original, result.module)
-    return _page(found, narrator, title=_title(original), result=result, passes=_pass_rows(result))
+    history = History(result.module)
 
+    def later_name(node: Node) -> str | None:
+        place = history.later_name(Place.of(node))
+        return place and place.name
 
-def _title(module: Module) -> str:
-    if not module.files:
-        return "A model"
-    path = module.files[0]
-    return path.parent.name if path.stem == "saved_model" and path.suffix else path.name
+    return _page(
+        compare_modules(original, result.module, later_name),
+        Narrator(history, Reasons(result.module, result.interface)),
+        title=model_title(original.files[0]) if original.files else "A model",
+        result=result,
+        passes=_pass_rows(result),
+    )
 
 
 def _page(found: Comparison, narrator: Narrator | None, **context: Any) -> str:
@@ -61,6 +64,8 @@ def _page(found: Comparison, narrator: Narrator | None, **context: Any) -> str:
         "report.html",
         data=data.document,
         diff=found,
+        counts=_counts(found),
+        told_rules=data.rules,
         ops=ops[:MAX_OP_ROWS],
         more_ops=ops[MAX_OP_ROWS:],
         most_nodes=max((max(row.before, row.after) for row in ops), default=1),
@@ -69,6 +74,14 @@ def _page(found: Comparison, narrator: Narrator | None, **context: Any) -> str:
         left_out=left_out,
         **context,
     )
+
+
+def _counts(found: Comparison) -> dict[str, int]:
+    """Each node has one status: all but `added` add up to the nodes before, all but `removed` to those after."""
+    changes = (change for pair in found.graphs for change in pair.changes)
+    counts = Counter(change.status for change in changes if subject(change).op not in BOUNDARY_OPS)
+    differing = {status: counts[status] for status in found.by_status}
+    return {**differing, "same": found.nodes_before - counts.total() + counts["added"]}
 
 
 def _pass_rows(result: JobResult) -> list[_PassRow]:

@@ -27,6 +27,7 @@ class PageData:
     def __init__(self, found: Comparison, narrator: Narrator | None) -> None:
         self._narrator = narrator
         self._texts: dict[str, int] = {}
+        self.rules: set[tuple[str, str]] = set()  # the passes and rules that some story tells of
         self._typed = found.nodes_before + found.nodes_after <= MAX_TYPED_NODES
         nodes = (node for pair in found.graphs for graph in (pair.before, pair.after) for node in graph or ())
         self.numbers = {node: number for number, node in enumerate(nodes)}
@@ -73,8 +74,8 @@ class PageData:
             return [[], [], NONE, 0]
         history, reasons = self._narrator
         place = Place.of(node)
-        told_by_twin = not stays and twin is not None and Place.of(twin) == place
-        steps = [] if told_by_twin else history.steps(place)
+        steps = [] if twin and not stays else history.steps(Place.of(twin or node), place)  # a pair's is told once
+        self.rules.update((step.pass_name, step.rule) for step in steps)
         heir = None if stays or twin else history.heir(place)
         successor = heir and self._final.get(heir.place)
         return [

@@ -29,8 +29,14 @@ def opened(browser, path):
     page, faults = browser.new_page(viewport={"width": 1500, "height": 940}, offline=True), []
     page.on("pageerror", faults.append)
     page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+    page.on("request", lambda request: request.url.partition("#")[0] == path.as_uri() or faults.append(request.url))
     page.goto(path.as_uri())
     yield page
     page.close()
     assert faults == []
+
+
+def overflowing(page):
+    """The text of whichever of the page and its cards are wider than their room."""
+    return page.evaluate("""[document.documentElement, ...document.querySelectorAll(".card")]
+        .filter((box) => box.scrollWidth > box.clientWidth + 1).map((box) => box.innerText.slice(0, 40))""")

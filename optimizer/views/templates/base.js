@@ -18,6 +18,21 @@ function filled(made, attributes, children) {
   return made;
 }
 
+// What is shown is kept after the `#`, so that it can be linked to and Back returns to it.
+const address = {
+  read: () => new URLSearchParams(location.hash.slice(1)),
+  write(entries, { replace = false } = {}) {
+    if (location.protocol === "about:") return; // a notebook's frame has no address
+    const text = String(new URLSearchParams(entries.filter(([, value]) => value)));
+    const hash = `#${text.replaceAll("%2F", "/").replaceAll("%3A", ":")}`;
+    if (hash !== (location.hash || "#")) history[replace ? "replaceState" : "pushState"](null, "", hash);
+  },
+  follow(show) {
+    addEventListener("popstate", () => show(address.read()));
+    show(address.read());
+  },
+};
+
 byId("theme").addEventListener("click", () => {
   const root = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";

@@ -1,9 +1,12 @@
-// What is shown, and the controls that change it.
+// What is shown, the controls that change it, and its address.
 
-const state = { graph: undefined, open: new Set(), focus: undefined, selected: undefined };
-const changes = allNodes.filter((node) => isChange(node) && (node.side === BEFORE || !node.twin));
-changes.sort((a, b) => !a.inputs.length - !b.inputs.length); // constants last
-const panes = ["before", "after"].map((id) => new Pane(id, { open: openScope, select, visit }));
+const MIN_ZOOM = 0.02;
+const MAX_ZOOM = 3;
+
+const state = { graph: undefined, open: new Set(), focus: undefined, selected: undefined, zoom: 1 };
+const list = new NodeList(remembered(visit));
+const actions = { open: remembered(openScope), select: remembered(select), visit: remembered(visit), zoom: setZoom };
+const panes = ["before", "after"].map((id) => new Pane(id, actions));
 
 const scopesFit = () => itemCount(state.graph, state.open) <= MAX_ITEMS;
 
@@ -13,7 +16,8 @@ function firstOfInterest(nodes) {
 }
 
 function chooseGraph(graph) {
-  if (graph !== state.graph) Object.assign(state, { graph, open: scopesOpenAtFirst(graph) });
+  graph.openAtFirst ??= scopesOpenAtFirst(graph);
+  if (graph !== state.graph) Object.assign(state, { graph, open: graph.openAtFirst });
   byId("graph").selectedIndex = graphs.indexOf(graph);
 }
 
@@ -25,17 +29,22 @@ function draw(focus, near = focus) {
   panes.forEach((pane, side) => {
     const nodes = graph.sides[side];
     const items = state.focus ? neighbourhoodItems(centres[side]) : scopeItems(nodes, open);
-    const shown = state.focus && items.length < nodes.length ? `${number(items.length)} of ` : "";
+    const drawn = nodeCount(items.flatMap((item) => item.members));
+    const shown = drawn < nodeCount(nodes) ? `${number(drawn)} of ` : "";
     const otherwise = nodes.length ? "Nothing here is connected with that node." : "Nothing on this side.";
-    pane.draw(items, `${shown}${number(nodes.length)} nodes`, otherwise);
-  });
-  const zoom = Math.min(...panes.map((pane) => pane.comfortable));
-  panes.forEach((pane, side) => {
-    pane.setZoom(zoom);
+    const hadFocus = pane.canvas.contains(document.activeElement);
+    pane.draw(items, shown + nodesWord(nodeCount(nodes)), otherwise);
+    pane.setZoom(state.zoom);
     pane.reveal(centres[side][0]);
     pane.mark(state.selected);
+    if (hadFocus) (pane.view.itemOf.get(centres[side][0]) ?? items[0])?.shape.focus({ preventScroll: true });
   });
   showControls();
+}
+
+function setZoom(zoom) {
+  state.zoom = Math.max(MIN_ZOOM, Math.min(MAX_ZOOM, zoom));
+  for (const pane of panes) pane.setZoom(state.zoom);
 }
 
 function showControls() {
@@ -50,7 +59,7 @@ function showControls() {
     .map((scope) =>
       element(
         "button",
-        { class: "chip", type: "button", title: `Fold ${scope}`, click: () => foldScope(scope) },
+        { class: "chip", type: "button", title: `Fold ${scope}`, click: remembered(() => foldScope(scope)) },
         `${tail(scope)} ×`,
       ),
     );
@@ -75,9 +84,11 @@ function foldScope(scope) {
 function select(node) {
   state.selected = node;
   for (const pane of panes) pane.mark(node);
+  if (!node) return showHints();
   const other = node.twin ?? node.heir;
   if (other && panes[other.side].view.itemOf.has(other)) panes[other.side].reveal(other);
-  showStory(node, visit);
+  showStory(node, actions.visit);
+  list.moveTo(node);
 }
 
 function visit(node) {
@@ -86,84 +97,103 @@ function visit(node) {
   select(node);
 }
 
-function step(direction) {
-  const at = changes.findIndex((node) => node === state.selected || (node.twin && node.twin === state.selected));
-  visit(changes.at(at < 0 ? Math.min(direction, 0) : (at + direction) % changes.length));
-}
-
-function welcome() {
-  showWelcome(
-    changes.filter((node) => node.graph === state.graph),
-    visit,
-  );
-}
-
-// The best matches come first: the whole name, then its last part, then any part.
-function search(query) {
-  const wanted = query.trim().toLowerCase();
-  const has = (text) => text.toLowerCase().includes(wanted);
-  const tests = [
-    (node) => node.name.toLowerCase() === wanted,
-    (node) => lastParts(node.name, 1).toLowerCase() === wanted,
-    (node) => has(node.name) || has(node.op) || node.steps.some(({ pass, rule }) => has(pass) || has(rule)),
-  ];
-  const found = new Set(tests.flatMap((test) => allNodes.filter(test)));
-  return [...found].filter((node) => isListed(node) || !found.has(node.twin));
-}
-
-function showExplorer() {
-  document.querySelector(".explorer").scrollIntoView({ block: "nearest" });
-}
-
-function listNodes(title, test) {
-  showList(
-    title,
-    allNodes.filter((node) => test(node) && (isListed(node) || !test(node.twin))),
-    visit,
-  );
-  showExplorer();
-}
-
-function connectControls() {
-  const click = (id, action) => byId(id).addEventListener("click", action);
-  const inGraph = () => (state.selected?.graph === state.graph ? state.selected : undefined);
-  click("overview", () => draw(undefined, inGraph()));
-  click("nearby", () => draw(inGraph() ?? firstOfInterest(state.graph.sides.flat())));
-  click("previous", () => step(-1));
-  click("next", () => step(1));
-  click("smaller", () => panes.forEach((pane) => pane.setZoom(pane.zoom / 1.25)));
-  click("larger", () => panes.forEach((pane) => pane.setZoom(pane.zoom * 1.25)));
-  click("fit", () => panes.forEach((pane) => pane.setZoom(pane.fitting)));
-  byId("previous").disabled = byId("next").disabled = !changes.length;
-  byId("graph").addEventListener("change", (event) => showGraph(graphs[event.target.selectedIndex]));
-  byId("search").addEventListener("input", ({ target }) =>
-    target.value.trim() ? showList("Found", search(target.value), visit) : welcome(),
-  );
-  byId("search").addEventListener("keydown", ({ key, target }) => {
-    const [best] = key === "Enter" && target.value.trim() ? search(target.value) : [];
-    if (best) visit(best);
-  });
-  document.addEventListener("click", ({ target }) => {
-    const { op, pass, rule, node } = target.closest("button")?.dataset ?? {};
-    if (op) listNodes(op, (other) => other.op === op);
-    if (rule) listNodes(rule, (other) => other.steps.some((done) => done.pass === pass && done.rule === rule));
-    if (node) {
-      visit(allNodes[node]);
-      showExplorer();
-    }
-  });
-}
-
 function showGraph(graph) {
   chooseGraph(graph);
   draw();
-  welcome();
+  select(undefined);
+}
+
+function find(query) {
+  byId("search").value = query;
+  list.find(query.trim());
+}
+
+function remember(options) {
+  const { graph, open, focus, selected } = state;
+  const scopes = open === graph.openAtFirst ? [] : ["-", ...open]; // the dash tells "none" from "as at first"
+  const entries = [
+    ["function", graph.name],
+    ["node", selected?.name],
+    ["around", focus !== selected && focus?.name],
+    ["view", selected && !focus && "scopes"],
+    ["search", list.query],
+    ...scopes.map((scope) => ["open", scope]),
+  ];
+  address.write(entries, options);
+}
+
+// An action that Back undoes.
+function remembered(action) {
+  return (...given) => {
+    action(...given);
+    remember();
+  };
+}
+
+function restore(saved) {
+  const graph = graphs.find(({ name }) => name === saved.get("function")) ?? graphs[0];
+  const named = (key) => graph.sides.flat().find(({ name }) => name === saved.get(key));
+  const selected = named("node");
+  chooseGraph(graph);
+  state.open = saved.has("open") ? new Set(saved.getAll("open").filter((scope) => scope !== "-")) : graph.openAtFirst;
+  find(saved.get("search") ?? "");
+  draw(saved.get("view") === "scopes" ? undefined : (named("around") ?? selected), selected);
+  select(selected);
+}
+
+function showExplorer() {
+  byId("search").scrollIntoView({ block: "nearest" });
+  byId("list").scrollIntoView({ block: "nearest" });
+}
+
+function pressKey(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const forward = () => list.step(1);
+  const back = () => list.step(-1);
+  const arrows = target === byId("search") || byId("list").contains(target) ? { ArrowDown: forward, ArrowUp: back } : {};
+  const letters = target.matches("input, select") ? {} : { j: forward, k: back, "/": () => byId("search").select() };
+  const enter = target === byId("search") ? { Enter: event.shiftKey ? back : forward } : {};
+  const action = { ...arrows, ...letters, ...enter, Escape: remembered(() => find("")) }[key];
+  if (!action) return;
+  event.preventDefault();
+  if (!event.repeat) action(); // browsers limit how fast a page may add to their history
+  if (key === "/") byId("search").focus();
+}
+
+function connectControls() {
+  const click = (id, action) => byId(id).addEventListener("click", remembered(action));
+  click("overview", () => draw(undefined, state.selected));
+  click("nearby", () => draw(state.selected ?? firstOfInterest(state.graph.sides.flat())));
+  click("previous", () => list.step(-1));
+  click("next", () => list.step(1));
+  click("smaller", () => setZoom(state.zoom / 1.25));
+  click("larger", () => setZoom(state.zoom * 1.25));
+  click("fit", () => setZoom(Math.min(...panes.map((pane) => pane.fitting))));
+  byId("graph").addEventListener("change", ({ target }) => remembered(showGraph)(graphs[target.selectedIndex]));
+  byId("search").addEventListener("input", ({ target }) => {
+    const replace = Boolean(list.query) && list.at < 0; // the letters of one search are one step
+    list.find(target.value.trim());
+    remember({ replace });
+    showExplorer();
+  });
+  document.addEventListener("keydown", pressKey);
+  document.addEventListener("click", ({ target }) => {
+    const { query, node, graph } = target.closest("button")?.dataset ?? {};
+    if (query) find(query);
+    else if (node) visit(allNodes[node]);
+    else if (graph) showGraph(graphs[graph]);
+    else return;
+    remember();
+    showExplorer();
+  });
 }
 
 for (const graph of graphs) {
   const differs = graph.sides.some((nodes) => nodes.some(isChange));
-  byId("graph").append(element("option", {}, `${graph.name || "Main graph"}${differs ? "" : " (same)"}`));
+  const counts = differs ? graph.sides.map((nodes) => number(nodeCount(nodes))).join(" → ") : "same";
+  byId("graph").append(element("option", { value: graph.name }, `${graph.name || "Main graph"} (${counts})`));
 }
 byId("graph").hidden = graphs.length === 1;
 connectControls();
-showGraph(graphs[0]);
+address.follow(restore);

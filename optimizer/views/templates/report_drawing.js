@@ -1,7 +1,6 @@
 // One side's drawing, which can be dragged, scrolled and zoomed.
 
 const MAX_LABEL = 26; // characters
-const READABLE_ZOOM = 0.62;
 const ruler = document.createElement("canvas").getContext("2d");
 const fontFamily = getComputedStyle(document.body).fontFamily;
 
@@ -99,7 +98,7 @@ class Pane {
     this.canvas.addEventListener("wheel", (event) => {
       if (!event.ctrlKey && !event.metaKey) return;
       event.preventDefault();
-      this.setZoom(this.zoom * Math.exp(-event.deltaY / 400));
+      actions.zoom(this.zoom * Math.exp(-event.deltaY / 400));
     });
   }
 
@@ -143,17 +142,11 @@ class Pane {
     );
   }
 
-  // All of it if that can be read; or else its width, as far as that can.
-  get comfortable() {
-    if (this.fitting >= READABLE_ZOOM) return this.fitting;
-    return Math.max(READABLE_ZOOM, Math.min(0.9, (this.canvas.offsetWidth - 14) / this.size.width));
-  }
-
   setZoom(zoom) {
     if (!this.drawing) return;
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = this.canvas;
     const middle = { x: (scrollLeft + clientWidth / 2) / this.zoom, y: (scrollTop + clientHeight / 2) / this.zoom };
-    this.zoom = Math.max(0.02, Math.min(3, zoom));
+    this.zoom = zoom;
     this.drawing.setAttribute("width", this.size.width * this.zoom);
     this.drawing.setAttribute("height", this.size.height * this.zoom);
     this.centre(middle);

@@ -54,11 +54,14 @@ function readNode(row, graph, side, texts) {
 }
 
 const isChange = (node) => node.status !== "same";
+const isCounted = (node) => node.op !== "_Arg" && node.op !== "_Retval"; // a file holds neither as a node
+const nodeCount = (nodes) => nodes.filter(isCounted).length;
+const statusWord = (node) => (isChange(node) ? node.status : "unchanged");
 const neighbours = (node) => [...node.inputs, ...node.consumers, ...node.controls];
 const isHub = (node) => node.inputs.length + node.consumers.length + node.controls.length > HUB;
-const isListed = (node) => node.side === AFTER || !node.twin; // a matched pair is listed once
 const versions = (node) => (node.side === BEFORE ? [node, node.twin] : [node.twin, node]);
-const stepsOf = (node) => versions(node).flatMap((version) => version?.steps ?? []);
+const stepsOf = (node) => (versions(node)[AFTER] ?? node).steps;
+const firstVersion = (node) => versions(node)[BEFORE] ?? node; // it stands for a matched pair in a list
 
 // The outermost scope of a name that is not open, with its closing slash; or nothing.
 function foldedScope(name, open) {

@@ -1,6 +1,5 @@
-// The panel beside the drawings: a node's story, or a list of nodes.
+// The panel beside the drawings: a node's story.
 
-const MAX_LISTED = 200;
 const MAX_RELATED = 12;
 
 const part = (title, children) => (children.length ? [element("h4", {}, title), ...children] : []);
@@ -16,31 +15,29 @@ function definitionOf(node, status) {
   return element("pre", { class: status, title: node.definition }, breakable(shortened));
 }
 
-function entries(nodes, limit, visit) {
-  const listed = nodes
-    .slice(0, limit)
-    .map((node) =>
-      element(
-        "button",
-        { class: `entry ${node.status}`, type: "button", title: node.graph.name, click: () => visit(node) },
-        element("i", { class: "swatch" }),
-        element("span", {}, breakable(node.name)),
-        element("span", { class: "muted" }, head(node.op)),
-      ),
-    );
-  return nodes.length > limit ? [...listed, paragraph(`and ${number(nodes.length - limit)} more`, "muted")] : listed;
+function entry(node, click) {
+  const home = graphs.length > 1 && element("small", {}, `in ${node.graph.name || "the main graph"}`);
+  return element(
+    "button",
+    { class: `entry ${node.status}`, type: "button", click },
+    element("i", { class: "swatch" }),
+    element("span", {}, breakable(node.name), home),
+    element("span", { class: "muted" }, head(node.op)),
+  );
 }
 
-function showList(title, nodes, visit) {
-  const heading = `${title}: ${number(nodes.length)} node${nodes.length === 1 ? "" : "s"}`;
-  showPanel([element("h3", {}, heading), ...entries(nodes, MAX_LISTED, visit)]);
+function related(nodes, visit) {
+  const entries = (some) => some.map((node) => entry(node, () => visit(node)));
+  const rest = nodes.slice(MAX_RELATED);
+  const showRest = ({ target }) => target.replaceWith(...entries(rest));
+  const more = element("button", { class: "link", type: "button", click: showRest }, `Show ${number(rest.length)} more`);
+  return [...entries(nodes.slice(0, MAX_RELATED)), ...(rest.length ? [more] : [])];
 }
 
-function showWelcome(changes, visit) {
+function showHints() {
   showPanel([
-    element("h3", {}, "Click a node for its story"),
-    paragraph("A click opens a folded scope, and a double click draws a node's neighbourhood. Drag to move.", "muted"),
-    ...part(`${number(changes.length)} nodes differ`, entries(changes, MAX_LISTED, visit)),
+    paragraph("Click a node for its story, or a scope to open it. Double-click for a neighbourhood.", "muted"),
+    paragraph("J and K walk the list, / searches, and Escape clears the search.", "muted"),
   ]);
 }
 
@@ -51,33 +48,41 @@ function stepEntry({ pass, rule, action }) {
 
 function showStory(node, visit) {
   const [old, now] = versions(node);
-  const steps = stepsOf(node).slice(-MAX_LISTED).map(stepEntry);
+  const steps = stepsOf(node).map(stepEntry);
   const definitions =
     old && now && old.definition !== now.definition
       ? [definitionOf(old, "removed"), definitionOf(now, "added")]
       : [definitionOf(node, node.status)];
-  const heir = node.heir ? [...entries([node.heir], 1, visit), definitionOf(node.heir, "same")] : [];
+  const heir = node.heir ? [...related([node.heir], visit), definitionOf(node.heir, "same")] : [];
+  const readers = node.heir?.op === "Const" && !node.direct ? node.heir.consumers : [];
   showPanel([
-    element("span", { class: `badge ${node.status}` }, isChange(node) ? node.status : "unchanged"),
+    element("span", { class: `badge ${node.status}` }, statusWord(node)),
     element("h3", {}, breakable(node.name)),
-    paragraph([node.op, node.type].filter(Boolean).join(" · "), "muted"),
+    paragraph([node.op, node.type, node.graph.name && `in ${node.graph.name}`].filter(Boolean).join(" · "), "muted"),
     ...(old && now && old.name !== now.name ? [paragraph(`Renamed from ${old.name} to ${now.name}.`)] : []),
+    ...part("What happened", steps.length ? [element("ol", {}, steps)] : []),
+    ...part(node.direct ? "In its place" : "Its value went into", heir),
+    ...part("Which is read by", [
+      ...related(readers, visit),
+      ...(readers.length === 1 ? [definitionOf(readers[0], "same")] : []),
+    ]),
     ...part("Definition", [
       ...definitions,
       ...(node.difference ? [paragraph(`Differs in: ${node.difference}`, "muted")] : []),
     ]),
-    ...part("What happened", steps.length ? [element("ol", {}, steps)] : []),
-    ...part(node.direct ? "In its place" : "That rewrite led to", heir),
     ...part(
       "Why it stays",
       (now?.reasons ?? []).map((reason) => paragraph(reason)),
     ),
-    ...part("Inputs", entries([...node.inputs, ...node.controls], MAX_RELATED, visit)),
-    ...part("Used by", entries(node.consumers, MAX_RELATED, visit)),
+    ...part("Inputs", related([...node.inputs, ...node.controls], visit)),
+    ...part("Used by", related(node.consumers, visit)),
   ]);
 }
 
 function showPanel(children) {
-  byId("story").replaceChildren(...children);
-  byId("story").scrollTop = 0;
+  const panel = byId("story");
+  const hadFocus = panel.contains(document.activeElement);
+  panel.replaceChildren(...children);
+  panel.scrollTop = 0;
+  if (hadFocus) panel.focus({ preventScroll: true });
 }

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 import regraft
 from regraft.optimizer.api.explain import explain
 from regraft.testing import parse
 
+DEMO = Path(__file__).parents[3] / "fixtures" / "demo" / "shapes.pb"
 X = "x = Placeholder() : f32[2,3]\n"
 
 
@@ -64,7 +67,33 @@ def test_a_replacement_that_takes_the_name_continues_its_story():
 def test_a_node_that_goes_with_another_points_to_the_outcome():
     found = explained("n = Neg(x)\ny = Abs(n)", "n", **only(drop_sign))
     assert (found.steps[0].action, found.replacement) == ("removed it in rewriting 'y'", None)
-    assert str(found).endswith("that rewrite led to:\n  y = Abs(x)")
+    assert str(found).endswith("Its value went into:\n  y = Abs(x)")
+
+
+def test_a_batch_norms_constants_went_into_its_own_layer():
+    result = regraft.optimize(regraft.load(DEMO))
+    for suffix in ("", "_1", "_2"):
+        layer, norm = f"shapes/conv2d{suffix}/convolution", f"shapes/batch_normalization{suffix}"
+        weights = result.module.graph[layer].inputs[1].node.name
+        assert f"Its value went into:\n  {weights} = " in str(explain(result, f"{norm}/batchnorm/mul"))
+        assert f"= BiasAdd({layer}, " in str(explain(result, f"{norm}/Cast/ReadVariableOp/resource"))
+
+
+def test_a_control_edge_carries_no_value():
+    text = "c = Const(2.0)\nd = Neg(c)\nm = Mul(x, d)\nr = Relu(m)\ny = Exp(r, ^c)"
+    assert "Its value went into:\n  d = Const(-2.0)" in str(explained(text, "c"))
+    assert str(explained("c = Const(2.0)\ny = Exp(x, ^c)", "c")).endswith("Nothing stands in its place.")
+
+
+def test_a_node_that_moves_to_a_name_of_the_original_is_not_called_renamed():
+    found = explained("r = Relu(x)\ny = Identity(r)", "r")
+    assert ([step.action for step in found.steps], found.replacement.name) == (["moved its computation to 'y'"], "y")
+
+
+def test_a_story_goes_on_in_the_copy_that_inlining_made():
+    body = "def f(a: f32) {\n c = Const(2.0)\n d = Neg(c)\n r = Mul(a, d)\n return r\n}\n"
+    found = explained(body + "call = PartitionedCall(x, Tout=[f32], f=@f)\ny = Exp(call)", "c@f")
+    assert [step.action for step in found.steps] == ["copied it into its caller", "folded it into 'call/d'"]
 
 
 def test_a_pruned_node_has_nothing_in_its_place():

@@ -1,10 +1,15 @@
 import itertools
 from pathlib import Path
 
+import pytest
+
 import regraft
+from regraft.optimizer import cli
 from regraft.optimizer.api.diff import diff
+from regraft.optimizer.views.page import model_title
 from regraft.optimizer.views.report import result_page
 from regraft.testing import parse
+from support.browser import overflowing
 
 DEMO = Path(__file__).parents[3] / "fixtures" / "demo" / "shapes.pb"
 X = "x = Placeholder() : f32[2]\n"
@@ -34,7 +39,7 @@ def test_the_demo_has_its_figures_scopes_and_stories(show):
     inner = item(page, "before", "shapes/flatten/strided_slice/stack")
     assert "removed" in inner.get_attribute("class")
     inner.click()
-    assert "Removed it in rewriting" in page.inner_text("#story")
+    assert "Its value went into".upper() in page.inner_text("#story")
 
     boxes = page.locator("#before .box").evaluate_all("boxes => boxes.map(box => box.getBoundingClientRect().toJSON())")
     assert len(boxes) > 20
@@ -45,8 +50,141 @@ def test_the_demo_has_its_figures_scopes_and_stories(show):
     assert inner.count() == 0
 
     folds = sum(rewrite.rule == "fold" for rewrite in result.module.journal.rewrites)
-    page.click(f'#passes [data-rule="fold"]:has-text("{folds}")')
-    assert page.locator("#story .entry").count() >= folds
+    page.click(f'#passes [data-query="rule:constfold/fold"]:has-text("{folds}")')
+    assert page.locator("#list .entry").count() >= folds
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return optimized_page(regraft.load(DEMO))
+
+
+def test_a_folded_constant_is_drawn_beside_its_own_layer(show, demo):
+    page = show(demo)
+    find(page, "shapes/batch_normalization/Cast/ReadVariableOp/resource")
+    assert "BiasAdd(shapes/conv2d/convolution" in page.text_content("#story")
+    assert item(page, "after", "shapes/conv2d/convolution").count() == 1
+    assert item(page, "after", "Identity").count() == 0
+
+
+def test_each_count_and_chip_lists_its_nodes(show, demo):
+    page = show(demo)
+    lists = page.evaluate("""[...document.querySelectorAll("[data-query]:enabled")].map((button) => {
+        button.click();
+        return [button.dataset.query, button.innerText, document.querySelectorAll("#list .entry").length];
+    })""")
+    assert {query.partition(":")[0] for query, _, _ in lists} == {"is", "op", "rule"}
+    assert all(listed > 0 for _, _, listed in lists)
+    counts = {
+        query: listed for query, text, listed in lists if query.startswith("is:") and text.endswith(f"\n{listed}")
+    }
+    assert list(counts) == ["is:removed", "is:added", "is:changed", "is:unchanged"]
+    page.keyboard.press("Escape")
+    assert page.inner_text("#list h2") == f"{sum(counts.values()) - counts['is:unchanged']} nodes differ"
+
+
+def test_the_address_holds_what_is_shown(show, demo):
+    def shown():
+        return [page.text_content(part) for part in ("#story", "#list h2", "#before .canvas", "#scopes")]
+
+    page = show(demo)
+    seen = [shown()]
+    for act in (
+        item(page, "before", "shapes/flatten/strided_slice/").click,
+        item(page, "before", "shapes/flatten/strided_slice/stack").click,
+        lambda: page.locator("#search").press_sequentially("pad"),
+        lambda: page.click("#list .entry >> nth=1"),
+    ):
+        act()
+        assert shown() not in seen
+        seen.append(shown())
+    assert f"#node={page.text_content('#story h3')}&search=pad" in page.url
+    page.reload()
+    assert shown() == seen.pop()
+    while seen:
+        page.go_back()
+        assert shown() == seen.pop()
+    page.goto(f"{page.url}#function=gone&node=gone&open=%")
+    assert page.locator("#before .item").count() > 0
+
+
+def test_results_stay_and_go_on_past_the_first_two_hundred(show):
+    model = parse(X + "\n".join(f"n{index} = Neg(x)" for index in range(450)))
+    page = show(diff(model, model).html())
+    page.fill("#search", "neg")
+    page.click("#list .entry >> nth=3")
+    assert (page.inner_text("#story h3"), page.inner_text("#list h2")) == ("n3", "Found 450 nodes")
+    page.click("#list .link")
+    page.click("#list .link")
+    assert page.locator("#list .entry").count() == 450
+    for query in ("n44:0", "^n44"):
+        find(page, query)
+        assert page.inner_text("#story h3") == "n44"
+    page.fill("#search", "op:Neg")
+    page.click("#previous")
+    assert (page.inner_text("#position"), page.inner_text("#list [aria-current=true] span >> nth=0")) == (
+        "450 of 450",
+        "n449",
+    )
+
+
+def test_equal_names_say_their_function(show):
+    functions = "".join(f"def {name}(a: f32) {{\n r = Neg(a)\n return r\n}}\n" for name in "fg")
+    model = parse(functions + X + "r = f(x)\ny = g(r)")
+    page = show(diff(model, model).html())
+    page.fill("#search", "r:0")
+    assert page.locator("#list small").all_inner_texts()[:3] == ["in the main graph", "in f", "in g"]
+    find(page, "r@g")
+    page.reload()
+    assert (page.input_value("#graph"), page.inner_text("#story h3")) == ("g", "r")
+
+
+def test_walking_the_changes_keeps_its_place_zoom_and_focus(show, demo):
+    def box_height():
+        return page.locator("#before .item.node:has(.caption) .box").first.bounding_box()["height"]
+
+    page = show(demo)
+    total = page.locator("#list .entry").count()
+    assert box_height() >= 37  # the text is drawn at its full size
+    page.click("#larger")
+    zoomed = box_height()
+    page.click("#list .entry >> nth=18")
+    page.keyboard.press("j")
+    assert page.inner_text("#position") == f"20 of {total}"
+    assert page.get_attribute(":focus", "aria-current") == "true"
+    page.keyboard.press("ArrowDown")
+    page.locator("#after .item.same").first.press("Enter")
+    page.keyboard.press("k")
+    assert page.inner_text("#position") == f"20 of {total}"
+    assert box_height() == pytest.approx(zoomed, abs=0.5)
+    page.keyboard.press("/")
+    page.keyboard.type("jk")
+    assert (page.input_value("#search"), page.inner_text("#list h2")) == ("jk", "Found 0 nodes")
+
+
+@pytest.mark.parametrize("width", [1000, 360])
+def test_a_narrow_screen_shows_results_and_whole_tables(show, demo, width):
+    page = show(demo)
+    page.set_viewport_size({"width": width, "height": 640})
+    page.fill("#search", "conv")
+    for part in ("#search", "#list .entry >> nth=0"):
+        box = page.locator(part).bounding_box()
+        assert 0 <= box["y"] <= 640 - box["height"]
+    assert overflowing(page) == []
+
+
+def test_a_page_names_no_folder_of_its_author(tmp_path):
+    folder = tmp_path / "private"
+    (folder / "model").mkdir(parents=True)
+    for version in ("1", "2"):
+        regraft.save(parse(X + "y = Neg(x)"), folder / "model" / version)
+    first, second, page = (str(folder / name) for name in ("model/1", "model/2/saved_model.pb", "page.html"))
+    for command in (["diff", first, second], ["memory", first], ["optimize", first, "-o", str(folder / "out")]):
+        assert cli.invoke([*command, "--html", page]) == 0
+        assert "<h1>model/1" in Path(page).read_text()
+        assert "private" not in Path(page).read_text()
+    assert model_title(folder / "old" / "a.pb", folder / "new" / "a.pb") == "old/a.pb"
+    assert model_title(folder / "a.pb", folder / "a.pb") == "a.pb"
 
 
 def test_light_and_dark(show):
@@ -72,6 +210,7 @@ def test_a_large_graph_is_drawn_by_neighbourhoods(show):
     assert "Abs" in item(page, "after", "n12345").text_content()
     find(page, "n19999")
     assert "selected" in item(page, "before", "n19999").get_attribute("class")
+    page.keyboard.press("Escape")
     page.click("#next")
     assert page.inner_text("#story h3") == "n12345"
 
@@ -106,4 +245,5 @@ def test_a_diff_shows_itself_in_a_notebook(show):
     page = show(diff(parse(X + 'y = Neg(x, _note="</iframe>\\"")'), parse(X))._repr_html_())
     inner = page.frame_locator("iframe")
     assert inner.locator("#removed b").inner_text() == "1"
-    assert inner.locator("#before .item.removed").count() == 1
+    inner.locator("#before .item.removed").click()
+    assert inner.locator("#story h3").inner_text() == "y"
