@@ -79,7 +79,8 @@ def from_number(number: int) -> DType | None:
     if number in _EXTENDED:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, _EXTENDED[number]))
+        scalar = getattr(ml_dtypes, _EXTENDED[number], None)  # an older release lacks the narrowest types
+        return None if scalar is None else np.dtype(scalar)
     return _NATIVE.get(number)
 
 

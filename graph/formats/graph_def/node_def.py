@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ...errors import FormatError, GraphError
 from ...ir.graph import Graph
@@ -49,7 +48,8 @@ class NodeReader:
             attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), info.defaults)
             _check_kinds(name, info, attrs, in_function=bool(graph.name))
         extra = b""
-        if len(UnknownFieldSet(proto)):
+        proto.DiscardUnknownFields()
+        if proto.ByteSize() != len(payload):
             extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if tag not in _FIELDS)
         return graph.make(name, info, attrs, sys.intern(proto.device), extra), proto.input[:]
 

@@ -31,7 +31,8 @@ def round_(x: Array, *, out: Array | None = None) -> Array:
 
 
 def population_count(x: Array) -> Array:
-    return np.bitwise_count(x.view(f"u{x.itemsize}"))  # of a signed number, NumPy counts the magnitude's bits
+    bits = np.unpackbits(np.ascontiguousarray(x).view(np.uint8)).reshape(*x.shape, 8 * x.itemsize)
+    return bits.sum(-1, dtype=np.uint8)
 
 
 def reciprocal_grad(y: Array, dy: Array) -> Array:

@@ -27,7 +27,14 @@ def pool() -> Any:
 @cache
 def message(name: str) -> type[Message]:
     """The class of a message in the package `tensorflow`, such as "GraphDef"."""
-    return message_factory.GetMessageClass(pool().FindMessageTypeByName(f"tensorflow.{name}"))
+    return _class_maker()(pool().FindMessageTypeByName(f"tensorflow.{name}"))
+
+
+@cache
+def _class_maker() -> Any:
+    """protobuf 3.20, which tf2onnx 1.16 asks for, makes classes only through a factory object."""
+    library: Any = message_factory
+    return getattr(library, "GetMessageClass", None) or library.MessageFactory(pool()).GetPrototype
 
 
 @cache
