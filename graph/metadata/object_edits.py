@@ -49,7 +49,7 @@ def narrow(module: Module, *, methods: bool, variables: bool) -> None:
     if variables:  # every path to them stays
         edges: dict[int, list[int]] = {}
         for index, item in enumerate(nodes):
-            for child in item.children:
+            for child in () if trace_names(item) else item.children:
                 edges.setdefault(child.node_id, []).append(index)
         wanted |= closure([index for index in wanted if nodes[index].HasField("variable")], edges)
     names: set[str] = set()
@@ -167,6 +167,11 @@ def _objects_of(module: Module, variables: Collection[Node]) -> set[int]:
     return {index for index, key in keys.items() if nodes.get(key) in variables}
 
 
+def _is_tensor(item: schema.Message) -> bool:
+    """Whether it is there only to be captured. A trace may list it as a child, but it needs no path."""
+    return item.WhichOneof("kind") in ("constant", "captured_tensor")
+
+
 def _node_names(tensors: Iterable[str]) -> set[str]:
     return {split_name(name)[0] for name in tensors}
 
@@ -177,7 +182,7 @@ def _bound(objects: schema.Message, name: str) -> Sequence[int]:
 
 def _needs(objects: schema.Message) -> dict[int, list[int]]:
     """The objects without which each one cannot be loaded, or found."""
-    needs = {index: [parent] for index, (parent, _) in parents(objects).items()}
+    needs = {index: [parent] for index, (parent, _) in parents(objects).items() if not _is_tensor(objects.nodes[index])}
     captured = {index for name in objects.concrete_functions for index in _bound(objects, name)}
     for index, item in enumerate(objects.nodes):
         found = needs.setdefault(index, [])
@@ -209,10 +214,9 @@ def _remove(module: Module, objects: schema.Message, gone: set[int], traces: Col
         del objects.concrete_functions[name]
     left = [(index, item) for index, item in enumerate(objects.nodes) if index not in gone]
     used = {index for name in objects.concrete_functions for index in _bound(objects, name)}
-    used |= {edge.node_id for _, item in left for edge in (*item.children, *item.dependencies)}
-    gone = gone | {
-        i for i, item in left if item.WhichOneof("kind") in ("constant", "captured_tensor") and i not in used
-    }
+    used |= {edge.node_id for _, item in left for edge in item.dependencies}
+    used |= {child.node_id for _, item in left if not trace_names(item) for child in item.children}
+    gone = gone | {index for index, item in left if _is_tensor(item) and index not in used}
     if not gone:
         if objects != module.object_graph:
             object_graph.store(module, objects)
@@ -232,8 +236,13 @@ def _remove(module: Module, objects: schema.Message, gone: set[int], traces: Col
         trace.bound_inputs[:] = [new[index] for index in trace.bound_inputs]
     _give_paths(result)
     saved = {new[index]: item for index, item in module.packaging.saved_objects.items() if index in new}
-    # Tensors come after all the objects that have paths, so losing only those moves none.
-    _store(module, result, saved, moved=any(new.get(index) != index for index in parents(module.object_graph)))
+    # Tensors come after all other objects, so losing only those moves none.
+    _store(
+        module,
+        result,
+        saved,
+        moved=any(new.get(i) != i for i, item in enumerate(objects.nodes) if not _is_tensor(item)),
+    )
 
 
 def _renumber(item: schema.Message, new: Mapping[int, int]) -> None:
