@@ -15,7 +15,7 @@ from . import captures
 from .flows import Flow, Flows
 from .rewrite import make_constant
 
-CONSTANT_BYTES = 2**20  # in a SavedModel; the other weights go back into its checkpoint as it is written
+CONSTANT_BYTES = 2**18  # in a SavedModel; the other weights go back into its checkpoint as it is written
 # What a GraphDef holds besides its constants' values is allowed this much, in all and for each node.
 SPARE_BYTES, NODE_BYTES = 64 * 2**20, 1024
 LARGE_BYTES = 64 * 2**20
