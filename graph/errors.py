@@ -35,7 +35,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the names nearest to a mistyped one, or nothing."""
     import difflib
 
-    known, folded = list(known), name.casefold()
+    known, folded = list(dict.fromkeys(known)), name.casefold()
     near = [other for other in known if folded in (other.casefold(), other.rpartition("/")[2].casefold())]
     near = near[:3] or difflib.get_close_matches(name, known, n=3)
     return f" Did you mean {' or '.join(map(repr, near))}?" if near else ""

@@ -22,6 +22,7 @@ from .files.folder import Folder
 from .graph_def.graph_def import read_graph_def
 from .saved_model import objects, saved_model
 from .saved_model.meta_graph import read_meta_graph, select_signatures
+from .saved_model.nested import meant_model
 
 
 def read_model(
@@ -32,13 +33,14 @@ def read_model(
     checkpoint_path: Path | None = None,
     restore_op: str | None = None,
     weights_optional: bool = False,
+    trust_links: bool = False,
 ) -> Module:
     """With `weights_optional`, a SavedModel that has no checkpoint is read without one."""
     name = "The model" if isinstance(source, bytes) else str(source)
     try:
         if isinstance(source, Path) and source.is_fifo():  # a pipe cannot be read again later
             source = source.read_bytes()
-        path = None if isinstance(source, bytes) else _model_file(source)
+        path = None if isinstance(source, bytes) else _model_file(meant_model(source, trust_links), trust_links)
         data = FileRange.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
         name = str(path or name)
         form, module = _parse(data, name, registry, tags)
@@ -46,7 +48,7 @@ def read_model(
             select_signatures(module, signatures)
         if path:
             module.files = (path.resolve(),)
-        _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional)
+        _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional, trust_links)
         module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
         if signatures:
             object_edits.narrow(module, methods=False, variables=True)
@@ -58,19 +60,19 @@ def read_model(
     return module
 
 
-def _model_file(path: Path) -> Path:
+def _model_file(path: Path, trust_links: bool) -> Path:
     """The file with the graph in it, given that file, a SavedModel's folder or anything that names a checkpoint."""
     if path.is_dir():
         if main := saved_model.main_file(path):
-            Folder(main).confined(main.name)
+            Folder(main, trust_links).confined(main.name)
             return main
         if (path / "saved_model.cpb").exists():
             raise Error(f"{path} is a chunked SavedModel. Save it again without experimental_image_format.")
     elif path.exists() and not (path.is_file() and reader.is_part(path)):
         return path
-    prefix = reader.prefix_of(path)
+    prefix = reader.prefix_of(path, trust_links)
     if meta := reader.beside(prefix, ".meta"):
-        Folder(meta).confined(meta.name)
+        Folder(meta, trust_links).confined(meta.name)
         return meta
     if path.exists() or reader.index_of(prefix):
         raise Error(f"{path} is a checkpoint, with no graph beside it. Give the model, and this as its --checkpoint.")
@@ -110,9 +112,10 @@ def _read_companions(
     checkpoint_path: Path | None,
     restore_op: str | None,
     optional: bool,
+    trust_links: bool,
 ) -> None:
     """The assets and the checkpoint."""
-    folder, prefix = Folder(path) if path else None, None
+    folder, prefix = Folder(path, trust_links) if path else None, None
     if path and folder and form is Format.SAVED_MODEL:
         saved_model.read_assets(module, folder)
         if path.name.lower() in saved_model.FILE_NAMES:
@@ -123,9 +126,10 @@ def _read_companions(
             prefix = None
     elif path and form is Format.META_GRAPH and reader.files_of(path.with_suffix("")):
         prefix = path.with_suffix("") if path.suffix else None
+    linked = [path.resolve(), *folder.opened] if path and folder and trust_links else []
     if checkpoint_path:
-        prefix = reader.prefix_of(checkpoint_path)
-        folder = Folder(next(iter(reader.files_of(prefix)), prefix))
+        prefix = reader.prefix_of(checkpoint_path, trust_links)
+        folder = Folder(next(iter(reader.files_of(prefix)), prefix), trust_links)
     if restore_op is not None and not prefix:
         raise Error("--restore-op says how to read a checkpoint, and there is none. Give --checkpoint.")
     if folder and prefix:
@@ -137,6 +141,9 @@ def _read_companions(
             module.files += tuple(folder.opened)
         if module.packaging.siblings:
             module.packaging = evolve(module.packaging, shared_checkpoint=tensors)
+        linked += folder.opened if trust_links else []
+    # Where the links lead is an input too, which no output may replace.
+    module.files += tuple(file for file in dict.fromkeys(linked) if not any(map(file.is_relative_to, module.files)))
 
 
 def _with_saver(module: Module, tensors: Mapping[str, Tensor], restore_op: str | None) -> Mapping[str, Tensor]:

@@ -8,12 +8,13 @@ from typing import Literal
 from ..errors import GraphError, listing, suggestion
 from ..ir.graph import Graph, split_name
 from ..ir.module import Module
-from ..ir.node import Node, Value
+from ..ir.node import PLACEHOLDERS, Node, Value
 from ..proto import schema
 
 DEFAULT_SIGNATURE = "serving_default"
 INIT_SIGNATURE = "__saved_model_init_op"
 _LOADER_SIGNATURES = (INIT_SIGNATURE, "__saved_model_train_op")
+UNNAMED_INPUT = "arr_0"  # numpy.savez calls an array this if it is given no name
 Side = Literal["inputs", "outputs"]
 
 
@@ -119,7 +120,27 @@ def _tensor_name(module: Module, name: str, side: Side) -> str:
             raise GraphError(f"{name!r} is a sparse or composite tensor. Name the tensors that it is made of.")
         return tensor
     if split_name(name)[0] not in module.graph:
+        inputs = _input_names(module) if side == "inputs" else []
+        choices = f" Its inputs are {listing(inputs, 20)}." if inputs else ""
+        if side == "inputs" and name == UNNAMED_INPUT:
+            if len(inputs) == 1 and inputs != [name]:
+                return _tensor_name(module, inputs[0], side)
+            raise GraphError(
+                f"An array without a name suits only a model with one input, and this has {len(inputs)}.{choices} "
+                "Name each array, as in numpy.savez(file, NAME=array)."
+            )
         keys = [key for side_infos in infos.values() for key in side_infos]
         hint = suggestion(split_name(name)[0], [*keys, *module.graph.nodes])
-        raise GraphError(f"The model has no {'signature key or ' if keys else ''}node {name!r}.{hint}")
+        raise GraphError(f"The model has no {'signature key or ' if keys else ''}node {name!r}.{hint}{choices}")
     return name
+
+
+def _input_names(module: Module) -> list[str]:
+    """The keys that the default signature takes, or else all signatures; without any, the placeholders."""
+    signatures = public_signatures(module)
+    if signatures:
+        meant = [signatures[DEFAULT_SIGNATURE]] if DEFAULT_SIGNATURE in signatures else signatures.values()
+        return sorted({key for signature in meant for key in signature.inputs})
+    by_loader = [*module.asset_feeds, *(name for step in module.startup for name in step.feeds)]
+    supplied = {split_name(name)[0] for name in by_loader}
+    return [node.name for node in module.graph.find(*sorted(PLACEHOLDERS)) if node.name not in supplied]

@@ -12,6 +12,7 @@ from attrs import asdict
 from ...graph import Error, Module
 from ...graph.errors import listing
 from ...graph.formats import Format, Progress
+from ...graph.formats.files.paths import local_path
 from ..config.arguments import Names, NamesOrShapes, as_module, as_names, as_shapes, as_size, expect
 from ..config.request import Request
 from ..config.rewriter_config import Config, as_config
@@ -80,14 +81,14 @@ def optimize(
     `budget` is bytes, or a size such as "512MiB", that one run on `inputs` must fit in; if it cannot, BudgetError is
     raised. `verify=True` uses `inputs` too.
     """
-    if isinstance(verify, str | PathLike):
+    if isinstance(verify, str | PathLike) or getattr(verify, "ndim", 0):
         raise ArgumentError("verify is True, or maps names to arrays. For a file, give it numpy.load(path).")
     if inputs is not None:
         expect(inputs, Mapping, "inputs maps names to arrays. For a file, give it numpy.load(path).")
         if budget is None and not verify:
             raise ArgumentError("inputs are for a budget or for verify. Give one of those, or leave them out.")
     checked = verify if isinstance(verify, Mapping) else inputs
-    path = None if output is None else Path(output)
+    path = None if output is None else local_path(output)
     request = Request(
         fetches=as_names(fetches),
         targets=as_names(targets),
@@ -108,7 +109,7 @@ def optimize(
         atol=atol,
         format=_as_format(format, path),
         output=path,
-        dump=None if dump is None else Path(dump),
+        dump=None if dump is None else local_path(dump),
         peak_nodes=peak_nodes,
     )
     module, available = as_module(module), installed().extended(plugins)

@@ -10,7 +10,7 @@ from ..verify.in_tensorflow.calls import Model, Pair
 from ..verify.in_tensorflow.comparison import compare, require_tensorflow
 from ..views import terminal
 from . import DIFFERENT
-from .model_options import PATH, load_pair
+from .model_options import PATH, load_pair, trust_links_option
 from .npz import read_arrays
 
 _TOLERANCE = click.FloatRange(0, float("inf"), max_open=True)
@@ -27,6 +27,7 @@ _TOLERANCE = click.FloatRange(0, float("inf"), max_open=True)
 @click.option("--atol", type=_TOLERANCE, help="The absolute tolerance, as for --verify.")
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True, help="Fresh processes for each model.")
 @click.option("--json", is_flag=True, help="Print JSON instead of a table.")
+@trust_links_option
 def command(
     before: Path,
     after: Path,
@@ -38,13 +39,14 @@ def command(
     atol: float | None,
     rounds: int,
     json: bool,
+    trust_links: bool,
 ) -> int | None:
     """Run two models in TensorFlow: do they agree, and which is faster? Exits with 1 if they differ.
 
     This gives both models to TensorFlow, which runs their ops. Use it only on models that you trust.
     """
     require_tensorflow()
-    old, new = load_pair(before, after, tags, (signature,) if signature else ())
+    old, new = load_pair(before, after, tags, (signature,) if signature else (), trust_links=trust_links)
     pair = Pair(Model(before, old), Model(after, new), fetches)
     report = compare(pair, read_arrays(inputs) if inputs else {}, Tolerance(rtol, atol), rounds)
     if json:

@@ -10,7 +10,7 @@ from ...graph.formats.files import atomic
 from ..views import terminal
 from ..views.diff_text import diff_lines
 from . import DIFFERENT
-from .model_options import PATH, load_pair
+from .model_options import PATH, load_pair, trust_links_option
 from .outputs import check_outputs
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -30,11 +30,12 @@ _STYLES: dict[str, dict[str, Any]] = {
 @click.option("--all", "everything", is_flag=True, help="Show every change, with nothing grouped or cut short.")
 @click.option("--json", is_flag=True, help="Print JSON instead of hunks.")
 @click.option("--html", type=PATH, metavar="FILE", help="Also write a page that draws both graphs.")
+@trust_links_option
 def command(
-    before: Path, after: Path, tags: tuple[str, ...], everything: bool, json: bool, html: Path | None
+    before: Path, after: Path, tags: tuple[str, ...], everything: bool, json: bool, html: Path | None, trust_links: bool
 ) -> int | None:
     """Show how two models differ, in any of the formats. Exits with 1 if they do, and 0 if they do not."""
-    old, new = load_pair(before, after, tags)
+    old, new = load_pair(before, after, tags, trust_links=trust_links)
     check_outputs([html], [*old.files, *new.files])
     found = compare_modules(old, new)
     if html:

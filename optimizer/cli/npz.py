@@ -1,4 +1,4 @@
-"""Reading and writing .npz files. Strings are NumPy bytes there, and nothing is ever pickled or unpickled."""
+"""Reading and writing .npz and .npy files. Strings are NumPy bytes there, and nothing is ever pickled or unpickled."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from tokenize import TokenError
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
 
 from ...graph.errors import Error, FormatError
 from ...graph.formats.files.atomic import new_file
+from ...graph.metadata.endpoints import UNNAMED_INPUT
 from ...graph.tensors import dtypes
 from ...graph.tensors.dtypes import Array
 
@@ -22,21 +23,31 @@ _BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, Runtim
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    """The arrays by key, with strings as the executor holds them."""
+    """The arrays by key, with strings as the executor holds them. An .npy file holds one, which has no name."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            return {name.removesuffix(".npy"): _read_array(archive, name, path) for name in archive.namelist()}
+        with path.open("rb") as stream:
+            file = stream if stream.seekable() else io.BytesIO(stream.read())
+            is_single = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+            file.seek(0)
+            return {UNNAMED_INPUT: _read_array(file, str(path))} if is_single else _read_archive(file, path)
     except OSError as error:
         raise Error(f"Cannot read {path}: {error.strerror or error}.") from None
     except _BAD_ARCHIVE:
-        raise FormatError(f"{path} is not an .npz file, or is damaged. Write one with numpy.savez.") from None
+        raise FormatError(
+            f"{path} is not an .npz file or an .npy file, or is damaged. Write one with numpy.savez."
+        ) from None
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Whole or not at all."""
     storable = {name: _storable(name, array) for name, array in arrays.items()}
+    is_single = path.suffix.lower() == ".npy"
+    if is_single and len(arrays) != 1:
+        raise Error(f"{path} can hold one array, and there are {len(arrays)}. Choose one with --fetch, or write .npz.")
     with new_file(path) as file:
-        if path.is_char_device():  # it claims to seek and does not, which misleads zipfile
+        if is_single:
+            np.lib.format.write_array(file, next(iter(storable.values())), allow_pickle=False)
+        elif path.is_char_device():  # it claims to seek and does not, which misleads zipfile
             with io.BytesIO() as buffer:
                 _write_archive(buffer, storable)
                 file.write(buffer.getvalue())
@@ -52,19 +63,27 @@ def _write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def _read_array(archive: zipfile.ZipFile, name: str, path: Path) -> Array:
-    key = name.removesuffix(".npy")
+def _read_archive(file: IO[bytes], path: Path) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    with zipfile.ZipFile(file) as archive:
+        for name in archive.namelist():
+            key = name.removesuffix(".npy")
+            with archive.open(name) as member:
+                arrays[key] = _read_array(member, f"{key!r} in {path}")
+    return arrays
+
+
+def _read_array(file: IO[bytes], title: str) -> Array:
     try:
-        with archive.open(name) as member:
-            array: Array = np.lib.format.read_array(member, allow_pickle=False)
+        array: Array = np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, MemoryError) as error:
         pickled = "allow_pickle" in str(error)
         fault = "holds pickled objects, which are never loaded. Store strings as bytes" if pickled else "is no array"
-        raise FormatError(f"{key!r} in {path} {fault}.") from None
+        raise FormatError(f"{title} {fault}.") from None
     try:
         return dtypes.as_array(array)
     except UnicodeError:
-        raise FormatError(f"{key!r} in {path} holds text that has no UTF-8 form. Store strings as bytes.") from None
+        raise FormatError(f"{title} holds text that has no UTF-8 form. Store strings as bytes.") from None
 
 
 def _storable(name: str, array: Array) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ...graph.errors import Error
+from ...graph.formats import Format
 from ...graph.formats.files import atomic
 from ...graph.formats.saved_model import replacing
 
@@ -23,6 +24,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None],
         if (place := str(atomic.real(path)).lower()) in taken:  # some file systems ignore case
             raise Error(f"{path} is named for two outputs. Give each its own.")
         taken.add(place)
+    is_folder = model is not None and Format.of_output(model) is Format.SAVED_MODEL
+    for path in filter(None, (model, *outputs)):
+        for file in filter(None, outputs if is_folder else (model, *outputs)):
+            if atomic.real(file) in atomic.real(path).parents:
+                raise Error(f"{file} is named as a file, and as the folder of {path}. Choose another name for one.")
     for path in filter(None, outputs):
         for whole in filter(None, (model, *sources)):
             if replacing.is_part(path, whole):

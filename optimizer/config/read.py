@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from os import PathLike
-from pathlib import Path
 from typing import Any, cast
 
 from google.protobuf.message import DecodeError
 
 from ...graph.errors import FormatError
+from ...graph.formats.files.paths import local_path
 from ...graph.proto import schema, text_format
 from ...graph.registry import attr_value
 from ..errors import ConfigError
@@ -24,7 +24,7 @@ def read_settings(source: str | PathLike[str] | bytes | Any) -> dict[str, Any]:
             return _settings(_from_tensorflow(source))
         if not isinstance(source, bytes):
             name = str(source)
-            source = Path(source).read_bytes()
+            source = local_path(source).read_bytes()
         return _settings(_from_text(source) if _is_text(source) else _from_binary(source))
     except OSError as error:
         raise ConfigError(f"Cannot read {name}: {error.strerror}.") from None

@@ -28,7 +28,7 @@ _PART = re.compile(r"(\.index|\.meta|(\.data)?-[\d?]{5}-of-[\d?]{5})$", re.IGNOR
 _STATE_FILE = "checkpoint"
 
 
-def prefix_of(path: Path) -> Path:
+def prefix_of(path: Path, trust_links: bool = False) -> Path:
     """The prefix that is meant by a prefix, one of a checkpoint's files, or its folder."""
     if not path.is_dir():
         return path if index_of(path) else path.parent / _PART.sub("", path.name)
@@ -36,7 +36,7 @@ def prefix_of(path: Path) -> Path:
         return path
     if index_of(path / "variables" / "variables"):
         return path / "variables" / "variables"
-    if latest := _latest(path):
+    if latest := _latest(path, trust_links):
         return latest
     names = sorted({_PART.sub("", file.name) for file in path.iterdir() if _PART.search(file.name)})
     if len(names) > 1:
@@ -93,13 +93,14 @@ def read_checkpoint(folder: Folder, prefix: Path) -> dict[str, Tensor]:
         raise FormatError(f"{files[0]} is not a readable checkpoint: {error}.") from None
 
 
-def _latest(folder: Path) -> Path | None:
+def _latest(folder: Path, trust_links: bool) -> Path | None:
     """The prefix that the folder's state file names; failing that its last part, since the folder may have moved."""
     state = folder / _STATE_FILE
     if not state.is_file():
         return None
     try:
-        named = text_format.parse(bytes(Folder(state).read(_STATE_FILE)), "CheckpointState").model_checkpoint_path
+        text = bytes(Folder(state, trust_links).read(_STATE_FILE))
+        named = text_format.parse(text, "CheckpointState").model_checkpoint_path
     except FormatError as error:
         raise FormatError(f"{state} cannot be read: {error}. Name the checkpoint itself.") from None
     steps = re.split(r"[/\\]", _PART.sub("", named))

@@ -18,7 +18,6 @@ Check: TypeAlias = Callable[[Path], object]  # sees the finished output under a 
 _WORKING_FOLDER, _EXCHANGE = -100, 2  # AT_FDCWD and RENAME_EXCHANGE on Linux
 _SWAP = 2  # RENAME_SWAP on macOS
 _CAUSES = {
-    errno.ENOENT: "its folder does not exist",
     errno.EBUSY: "it is a mount point, which cannot be replaced. Name something inside a mounted folder",
     errno.EXDEV: "this file system cannot replace it. Delete it first, or choose another output",
 }
@@ -46,16 +45,23 @@ def refuse_overwrite(path: Path, inputs: Iterable[Path]) -> None:
 def check_writable(path: Path, inputs: Iterable[Path], *, folder: bool = False) -> None:
     """Raise now what writing a file, or a folder, would raise after all the work."""
     with _explained(path):
-        refuse_overwrite(path, inputs)
         target = real(path)
+        if folder and Path.cwd().is_relative_to(target):  # the shell would be left in a folder that is gone
+            example = path / "optimized"
+            raise Error(
+                f"Cannot write {path}: the output would replace that folder, and you are in it. "
+                f"Name the output itself, such as {example} for a SavedModel or {example}.pb for a GraphDef."
+            )
+        refuse_overwrite(path, inputs)
         if target.is_symlink():
             raise Error(f"Cannot write {path}: it is a loop of links.")
-        if not target.parent.is_dir():
-            raise Error(f"Cannot write {path}: its folder does not exist.")
+        nearest = next(filter(os.path.lexists, target.parents), target)
+        if not nearest.is_dir():
+            raise Error(f"Cannot write {path}: {nearest} is not a folder. Choose another output.")
         if target.is_dir() and not folder:
-            raise Error(f"Cannot write {path}: it is a folder.")
-        if not _is_special(path) and not os.access(target.parent, os.W_OK):
-            raise Error(f"Cannot write {path}: the folder {target.parent} is read-only. Choose another output.")
+            raise Error(f"Cannot write {path}: it is a folder. Name a file in it.")
+        if not _is_special(path) and not os.access(nearest, os.W_OK):
+            raise Error(f"Cannot write {path}: the folder {nearest} is read-only. Choose another output.")
         refuse_protected(path)
 
 
@@ -133,7 +139,7 @@ def write_together(folder: Path, files: Mapping[str, Chunks], check: Check | Non
     names = list(files)
     last = folder / names[-1]
     scratch = _sibling(last)
-    with _explained(last):
+    with _explained(last), _made(real(folder)):
         try:
             scratch.mkdir()
             (scratch / "new").mkdir()
@@ -156,10 +162,27 @@ def write_together(folder: Path, files: Mapping[str, Chunks], check: Check | Non
 @contextmanager
 def _scratch(target: Path) -> Generator[Path]:
     scratch = _sibling(target)
+    with _made(target.parent):
+        try:
+            yield scratch
+        finally:
+            _remove(scratch)
+
+
+@contextmanager
+def _made(folder: Path) -> Generator[None]:
+    """Make the folder and its parents, and take the new ones away again if nothing was put in them."""
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
-        yield scratch
-    finally:
-        _remove(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in missing:
+            _flush_folder(path.parent)
+        yield
+    except BaseException:
+        for path in missing:
+            with suppress(OSError):
+                path.rmdir()
+        raise
 
 
 def _remove(path: Path) -> None:

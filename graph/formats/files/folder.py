@@ -1,4 +1,4 @@
-"""A model's folder, out of which no name or link may lead."""
+"""A model's folder, out of which no name may lead, and no link unless the user trusts it."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 class Folder:
-    def __init__(self, control_pivot: Path) -> None:
+    def __init__(self, main: Path, trust_links: bool = False) -> None:
         """The folder of this file, which is the model's main one."""
-        self.path = control_pivot.parent
+        self.path = main.parent
+        self._trust_links = trust_links
         self._root = real(self.path)
         # A Hugging Face cache keeps the files of one repository in `blobs`, and its snapshots only link to them.
-        store = real(control_pivot).parent
+        store = real(main).parent
         in_cache = store.name == "blobs" and self._root.is_relative_to(store.parent / "snapshots")
         self._store = store if in_cache else None
         self.opened: list[Path] = []
@@ -27,11 +28,13 @@ class Folder:
     def confined(self, name: str) -> Path:
         """Where a name in the folder really leads."""
         found = None if "\0" in name else real(self.path / name)
-        if found is None or not (found.is_relative_to(self._root) or found.parent == self._store):
-            raise Error(
-                f"{name!r} leads out of the folder {self.path}, and regraft reads nothing outside a model. "
-                "If it is a link that you trust, copy the folder with `cp -rL` and give the copy."
-            )
+        if found and (found.is_relative_to(self._root) or found.parent == self._store):
+            return found
+        fault = f"{name!r} leads out of the folder {self.path}, and regraft reads nothing outside a model."
+        if found is None or Path(name).anchor or ".." in Path(name).parts:
+            raise Error(fault)
+        if not self._trust_links:
+            raise Error(f"{fault} If you trust its links, as in a folder that Bazel made, give --trust-links.")
         return found
 
     def read(self, name: str) -> FileRange:

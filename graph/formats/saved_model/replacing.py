@@ -30,8 +30,10 @@ def check_replaceable(path: Path) -> None:
         raise Error(f"Cannot write a SavedModel at {path}: it is a file. A GraphDef's name must end in .pb or .pbtxt.")
     if main := saved_model.main_file(path):
         atomic.refuse_protected(main)
-    elif any(path.iterdir()):
-        raise Error(f"The folder {path} exists and is not a SavedModel, so it was not replaced. Choose another output.")
+    elif names := [entry.name for entry in path.iterdir()]:
+        versions = [int(name) for name in names if name.isdecimal()]
+        advice = f"Name a new version, such as {path / str(max(versions) + 1)}" if versions else "Choose another output"
+        raise Error(f"The folder {path} exists and is not a SavedModel, so it was not replaced. {advice}.")
 
 
 def own_files(folder: Path, registry: Registry) -> Callable[[str], bool]:

@@ -119,9 +119,11 @@ class Pair:
         model, signature, outputs = self.models[side], self._signatures[side], self._outputs[side]
         module, path, packaging = model.module, model.path, model.module.packaging
         if packaging.is_saved_model:
-            kind, path = Format.SAVED_MODEL, path if path.is_dir() else path.parent
+            kind, path = Format.SAVED_MODEL, module.files[0] if path.is_dir() else path.parent
         else:
             kind = Format.META_GRAPH if packaging.is_meta_graph else Format.GRAPH_DEF
+            if kind is Format.META_GRAPH and path.suffix.lower() != ".meta" and module.files:
+                path = module.files[0]  # a checkpoint's folder or prefix stood for it
         if kind is Format.GRAPH_DEF and not path.is_file():
             raise Error(f"{path} is no file, and TensorFlow must read it several times. Save it first.")
         initializers = initializers_of(module, Trial(tuple(_names(outputs)), (), {}))

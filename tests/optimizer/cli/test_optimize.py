@@ -69,7 +69,7 @@ def test_help_needs_no_numpy():
         (["--option", "nodot=1"], "PASS.KEY=VALUE"),
         (["--for", "opnecv"], "Did you mean 'opencv'"),
         (["--inputs", INPUTS], "are for --verify"),
-        (["--report", "absent/report.json"], "folder does not exist"),
+        (["--report", "/dev/null/report.json"], "is not a folder"),
         (["--report", DEMO], "would change the input"),
         (["--nonsense"], "No such option"),
     ],

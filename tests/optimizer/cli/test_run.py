@@ -63,7 +63,7 @@ def test_watches_statistics_and_the_trace(run, tmp_path, capsys):
         ("--inputs in.npz --fetch words --stats in.npz", "would change the input"),
         ("--fetch words --trace model.pb", "would change the input"),
         ("--fetch words --stats out.npz", "named for two outputs"),
-        ("--fetch words --stats nowhere/s.json", "folder does not exist"),
+        ("--fetch words --stats /dev/null/s.json", "is not a folder"),
     ],
 )
 def test_bad_input_is_told_and_nothing_is_written(run, tmp_path, capsys, options, complaint):
