@@ -6,22 +6,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import Builder, Context, Error, Graph, Node, Pass, Value
+from .. import Builder, Context, Error, Graph, Node, Pass, Value, apply_rules, rule
 from ..analysis import BRANCHINGS, WHILES, reachable
 from ..tensors import Array, DerivedTensor, Tensor
-from .common.operands import PRODUCT_FLAGS, WIDE_FLOATS
+from .common.operands import PRODUCT_FLAGS, WIDE_FLOATS, axes_of
 
 MIN_ELEMENTS = 1024
 INT8_LIMIT = 127  # symmetric, so that zero stays zero
 MIN_WEIGHTS_PER_SCALE = 8  # with fewer, the scales would cost most of what is saved
 
+_GATHERS = ("Gather", "GatherV2")
 # The inputs that take learned weights, by op. Any other constant may be a table of ids, bounds or variances, where
 # rounding to a step is no small error.
 _WEIGHT_INPUTS = {
     **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput"), (1,)),
     "Conv3DBackpropInputV2": (1,),
     **dict.fromkeys((*PRODUCT_FLAGS, "Einsum"), (0, 1)),
-    **dict.fromkeys(("Gather", "GatherV2"), (0,)),
+    **dict.fromkeys(_GATHERS, (0,)),
 }
 # These only hand a value on, perhaps into a loop or a function, where its use is out of sight.
 _CARRIERS = WHILES | BRANCHINGS | {"Identity", "Enter", "Switch", "PartitionedCall", "StatefulPartitionedCall"}
@@ -57,6 +58,7 @@ def _narrow(graph: Graph, context: Context, name: str, narrowing: Narrowing) -> 
                 saved, count, step.replacement = saved + tensor.nbytes - stored, count + 1, widened
             else:
                 step.undo()
+    apply_rules(graph, [widen_after_gather])
     context.memo["total"] = saved, count
     if count:
         context.note(f"{name} saved {saved:,} bytes in {count:,} constant{'s' * (count != 1)}.", key="total")
@@ -93,6 +95,29 @@ def _as_int8(value: Value, tensor: Tensor, new: Builder) -> Value | None:
     codes = DerivedTensor(np.dtype(np.int8), tensor.shape, lambda: np.rint(tensor.array() / scales))
     widened = new.op("Cast", new.constant(codes), DstT=tensor.dtype)
     return new.op("Mul", widened, new.constant(scales.reshape(scales.shape[min(channels) :])))
+
+
+@rule(*_GATHERS)
+def widen_after_gather(node: Node, new: Builder) -> Value | None:
+    """gather(cast(table) * scales, ids) = cast(gather(table, ids)) * gather(scales, ids), so only those rows widen"""
+    widened = node.inputs[0]
+    cast, scales = widened.inputs if widened.op == "Mul" else (widened, None)
+    table = cast.inputs[0].tensor if cast.op == "Cast" else None
+    if table is None or table.dtype not in (np.int8, np.float16) or widened.node.preserved:
+        return None
+    # Another reader needs the whole table widened anyway.
+    if not all(position == 0 and _gathers_rows(reader) for reader, position in widened.uses):
+        return None
+    if scales and (not scales.tensor or scales.shape != (table.shape[0], *[1] * (len(table.shape) - 1))):
+        return None
+    rows = new.like(cast.node, new.like(node, cast.inputs[0], *node.inputs[1:]), DstT=cast.dtype)
+    return new.op("Mul", rows, new.like(node, scales, *node.inputs[1:])) if scales else rows
+
+
+def _gathers_rows(node: Node) -> bool:
+    if node.op != "GatherV2":
+        return node.op == "Gather"
+    return not node.attrs["batch_dims"] and axes_of(node.inputs[2], node.inputs[0].type.rank) == [0]
 
 
 def _takes_weights(reader: Node, position: int) -> bool:

@@ -4,10 +4,23 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ... import Builder, Node, Value, rule
 from ...analysis import rounding_shows, zero_sign_shows
-from ...tensors import dtypes
-from ..common.operands import ADDS, UNIFORM_OPS, absorbable, beside, is_positive_zero, keeps_shape, uniform
+from ...tensors import Array, dtypes
+from ..common.operands import (
+    ADDS,
+    UNIFORM_OPS,
+    WIDE_FLOATS,
+    WIDE_INTEGERS,
+    absorbable,
+    beside,
+    is_positive_zero,
+    keeps_shape,
+    small_constant,
+    uniform,
+)
 
 _NEUTRAL_ON_EITHER_SIDE = {
     "Add": 0,
@@ -21,6 +34,7 @@ _NEUTRAL_ON_EITHER_SIDE = {
     "Minimum": math.inf,
 }
 _NEUTRAL_ON_THE_RIGHT = {"Sub": 0, "RealDiv": 1, "Div": 1, "Pow": 1, "LeftShift": 0, "RightShift": 0}
+MAX_TERM = 2.0**8  # of a sum, and of the ratio between two terms
 _SELECTS = ("Select", "SelectV2")
 
 
@@ -68,6 +82,32 @@ def shorten_sum(node: Node, new: Builder) -> Value | None:
     return new.op("AddN", *terms) if len(terms) < len(node.inputs) else None
 
 
+@rule("AddN")
+def sum_constant_terms(node: Node, new: Builder) -> Value | None:
+    """add_n(a, x, b) = add_n(x, a + b), for constants a and b"""
+    total = node.outputs[0]
+    constants = [array for term in node.inputs if (array := small_constant(term)) is not None]
+    others = [term for term in node.inputs if small_constant(term) is None]
+    if len(constants) < 2 or not others or len({array.shape for array in constants}) > 1:
+        return None
+    if total.dtype not in (*WIDE_FLOATS, *WIDE_INTEGERS):
+        return None
+    if not any(term.read_once for term in node.inputs if term not in others):  # the sum takes the place of one
+        return None
+    with np.errstate(all="ignore"):
+        merged: Array = np.sum(constants, axis=0, dtype=total.dtype)
+    if total.dtype in WIDE_FLOATS and (not _add_safely(constants) or rounding_shows(total) or zero_sign_shows(total)):
+        return None
+    return new.op("AddN", *others, new.constant(merged))
+
+
+def _add_safely(constants: list[Array]) -> bool:
+    """Whether they are of modest and like size. Otherwise one may be there to cancel, to round or as an epsilon."""
+    sizes = np.abs(constants)
+    largest, smallest = sizes.max(axis=0), np.where(sizes == 0, np.inf, sizes).min(axis=0)
+    return bool(((largest <= MAX_TERM) & (largest / MAX_TERM <= smallest) & (smallest >= 1 / MAX_TERM**2)).all())
+
+
 @rule("Maximum", "Minimum", "LogicalAnd", "LogicalOr", "BitwiseAnd", "BitwiseOr")
 def drop_repeated_operand(node: Node, new: Builder) -> Value | None:
     """maximum(x, x) = x and x = x"""
@@ -102,6 +142,7 @@ RULES = [
     drop_neutral_right_operand,
     drop_zero_bias,
     shorten_sum,
+    sum_constant_terms,
     drop_repeated_operand,
     select_known_branch,
     select_without_not,

@@ -4,9 +4,10 @@ from ... import Graph, Pass, apply_rules
 from .affine import BATCH_NORMS
 from .folding import fold_into_next_layer, fold_into_previous_layer, offset_as_bias
 from .layers import LAYERS
+from .merging import merge_layers
 from .standalone import shorten_normalization
 
-RULES = [fold_into_previous_layer, offset_as_bias, shorten_normalization, fold_into_next_layer]
+RULES = [fold_into_previous_layer, offset_as_bias, shorten_normalization, fold_into_next_layer, merge_layers]
 
 
 def fold_weights(graph: Graph) -> None:

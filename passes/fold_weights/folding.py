@@ -58,7 +58,7 @@ def fold_into_previous_layer(node: Node, new: Builder) -> Value | None:
         return None
     result = _through(new, layer.rebuilt(new, layer.data, weights), moves[:bias_place])
     if affine.shifts:
-        result = _with_bias(new, result, layer, affine.offset)
+        result = with_bias(new, result, layer, affine.offset)
     return _through(new, result, moves[bias_place:])
 
 
@@ -101,12 +101,12 @@ def fold_into_next_layer(node: Node, new: Builder) -> Value | None:
     affine = affine_of(step, x)
     if affine is None or not affine.fits(layer.data_axis, layer.input_channels) or would_show(node, affine):
         return None
-    bias = _moved_offset(layer, affine.offset) if affine.shifts else np.zeros(1)
+    bias = moved_offset(layer, affine.offset) if affine.shifts else np.zeros(1)
     weights = scaled(layer.stored, layer.weights, layer.spread(affine.scale, (layer.input_axis,)))
     if bias is None or weights is None:
         return None
     result = layer.rebuilt(new, x, weights)
-    return _with_bias(new, result, layer, bias) if bias.any() else result
+    return with_bias(new, result, layer, bias) if bias.any() else result
 
 
 def _at_layer(affine: Affine | None, steps: list[Node]) -> Affine | None:
@@ -144,7 +144,7 @@ def _takes_bias(layer: Layer, offset: Array, moves_before: list[Node]) -> bool:
     return all((moved := moved_before(step, channels)) and moved.axis == -1 for step in moves_before)
 
 
-def _moved_offset(layer: Layer, offset: Array) -> Array | None:
+def moved_offset(layer: Layer, offset: Array) -> Array | None:
     """The bias that stands for an offset of the layer's data."""
     if not layer.meets_every_weight or not layer.stored.read_once:
         return None
@@ -175,6 +175,6 @@ def _through(new: Builder, x: Value, moves: list[Node]) -> Value:
     return x
 
 
-def _with_bias(new: Builder, x: Value, layer: Layer, offset: Array) -> Value:
+def with_bias(new: Builder, x: Value, layer: Layer, offset: Array) -> Value:
     bias = np.full(layer.output_channels, offset, layer.weights.dtype)
     return new.op("BiasAdd", x, new.constant(bias), data_format=bias_layout(layer.node, layer.result_axis))

@@ -97,3 +97,19 @@ def test_one_note_counts_function_bodies_too():
 def test_a_bad_option_is_named():
     with pytest.raises(regraft.Error, match="min_elements must be a whole number"):
         narrowed(model(W), "weights_int8", options={"weights_int8": {"min_elements": "many"}})
+
+
+@pytest.mark.parametrize("name", PASSES)
+@pytest.mark.parametrize("ids", ["3", "[[3,0],[63,3]]"])
+def test_only_the_gathered_rows_are_widened(name, ids):
+    module = model(W, f"GatherV2(w, {ids}, 0)")
+    result = narrowed(module, name).module
+    assert [node.inputs[0].op for node in result.graph.find("Cast")] == ["GatherV2"]
+    np.testing.assert_allclose(run_tensorflow(result, ["y"], {})[0], run_tensorflow(module, ["y"], {})[0], atol=0.02)
+
+
+@pytest.mark.parametrize("name", PASSES)
+@pytest.mark.parametrize("use", ["GatherV2(w, [3], 1)", "GatherV2(w, [3], 0)\nz = MatMul(x, w)"])
+def test_a_table_that_is_not_only_gathered_by_rows_is_widened_whole(name, use):
+    result = narrowed(model(W, use), name, fetches=["y", "z"] if "z" in use else "y").module
+    assert [node.inputs[0].op for node in result.graph.find("Cast")] == ["Const"]

@@ -13,7 +13,7 @@ from ....graph.registry.op import Registry
 from ....graph.tensors import dtypes
 from ....graph.text.spelling import dtype_word
 from ...interface.preserve import clear_marks
-from . import algebra, calls, control, edges, effects, gradients, layers, layout
+from . import algebra, calls, control, edges, effects, gradients, layers, layout, linear
 from .case import Case, Run
 from .operands import Facts, Operand
 from .scope import RUNS, Draft, Scope
@@ -22,7 +22,7 @@ Pattern = Callable[[Scope], None]
 _ATTEMPTS = 300  # at a graph that holds a favoured op
 # Each graph leans toward one family, so that its patterns meet each other, and leaves some of the others out.
 _FAMILIES: list[dict[Pattern, float]] = [
-    dict(module.PATTERNS) for module in (algebra, layout, layers, effects, control, calls, edges)
+    dict(module.PATTERNS) for module in (algebra, layout, layers, linear, effects, control, calls, edges)
 ]
 _DIFFERENTIABLE = 0.12  # the share of graphs that are made for their gradients
 
