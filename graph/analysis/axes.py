@@ -83,18 +83,16 @@ class AxisMap:
         if self.reach is Reach.SCALED:
             first, last = wanted.start // divisor, -(-wanted.stop // divisor)
             return range(first * stride, last * stride), range(first * divisor, last * divisor)
-        low = (wanted.start * stride - along.before) // divisor
-        high = ((wanted.stop - 1) * stride - along.before + (taps - 1) * along.dilation) // divisor + 1
         size = _size(self.value.node.inputs[position], along.axis)
         if self.reach is Reach.SHIFTED:
+            low = (wanted.start * stride - along.before) // divisor
+            high = ((wanted.stop - 1) * stride - along.before + (taps - 1) * along.dilation) // divisor + 1
             low, high = (max(place if size is None else min(place, size), 0) for place in (low, high))
             return range(low, high), wanted
         total = _size(self.value, self.axis)
         if not size or total is None:
             return None
-        # Only whole strides are cut off either end, so that the windows and the padding stay where they were.
-        front = min(max(min(low, size - 1), 0) // stride, wanted.start // divisor)
-        back = min(max(size - max(high, front * stride + 1), 0) // stride, (total - wanted.stop) // divisor)
+        front, back = along.spare_strides(wanted.start, wanted.stop, size, total)
         return range(front * stride, size - back * stride), range(front * divisor, total - back * divisor)
 
 

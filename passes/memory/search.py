@@ -15,6 +15,7 @@ from ... import Context, Error, Graph, MemoryBudget, Module, Node
 from ...analysis import MemoryProfile, memory_profile
 from .jobs import FLOPS_PER_BYTE, FLOPS_PER_NODE
 from .recompute import recompute
+from .split import split
 from .typical import TypicalRun
 
 MARGIN = 0.02  # of a rewritten graph's peak, left for what TensorFlow's own optimizer and threads change
@@ -37,7 +38,8 @@ class Method(NamedTuple):
 
 
 RECOMPUTE = Method("recomputed", recompute)  # it orders too, and does no more if that is enough
-MIXES: list[tuple[Method, ...]] = [(RECOMPUTE,)]  # the methods of each are applied in turn
+SPLIT = Method("split", split)
+MIXES: list[tuple[Method, ...]] = [(RECOMPUTE,), (SPLIT, RECOMPUTE)]  # the methods of each are applied in turn
 Measure = Callable[[], MemoryProfile]
 
 

@@ -43,6 +43,22 @@ class Along:
     dilation: int = field(default=1, kw_only=True)
     before: int = field(default=0, kw_only=True)
     may_broadcast: bool = field(default=False, kw_only=True)  # only a run will tell whether this axis has size 1
+    # Under Reach.WINDOW, an input of n places gives `(n * divisor + gain) // stride`. None if an operand decides.
+    gain: int | None = field(default=None, kw_only=True, eq=False)
+
+    def spare_strides(
+        self, start: Any, stop: Any, size: Any, total: Any, least: Any = min, most: Any = max
+    ) -> tuple[Any, Any]:
+        """Under Reach.WINDOW, the strides at the front and the back of the input that those places do not need.
+
+        `size` and `total` are the lengths of the input and the output. With its own `least` and `most`, this works on
+        any kind of integer. Only whole strides are cut off, so that the windows and the padding stay where they were.
+        """
+        stride, divisor, taps = dims.static((self.stride, self.divisor, self.taps)) or (1, 1, 1)
+        low = (start * stride - self.before) // divisor
+        high = (stop * stride + ((taps - 1) * self.dilation - self.before - stride + divisor)) // divisor
+        front = least(most(least(low, size - 1), 0) // stride, start // divisor)
+        return front, least(most(size - most(high, front * stride + 1), 0) // stride, (total - stop) // divisor)
 
 
 @frozen

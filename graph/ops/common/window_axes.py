@@ -15,12 +15,13 @@ def _window(axis: int, move: Slide, length: Dim, taps: Dim) -> Along | None:
     if not isinstance(taps, int):
         return None
     span = move.span(taps)
+    gain = move.stride - (1 if move.padding is None else span - sum(move.padding))
     if isinstance(length, int) or move.padding is not None or move.stride == 1:
         before = move.pads(dims.known(length) or 1, taps)[0]
-        return Along(axis, stride=move.stride, taps=taps, dilation=move.dilation, before=before)
+        return Along(axis, stride=move.stride, taps=taps, dilation=move.dilation, before=before, gain=gain)
     # SAME pads by an amount that depends on the length, so this window covers all that it can be.
     most, least = (span - 1) // 2, max(span - move.stride, 0) // 2
-    return Along(axis, stride=move.stride, taps=span + most - least, before=most)
+    return Along(axis, stride=move.stride, taps=span + most - least, before=most, gain=gain)
 
 
 def _sliding(axis: int, move: Slide, x: TensorType, taps: Dim) -> Axes | None:
@@ -131,7 +132,9 @@ def pad(_x: TensorType, paddings: TensorType, *_: TensorType, out_axis: int, mod
     amounts = dims.static(paddings.elements[2 * out_axis : 2 * out_axis + 2]) if paddings.elements else None
     if amounts == (0, 0):
         return Axes([out_axis])
-    return Axes([Along(out_axis, before=amounts[0])], Reach.WINDOW) if amounts and mode == "CONSTANT" else None
+    if not amounts or mode != "CONSTANT":
+        return None
+    return Axes([Along(out_axis, before=amounts[0], gain=sum(amounts))], Reach.WINDOW)
 
 
 def _resize(x: TensorType, result: TensorType, axis: int, align_corners: bool, halo: int) -> Axes | None:
