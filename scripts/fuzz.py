@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import click
 
 from regraft import Error
 from regraft.optimizer.testing.fuzzing import failures
+from regraft.optimizer.testing.fuzzing.budgets import budget_failures
 
 
 @click.command(help=__doc__)
@@ -19,8 +21,11 @@ from regraft.optimizer.testing.fuzzing import failures
 @click.option("--op", "ops", multiple=True, metavar="OP", help="Put one of these ops in every graph.")
 @click.option("--judge", type=click.Choice(["tensorflow", "regraft"]), default="tensorflow", show_default=True)
 @click.option("--ordinary", is_flag=True, help="Also run the results in TensorFlow with Grappler and oneDNN on.")
+@click.option("--budget", is_flag=True, help="Fit random networks and their gradients into tight memory budgets.")
 @click.option("--max-failures", type=click.IntRange(1), default=10, show_default=True, help="Stop after so many.")
-def main(graphs, seed, only, ops, judge, ordinary, max_failures):
+def main(graphs, seed, only, ops, judge, ordinary, budget, max_failures):
+    if budget and (only or ops or ordinary or judge != "tensorflow"):
+        raise click.UsageError("--budget makes its own graphs, and TensorFlow alone judges them.")
     began, tried = time.perf_counter(), []
 
     def seeds():
@@ -34,7 +39,13 @@ def main(graphs, seed, only, ops, judge, ordinary, max_failures):
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
     chosen = tensorflow_judge() if judge == "tensorflow" else None
     client = ordinary_judge() if ordinary else None
-    found = failures(only, seeds=seeds(), judge=chosen, ops=ops, alone=bool(only), client=client)
+    tally = Counter()
+    if budget:
+        from support.judge import differentiate
+
+        found = budget_failures(seeds(), chosen, differentiate, tally)
+    else:
+        found = failures(only, seeds=seeds(), judge=chosen, ops=ops, alone=bool(only), client=client)
     try:
         for failure in islice(found, max_failures):
             count += 1
@@ -42,6 +53,8 @@ def main(graphs, seed, only, ops, judge, ordinary, max_failures):
     except Error as error:
         raise click.UsageError(f"{error}" + (f" (at seed {tried[-1]})" if tried else "")) from None
     click.echo(f"{count} of {len(tried)} graphs failed, in {time.perf_counter() - began:.0f} s.")
+    if budget:
+        click.echo(f"{tally['split']} were split, and {tally['recomputed']} recomputed.")
     sys.exit(1 if count else 0)
 
 

@@ -4,9 +4,9 @@ import re
 
 import tensorflow as tf
 
-from regraft import Error
+from regraft import Error, load
 from regraft.graph.tensors import dtypes
-from support.graphs import session, tensor_name, v1
+from support.graphs import graph_def, session, tensor_name, v1
 
 
 class TensorFlowSession:
@@ -44,9 +44,19 @@ class TensorFlowSession:
         return dict(zip(wanted, values, strict=True))
 
 
-def _ordinary_session(graph_def):
+def differentiate(module, fetch, sources):
+    """A module that also has the gradients of the fetch's sum of squares by those sources, and their names."""
     with tf.Graph().as_default() as graph:
-        v1.import_graph_def(graph_def, name="")
+        v1.import_graph_def(graph_def(module), name="")
+        y, *xs = (graph.get_tensor_by_name(tensor_name(name)) for name in (fetch, *sources))
+        slopes = tf.gradients(y, xs, grad_ys=2 * y, unconnected_gradients="zero")
+        names = [tf.identity(slope, "gradient").op.name for slope in slopes]
+    return load(graph.as_graph_def()), names
+
+
+def _ordinary_session(proto):
+    with tf.Graph().as_default() as graph:
+        v1.import_graph_def(proto, name="")
     config = v1.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=60_000)
     config.graph_options.rewrite_options.min_graph_nodes = -1  # Grappler skips the smallest graphs
     return v1.Session(graph=graph, config=config)
