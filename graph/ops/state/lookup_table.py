@@ -183,7 +183,10 @@ def initialize_from_file(
 
 
 def find_type(handle: TensorType, keys: TensorType, default: TensorType) -> TensorType:
+    # A function's argument may not say what its table holds, but only a table of scalars takes a scalar default.
     value_shape = content_shape(handle)
+    if value_shape is None and default.shape == ():
+        value_shape = ()
     return TensorType(default.dtype, None if keys.shape is None or value_shape is None else keys.shape + value_shape)
 
 
