@@ -14,10 +14,5 @@ def linear(graph: Graph) -> None:
         apply_rules(graph, RULES)
 
 
-PASSES = [
-    Pass(
-        linear,
-        after=["pruning", "function", "constfold", "loop", "shape", "arithmetic", "fold_weights"],
-        before=["common_subgraph_elimination", "dependency"],
-    )
-]
+# Equal constants are merged first, so that weights that are tied are seen to be shared.
+PASSES = [Pass(linear, after=["fold_weights", "common_subgraph_elimination"], before=["dependency"])]

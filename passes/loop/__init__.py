@@ -5,6 +5,7 @@ from ...analysis import FRAME_OPS, MERGES, TWO_WAY, overrides_gradient
 from ...tensors import dims
 from .branches import remove_dead_branches, unwrap_merges
 from .functional import simplify_functional
+from .hoisting import hoist_invariants
 from .iterations import simplify_loops
 
 
@@ -12,6 +13,7 @@ def loop(graph: Graph) -> None:
     """Remove untaken branches, loops that never run, and unused or invariant loop variables."""
     changes = graph.changes()
     simplify_functional(graph)
+    hoist_invariants(graph)
     is_plain = not any(map(overrides_gradient, graph.find(*TWO_WAY, *MERGES, *FRAME_OPS)))
     # One cond's result may be the next one's predicate.
     while is_plain and graph.has("Merge", *TWO_WAY):

@@ -10,12 +10,13 @@ from .operands import Facts, Operand, Shape
 from .scope import RUNS, Scope
 
 WIDE = 128
+_LEARNED = Facts(1.5, fraction=24)
 
 
 def _learned(scope: Scope, shape: Shape) -> Operand:
     """Weights between 0.5 and 1.5. They are the same in every run, but no arithmetic on them is exact."""
     name = scope.node("Const", f"random:f32[{','.join(map(str, shape))}]")
-    return Operand(name, "f32", shape, Facts(1.5, fraction=24))
+    return Operand(name, "f32", shape, _LEARNED)
 
 
 def _start(scope: Scope, *shape: int) -> Operand:
@@ -141,4 +142,34 @@ def one_hot_product(scope: Scope) -> None:
     scope.draft.fetches.append(_layer(scope, x, WIDE // 2))
 
 
-PATTERNS = {layers_and_averages: 1.5, wide_product: 0.5, attention: 0.5, one_hot_product: 0.5}
+def loop_with_invariants(scope: Scope) -> None:
+    """A While that may run no iteration, whose body projects a variable that may be the same in each."""
+    if scope.depth:
+        return
+    memory, name = _start(scope, 2, 3), scope.draft.name("invariants")
+    width, arguments = 16 * WIDE, "i: i32, n: i32, h: f32, m: f32"
+    body = [
+        f"p = MatMul(m, random:f32[3,{width}])",
+        scope.one_of("k = Abs(p)", f"k = BiasAdd(p, random:f32[{width}])", "k = Mul(p, 0.5)", "k = Maximum(p, h)"),
+        "s = Maximum(h, k)\nj = AddV2(i, 1)\nturned = Neg(m)",
+        f"return j, n, s, {scope.one_of('m', 'm', 'm', 'turned')}",
+    ]
+    scope.draft.functions.append(f"def {name}_test({arguments}) {{\nr = Less(i, n)\nreturn r\n}}")
+    scope.draft.functions.append("\n".join([f"def {name}({arguments}) {{", *body, "}"]))
+    count = scope.placeholder("i32", (), [np.array(scope.one_of(0, 1, 3), np.int32) for _ in range(RUNS)])
+    initial = _product(scope, _start(scope, 2, 2), width)
+    functions = {"cond": f"@{name}_test", "body": f"@{name}"}
+    loop = scope.node("StatelessWhile", scope.constant(0), count, initial, memory, **functions)
+    facts = initial.facts | ((memory.facts * _LEARNED).summed(3) + _LEARNED)
+    scope.draft.fetches.append(
+        _step(scope, "Abs", Operand(f"{loop}:2", "f32", initial.shape, facts), shape=initial.shape)
+    )
+
+
+PATTERNS = {
+    loop_with_invariants: 0.3,
+    layers_and_averages: 1.5,
+    wide_product: 0.5,
+    attention: 0.5,
+    one_hot_product: 0.5,
+}
