@@ -43,8 +43,8 @@ def parse(data: bytes | str, message_name: str) -> schema.Message:
 def render(binary: bytes, message_name: str) -> bytes:
     from google.protobuf import text_format
 
+    size = parsed(message_name, binary).ByteSize()  # of a copy: protobuf in pure Python would remember it
     message = parsed(message_name, binary)
-    size = message.ByteSize()
     message.DiscardUnknownFields()
     if message.ByteSize() != size:
         raise FormatError("the model has fields that regraft does not know, which only the binary form can keep")

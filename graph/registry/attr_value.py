@@ -195,7 +195,7 @@ def shape_to_proto(shape: dims.Shape | None) -> schema.Message:
 def _parse(stored: bytes) -> schema.Message:
     try:
         return schema.message("AttrValue").FromString(stored)
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise FormatError("an attribute is corrupt") from None
 
 

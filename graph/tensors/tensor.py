@@ -287,7 +287,7 @@ def _read_only(array: Array) -> Array:
 def _parse(data: wire.Payload) -> schema.Message:
     try:
         return schema.message("TensorProto").FromString(bytes(data))
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise FormatError("a stored tensor is corrupt") from None
 
 

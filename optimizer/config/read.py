@@ -61,7 +61,7 @@ def _from_binary(data: bytes) -> schema.Message:
         try:
             readings.append(schema.message(name).FromString(data))
             readings[-1].DiscardUnknownFields()
-        except DecodeError:
+        except (DecodeError, UnicodeDecodeError):
             continue
     best = max(readings, key=lambda proto: (proto.ByteSize(), proto.SerializeToString() == data), default=None)
     if best is None or best.ByteSize() < len(data) / 2:

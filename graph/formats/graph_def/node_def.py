@@ -36,7 +36,7 @@ class NodeReader:
             payload = b"".join(wire.field(key, bytes(data)) for key, data in fields if key != ATTR)
         try:
             proto = self._parse(payload)
-        except DecodeError:
+        except (DecodeError, UnicodeDecodeError):
             raise FormatError("a node is corrupt") from None
         name, op = proto.name, proto.op
         if not name or not op:

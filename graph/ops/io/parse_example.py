@@ -25,7 +25,7 @@ _LISTS = {dtypes.FLOAT32: "float_list", dtypes.INT64: "int64_list", dtypes.STRIN
 def decoded(serialized: Array, kind: str) -> list[schema.Message]:
     try:
         return [schema.message(kind).FromString(item) for item in serialized.flat]
-    except DecodeError:
+    except (DecodeError, UnicodeDecodeError):
         raise KernelError(f"an input is not a serialized {kind}") from None
 
 
