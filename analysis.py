@@ -8,7 +8,6 @@ from .graph.analysis.barriers import NONE, Barriers
 from .graph.analysis.call_graph import (
     RESTORES,
     SAVES,
-    SMALL_FUNCTION,
     CallGraph,
     has_branches,
     is_known_by_name,
@@ -90,7 +89,6 @@ __all__ = [
     "RESTORES",
     "SAVES",
     "SIZE_CAP",
-    "SMALL_FUNCTION",
     "SWITCHES",
     "TWO_WAY",
     "WHILES",

@@ -16,8 +16,7 @@ from ..tensors.tensor import Tensor
 WEIGHT_BYTES = 4096  # a larger constant is never stored twice
 # Copying a function for each caller may add FREE_GROWTH nodes; with few callers, such as signatures, MAX_GROWTH.
 FREE_GROWTH, FEW_CALLERS, MAX_GROWTH = 1000, 4, 30_000
-# Python imports every function of a model with an object graph, so there only one of few nodes is repeated.
-SMALL_FUNCTION = 24
+LAYER_NODES = 24
 
 SAVES = ("SaveV2", "Save", "SaveSlices")
 RESTORES = ("RestoreV2", "Restore", "RestoreSlice")
@@ -90,10 +89,11 @@ class CallGraph:
         if not self.is_shared(function):
             return True
         summary, callers = self.module.summaries.of(function, _summarize), len(self._callers[function.name])
-        if (captured := self.module.entry_points.get(function.name)) is not None:  # it stays, whoever has a copy
-            return not (captured or summary.has_private_state) and _is_wrapper(function)
-        if self.module.entry_points:
-            return not summary.has_private_state and summary.size <= SMALL_FUNCTION
+        if entry_points := self.module.entry_points:
+            # Python imports every copy. One pays only in a frozen model, where a layer must come to its weights.
+            is_layer = self.module.packaging.constant_bytes is not None and function.name not in entry_points
+            is_cheap = _is_wrapper(function) or (is_layer and summary.size <= LAYER_NODES)
+            return is_cheap and not (entry_points.get(function.name) or summary.has_private_state)
         growth = summary.size * max(callers - 1, 1)
         return not summary.has_private_state and growth <= (MAX_GROWTH if callers <= FEW_CALLERS else FREE_GROWTH)
 

@@ -62,6 +62,7 @@ class Packaging:
     saved_objects: Mapping[int, schema.Message] = field(factory=dict[int, schema.Message])
     objects_moved: bool = False  # whether some were removed or added, so that other files number them wrongly
     lost_functions: tuple[str, ...] = ()  # the paths of the Python functions that were taken out of the object graph
+    lost_variables: tuple[str, ...] = ()  # and those of the variables
     constant_bytes: float | None = None  # once frozen, how many bytes of weights a SavedModel may hold as constants
     trainable: frozenset[str] = frozenset()  # the variables that the object graph calls so, by their nodes' names
     had_checkpoint: bool = False  # freezing may since have emptied it

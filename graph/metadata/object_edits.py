@@ -29,7 +29,9 @@ def drop(module: Module) -> None:
     """Leave the object graph out. Python then finds only the signatures and the collections of variables."""
     if (objects := module.object_graph) is not None:
         served = set(signature_objects(objects).values())
-        _note_lost(module, [index for index in range(len(objects.nodes)) if index not in served])
+        _note_lost(
+            module, [index for index, item in enumerate(objects.nodes) if trace_names(item) and index not in served]
+        )
         _store(module, None, {})
 
 
@@ -141,6 +143,8 @@ def merge_traces(trace: Function, into: Function) -> bool:
         spec.ClearField("concrete_function_name")
     is_alike = objects.concrete_functions[trace.name] == objects.concrete_functions[into.name]
     is_bare = all(users) and not any(item.HasField("function") for items in users for item in items)
+    if trace.name in object_graph.aliased(module):
+        return False
     if not (is_alike and is_bare and all(spec == specs[0] for spec in specs)):
         return False
     objects = copied(objects)
@@ -280,13 +284,15 @@ def _give_paths(objects: schema.Message) -> None:
 
 
 def _note_lost(module: Module, indices: Iterable[int], remark: str = "") -> None:
-    """Remember for the summary which of these objects are functions that a program could call."""
-    objects, chosen = module.object_graph, set(indices)
+    """Remember for the summary which of these objects are functions or variables that a program could reach."""
+    objects, chosen, old = module.object_graph, set(indices), module.packaging
     assert objects is not None
     above, names = parents(objects), object_graph.paths(objects)
     lost = [i for i in above if i in chosen and objects.nodes[above[i][0]].HasField("user_object")]
-    if found := [names[index] + remark for index in lost if trace_names(objects.nodes[index])]:
-        module.set("packaging", evolve(module.packaging, lost_functions=(*module.packaging.lost_functions, *found)))
+    functions = (*old.lost_functions, *(names[index] + remark for index in lost if trace_names(objects.nodes[index])))
+    variables = (*old.lost_variables, *(names[index] for index in lost if objects.nodes[index].HasField("variable")))
+    if lost:
+        module.set("packaging", evolve(old, lost_functions=functions, lost_variables=variables))
 
 
 def _store(

@@ -5,7 +5,7 @@ Objects are known by their position in `Module.object_graph.nodes`. The root is 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from attrs import frozen
 
@@ -15,8 +15,10 @@ from ..ir.graph import split_name
 from ..ir.module import Module
 from ..ir.node import Node
 from ..proto import schema
+from ..proto.messages import parsed
 from ..registry import attr_value
 from ..tensors import dtypes
+from ..tensors.dims import Shape
 from ..tensors.tensor_type import TensorType
 from .saver import Entry, restored_variables
 
@@ -67,7 +69,8 @@ def traces(module: Module) -> dict[str, Trace]:
     if (objects := module.object_graph) is None:
         return {}
     names, keys, variables = paths(objects), variable_keys(module), restored_variables(module)
-    passed, assets = {index: node for node, index in _passed_by_calls(module).items()}, list(module.asset_feeds)
+    passed = {index: node for node, index in _passed_by_calls(module).items()}
+    assets = [module.graph.nodes.get(split_name(name)[0]) for name in module.asset_feeds]
 
     def capture(index: int) -> Capture:
         item, path = objects.nodes[index], names.get(index, "")
@@ -80,9 +83,7 @@ def traces(module: Module) -> dict[str, Trace]:
             case "constant":
                 return Capture(kind, path, module.graph.nodes.get(item.constant.operation))
             case "asset":
-                return Capture(
-                    kind, path, module.graph.nodes.get(split_name(assets[item.asset.asset_file_def_index])[0])
-                )
+                return Capture(kind, path, assets[int(item.asset.asset_file_def_index)])
             case _:
                 return Capture(kind, path, passed.get(index))
 
@@ -101,22 +102,29 @@ def traces(module: Module) -> dict[str, Trace]:
 
 def recorded_type(argument: Node) -> TensorType:
     """The type for which an argument of a function was traced."""
-    shapes = argument.attrs.get("_output_shapes")
-    if not isinstance(shapes, list):
-        function, index = argument.graph.module.functions[argument.graph.name], argument.attrs["index"]
-        shapes = function.attrs.get("_input_shapes", [])[index : index + 1]
+    function, index = argument.graph.module.functions[argument.graph.name], int(argument.attrs["index"])
+    shapes: list[Shape | None] = function.attrs.get("_input_shapes", [])[index : index + 1]
+    if isinstance(argument.attrs.get("_output_shapes"), list):
+        shapes = argument.attrs["_output_shapes"]
     return TensorType(argument.outputs[0].dtype, next(iter(shapes), None))
 
 
 def store(module: Module, objects: schema.Message | None) -> None:
     """Make this the module's object graph, and its functions the module's entry points."""
-    entry_points: dict[str, tuple[str, ...]] = dict.fromkeys(sorted(objects.concrete_functions) if objects else (), ())
+    names: list[str] = sorted([*objects.concrete_functions, *aliased(module)]) if objects else []
+    entry_points: dict[str, tuple[str, ...]] = dict.fromkeys(names, ())
     for item in objects.nodes if objects else ():
         if item.HasField("captured_tensor"):
             name = item.captured_tensor.concrete_function
             entry_points[name] = (*entry_points.get(name, ()), item.captured_tensor.name)
     module.set("object_graph", objects)
     module.set("entry_points", entry_points)
+
+
+def aliased(module: Module) -> list[str]:
+    """The functions to which the model's author gave names, by which Python and converters can ask for them."""
+    aliases = parsed("MetaGraphDef.MetaInfoDef", module.packaging.info).function_aliases
+    return sorted(name for name in aliases if name in module.functions)
 
 
 def parents(objects: schema.Message) -> dict[int, tuple[int, str]]:
@@ -168,7 +176,7 @@ def saver_functions(item: schema.Message) -> list[int]:
 
 def loader_functions(module: Module) -> set[str]:
     """The traces that make, fill, save and restore resources. Some run before the variables have values."""
-    nodes = module.object_graph.nodes if module.object_graph else []
+    nodes: Sequence[schema.Message] = module.object_graph.nodes if module.object_graph else []
     own = [child.node_id for item in nodes if item.HasField("resource") for child in item.children]
     own += [index for item in nodes for index in saver_functions(item)]
     return {name for index in own for name in trace_names(nodes[index])}
@@ -220,7 +228,7 @@ def entries(module: Module) -> dict[Node, Entry]:
 def _passed_by_calls(module: Module) -> dict[Node, int]:
     """The object that each node stands for. A call passes what its function captured as its last inputs."""
     found: dict[Node, int] = {}
-    concrete = module.object_graph.concrete_functions if module.object_graph else {}
+    concrete: Mapping[str, schema.Message] = module.object_graph.concrete_functions if module.object_graph else {}
     for call in module.graph.find("StatefulPartitionedCall", "PartitionedCall"):
         for name in filter(concrete.__contains__, call.callees()):
             pairs = zip(reversed(call.inputs), reversed(concrete[name].bound_inputs), strict=False)

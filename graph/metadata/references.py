@@ -119,6 +119,7 @@ class _Objects(Referrer):
         if (objects := module.object_graph) is None:
             return
         yield from (name for item in objects.nodes for name in object_graph.trace_names(item))
+        yield from () if module.packaging.objects_moved else object_graph.aliased(module)
         for function in needed:
             if function.name in objects.concrete_functions:
                 bound = (objects.nodes[index] for index in objects.concrete_functions[function.name].bound_inputs)
@@ -134,6 +135,10 @@ class _Objects(Referrer):
 
     def remove_functions(self, module: Module, names: Collection[str]) -> None:
         object_edits.remove_traces(module, names)
+        if not module.entry_points.keys().isdisjoint(names):
+            module.set(
+                "entry_points", {name: found for name, found in module.entry_points.items() if name not in names}
+            )
 
 
 # The object graph finds its variables through the saver, so it comes first.

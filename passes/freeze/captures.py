@@ -70,7 +70,7 @@ def bind(module: Module, bindings: Bindings, flows: Flows) -> None:
         function.keep_arguments(kept)
         for site in sites or ():
             if site.node.alive:
-                dropped = [site.arguments[argument.attrs["index"]] for argument in tensors]
+                dropped = [site.arguments[int(argument.attrs["index"])] for argument in tensors]
                 site.keep(kept, range(len(site.node.outputs)))
                 keep_control_deps(site.node, dropped, Barriers(site.node.graph), site.node.inputs)
                 site.node.graph.remove_unused(value.node for value in dropped)

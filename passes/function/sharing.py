@@ -9,7 +9,6 @@ from ... import Function, Module, Node
 from ...analysis import (
     BOUNDARY_OPS,
     GRADIENT_OVERRIDE,
-    SMALL_FUNCTION,
     CallGraph,
     CallSite,
     body_of,
@@ -21,6 +20,7 @@ from ...analysis import (
 from ...metadata import Trace, merge_traces, traces
 from ...tensors import Tensor
 
+_CALL_COST = 8  # a body of no more nodes is kept, since a call would be no quicker to import
 # These say how a node was traced, and nothing of what it computes.
 _INCIDENTAL = ("_user_specified_name", "_read_only_resource_inputs", "_collective_manager_ids", "_class")
 
@@ -94,7 +94,9 @@ def _share(function: Function, first: Function, calls: CallGraph) -> None:
         calls.remove_uncalled([function.name])
         return
     old = [node for node in body if node.op not in BOUNDARY_OPS]
-    if len(old) <= SMALL_FUNCTION:
+    work = sum(node.op not in ("Identity", "NoOp") for node in old)
+    effects = set(function.control_results.values())
+    if work <= _CALL_COST or any(node.preserved and node.name not in effects for node in old):
         return
     results, arguments = function.results, [argument.outputs[0] for argument in function.arguments]
     op = "PartitionedCall" if all(node.pure for node in old) else "StatefulPartitionedCall"

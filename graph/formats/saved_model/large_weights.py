@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 
 from ...analysis.call_graph import CallGraph, is_weight
 from ...analysis.call_site import CallSite
+from ...ir.finalize import finalize
 from ...ir.function import Function
 from ...ir.graph import Graph
 from ...ir.module import Module
@@ -45,6 +46,7 @@ def move_to_checkpoint(module: Module) -> list[str]:
         }
         object_edits.add_captures(module, tensors, captures)
     add_to_saver(module, {handle.node: keys[weight] for weight, handle in variables.items()})
+    finalize(module)  # other nodes may be colocated with a constant that is gone
     return [f"Large or shared weights stay in the checkpoint, as variables that are not trainable: {len(weights)}."]
 
 

@@ -143,6 +143,8 @@ def _faults(module: Module, objects: schema.Message) -> Iterator[str]:
         match item.WhichOneof("kind"):
             case None if not item.registered_name:
                 yield f"{who} is of no known kind"
+            case "variable" if not item.variable.dtype:
+                yield f"{who} is a variable of no known type"
             case "asset" if not 0 <= item.asset.asset_file_def_index < len(module.asset_feeds):
                 yield f"{who} is an asset that the model lacks"
             case "constant" if getattr(module.graph.nodes.get(item.constant.operation), "op", "") != "Const":

@@ -57,6 +57,9 @@ def notes(module: Module, form: Format) -> list[str]:
                     f"tf.saved_model.load will refuse the model, since it needs the object graph for the ragged "
                     f"tensors of {listing(keys)}. TF Serving, the C API and tf.compat.v1.saved_model.load do not."
                 )
+        if packaging.lost_variables:
+            lost = listing(packaging.lost_variables, 4)
+            sentences.append(f"These variables were frozen or not needed, so Python no longer finds them: {lost}.")
         if packaging.lost_functions:
             sentences.append(f"These Python functions were left out: {listing(packaging.lost_functions)}.")
         if others:

@@ -122,6 +122,7 @@ def test_freezing_keeps_the_roots_functions_and_what_a_signature_writes(hub, tmp
     notes = optimized(hub, out, **way)
     assert "'layer.apply', '__call__ (some traces)'" in notes
     assert "'keras_metadata.pb'" in notes
+    assert "no longer finds them: 'mean', 'layer.w', 'layer.scale'." in notes
     old, new = (tf.saved_model.load(str(path)) for path in (hub, out))
     assert_close(with_gradients(new), with_gradients(old))
     assert_close(served(out, "serve"), [old(X).numpy()])
@@ -274,6 +275,16 @@ def test_tables_nested_arguments_and_no_signature(tmp_path, way):
     assert (rows.to_list(), [k.numpy() for k in numbers], list(new.signatures)) == (wanted.to_list(), [3, 3], [])
 
 
+def test_an_inner_function_keeps_its_alias(tmp_path):
+    root, inner = tf.Module(), traced(tf.tanh)
+    root.serve = traced(lambda x: inner(x) * 2)
+    tf.saved_model.save(root, str(tmp_path / "in"), options=tf.saved_model.SaveOptions(function_aliases={"f": inner}))
+    optimized(tmp_path / "in", tmp_path / "out")
+    options = tf.saved_model.LoadOptions(experimental_load_function_aliases=True)
+    [function] = tf.saved_model.load(str(tmp_path / "out"), options=options).function_aliases["f"]
+    assert [op.type for op in function.graph.get_operations()].count("Tanh") == 1
+
+
 def test_a_variable_that_python_also_passes_by_hand_is_not_frozen(tmp_path):
     root = tf.Module()
     root.a, root.b = tf.Variable(2.0), tf.Variable(3.0)
@@ -290,7 +301,9 @@ def test_a_variable_that_python_also_passes_by_hand_is_not_frozen(tmp_path):
 def test_large_weights_of_tensorflow_1_stay_in_the_checkpoint_too(tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, [None, WIDTH])
-        y = tf.tanh(x @ v1.Variable(weights(1))) @ v1.Variable(weights(2, WIDTH, 90)) * v1.Variable(2.0)
+        hidden, large = tf.tanh(x @ v1.Variable(weights(1))), v1.Variable(weights(2, WIDTH, 90))
+        with v1.colocate_with(large):
+            y = hidden @ large
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, str(tmp_path / "in"), {"x": x}, {"y": y})
     optimized(tmp_path / "in", tmp_path / "out", freeze=True, constant_bytes=10_000)
