@@ -36,6 +36,7 @@ from ..plugins.discovery import Plugins
 from ..plugins.hooks import Target
 from .peaks import Peaks
 from .result import JobResult, OpCounts
+from .spare_weights import spare_weights_note
 
 if TYPE_CHECKING:
     from ..memory.estimate import Estimate
@@ -77,6 +78,8 @@ class Job:
         module, manager = self.module, self.manager
         interface = self.rewrite()
         clear_marks(module.graph)
+        if "freeze" not in manager.config.enable and not self.request.keep_all:
+            manager.notes += spare_weights_note(module)
         after, seconds = OpCounts.of(module), {"optimize": time.perf_counter() - self._began}
         self.details |= self._peaks.report()
         if output := self.request.output:
