@@ -16,6 +16,7 @@ from . import (
     memory,
     pruning,
     shape,
+    slicing,
     targets,
     weights,
 )
@@ -36,6 +37,7 @@ def regraft_passes() -> list[Pass]:
         *attributes.PASSES,
         *fold_weights.PASSES,
         *common_subgraph_elimination.PASSES,
+        *slicing.PASSES,
         *linear.PASSES,
         *dependency.PASSES,
         *targets.PASSES,

@@ -34,6 +34,11 @@ class AxisMap:
     reach: Reach
     _rebuild: Callable[[Part], Value]
 
+    @property
+    def keeps_operands(self) -> bool:
+        """Whether `rebuild` is a plain copy of the node, so that parts of several axes may be taken at once."""
+        return self._rebuild is Part.like
+
     def cut(self, start: int, stop: int) -> Cut | None:
         """What the places from `start` to `stop` need. None if that depends on a size that is not known."""
         wanted = range(start, stop)

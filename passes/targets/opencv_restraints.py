@@ -17,6 +17,7 @@ _BEYOND = {
     *("Gather", "GatherV2", "GatherNd", "OneHot", "Select", "SelectV2", "Where", "Pow", "Einsum", "Unpack"),
     *("QuantizeV2", "TopKV2", "Cumsum", "Tile", "TensorListStack", "BatchMatMulV2", "BatchMatMulV3"),
 }
+_CUTS = ("Slice", "StridedSlice", "GatherV2")
 _LACKED_OR_MISREAD = ("Neg", "SquaredDifference", "Squeeze", "Pack", "ZerosLike")
 
 
@@ -69,6 +70,8 @@ def _refused(replacement: Replacement) -> str | None:
         return "OpenCV has Maximum and Minimum only as a pair"
     if value.node not in replacement.built:
         return None
+    if _moves_slice(replacement):
+        return "OpenCV guesses the layout of what a slice reads, and lacks most kinds of slice"
     if node.op in PRODUCT_FLAGS and any(value.node.attrs.get(f) and not node.attrs[f] for f in PRODUCT_FLAGS[node.op]):
         return "OpenCV misreads the transpose flags of a product"
     if node.op == "Transpose" and value.op == "Reshape" and (node.outputs[0].type.rank or 0) > 3:
@@ -78,6 +81,13 @@ def _refused(replacement: Replacement) -> str | None:
         if flat.op == "Reshape" and value.inputs[0] is flat.inputs[0]:
             return "OpenCV cannot reduce over every axis"
     return None
+
+
+def _moves_slice(replacement: Replacement) -> bool:
+    """Whether it cuts a part out of a computed tensor, and does more with that part than join it to others."""
+    ops = {new.op for new in replacement.built} - {*_CUTS, "Const", "ConcatV2"}
+    cuts = [new for new in replacement.built if new.op in _CUTS and new is not replacement.value.node]
+    return bool(ops) and any(new.inputs[0].tensor is None and new.outputs[0].dtype == dtypes.FLOAT32 for new in cuts)
 
 
 def _completes_clip(node: Node, kept: Value) -> bool:

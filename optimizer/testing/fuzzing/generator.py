@@ -13,7 +13,7 @@ from ....graph.registry.op import Registry
 from ....graph.tensors import dtypes
 from ....graph.text.spelling import dtype_word
 from ...interface.preserve import clear_marks
-from . import algebra, calls, control, edges, effects, gradients, layers, layout, linear
+from . import algebra, calls, control, edges, effects, gradients, layers, layout, linear, parts
 from .case import Case, Run
 from .operands import Facts, Operand
 from .scope import RUNS, Draft, Scope
@@ -25,6 +25,7 @@ _FAMILIES: list[dict[Pattern, float]] = [
     dict(module.PATTERNS) for module in (algebra, layout, layers, linear, effects, control, calls, edges)
 ]
 _DIFFERENTIABLE = 0.12  # the share of graphs that are made for their gradients
+_PARTLY_READ = 0.06  # the share that are larger models, of whose results only a part is read
 
 
 def generate(seed: int, registry: Registry, favoured: Sequence[str] = ()) -> Case:
@@ -32,8 +33,13 @@ def generate(seed: int, registry: Registry, favoured: Sequence[str] = ()) -> Cas
     random = Random(seed)
     wanted = random.choice(favoured) if favoured else None
     for _ in range(_ATTEMPTS):
-        differentiable = random.random() < _DIFFERENTIABLE
-        scope = _differentiable(random) if differentiable else _grown(random, registry[wanted] if wanted else None)
+        kind = random.random()
+        if differentiable := kind < _DIFFERENTIABLE:
+            scope = _differentiable(random)
+        elif kind > 1 - _PARTLY_READ:
+            scope = _partly_read(random)
+        else:
+            scope = _grown(random, registry[wanted] if wanted else None)
         source = "\n".join([*scope.draft.functions, *scope.lines])
         if wanted is None or f" = {wanted}(" in source:
             return evolve(_case(scope, source, registry), differentiable=differentiable)
@@ -71,6 +77,13 @@ def _differentiable(random: Random) -> Scope:
     size = random.choice((6, 10, 16))
     while len(scope.lines) < size:
         scope.draft.grow(scope)
+    return scope
+
+
+def _partly_read(random: Random) -> Scope:
+    [pattern] = random.choices(list(parts.PATTERNS), list(parts.PATTERNS.values()))
+    scope = Scope(Draft(random, pattern, special=random.random() < 0.2, feeds_computed=random.random() < 0.1))
+    pattern(scope)
     return scope
 
 

@@ -9,7 +9,7 @@ from regraft import Config, Pass, Toggle
 from support.graphs import parse
 
 DEFAULTS = ["pruning", "function", "constfold", "loop", "shape", "arithmetic", "fold_weights"]
-DEFAULTS += ["common_subgraph_elimination", "linear", "dependency"]
+DEFAULTS += ["common_subgraph_elimination", "slicing", "linear", "dependency"]
 GRAPH = "x = Placeholder() : f32[2]\nk = Neg(2.0)\ny = Mul(x, k)"
 REWRITER = """
     # Any comment, in any language: größer.
