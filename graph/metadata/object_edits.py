@@ -21,7 +21,7 @@ from .object_graph import VARIABLE_VALUE, closure, parents, saver_functions, sig
 from .saver import restored_variables
 
 _STORE = "_captured_variables"  # a list on the root; Python restores only the variables that attributes lead to
-_KERAS_BOOKKEEPING = ("call_and_return_all_conditional_losses", "_default_save_signature")
+KERAS_BOOKKEEPING = ("call_and_return_all_conditional_losses", "_default_save_signature")
 _LIST = {"identifier": "trackable_list_wrapper", "version": {"producer": 1, "min_consumer": 1}}
 
 
@@ -45,7 +45,7 @@ def narrow(module: Module, *, methods: bool, variables: bool) -> None:
     wanted = {0, *lists, *(index for index, item in enumerate(nodes) if item.WhichOneof("kind") in kinds)}
     wanted |= {index for key, index in signature_objects(objects).items() if key in module.signatures}
     for child in nodes[0].children:
-        is_method = trace_names(nodes[child.node_id]) and child.local_name not in _KERAS_BOOKKEEPING
+        is_method = trace_names(nodes[child.node_id]) and child.local_name not in KERAS_BOOKKEEPING
         if child.local_name == object_graph.SIGNATURES or (methods and is_method):
             wanted.add(child.node_id)
     if variables:  # every path to them stays

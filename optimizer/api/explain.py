@@ -10,6 +10,7 @@ from ...graph import Error, Graph, Module, Node
 from ...graph.errors import GraphError, listing, suggestion
 from ...graph.ir.graph import split_name
 from ...graph.metadata import endpoints
+from ...graph.metadata.object_graph import python_functions
 from ..config.arguments import expect
 from ..explain.history import History, Place, Step
 from ..explain.reasons import Reasons
@@ -93,6 +94,8 @@ def _locate(name: str, modules: list[Module], history: History) -> Place:
     """The main graph comes first, then signature keys, then the functions."""
     bare, _, function = name.rpartition("@")
     places = [Place("", name), Place("", split_name(name.removeprefix("^"))[0]), Place(function, bare)]
+    traces = [trace for module in modules for trace in python_functions(module).get(function, ())] if function else []
+    places += [Place(trace.function.name, bare) for trace in traces]
     for place in places:
         if place.name and place in history:
             return place

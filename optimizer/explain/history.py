@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -72,6 +73,20 @@ class History:
         lives = self._sequence(life) if life else []
         last = lives[-1] if lives and all(other.graph is lives[0].graph for other in lives) else None
         return _place(last) if last and last.final and last is not life else None
+
+    def function_ending(self, name: str) -> Step | None:
+        """The step that took a function of the original model out of the library."""
+        if name not in self._lineage.dropped:
+            return None
+        rewrite = self._rewrites[self._lineage.dropped[name]]
+        return Step(rewrite.pass_name or rewrite.rule, rewrite.rule, "dropped it")
+
+    def was_inlined(self, name: str) -> bool:
+        """Whether a function's nodes, or those of a copy of it, were copied into a caller."""
+        body = self._lineage.functions[name].body
+        lives = () if body is None else self._lineage.lives(body).values()
+        copies = (pair for life in lives for pair in itertools.pairwise(self._sequence(life)))
+        return any(old.graph is not new.graph and old.name != new.name for old, new in copies)
 
     def _sequence(self, life: Life) -> list[Life]:
         """The life, and those in which the node went on under a new name."""

@@ -236,18 +236,28 @@ class _Rewrite:
         for key, reader in self.olds.items():
             holder = self.news.get(key, reader)
             new = self.after[holder]
+            old = self.lineage.states[reader]
+            if new.op == "NoOp":
+                continue
             kept = {self._now(value.node) for value in new.inputs} if new.alive else set[Life | None]()
-            for position, value in enumerate(self.lineage.states[reader].inputs):
+            does_without = holder is reader and new.op == old.op and len(new.inputs) < len(old.inputs)
+            for position, value in enumerate(old.inputs):
                 source = self._was(value.node)
-                if source is None or source.final or source in kept or new.op == "NoOp":
+                if source is None or source.final or source in kept:
                     continue
                 if successor := self._new_source(reader, position):
                     source.links.append(Link(self.time, successor, direct=True))
                     continue
                 is_constant = self.lineage.state(value.node).op == "Const"
                 folded = is_constant and (constant is not None or new.op == "Const")
+                if not is_constant and (does_without or self._is_dropped_call(old, new)):
+                    continue
                 if taker := (is_constant and constant) or self._was(reader):
                     source.links.append(Link(self.time, taker, direct=False, folded=folded))
+
+    def _is_dropped_call(self, old: _State, new: _State) -> bool:
+        """Its arguments go to the copies of its body, if anywhere, and not to whatever stands for its results."""
+        return new.op != "Const" and any(name in self.lineage.functions for name in old.callees())
 
     def _new_constant(self) -> Life | None:
         """Where a replacement put the constants that it dropped: its own one, or of several the first one's reader."""

@@ -99,7 +99,8 @@ class Job:
             seconds,
             manager.contexts,
             self.details,
-            self._estimates,
+            self._estimates or self._peaks.estimates,
+            self.request.format,
         )
 
     def rewrite(self) -> Interface:

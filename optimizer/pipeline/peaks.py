@@ -1,16 +1,19 @@
-"""The peak that `optimize` reports before and after, where it is quick to find."""
+"""The peak and the FLOPs that `optimize` reports before and after, where they are quick to find."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...graph import Error, Module, Node
 from ...graph.ir.node import ENTERS, WHILES
 from ...graph.ir.topological import reachable
 from ..interface.preserve import Interface
 from ..plugins.discovery import first_line
+
+if TYPE_CHECKING:
+    from ..memory.estimate import Estimate
 
 _LOOPS = ENTERS | WHILES
 
@@ -20,29 +23,36 @@ class Peaks:
 
     def __init__(self, module: Module, limit: int, notes: list[str]) -> None:
         self._module, self._limit, self._notes = module, limit, notes
-        self._found: list[tuple[int, bool, str] | None] = []
+        self._found: list[Estimate | None] = []
 
     def take(self, interface: Interface) -> None:
         """Call it before the passes and after them."""
         if self._limit > 0 and None not in self._found:
             try:
                 is_quick = _is_quick(self._module, interface, self._limit)
-                self._found.append(_peak(self._module, interface) if is_quick else None)
+                self._found.append(_estimate(self._module, interface) if is_quick else None)
             except Exception as error:  # one line of the summary must not cost the user the model
                 self._found.append(None)
                 self._notes.append(f"The peak memory could not be estimated: {first_line(error)}.")
 
+    @property
+    def estimates(self) -> tuple[Estimate, Estimate] | None:
+        found = list(filter(None, self._found))
+        return (found[0], found[1]) if len(found) == 2 else None
+
     def report(self) -> dict[str, Any]:
-        match self._found:
-            case [(before, was_exact, assumed), (after, is_exact, assuming)]:
-                pair = {"before": before, "after": after}
-                return {"peak_bytes": {**pair, "exact": was_exact and is_exact, "assuming": assuming or assumed}}
-            case _:
-                return {}
+        if self.estimates is None:
+            return {}
+        before, after = self.estimates
+        certainty = {"exact": before.exact and after.exact, "assuming": _assumed(after) or _assumed(before)}
+        return {
+            "peak_bytes": {"before": before.peak_bytes, "after": after.peak_bytes, **certainty},
+            "flops": {"before": sum(before.flops.values()), "after": sum(after.flops.values())},
+        }
 
 
-def _peak(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
-    """The peak, whether it is exact, and if not a few words on what was assumed. Unknown dimensions count as 1."""
+def _estimate(module: Module, interface: Interface) -> Estimate | None:
+    """Unknown dimensions count as 1."""
     from ..memory.exact import estimate_exact
     from ..memory.size_interpreter import UNKNOWN_SIZE
 
@@ -53,13 +63,15 @@ def _peak(module: Module, interface: Interface) -> tuple[int, bool, str] | None:
         found = estimate_exact(module, fetches, targets=[f"^{name}" for name in interface.targets], executor=False)
     except Error:
         return None
-    if any(assumption.text == UNKNOWN_SIZE for assumption in found.assumptions):
-        return None
+    return None if any(assumption.text == UNKNOWN_SIZE for assumption in found.assumptions) else found
+
+
+def _assumed(found: Estimate) -> str:
     shapes = found.unsettled.values()
     only_batch = all(shape is not None and None not in shape[1:] for shape in shapes)
     words = ["batch of 1" if only_batch else "unknown sizes as 1"] if shapes else []
     words += ["roughly"] if len(found.assumptions) > len(words) else []
-    return found.peak_bytes, found.exact, ", ".join(words)
+    return ", ".join(words)
 
 
 def _is_quick(module: Module, interface: Interface, limit: int) -> bool:

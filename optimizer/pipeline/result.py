@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import define, field, frozen
 
 from ...graph import Module
+from ...graph.formats import Format
 from ..interface.preserve import Interface
 from ..plugins.hooks import Context, Pass
 
@@ -53,7 +54,8 @@ class JobResult:
     seconds: dict[str, float]
     contexts: Mapping[Pass, Context]  # for `explain` to ask the passes that ran
     details: dict[str, Any] = field(factory=dict[str, Any])  # more of the report: bytes, peak memory, verification
-    estimates: tuple[Estimate, Estimate] | None = None  # with a budget: TensorFlow's, before and after
+    estimates: tuple[Estimate, Estimate] | None = None  # TensorFlow's, before and after, if they were made
+    format: Format | None = None  # that it is to be written in
     original: Module | None = None  # for `html` and `explain`; the command keeps it only if they need it
 
     @property

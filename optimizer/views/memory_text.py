@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ...graph.errors import listing
+from ..config.parse import parse_size
 from ..memory.advice import advice
 from ..memory.budget import MAX_BATCH
-from ..memory.estimate import Budget, DeviceEstimate, Estimate, Lifetime
+from ..memory.estimate import Budget, Estimate, Lifetime
+from ..memory.layers import Layer, kept_for_backward, live_layers
 from . import terminal
-from .terminal import size
+from .terminal import count, size
 
 MAX_LIVE_ROWS = 10
 MAX_OP_ROWS = 8
@@ -21,7 +23,7 @@ def show(estimate: Estimate) -> None:
     promised = estimate.promised
     for name, device in promised.devices.items():
         if device.peak_bytes:
-            _show_live(name if len(promised.devices) > 1 else "", device, promised.steps[device.peak_step])
+            _show_live(promised, name)
     if estimate.flops:
         _show_flops(estimate.flops)
     terminal.say()
@@ -35,6 +37,8 @@ def show(estimate: Estimate) -> None:
         terminal.say(sentence)
     if estimate.budget:
         terminal.say(verdict(estimate.budget, estimate.exact), fg="green" if estimate.budget.fits else "red")
+    for sentence in way_out(estimate):
+        terminal.say(sentence)
 
 
 def headline(estimate: Estimate) -> str:
@@ -67,16 +71,30 @@ def verdict(budget: Budget, exact: bool) -> str:
     return f"{subject} {outcome}. {_largest_batch(budget)}{batch}"
 
 
+def way_out(estimate: Estimate) -> list[str]:
+    """For a run that does not fit. No rewrite of the schedule helps where the weights alone are too much."""
+    budget = estimate.budget
+    if budget is None or budget.fits:
+        return []
+    if max(device.persistent_bytes for device in estimate.devices.values()) >= budget.bytes:
+        return ["The weights alone take the whole budget."]
+    if len(estimate.devices) > 1:
+        return ["`regraft optimize --budget` can rewrite a model to need less, counting the run as on one CPU."]
+    exact = size(budget.bytes).replace(".0 ", "").replace(" ", "").replace(",", "")
+    limit = exact if parse_size(exact) == budget.bytes else budget.bytes
+    return [f"`regraft optimize --budget {limit}` can split or recompute it to need less."]
+
+
+def with_rest(layers: list[Layer], limit: int) -> list[Layer]:
+    """At most so many, of which the last stands for all the smaller ones."""
+    if len(layers) <= limit:
+        return layers
+    rest = layers[limit - 1 :]
+    return [*layers[: limit - 1], Layer(f"{len(rest):,} more", [item for layer in rest for item in layer.tensors])]
+
+
 def reader(lifetime: Lifetime) -> str:
     return "(fed: its caller holds it)" if lifetime.fed else lifetime.last_reader or "(none)"
-
-
-def count(number: int) -> str:
-    """In thousands, millions and so on: 7.7 G."""
-    for power, prefix in reversed(list(enumerate("kMGTPE", 1))):
-        if number >= 1000**power:
-            return f"{number / 1000**power:,.1f} {prefix}"
-    return str(number)
 
 
 def _largest_batch(budget: Budget) -> str:
@@ -100,19 +118,24 @@ def _show_devices(estimate: Estimate) -> None:
     terminal.table(["Device", "Weights", "Working peak", "Together", beside], rows, right=[1, 2, 3, 4])
 
 
-def _show_live(device_name: str, device: DeviceEstimate, step: str) -> None:
+def _show_live(estimate: Estimate, name: str) -> None:
+    device, kept = estimate.devices[name], kept_for_backward(estimate)
+    where, step = f" on {name}" if len(estimate.devices) > 1 else "", estimate.steps[device.peak_step]
+    backward = sum(item.bytes for item in device.live if item in kept)
     terminal.say()
-    terminal.say(f"Alive at the peak{device_name and f' on {device_name}'}{step and f', while {step!r} runs'}:")
-    live, peak = device.live, device.peak_bytes
-    shown, rest = live[:MAX_LIVE_ROWS], live[MAX_LIVE_ROWS:]
-    rows = [(item.bytes, item.tensor, repr(item.type), reader(item)) for item in shown]
-    if rest:
-        rows.append((sum(item.bytes for item in rest), f"{len(rest):,} more", "", ""))
-    terminal.table(
-        ["Size", "Share", "Tensor", "Type", "Last reader"],
-        [[size(held), f"{held / peak:.0%}", *words] for held, *words in rows],
-        right=[0, 1],
-    )
+    terminal.say(f"Alive at the peak{where}{step and f', while {step!r} runs'}:")
+    rows = [["Size", "Share", "For backward", "Layer or tensor", "Holds"]]
+    for layer in with_rest(live_layers(estimate, device), MAX_LIVE_ROWS):
+        first, waiting = layer.tensors[0], sum(item.bytes for item in layer.tensors if item in kept)
+        figures = [size(layer.bytes), f"{layer.bytes / device.peak_bytes:.0%}", size(waiting) if waiting else ""]
+        alone = [first.tensor, repr(first.type) + ", fed" * first.fed]
+        rows.append(
+            [*figures, *(alone if len(layer.tensors) == 1 else [layer.name, f"{len(layer.tensors):,} tensors"])]
+        )
+    header, *rows = (row if backward else row[:2] + row[3:] for row in rows)
+    terminal.table(header, rows, right=range(len(header) - 2), shorten=len(header) - 2)
+    if backward:
+        terminal.say(f"{size(backward)} of it ({backward / device.peak_bytes:.0%}) is kept for the backward pass.")
 
 
 def _show_flops(flops: dict[str, int]) -> None:

@@ -63,6 +63,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {"number": "{:,}".format, "size": terminal.size, "change": terminal.change}
+    filters["rounded"] = terminal.count
     environment.filters.update(filters)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...graph import Module, Node
 from ...graph.diff import Comparison, compare_modules, subject
+from ...graph.formats.saved_model.unsupported import LOST_FUNCTIONS
 from ...graph.ir.function import BOUNDARY_OPS
 from ..explain.history import History, Place
+from ..explain.inventory import Inventory, Item, python_names
 from ..explain.reasons import Reasons
 from ..plugins.hooks import PROJECT
-from . import diff_text
+from . import curves, diff_text, summary
 from .page import model_title, render_page
 from .report_data import Narrator, PageData
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from ..pipeline.result import JobResult
 
 MAX_OP_ROWS = 14
+_LISTED_NOTES = (LOST_FUNCTIONS,)  # the page has the complete list, which the note cuts short
 
 
 class _PassRow(NamedTuple):
@@ -35,6 +38,13 @@ class _OpRow(NamedTuple):
     after: int
 
 
+class _Part(NamedTuple):
+    key: str
+    title: str
+    rows: list[Item]  # losses first
+    lost: list[Item]
+
+
 def diff_page(found: Comparison, title: str) -> str:
     return _page(found, None, title=title, result=None)
 
@@ -47,9 +57,17 @@ def result_page(original: Module, result: JobResult) -> str:
         place = history.later_name(Place.of(node))
         return place and place.name
 
+    found, budget = compare_modules(original, result.module, later_name), result.details.get("budget", {})
+    copies = curves.copies(budget)
+    labels = {**python_names(original), **python_names(result.module)}
     return _page(
-        compare_modules(original, result.module, later_name),
-        Narrator(history, Reasons(result.module, result.interface)),
+        found,
+        Narrator(history, Reasons(result.module, result.interface), copies, labels),
+        contents=_contents(original, result, history),
+        drawn={graph.name: at for at, pair in enumerate(found.graphs) for graph in (pair.before, pair.after) if graph},
+        listed_notes=_LISTED_NOTES,
+        plot=result.estimates and curves.plot(*result.estimates, budget),
+        budget=budget and summary.budget_sentence(budget),
         title=model_title(original.files[0]) if original.files else "A model",
         result=result,
         passes=_pass_rows(result),
@@ -66,14 +84,34 @@ def _page(found: Comparison, narrator: Narrator | None, **context: Any) -> str:
         diff=found,
         counts=_counts(found),
         told_rules=data.rules,
+        marks=data.marks,
         ops=ops[:MAX_OP_ROWS],
         more_ops=ops[MAX_OP_ROWS:],
         most_nodes=max((max(row.before, row.after) for row in ops), default=1),
-        remarks=diff_text.remark_lines(found.remarks),
+        remarks=diff_text.remark_lines(found.remarks, everything=True),
         sections=[(section, data.numbers[section.focus]) for section in sections],
         left_out=left_out,
         **context,
     )
+
+
+def _contents(original: Module, result: JobResult, history: History) -> list[_Part]:
+    if not (original.signatures or original.checkpoint or original.object_graph):
+        return []
+    found = Inventory(original, result, history)
+    lists = {
+        "Signatures": found.signatures,
+        "Python functions": found.python_functions,
+        "Variables": found.variables,
+        "Assets": found.assets,
+        "Graph functions": found.graph_functions,
+    }
+    parts: list[_Part] = []
+    for title, items in lists.items():
+        lost = [] if items is found.graph_functions else [item for item in items if item.fate != "kept"]
+        rows = sorted(items, key=lambda item: (item.fate == "kept", item.fate == "dropped"))
+        parts += [_Part(title.lower().replace(" ", "-"), title, rows, lost)] if items else []
+    return parts
 
 
 def _counts(found: Comparison) -> dict[str, int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...graph import Error, Node
@@ -9,6 +11,7 @@ from ...graph.diff import Change, Comparison, GraphPair
 from ..explain.history import History, Place
 from ..explain.reasons import Reasons
 from . import diff_text
+from .curves import Copy
 from .printable import printable
 
 MAX_TYPED_NODES = 50_000  # in a larger model, shapes are not worth inferring for the page
@@ -19,6 +22,8 @@ NONE = -1
 class Narrator(NamedTuple):
     history: History
     reasons: Reasons
+    copies: Mapping[Place, Copy]  # what a budget recomputed or split
+    labels: Mapping[str, str]  # the names that Python has for functions
 
 
 class PageData:
@@ -28,6 +33,7 @@ class PageData:
         self._narrator = narrator
         self._texts: dict[str, int] = {}
         self.rules: set[tuple[str, str]] = set()  # the passes and rules that some story tells of
+        self.marks = Counter[str]()
         self._typed = found.nodes_before + found.nodes_after <= MAX_TYPED_NODES
         nodes = (node for pair in found.graphs for graph in (pair.before, pair.after) for node in graph or ())
         self.numbers = {node: number for number, node in enumerate(nodes)}
@@ -42,7 +48,8 @@ class PageData:
         changes = {node: change for change in pair.changes for node in (change.before, change.after) if node}
         before = [self._node(node, pair, changes.get(node)) for node in pair.before or ()]
         after = [self._node(node, pair, changes.get(node)) for node in pair.after or ()]
-        return {"name": self._text(pair.name), "sides": [before, after]}
+        label = self._narrator.labels.get(pair.name, "") if self._narrator else ""
+        return {"name": self._text(pair.name), "label": self._text(label), "sides": [before, after]}
 
     def _node(self, node: Node, pair: GraphPair, change: Change | None) -> list[Any]:
         twin = pair.twins.get(node)
@@ -69,13 +76,15 @@ class PageData:
         return ", ".join(types + ["..."] * (len(node.outputs) > MAX_PORTS))
 
     def _story(self, node: Node, twin: Node | None, *, stays: bool) -> list[Any]:
-        """Its steps, why it stays, its heir, and whether that stands in its place."""
+        """Its steps, why it stays, its heir, whether that stands in its place, and what copy it is."""
         if self._narrator is None:
-            return [[], [], NONE, 0]
-        history, reasons = self._narrator
+            return [[], [], NONE, 0, self._text(""), self._text("")]
+        history, reasons, copies, _ = self._narrator
         place = Place.of(node)
         steps = [] if twin and not stays else history.steps(Place.of(twin or node), place)  # a pair's is told once
         self.rules.update((step.pass_name, step.rule) for step in steps)
+        copy = copies.get(place) if stays else None
+        self.marks.update([copy.mark] if copy else [])
         heir = None if stays or twin else history.heir(place)
         successor = heir and self._final.get(heir.place)
         return [
@@ -83,4 +92,6 @@ class PageData:
             [self._text(reason) for reason in reasons.of(node)] if stays else [],
             self.numbers[successor] if successor else NONE,
             int(bool(heir and heir.direct)),
+            self._text(copy.mark if copy else ""),
+            self._text(copy.original if copy else ""),
         ]

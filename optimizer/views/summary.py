@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ...graph.errors import listing
 from ..pipeline.result import JobResult
 from ..plugins.hooks import PROJECT
 from . import terminal
-from .terminal import change, size
+from .terminal import change, count, size
 
 MAX_OP_ROWS = 16
 MAX_DOUBTS = 3
@@ -25,6 +27,8 @@ def show(result: JobResult, output: Path) -> None:
         terminal.say(f"Plugins that ran: {', '.join(third_party)}.")
     for note in result.notes:
         terminal.say(note)
+    if budget := result.details.get("budget"):
+        terminal.say(budget_sentence(budget), fg="green")
     if refused := result.details.get("refused"):
         _show_refusals(f"{refused['runtime']} {refused['version']}".strip(), refused["nodes"])
     if verified := result.details.get("verified"):
@@ -71,7 +75,17 @@ def _totals(result: JobResult) -> list[list[object]]:
             rows.append(
                 [title + exact, size(pair["before"]), size(pair["after"]), change(pair["before"], pair["after"])]
             )
+    if (flops := result.details.get("flops")) and flops["before"]:
+        rows.append(["FLOPs", count(flops["before"]), count(flops["after"]), change(flops["before"], flops["after"])])
     return rows
+
+
+def budget_sentence(budget: Mapping[str, Any]) -> str:
+    done = [f"{len(budget[mark]):,} {mark}" for mark in ("split", "recomputed") if budget[mark]]
+    return (
+        f"It fits in {size(budget['bytes'])}: it needs {size(budget['needed_bytes'])}, of which the weights take "
+        f"{size(budget['persistent_bytes'])}." + (f" Nodes: {', '.join(done)}." if done else "")
+    )
 
 
 def _show_refusals(runtime: str, nodes: dict[str, list[str]]) -> None:

@@ -14,6 +14,7 @@ from ...tensors import dtypes
 from ..files.detect import Format
 
 _RAGGED = 3  # as a TypeSpecClass
+LOST_FUNCTIONS = "These Python functions were left out"
 TOO_LARGE = "a graph holds at most 2 GB. Write a SavedModel folder, which keeps large weights as variables."
 
 
@@ -61,7 +62,7 @@ def notes(module: Module, form: Format) -> list[str]:
             lost = listing(packaging.lost_variables, 4)
             sentences.append(f"These variables were frozen or not needed, so Python no longer finds them: {lost}.")
         if packaging.lost_functions:
-            sentences.append(f"These Python functions were left out: {listing(packaging.lost_functions)}.")
+            sentences.append(f"{LOST_FUNCTIONS}: {listing(packaging.lost_functions)}.")
         if others:
             sentences.append(f"The MetaGraphs tagged {others} were copied as they are, with the whole checkpoint.")
     else:

@@ -6,7 +6,8 @@ const plot = byId("plot");
 const slider = byId("step");
 
 const peakOf = (one) => one.totals[one.peakStep];
-let device = devices.reduce((most, other) => (peakOf(other) > peakOf(most) ? other : most));
+const busiest = devices.reduce((most, other) => (peakOf(other) > peakOf(most) ? other : most));
+let device = busiest;
 let step = device.peakStep;
 let scale;
 
@@ -65,16 +66,16 @@ function markLifetime(bytes, birth, death) {
   filled(byId("span"), { x: x(birth), width: Math.max(x(death + 1) - x(birth), 1), y: y(bytes), height: floor - y(bytes) }, []);
 }
 
-function liveRow([bytes, birth, death, name, type, reader]) {
+function liveRow([bytes, birth, death, name, type, reader, kept]) {
   const share = (100 * bytes) / Math.max(device.totals[step], 1);
   return element(
     "tr",
     { pointerenter: () => markLifetime(bytes, birth, death), pointerleave: () => markLifetime(0, 0, 0) },
     element("td", {}, element("code", {}, name)),
-    element("td", { class: "muted" }, element("code", { class: "type" }, type)),
-    element("td", { class: "share" }, element("span", { class: "bar", style: `width: ${share}%` })),
+    element("td", { class: "muted wide" }, element("code", { class: "type" }, type)),
+    element("td", { class: "share wide" }, element("span", { class: "bar", style: `width: ${share}%` })),
     element("td", { class: "right", title: `${number(bytes)} bytes` }, size(bytes)),
-    element("td", { class: "muted" }, element("code", {}, reader)),
+    element("td", { class: "muted" }, element("code", {}, reader), kept && element("small", { class: "backward" }, "kept for the backward pass")),
   );
 }
 
@@ -99,9 +100,28 @@ function point(event) {
   showStep(highestStep(Math.min(Math.max(Math.floor(fraction * scale.columns), 0), scale.columns - 1)));
 }
 
-function showDevice(chosen) {
+function remember() {
+  address.write([
+    ["device", device !== busiest && device.name],
+    ["step", step !== device.peakStep && String(step)],
+  ]);
+}
+
+function restore(saved) {
+  const chosen = devices.find(({ name }) => name === saved.get("device")) ?? busiest;
+  const wanted = Number.parseInt(saved.get("step"));
+  showDevice(chosen, wanted >= 0 && wanted < steps.length ? wanted : chosen.peakStep);
+}
+
+function layerRow([name, bytes, count]) {
+  const tensors = element("span", { class: "muted" }, count > 1 ? ` ${number(count)} tensors` : "");
+  return element("tr", {}, element("td", {}, name, tensors), element("td", { class: "right" }, size(bytes)));
+}
+
+function showDevice(chosen, wanted = chosen.peakStep) {
   device = chosen;
-  step = device.peakStep;
+  step = wanted;
+  byId("layers").replaceChildren(...device.layers.map(layerRow));
   const button = (one) =>
     element("button", { type: "button", "aria-pressed": one === device, click: () => showDevice(one) }, one.name);
   byId("devices").replaceChildren(...(devices.length > 1 ? devices.map(button) : []));
@@ -114,4 +134,6 @@ plot.addEventListener("pointerdown", point);
 plot.addEventListener("pointermove", point);
 byId("to-peak").addEventListener("click", () => showStep(device.peakStep));
 addEventListener("resize", drawPlot);
-showDevice(device);
+slider.addEventListener("change", remember);
+document.addEventListener("click", remember); // after the plot and the buttons have acted on it
+address.follow(restore);

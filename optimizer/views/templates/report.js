@@ -3,6 +3,10 @@
 const MIN_ZOOM = 0.02;
 const MAX_ZOOM = 3;
 
+// In a TensorFlow 2 export the main graph only calls a function, which is the thing to see.
+const sizeAfter = (graph) => graph.sides[AFTER].length;
+const [firstGraph] = [...graphs.filter(({ label }) => label).sort((a, b) => sizeAfter(b) - sizeAfter(a)), graphs[0]];
+
 const state = { graph: undefined, open: new Set(), focus: undefined, selected: undefined, zoom: 1 };
 const list = new NodeList(remembered(visit));
 const actions = { open: remembered(openScope), select: remembered(select), visit: remembered(visit), zoom: setZoom };
@@ -112,7 +116,7 @@ function remember(options) {
   const { graph, open, focus, selected } = state;
   const scopes = open === graph.openAtFirst ? [] : ["-", ...open]; // the dash tells "none" from "as at first"
   const entries = [
-    ["function", graph.name],
+    ["function", graph.name || (graph !== firstGraph && "-")],
     ["node", selected?.name],
     ["around", focus !== selected && focus?.name],
     ["view", selected && !focus && "scopes"],
@@ -131,7 +135,7 @@ function remembered(action) {
 }
 
 function restore(saved) {
-  const graph = graphs.find(({ name }) => name === saved.get("function")) ?? graphs[0];
+  const graph = graphs.find(({ name }) => name === saved.get("function")) ?? (saved.size ? graphs[0] : firstGraph);
   const named = (key) => graph.sides.flat().find(({ name }) => name === saved.get(key));
   const selected = named("node");
   chooseGraph(graph);
@@ -179,7 +183,8 @@ function connectControls() {
   });
   document.addEventListener("keydown", pressKey);
   document.addEventListener("click", ({ target }) => {
-    const { query, node, graph } = target.closest("button")?.dataset ?? {};
+    const { query, node, graph, part } = target.closest("button")?.dataset ?? {};
+    if (part) Object.assign(byId(part), { open: true }).scrollIntoView();
     if (query) find(query);
     else if (node) visit(allNodes[node]);
     else if (graph) showGraph(graphs[graph]);
@@ -192,7 +197,7 @@ function connectControls() {
 for (const graph of graphs) {
   const differs = graph.sides.some((nodes) => nodes.some(isChange));
   const counts = differs ? graph.sides.map((nodes) => number(nodeCount(nodes))).join(" → ") : "same";
-  byId("graph").append(element("option", { value: graph.name }, `${graph.name || "Main graph"} (${counts})`));
+  byId("graph").append(element("option", { value: graph.name }, `${titleOf(graph) || "Main graph"} (${counts})`));
 }
 byId("graph").hidden = graphs.length === 1;
 connectControls();

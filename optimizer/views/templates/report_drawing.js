@@ -52,6 +52,7 @@ function itemShape(item, actions) {
     });
   const status = members.every((member) => member.status === members[0].status) ? members[0].status : "same";
   const activate = () => (scope ? actions.open(item) : actions.select(node));
+  const mark = members.find((member) => member.mark)?.mark;
   const lift = scope ? 4 : 0;
   return shape(
     "g",
@@ -72,6 +73,7 @@ function itemShape(item, actions) {
       ? [shape("text", { y: -2 - lift }, item.title), shape("text", { class: "caption", y: 11.5 - lift }, item.caption)]
       : shape("text", { class: "value", y: 3.7 }, item.value),
     scope && shares(item),
+    mark && shape("text", { class: `tag ${mark}`, x: 4 - width / 2, y: -height / 2 - 3 }, mark),
     item.hidden && shape("text", { class: "more", x: width / 2 - 4, y: height / 2 + 10 }, `+${number(item.hidden)}`),
   );
 }

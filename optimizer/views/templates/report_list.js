@@ -10,7 +10,7 @@ const eitherVersion = (test) => (node) => test(node) || (node.twin && test(node.
 
 // A query such as `op:Mul` is exact. The page's own buttons ask in this way.
 const FILTERS = {
-  is: (word) => (node) => isCounted(node) && statusWord(node) === word,
+  is: (word) => (node) => isCounted(node) && (statusWord(node) === word || (node.twin ?? node).mark === word),
   op: (op) => eitherVersion((node) => node.op === op),
   rule: (name) => (node) => stepsOf(node).some(({ pass, rule }) => name === rule || name === `${pass}/${rule}`),
 };
@@ -26,7 +26,7 @@ function search(query) {
     (node) => lastParts(node.name, 1).toLowerCase() === wanted,
     (node) => has(node.name) || has(node.op) || node.steps.some(({ pass, rule }) => has(pass) || has(rule)),
   ];
-  const nodes = listable.filter(eitherVersion((node) => node.graph.name.toLowerCase().includes(home)));
+  const nodes = listable.filter(eitherVersion((node) => titleOf(node.graph).toLowerCase().includes(home)));
   return [...new Set(tests.flatMap((test) => nodes.filter(eitherVersion(test))))];
 }
 

@@ -16,7 +16,7 @@ const { graphs, nodes: allNodes } = readGraphs(pageData());
 function readGraphs({ graphs: records, texts }) {
   const nodes = [];
   const graphs = records.map((record) => {
-    const graph = { name: texts[record.name] };
+    const graph = { name: texts[record.name], label: texts[record.label] };
     graph.sides = record.sides.map((rows, side) => rows.map((row) => readNode(row, graph, side, texts)));
     for (const node of graph.sides.flat()) nodes.push(node);
     return graph;
@@ -32,7 +32,8 @@ function readGraphs({ graphs: records, texts }) {
 }
 
 function readNode(row, graph, side, texts) {
-  const [name, op, status, definition, type, inputs, controls, twin, difference, steps, reasons, heir, direct] = row;
+  const [name, op, status, definition, type, inputs, controls, twin, difference, ...story] = row;
+  const [steps, reasons, heir, direct, mark, original] = story;
   return {
     graph,
     side,
@@ -49,6 +50,8 @@ function readNode(row, graph, side, texts) {
     difference: texts[difference],
     steps: steps.map(([pass, rule, action]) => ({ pass: texts[pass], rule: texts[rule], action: texts[action] })),
     reasons: reasons.map((at) => texts[at]),
+    mark: texts[mark],
+    original: texts[original], // the name of what it is a copy of
     consumers: [],
   };
 }
@@ -56,6 +59,7 @@ function readNode(row, graph, side, texts) {
 const isChange = (node) => node.status !== "same";
 const isCounted = (node) => node.op !== "_Arg" && node.op !== "_Retval"; // a file holds neither as a node
 const nodeCount = (nodes) => nodes.filter(isCounted).length;
+const titleOf = ({ name, label }) => (label ? `${label}, ${name}` : name);
 const statusWord = (node) => (isChange(node) ? node.status : "unchanged");
 const neighbours = (node) => [...node.inputs, ...node.consumers, ...node.controls];
 const isHub = (node) => node.inputs.length + node.consumers.length + node.controls.length > HUB;
@@ -119,6 +123,8 @@ function neighbourhoodItems(centres) {
 function centresFor(node) {
   const centres = [[], []];
   centres[node.side].push(node);
+  const original = node.original && node.graph.sides[BEFORE].find(({ name }) => name === node.original);
+  if (original) return [[original], [node]];
   const seen = new Set([node]);
   for (const near of seen) {
     const other = near.twin ?? (near.heir?.graph === node.graph ? near.heir : undefined);

@@ -16,7 +16,7 @@ function definitionOf(node, status) {
 }
 
 function entry(node, click) {
-  const home = graphs.length > 1 && element("small", {}, `in ${node.graph.name || "the main graph"}`);
+  const home = graphs.length > 1 && element("small", {}, `in ${titleOf(node.graph) || "the main graph"}`);
   return element(
     "button",
     { class: `entry ${node.status}`, type: "button", click },
@@ -58,7 +58,7 @@ function showStory(node, visit) {
   showPanel([
     element("span", { class: `badge ${node.status}` }, statusWord(node)),
     element("h3", {}, breakable(node.name)),
-    paragraph([node.op, node.type, node.graph.name && `in ${node.graph.name}`].filter(Boolean).join(" · "), "muted"),
+    paragraph([node.op, node.type, node.graph.name && `in ${titleOf(node.graph)}`].filter(Boolean).join(" · "), "muted"),
     ...(old && now && old.name !== now.name ? [paragraph(`Renamed from ${old.name} to ${now.name}.`)] : []),
     ...part("What happened", steps.length ? [element("ol", {}, steps)] : []),
     ...part(node.direct ? "In its place" : "Its value went into", heir),

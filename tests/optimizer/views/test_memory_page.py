@@ -1,7 +1,9 @@
 import pytest
 
 from regraft import estimate_memory
+from support.browser import overflowing
 from support.graphs import parse
+from support.memory_graphs import training_step
 
 CHAIN = """
     x = Placeholder() : f32[256]
@@ -47,6 +49,38 @@ def test_each_device_has_its_own_plot(show):
     assert "not an upper bound" in page.inner_text("#peak")
     page.get_by_role("button", name="/CPU:0").click()
     assert live(page) == ["x:0"]
+
+
+def test_each_device_is_held_to_the_budget_and_has_an_address(show):
+    module = parse("""
+        x = Placeholder() : f32[256] on "/cpu:0"
+        a = Tile(x, [4]) on "/cpu:0"
+        b = Tile(a, [2]) on "/gpu:0"
+        y = Sum(b, 0) on "/gpu:0"
+    """)
+    page = show(page_of(module, devices=["/CPU:0", "/GPU:0"], budget="8KiB"))
+
+    def is_over_the_line():
+        return float(page.get_attribute(".peak", "cy")) < float(page.get_attribute(".limit", "y1"))
+
+    assert "optimize --budget" in page.inner_text("#verdict")
+    assert is_over_the_line()
+    page.get_by_role("button", name="CPU:0").click()
+    assert not is_over_the_line()
+    page.click("#plot", position={"x": 80, "y": 100})
+    page.reload()
+    assert (live(page), "CPU:0" in page.inner_text("[aria-pressed=true]")) == (["x"], True)
+    page.go_back()
+    page.go_back()
+    assert live(page)[0] == "b"
+
+
+def test_it_marks_what_the_backward_pass_needs_and_fits_a_phone(show):
+    page = show(estimate_memory(training_step(), "g0").html())
+    assert page.locator("#live .backward").count() >= 10
+    assert "block* 16 tensors" in page.inner_text("#layers")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert overflowing(page) == []
 
 
 def test_a_models_text_stays_text(show):

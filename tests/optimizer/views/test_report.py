@@ -10,6 +10,8 @@ from regraft.optimizer.views.page import model_title
 from regraft.optimizer.views.report import result_page
 from regraft.testing import parse
 from support.browser import overflowing
+from support.memory_graphs import training_step
+from support.saved_models import write_tf2_model
 
 DEMO = Path(__file__).parents[3] / "fixtures" / "demo" / "shapes.pb"
 X = "x = Placeholder() : f32[2]\n"
@@ -185,6 +187,41 @@ def test_a_page_names_no_folder_of_its_author(tmp_path):
         assert "private" not in Path(page).read_text()
     assert model_title(folder / "old" / "a.pb", folder / "new" / "a.pb") == "old/a.pb"
     assert model_title(folder / "a.pb", folder / "a.pb") == "a.pb"
+
+
+def test_a_saved_models_losses_stand_at_the_top(show, tmp_path):
+    model = regraft.load(write_tf2_model(tmp_path / "model"))
+    assert "notice warning" not in regraft.optimize(model).html().partition("<main>")[2]
+    page = show(regraft.optimize(model, freeze=True).html())
+    assert "1 of 4 frozen (w)" in page.inner_text(".loss")
+    assert page.locator(".loss").bounding_box()["y"] < page.locator(".explorer").bounding_box()["y"]
+    assert "signatures." in page.inner_text("#graph option:checked")
+    page.click(".loss button")
+    assert page.inner_text("#variables tr >> nth=0").startswith("w ")
+    assert page.locator("#signatures tr").count() == 3
+    page.evaluate("document.querySelectorAll('details').forEach((part) => { part.open = true; })")
+    assert "more" not in page.inner_text("#contents").replace("any more", "")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert overflowing(page) == []
+    page.select_option("#graph", "")
+    page.reload()
+    assert page.input_value("#graph") == ""
+
+
+def test_a_budgets_curves_line_and_marks(show):
+    result = regraft.optimize(training_step(), "g0", budget="1.2MiB")
+    page = show(result.html())
+    was, now = (page.locator(f".curves .{side}").bounding_box() for side in ("was", "now"))
+    line = page.locator(".limit").bounding_box()
+    assert was["y"] < line["y"] + line["height"] <= now["y"] + 2
+    assert page.locator(".marked.recomputed path").bounding_box()["x"] > was["x"] + was["width"] / 3
+    assert "+" in page.inner_text("#flops small")
+    copies = sum(len(entry["copies"]) for entry in result.report["budget"]["recomputed"])
+    page.click(f'#memory .chip:has-text("{copies} new nodes")')
+    assert page.inner_text("#list h2") == f"Found {copies} nodes"
+    page.click("#next")
+    assert page.locator("#after .selected .tag").text_content() == "recomputed"
+    assert "are not held until" in page.inner_text("#story")
 
 
 def test_light_and_dark(show):

@@ -14,6 +14,7 @@ import pytest
 
 import regraft
 from support import saved_models
+from support.memory_graphs import training_step
 
 FIXTURES = Path(__file__).parents[3] / "fixtures"
 CORPUS = os.environ.get("REGRAFT_CORPUS")
@@ -91,6 +92,10 @@ def test_a_saved_model(write, tmp_path):
     write(tmp_path / "model")
     for freeze in (False, True):
         check(regraft.optimize(regraft.load(tmp_path / "model"), freeze=freeze))
+
+
+def test_a_budget():
+    check(regraft.optimize(training_step(), "g0", budget="1.2MiB"))
 
 
 @pytest.mark.skipif(not CORPUS, reason="REGRAFT_CORPUS names no folder")
