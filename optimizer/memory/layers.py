@@ -10,7 +10,8 @@ from typing import NamedTuple
 from .estimate import DeviceEstimate, Estimate, Lifetime
 
 MAX_LAYER_SHARE = 0.3  # of a run's steps; a name scope with more is a model or a tower, not a layer
-MAX_NUMBERED = 8  # more layers than this whose names differ only in their numbers count as one
+MAX_NUMBERED = 8  # more layers than this whose names differ only in their numbers count as one,
+MIN_ALONE_SHARE = 0.1  # except for those that hold this much of the peak
 _GRADIENT_OP = re.compile(r"Grad(V\d)?$|BackpropFilter")
 
 
@@ -28,10 +29,16 @@ def live_layers(estimate: Estimate, device: DeviceEstimate) -> list[Layer]:
     sizes = Counter(scope for step in estimate.steps for scope in _scopes(step))
     limit = MAX_LAYER_SHARE * len(estimate.steps)
     layers = {item: next((s for s in _scopes(item.tensor) if sizes[s] <= limit), item.tensor) for item in device.live}
-    numbered = Counter(map(_family, set(layers.values())))
+    held = Counter[str]()
+    for item, layer in layers.items():
+        held[layer] += item.bytes
+    least = MIN_ALONE_SHARE * held.total()
+    small = {layer: _family(layer) for layer, size in held.items() if size < least}
+    numbered = Counter(small.values())
+    merged = {layer: family for layer, family in small.items() if numbered[family] > MAX_NUMBERED}
     groups: dict[str, list[Lifetime]] = {}
     for item, layer in layers.items():
-        groups.setdefault(_family(layer) if numbered[_family(layer)] > MAX_NUMBERED else layer, []).append(item)
+        groups.setdefault(merged.get(layer, layer), []).append(item)
     return sorted((Layer(*group) for group in groups.items()), key=lambda layer: -layer.bytes)
 
 
@@ -47,4 +54,5 @@ def _scopes(name: str) -> Iterator[str]:
 
 
 def _family(name: str) -> str:
-    return re.sub(r"_?\d+(?=$|[_/])|$", "*", name).replace("**", "*")
+    scope, slash, last = name.rpartition("/")
+    return scope + slash + re.sub(r"_?\d+(?=$|_)|$", "*", last).replace("**", "*")

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from support.graphs import graph_def, tensor_name, unoptimized
+from support.graphs import graph_def, parse, tensor_name, unoptimized
 
 v1 = tf.compat.v1
 

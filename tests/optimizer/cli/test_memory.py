@@ -46,7 +46,7 @@ def test_inputs_give_the_same_as_their_shapes(memory, model, tmp_path):
 def test_tables(memory, model):
     lines = [" ".join(line.split()) for line in memory(model, "--feed", "x=10,4")[1].splitlines()]
     assert "/device:CPU:0 128 B 480 B 608 B 480 B" in lines
-    assert "320 B 67% h float32[10,8] y" in lines
+    assert "320 B 67% h float32[10,8]" in lines
     assert any(line.startswith("MatMul 640 ") for line in lines)
 
 

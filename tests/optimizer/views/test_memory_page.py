@@ -8,7 +8,7 @@ from support.memory_graphs import training_step
 CHAIN = """
     x = Placeholder() : f32[256]
     large = Tile(x, [8])
-    small = Slice(large, [0], [4])
+    small = GatherV2(large, [0,2,4,6], 0)
     y = Tile(small, [2])
 """
 

@@ -39,6 +39,13 @@ def test_live_tensors_are_grouped_by_layer_not_by_model(printed):
     assert "backward" not in text
 
 
+def test_a_large_layer_stands_apart_from_its_numbered_kin(printed):
+    lines = [f"block{n}/y = Tile(x, [{100 if n == 3 else 2}])" for n in range(12)]
+    joined = ", ".join(f"block{n}/y" for n in range(12))
+    module = parse("\n".join(["x = Placeholder() : f32[256]", *lines, f"y = ConcatV2({joined}, 0)"]))
+    assert [row.split()[3] for row in live_rows(printed("memory", module))] == ["y", "block3/y", "block*", "x"]
+
+
 def test_long_names_lose_their_start_to_fit_the_terminal(printed):
     rows = live_rows(printed("memory", branches("long" * 30, 4)))
     assert max(map(len, rows)) == 80
@@ -47,11 +54,11 @@ def test_long_names_lose_their_start_to_fit_the_terminal(printed):
 
 def test_it_says_what_is_kept_for_the_backward_pass(printed):
     text = printed("memory", training_step())
-    assert live_rows(text)[0].split()[3:] == ["2.0", "MiB", "block*", "16", "tensors"]
+    assert live_rows(text)[0].split()[3:] == ["1.9", "MiB", "block*", "16", "tensors"]
     assert "is kept for the backward pass" in text
 
 
-@pytest.mark.parametrize(("budget", "advised"), [("1MiB", "1MiB"), ("1.2MiB", "1258291"), ("1GiB", None)])
+@pytest.mark.parametrize(("budget", "advised"), [("1MiB", "1MiB"), ("1300000", "1300000"), ("1GiB", None)])
 def test_a_model_that_does_not_fit_is_pointed_to_optimize(printed, budget, advised):
     text = printed("memory", training_step(), "--budget", budget)
     assert f"`regraft optimize --budget {advised}`" in text if advised else "optimize" not in text

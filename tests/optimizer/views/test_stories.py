@@ -55,7 +55,7 @@ def check(result):
         assert "renamed" not in re.sub(r"'[^']*'", "", told) or node.status in ("renamed", "changed"), node
         assert node.heir < 0 or (node.status, nodes[node.heir].side) == ("removed", 1), node
 
-    cards = re.findall(r'data-query="is:(\w+)".*?<b>([\d,]+)</b>', page, re.DOTALL)
+    cards = re.findall(r'id="(\w+)" type="button" data-query="is:.*?<b>([\d,]+)</b>', page, re.DOTALL)
     shown = {word.replace("unchanged", "same"): int(count.replace(",", "")) for word, count in cards}
     for side, absent, total in ((0, "added", result.before.nodes), (1, "removed", result.after.nodes)):
         counted = Counter(node.status for node in nodes if node.side == side and node.op not in BOUNDARY)
