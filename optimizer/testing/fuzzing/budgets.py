@@ -44,7 +44,8 @@ def _check(network: Network, judge: Judge, differentiate: Differentiator, tally:
         module, gradients = differentiate(module, fetches[0], ["x", *network.weights])
         fetches += gradients
     runs = [network.feeds(network.shape)]
-    runs += [network.feeds(network.other_shape(), broadcast=bool(number % 2)) for number in range(_OTHER_RUNS)]
+    smallest = int(is_training and len(network.shape) == 4)  # TensorFlow leaves a filter's gradient unset on no pixels
+    runs += [network.feeds(network.other_shape(smallest), broadcast=bool(number % 2)) for number in range(_OTHER_RUNS)]
     try:
         result = _fitted(module, fetches, runs[0], random.choice((0, 0.3, 0.6)))
         again = optimize(result.module, fetches=fetches, config=_STRICT)

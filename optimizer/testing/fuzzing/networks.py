@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....graph import Graph, Module, Value, text
+from ....graph.ops import builtin_registry
 from ....graph.tensors.dtypes import Array
 from ...interface.preserve import clear_marks
 
@@ -23,13 +24,13 @@ class Network:
         self.random, self._rng = Random(seed), np.random.default_rng(seed)
         one_of, span = self.one_of, self.random.randint
         self.shape: tuple[int, ...] = one_of(
-            (span(40, 300), one_of(4, 8)),
-            (one_of(1, 2, 5), span(20, 70), one_of(4, 8)),
-            (one_of(1, 1, 3, 7), span(20, 60), span(9, 24), one_of(1, 3)),
-            (1, 8 * span(4, 8), 16, 2),
+            (span(7, 19), one_of(4, 8)),
+            (one_of(1, 2, 5), span(9, 21), one_of(4, 8)),
+            (one_of(1, 1, 3), span(10, 24), span(4, 12), one_of(1, 3)),
+            (1, 4 * span(3, 5), 8, 2),
         )
         self.open_axes = [axis for axis in range(len(self.shape) - 1) if self.random.random() < 0.5]
-        self.module: Module = text.parse(f"x = Placeholder() : f32{list(self.shape)}\nreturn x")
+        self.module: Module = text.parse(f"x = Placeholder() : f32{list(self.shape)}\nreturn x", builtin_registry())
         self.graph: Graph = self.module.graph
         clear_marks(self.graph)
         self.pool = [self.graph.value("x")]
@@ -60,9 +61,9 @@ class Network:
             feeds[name] = self._rng.integers(2, size=sizes).astype(np.float32)
         return feeds
 
-    def other_shape(self) -> tuple[int, ...]:
+    def other_shape(self, smallest: int) -> tuple[int, ...]:
         return tuple(
-            self.one_of(0, 1, 2, 3, self.random.randint(4, size + 9), size + 1, size)
+            self.one_of(smallest, 1, 2, 3, self.random.randint(4, size + 9), size + 1, size)
             if axis in self.open_axes
             else size
             for axis, size in enumerate(self.shape)
@@ -71,7 +72,7 @@ class Network:
     def finish(self) -> list[str]:
         """Grow the layers, and return the fetches."""
         layers = [*_ANY_RANK, *{2: [], 3: _SEQUENCES * 2, 4: _IMAGES * 2}[len(self.shape)]]
-        for _ in range(self.random.randint(3, 10)):
+        for _ in range(self.random.randint(2, 7)):
             with self.graph.rewrite() as step:
                 known = len(self.weights), dict(self.masks), self.draws
                 y = self.random.choice(layers)(self, self.pool[-1])

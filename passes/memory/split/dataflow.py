@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 
 from .... import Effects, Node, Value
-from ....analysis import AxisMap, MemoryProfile, Reach, axis_map, is_volatile, overrides_gradient
+from ....analysis import AxisMap, MemoryProfile, Reach, axis_map, is_volatile, overrides_gradient, topological
 from .integers import Integer
 from .lengths import Lengths
 
@@ -15,7 +15,7 @@ _HARMLESS = Effects.HANDLE | Effects.READS  # a node that comes to wait for one 
 class Dataflow:
     def __init__(self, profile: MemoryProfile) -> None:
         self.profile, self.graph = profile, profile.graph
-        self.order = self.graph.order()
+        self.order = topological([*filter(None, profile.nodes), *self.graph])  # one that keeps few bytes alive
         self.rank = {node: at for at, node in enumerate(self.order)}
         frames = self.graph.frames
         self._outside = {node: None for node in self.order if not (frames.of_inputs(node) or frames.of_outputs(node))}
