@@ -154,10 +154,13 @@ class History:
                 return "copied its function, for one call"
             case Kind.COPIED:
                 return f"copied it as {other.name!r}" if _place(other) in self else "copied it into its caller"
+            case Kind.DIVIDED:
+                return f"divided its work among copies, such as {self._noun(other)}"
             case Kind.REPEATED:
                 return f"copied it as {self._noun(other)}"
             case Kind.COPY:
-                return "" if other in story else f"made it as a copy of {self._noun(other)}, in a function"
+                where = "" if other.graph is life.graph else ", from a function"
+                return "" if other in story else f"made it as a copy of {self._noun(other)}{where}"
             case _:
                 verb = event.change or ("made it" if event.kind is Kind.MADE else "removed it")
                 return f"{verb} in rewriting {self._noun(other)}"

@@ -15,6 +15,7 @@ from ...graph.ir.journal import Edit
 from ...graph.registry.attr_value import Attrs
 
 _Key: TypeAlias = tuple[Graph, str]
+_CHOICES = ("If", "StatelessIf", "Case", "StatelessCase")  # their first input is no argument
 
 
 class Kind(Enum):
@@ -27,6 +28,7 @@ class Kind(Enum):
     NAMED = auto()  # the other end of RENAMED
     COPIED = auto()
     COPY = auto()  # the other end of COPIED
+    DIVIDED = auto()  # copies, of which `other` is one, each compute a part of it
     REPEATED = auto()  # it was left as it is, and `other` computes it once more
 
 
@@ -164,7 +166,7 @@ class _Rewrite:
 
     def record(self) -> None:
         copies = self._record_copies()
-        self._record_endings()
+        self._record_endings(copies)
         self._link_readers()
         for key, node in self.news.items():
             life = self.born.get(key)
@@ -198,14 +200,24 @@ class _Rewrite:
             if other and kind in (Kind.REPLACED, Kind.RENAMED, Kind.COPIED):
                 life.links.append(Link(self.time, other, direct=True))
 
-    def _record_endings(self) -> None:
-        successors = self._successors()
-        for node in self.gone.values():
+    def _record_endings(self, copies: set[Life]) -> None:
+        """Adds to `copies` the parts of a node: new nodes with its op, under its name as their scope."""
+        successors, parts = self._successors(), dict[tuple[str, str], list[Life]]()
+        for key, life in self.born.items():
+            if life not in copies:
+                parts.setdefault((life.name.rpartition("/")[0], self.after[self.news[key]].op), []).append(life)
+        for (_, name), node in self.gone.items():
             life = self._was(node)
             if self.after[node].alive:
                 self._add(life, Kind.RENAMED, self._now(node))
             elif life and (successor := successors.get(life)):
                 self._add(life, Kind.REPLACED, successor)
+            elif life and (own := parts.get((name, self.after[node].op))):
+                self._add(life, Kind.DIVIDED, own[0])
+                life.links.append(Link(self.time, own[0], direct=False))
+                copies.update(own)
+                for part in own:
+                    self._add(part, Kind.COPY, life)
             else:
                 self._add(life, Kind.REMOVED, self.subject)
 
@@ -232,7 +244,12 @@ class _Rewrite:
 
     def _link_readers(self) -> None:
         """A value goes on along the data edges that the rewrite cut. A control edge carries none."""
-        constant = self._new_constant()
+        constant, before = self._new_constant(), self.lineage.states
+        arguments = {
+            (graph.name, before[node].attrs.get("index")): node
+            for (graph, _), node in self.olds.items()
+            if before[node].op == "_Arg"
+        }
         for key, reader in self.olds.items():
             holder = self.news.get(key, reader)
             new = self.after[holder]
@@ -248,6 +265,10 @@ class _Rewrite:
                 if successor := self._new_source(reader, position):
                     source.links.append(Link(self.time, successor, direct=True))
                     continue
+                index = position - (old.op in _CHOICES)
+                for argument in filter(None, (arguments.get((name, index)) for name in old.callees() if arguments)):
+                    if taker := self._was(argument):
+                        source.links.append(Link(self.time, taker, direct=False))
                 is_constant = self.lineage.state(value.node).op == "Const"
                 folded = is_constant and (constant is not None or new.op == "Const")
                 if not is_constant and (does_without or self._is_dropped_call(old, new)):

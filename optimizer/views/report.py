@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...graph import Module, Node
 from ...graph.diff import Comparison, compare_modules, subject
-from ...graph.formats.saved_model.unsupported import LOST_FUNCTIONS
+from ...graph.formats.saved_model.unsupported import LOST_FUNCTIONS, LOST_VARIABLES
 from ...graph.ir.function import BOUNDARY_OPS
 from ..explain.history import History, Place
 from ..explain.inventory import Inventory, Item, python_names
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..pipeline.result import JobResult
 
 MAX_OP_ROWS = 14
-_LISTED_NOTES = (LOST_FUNCTIONS,)  # the page has the complete list, which the note cuts short
+_LISTED_NOTES = (LOST_FUNCTIONS, LOST_VARIABLES)  # the page has the complete lists, which these cut short
 
 
 class _PassRow(NamedTuple):

@@ -15,6 +15,7 @@ from ..files.detect import Format
 
 _RAGGED = 3  # as a TypeSpecClass
 LOST_FUNCTIONS = "These Python functions were left out"
+LOST_VARIABLES = "These variables were frozen or not needed, so Python no longer finds them"
 TOO_LARGE = "a graph holds at most 2 GB. Write a SavedModel folder, which keeps large weights as variables."
 
 
@@ -60,7 +61,7 @@ def notes(module: Module, form: Format) -> list[str]:
                 )
         if packaging.lost_variables:
             lost = listing(packaging.lost_variables, 4)
-            sentences.append(f"These variables were frozen or not needed, so Python no longer finds them: {lost}.")
+            sentences.append(f"{LOST_VARIABLES}: {lost}.")
         if packaging.lost_functions:
             sentences.append(f"{LOST_FUNCTIONS}: {listing(packaging.lost_functions)}.")
         if others:

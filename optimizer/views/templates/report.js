@@ -3,10 +3,6 @@
 const MIN_ZOOM = 0.02;
 const MAX_ZOOM = 3;
 
-// In a TensorFlow 2 export the main graph only calls a function, which is the thing to see.
-const sizeAfter = (graph) => graph.sides[AFTER].length;
-const [firstGraph] = [...graphs.filter(({ label }) => label).sort((a, b) => sizeAfter(b) - sizeAfter(a)), graphs[0]];
-
 const state = { graph: undefined, open: new Set(), focus: undefined, selected: undefined, zoom: 1 };
 const list = new NodeList(remembered(visit));
 const actions = { open: remembered(openScope), select: remembered(select), visit: remembered(visit), zoom: setZoom };

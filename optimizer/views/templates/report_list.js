@@ -3,7 +3,8 @@
 const CHUNK = 200; // entries that are made at a time
 const listable = allNodes.filter((node) => firstVersion(node) === node);
 const changes = listable.filter((node) => isChange(node) && isCounted(node));
-changes.sort((a, b) => !a.inputs.length - !b.inputs.length); // constants last
+const lateness = (node) => 2 * (node.graph !== firstGraph) + !node.inputs.length; // constants last
+changes.sort((a, b) => lateness(a) - lateness(b));
 
 const nodesWord = (count) => `${number(count)} node${count === 1 ? "" : "s"}`;
 const eitherVersion = (test) => (node) => test(node) || (node.twin && test(node.twin));

@@ -13,6 +13,10 @@ const HUB = 12; // a node with more edges leads everywhere, so a neighbourhood e
 
 const { graphs, nodes: allNodes } = readGraphs(pageData());
 
+// In a TensorFlow 2 export the main graph only calls a function, which is the thing to see.
+const sizeAfter = (graph) => graph.sides[AFTER].length;
+const [firstGraph] = [...graphs.filter(({ label }) => label).sort((a, b) => sizeAfter(b) - sizeAfter(a)), graphs[0]];
+
 function readGraphs({ graphs: records, texts }) {
   const nodes = [];
   const graphs = records.map((record) => {

@@ -96,6 +96,13 @@ def test_a_story_goes_on_in_the_copy_that_inlining_made():
     assert [step.action for step in found.steps] == ["copied it into its caller", "folded it into 'call/d'"]
 
 
+def test_a_node_that_was_split_leads_to_its_own_slices():
+    text = "x = Placeholder() : f32[64,256]\nt = Tile(x, [1,64])\ns = Sin(t)\ny = Sum(s, 1)"
+    result = regraft.optimize(parse(text), "y", budget="2MiB")
+    assert str(explain(result, "s")).partition("Its value went into")[2].split()[1].startswith("s/")
+    assert explain(result, "s").steps[0].action.startswith("divided its work among copies")
+
+
 def test_a_pruned_node_has_nothing_in_its_place():
     found = explained("dead = Neg(x)\ny = Relu(x)", "dead")
     assert found.steps[0].pass_name == "pruning"

@@ -63,10 +63,12 @@ def test_a_graph_def_holds_only_frozen_values(folder):
     assert fates(found.variables) == {"w": "frozen", "calls": "dropped", "unused": "dropped"}
 
 
-def test_explain_knows_python_names_and_an_unused_variable_went_nowhere(folder):
+def test_explain_knows_python_names_and_where_each_variable_went(folder):
     model = regraft.load(folder)
     assert regraft.explain(regraft.optimize(model), "product@layer.scale").before.op == "Mul"
     result = regraft.optimize(model, freeze=True)
+    [weights] = [node.name for node in model.graph.find("VarHandleOp") if node.attrs["shape"] == (2,)]
+    assert "= Const([2.0,3.0])" in str(regraft.explain(result, weights)).partition("Its value went into")[2]
     gone = [node.name for node in model.graph.find("VarHandleOp") if node.attrs["shape"] == ()]
     [unused] = [name for name in gone if name not in result.module.graph]
     assert str(regraft.explain(result, unused)).endswith("Nothing stands in its place.")
