@@ -9,19 +9,20 @@ import numpy as np
 
 from ... import Builder, Node, Value
 from ...analysis import slice_axis, zero_sign_shows
-from ...tensors import Dim, Symbol, dims, dtypes
+from ...tensors import Dim, DType, Symbol, dims, dtypes
 from .picks import LAST, Demand, Pick, narrowed, with_one_unknown
 
 Cutter: TypeAlias = Callable[[Builder], Value]
 MAX_RANK = 5  # TFLite slices no more
+SLICED_EVERYWHERE = (dtypes.FLOAT32, dtypes.INT32, dtypes.INT64, dtypes.BOOL, np.dtype(np.uint8))
 
 
-def cutter(x: Value, demand: Demand, by_serial: Mapping[int, Node]) -> Cutter | None:
-    """What builds the part. None if it cannot be spelled."""
+def cutter(x: Value, demand: Demand, sliced: DType | None, by_serial: Mapping[int, Node]) -> Cutter | None:
+    """What builds the part, or None if it cannot be spelled. `sliced` is a type that the model slices already."""
     shape, dtype = x.type.shape, x.dtype
     if shape is None or len(shape) > MAX_RANK or x.is_reference:
         return None
-    if not (dtypes.is_float(dtype) or dtype in (dtypes.INT32, dtypes.INT64, dtypes.BOOL, np.uint8)):
+    if dtype is None or not (dtype in SLICED_EVERYWHERE or (dtypes.is_float(dtype) and dtype == sliced)):
         return None
     if any(isinstance(pick.places, tuple) for pick in demand) and not x.node.graph.restraints.has_op("GatherV2"):
         return None

@@ -112,7 +112,7 @@ class Region:
         if not parts and value.node in self._sweep.place:
             heapq.heappush(self._queue, (-self._sweep.place[value.node], value.index, value))
         if demand not in parts:
-            found = cutter(value, demand, self._sweep.by_serial)
+            found = cutter(value, demand, self._value.dtype, self._sweep.by_serial)
             if found:
                 self._cutters[value, demand] = found
             parts[demand] = cost.cutting(value, demand) if found else math.inf

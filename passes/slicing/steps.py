@@ -131,9 +131,10 @@ def _same_places(node: Node, shape: Shape, demand: Demand, maps: list[AxisMap]) 
         return None  # an index out of range must still fail
     if all(found.keeps_operands for found in maps):
         return Step(inputs, lambda new, parts: maps[0].rebuild(new, parts, 0))
-    length = dims.known(demand[0].length(shape[demand[0].axis]))
+    pick, *others = demand
+    length = dims.known(pick.length(shape[pick.axis]))
     # With no input to cut, nothing would fail on an axis that turns out too short.
-    if len(demand) > 1 or length is None or not (any(inputs) or isinstance(shape[demand[0].axis], int)):
+    if others or length is None or not (any(inputs) or isinstance(shape[pick.axis], int)):
         return None
     return Step(inputs, lambda new, parts: maps[0].rebuild(new, parts, length), _operands(node, inputs))
 

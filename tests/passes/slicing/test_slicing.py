@@ -79,14 +79,17 @@ def test_an_empty_sequence_still_fails(index):
         run_tensorflow(module, ["y"], {"x": np.zeros((2, 0, 32), np.float32)})
 
 
-def test_the_gradient_is_the_same():
-    source = encoder("2,20", FIRST)
-    feed, found = np.random.default_rng(0).normal(size=(2, 20, 32)) / 8, []
-    for module in (parse(source), sliced(source, x=(2, 20, 32))):
+def assert_same_gradient(source, shape):
+    feed, found = np.random.default_rng(0).normal(size=shape) / 8, []
+    for module in (parse(source), sliced(source, x=shape)):
         with session(module) as running, running.graph.as_default():
             x, y = map(running.graph.get_tensor_by_name, ("x:0", "y:0"))
             found.append(running.run(v1.gradients(y * y, x)[0], {x: feed}))
     np.testing.assert_allclose(*found, atol=1e-3 * np.abs(found[0]).max())
+
+
+def test_one_query_has_the_same_gradient():
+    assert_same_gradient(encoder("?,?", FIRST), (2, 20, 32))
 
 
 def test_a_slice_moves_inside_a_function():
@@ -135,6 +138,11 @@ def test_a_stride_moves_into_the_block_before(middle, declared, size):
     module = sliced(block(declared, middle), x=(1, size, size, 8))
     convolutions = [node for node in module.graph.order() if "Conv" in node.op]
     assert [node.attrs["strides"][1] for node in convolutions] == [2, 1, 1]
+
+
+@pytest.mark.parametrize("size", [31, 32])
+def test_a_strided_block_has_the_same_gradient(size):
+    assert_same_gradient(block(size, THREE), (1, size, size, 8))
 
 
 def test_the_shortcut_keeps_what_is_not_finite():
@@ -338,6 +346,7 @@ NEAR_MISSES = {
         "w = Placeholder() : f32[4,?,32]\nt = AddV2(x, w)\ny = Slice(t, [0,5,0], [-1,1,-1])\nreturn y, z"
     ),
     "a write may show through": f"v = VariableV2(dtype=f32, shape=shape[4,64,32])\nt = Tanh(v)\n{TAKE}return y, z",
+    "TFLite slices no float64": f"w = Placeholder() : f64[4,64,32]\nt = Cast(w, DstT=f32)\n{TAKE}return y, z",
     "OpenCV may run it": f"t = Tanh(x)\n{TAKE}return y",
 }
 
