@@ -14,7 +14,7 @@ from ..runtime.planning.schedule import Order
 from .estimate import Assumption, DeviceEstimate, Estimate, bytes_by_step
 from .observation import observe
 from .query import UNKNOWN_FEED, Feed, Query
-from .size_interpreter import Observed, Walk
+from .size_interpreter import Observed, Walk, walk_through
 from .tensorflow import TensorFlowWalk
 
 
@@ -38,15 +38,17 @@ def estimate_exact(
     types, unsettled = query.types, query.unsettled
     selection = Selection.of(module.graph, types, query.fetches, query.targets)
 
-    def walked(order: Order, observed: Observed | None) -> Walk:
+    def begun(order: Order, observed: Observed | None) -> Walk:
         if order is Order.TENSORFLOW:
             walk = TensorFlowWalk(module, available, types, observed)
         else:
             walk = Walk(Planner(module, available, order=order), types, observed)
         for name in unsettled:
             walk.assume(UNKNOWN_FEED, name)
-        walk.through(walk.plan(selection))
         return walk
+
+    def walked(order: Order, observed: Observed | None) -> Walk:
+        return walk_through(selection, lambda: begun(order, observed))
 
     def estimated(walk: Walk, as_filed: Walk | None = None, tensorflow: Estimate | None = None) -> Estimate:
         flops = {op: count for op, count in walk.flops.most_common() if count}

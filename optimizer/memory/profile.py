@@ -21,7 +21,7 @@ from ..runtime.planning.schedule import Order, Schedule, Task, shape_readers
 from .estimate import Lifetime, bytes_by_step
 from .observation import observe
 from .query import UNKNOWN_FEED, with_ones
-from .size_interpreter import Observed
+from .size_interpreter import Observed, walk_through
 from .sized import Sized, type_bytes
 from .tensorflow import TensorFlowWalk
 
@@ -49,16 +49,15 @@ def memory_profile(
     types = {value: given.get(value) or value.type for value in selection.fed}
     fed = {value: found if found.content else with_ones(found) for value, found in types.items()}
 
-    def walked(observed: Observed | None) -> _Recorder:
+    def begun(observed: Observed | None) -> _Recorder:
         walk = _Recorder(graph, fed, observed)
         for value in (value for value in fed if fed[value] is not types[value]):
             walk.assume(UNKNOWN_FEED, value.name)
-        walk.through(walk.plan(selection))
         return walk
 
-    walk = walked(None)
+    walk = walk_through(selection, lambda: begun(None))
     if not graph.name and (observed := observe(graph.module, walk, fed, fetches, targets)):
-        walk = walked(observed)
+        walk = walk_through(selection, lambda: begun(observed))
     return MemoryProfile(walk, walk.calls[0])
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from attrs import evolve
 
 from ...graph import Effects, Graph, Node, TensorType, Value
 from ...graph.errors import ShapeError
@@ -28,6 +29,7 @@ from ..runtime.resource_manager import Store
 from . import containers
 from .estimate import Lifetime
 from .sized import ASSUMED_STRING_BYTES, Buffer, Clock, Sized, guessed, is_settled, type_bytes
+from .steady import NotSteadyError, Skipper, counted
 
 ASSUMED_ITERATIONS = 2  # the second holds what the first left, as every later one does
 MAX_REPEATED_STEPS = 30_000  # of all loops and recursions together, so that their lengths do not decide the cost
@@ -43,6 +45,7 @@ UNKNOWN_ELEMENTS = "Where the elements of a TensorArray, stack or list cannot be
 
 # By name with scope, the types of a node's outputs each time that it ran; None for one that is no array.
 Observed: TypeAlias = Mapping[str, Sequence[Sequence[TensorType | None]]]
+AnyWalk = TypeVar("AnyWalk", bound="Walk")
 
 
 class Walk(Interpreter):
@@ -64,6 +67,10 @@ class Walk(Interpreter):
         self._repeated_steps = 0
         self._most_repeated = MAX_REPEATED_STEPS
         self._seen: set[Step] = set()
+        self.may_skip = not observed  # what was observed is in step with every iteration
+        self._skippers: list[Skipper] = []  # of each loop that is under way
+        self._has_skipped = False
+        self._container_accesses = 0
 
     def plan(self, selection: Selection) -> Plan:
         return self._planner.plan(selection, list(self._fed.values()))
@@ -84,6 +91,9 @@ class Walk(Interpreter):
         results.clear()
 
     def assume(self, text: str, node_name: str) -> None:
+        is_new = node_name not in self.assumptions.get(text, ())
+        if any(skipper.is_blind for skipper in self._skippers) or (self._has_skipped and is_new):
+            raise NotSteadyError
         self.assumptions.setdefault(text, {})[node_name] = None
 
     def _execute(self, plan: Plan, step: Step, inputs: list[Any], scope: str) -> list[Any]:
@@ -127,6 +137,8 @@ class Walk(Interpreter):
             else:
                 found = self._settled(node, found, operands, scope)
                 outputs.append(Sized(found, source.buffer) if source else self._own(step, value, found, inputs, scope))
+        if outputs and any(item.count for item in inputs):
+            outputs[0] = evolve(outputs[0], count=counted(node, inputs))
         if node.info.flops:
             self.flops[node.op] += self._flops(node, operands)
         return outputs
@@ -208,6 +220,7 @@ class Walk(Interpreter):
         node, rule = step.node, containers.rule_for(step.node, inputs)
         if rule is None:
             return {}
+        self._container_accesses += 1
         if node.op in containers.PUSHES:
             self._most_repeated = MAX_PUSHING_STEPS
         access = containers.Access(
@@ -229,7 +242,10 @@ class Walk(Interpreter):
         return switched(data, int(known), len(step.outputs))
 
     def _continues(self, step: Step, scope: str, condition: Any, iteration: int) -> bool:
-        known = _scalar(condition)
+        known, count, skipper = _scalar(condition), condition.count, self._skippers[-1]
+        if count and count.loop is skipper and count.variable is None and count.value and skipper.is_blind:
+            skipper.remaining = count.value
+            return True
         if known is None:
             self.assume(UNKNOWN_LENGTH, scope + step.node.name)
             return iteration < ASSUMED_ITERATIONS
@@ -241,16 +257,37 @@ class Walk(Interpreter):
 
     def _iterations(self, plan: Plan, loop: Loop, slots: list[Any], scope: str) -> Work:
         """A loop ends at its LoopCond. One that has none, or ignores it, is cut off here."""
+        self._skippers.append(Skipper(self.flops))
         for iteration in itertools.count():
             spent = iteration > ASSUMED_ITERATIONS and self._repeated_steps > self._most_repeated
             self._iterations_done.append(iteration)
             yield from self._block(plan, loop.steps, slots, scope)
             self._iterations_done.pop()
             if not go_round(loop, slots):
-                return
+                break
             if spent:
                 self.assume(CUT_SHORT, scope + loop.name)
-                return
+                break
+            state = [slots[read] for _, read in loop.carried]
+            self._went_round(state, iteration + 1)
+            for _, read in reversed(loop.carried):
+                slots[read] = state.pop()
+        self._leave_loop()
+
+    def _while(self, step: Step, state: list[Any], scope: str) -> Work:
+        self._skippers.append(Skipper(self.flops))
+        state = yield from super()._while(step, state, scope)
+        self._leave_loop()
+        return state
+
+    def _went_round(self, state: list[Any], iterations: int) -> None:
+        if self.may_skip:
+            self._has_skipped |= self._skippers[-1].is_blind
+            self._skippers[-1].carry(state, iterations, self._container_accesses)
+
+    def _leave_loop(self) -> None:
+        if self._skippers.pop().is_blind:
+            raise NotSteadyError
 
     def _branching(self, step: Step, arguments: list[Any], scope: str) -> Work:
         selector = _scalar(arguments.pop(0))
@@ -286,6 +323,18 @@ class Walk(Interpreter):
         if self.assumptions and not isinstance(value, Sized):
             return Sized(TensorType(dtypes.FLOAT32, (0,)))
         return super()._result(value, name)
+
+
+def walk_through(selection: Selection, make: Callable[[], AnyWalk]) -> AnyWalk:
+    """A finished walk from `make`. If skipping a loop's iterations proves wrong, a second one takes them all."""
+    walk = make()
+    try:
+        walk.through(walk.plan(selection))
+    except NotSteadyError:
+        walk = make()
+        walk.may_skip = False
+        walk.through(walk.plan(selection))
+    return walk
 
 
 def _scalar(value: Sized) -> Array | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from attrs import Factory, define
 
@@ -50,11 +51,21 @@ class Container:
     gradients: dict[str, Container] = Factory(lambda: {})
 
 
+class Count(NamedTuple):
+    """A value that follows a loop's counter; see steady.py."""
+
+    loop: object
+    variable: int | None  # the counter's position among the loop's variables; None for a condition on it
+    value: int
+    stride: int
+
+
 @define(eq=False)
 class Sized:
     type: TensorType
     buffer: Buffer | None = None  # None for what is persistent or takes no bytes
     container: Container | None = None
+    count: Count | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

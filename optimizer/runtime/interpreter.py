@@ -171,7 +171,11 @@ class Interpreter:
             if not self._continues(step, scope, verdict.pop(), iteration):
                 break
             state = yield self._function(step, body, state, scope)
+            self._went_round(state, iteration + 1)
         return state
+
+    def _went_round(self, state: list[Any], iterations: int) -> None:
+        """A subclass may change the loop's variables here."""
 
     def _continues(self, step: Step, scope: str, condition: Any, iteration: int) -> bool:
         return is_true(condition)

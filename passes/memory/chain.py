@@ -17,20 +17,17 @@ class Conditions:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._bits: dict[Hashable, int] = {}
-        self._branches = 0
         self._both_sides: set[int] = set()
         self._of: dict[Node, int] = {}
         for node in graph.order():
             self._of[node] = self._of_merge(node) if node.op in MERGES else self._of_node(node)
 
     def may_wait(self, node: Node, source: Node) -> bool:
-        """Whether `source` is live whenever `node` is, and the edge crosses no branch, loop or device."""
+        """Whether `source` is live whenever `node` is, and the edge crosses no loop or device."""
         if node.device != source.device or not (_is_ordinary(node) and _is_ordinary(source)):
             return False
-        own, theirs, frames = self._of[node], self._of[source], self._graph.frames
-        if theirs & ~own or own & ~theirs & self._branches:
-            return False
-        return not frames.of_outputs(node) and not frames.of_outputs(source)
+        frames = self._graph.frames
+        return not (self._of[source] & ~self._of[node] or frames.of_outputs(node) or frames.of_outputs(source))
 
     def _bit(self, key: Hashable) -> int:
         return self._bits.setdefault(key, 1 << len(self._bits))
@@ -50,7 +47,6 @@ class Conditions:
             return self._bit(value) if found else 0
         if node.op in SWITCHES:
             sides = [self._bit((node.inputs[1], port)) for port in range(len(node.outputs))]
-            self._branches |= sum(sides)
             self._both_sides.add(sum(sides))
             return found | sides[value.index]
         return found | self._bit(value) if Effects.UNKNOWN in node.effects else found
@@ -70,6 +66,7 @@ def chain(graph: Graph, nodes: Sequence[Node], run: Collection[Node]) -> None:
 
     No fetch comes to need another input, variable or effect, and what is not part of the run gains no work.
     """
+    nodes = list(filter(_is_ordinary, nodes))
     order = topological([*nodes, *graph])
     place, rank = {node: at for at, node in enumerate(order)}, {node: at for at, node in enumerate(nodes)}
     conditions, needs, awaited = Conditions(graph), _Needs(graph, order, run), Counter[Node]()
@@ -100,7 +97,7 @@ class _Needs:
         bit = 1
         for node in order:
             possibly = surely = 0
-            if not node.pure and node.op != "_Retval" and node.info.effects is not Effects.CONTROL:
+            if not (node.pure or node.op in ("_Retval", "PlaceholderWithDefault") or _is_control(node)):
                 possibly = surely = bit = bit << 1
             for source in node.sources():
                 possibly |= self._possibly.get(source, 0)
@@ -135,8 +132,12 @@ class _Needs:
         return self._allowed.get(node, -1) | self._surely[node]
 
 
+def _is_control(node: Node) -> bool:
+    return node.info.effects is Effects.CONTROL
+
+
 def _is_ordinary(node: Node) -> bool:
     """Whether a control edge means no more to it than "wait"."""
-    if node.info.effects is Effects.CONTROL or is_lowered(node):
+    if _is_control(node) or is_lowered(node):
         return False
     return not node.fed and not node.info.effects & Effects.INPUT and node.op not in ("_Arg", "_Retval")

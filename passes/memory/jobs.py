@@ -56,11 +56,22 @@ class Jobs:
     def orders(self) -> list[list[int]]:
         """Orders of the tasks that are jobs, each worth trying."""
         found = (self._on_demand(), range(len(self.profile.nodes)))
-        return [*map(list, dict.fromkeys(tuple(task for task in order if task in self._jobs) for order in found))]
+        of_jobs = (self._with_late_writers([task for task in order if task in self._jobs]) for order in found)
+        return [*map(list, dict.fromkeys(map(tuple, of_jobs)))]
 
     def problem(self, order: Sequence[int]) -> Problem:
         tasks = self.profile.tasks
         return Problem([self._jobs[task] for task in order], tasks.sizes, self._pinned, tasks.kept)
+
+    def _with_late_writers(self, order: list[int]) -> list[int]:
+        """An update goes after the last reader of the old value, or TensorFlow would copy the variable."""
+        nodes = self.profile.nodes
+        place = {nodes[task]: float(at) for at, task in enumerate(order)}
+        for at, task in enumerate(order):
+            for writer in self.writers.last_writers(node) if (node := nodes[task]) else ():
+                if writer is not node and writer in place:
+                    place[writer] = max(place[writer], at + 0.5)
+        return [task for _, task in sorted((place[nodes[t]] if nodes[t] else at, t) for at, t in enumerate(order))]
 
     def _on_demand(self) -> list[int]:
         """What shrinks its inputs or ends a path runs as soon as its depth allows, and the rest when that needs it.
@@ -99,7 +110,9 @@ def _split_by_size(sizes: Sequence[int], allowance: int) -> tuple[int, set[int]]
 
 
 def _is_plain(node: Node) -> bool:
-    return node.pure and not node.fed and not node.callees()
+    """A second Switch or Merge of a conditional takes the same way as the first."""
+    is_branching = node.op in ("Switch", "Merge") and not node.controls
+    return (node.pure or is_branching) and not node.fed and not node.callees()
 
 
 def _is_replaceable(node: Node) -> bool:

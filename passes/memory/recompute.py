@@ -52,6 +52,12 @@ def _lowest(problems: list[Problem], best: tuple[int, Schedule]) -> tuple[int, S
     return best
 
 
+def _element_counts(node: Node) -> list[Node]:
+    """TensorFlow's optimizer turns Prod(Shape(x)) into Size(x), which holds x until it has run."""
+    readers = node.outputs[0].readers if node.op == "Shape" else ()
+    return [reader for reader in readers if reader.op == "Prod" and reader.sources()[1].op == "Const"]
+
+
 class _Writer:
     """Writes a schedule into the graph."""
 
@@ -83,7 +89,7 @@ class _Writer:
                     if order.pop(writer, run) is None:
                         order[writer] = None
             elif node:
-                order[node] = None
+                order.update(dict.fromkeys([node, *_element_counts(node)]))
         with graph.rewrite("order") as step:
             step.reason = "so that few large tensors are alive at once"
             graph.remove_unused(self._copies)

@@ -20,6 +20,7 @@ from .typical import TypicalRun
 
 MARGIN = 0.02  # of a rewritten graph's peak, left for what TensorFlow's own optimizer and threads change
 MAX_CORRECTIONS = 2  # of the limit that a mix aims for, when the estimate finds more than its methods did
+BISECTIONS = 3
 MAX_GRAPHS = 8  # that one method is applied to: the main graph, and the functions that hold the most
 CHEAP_FLOPS_PER_BYTE = 8  # element-wise ops, normalizations and pools stay under this; products do not
 CHEAP_TIME = 0.1  # the share that recomputing without a budget may add to a run's time
@@ -83,7 +84,20 @@ def _best(start: MemoryProfile, measure: Measure, budget: int) -> _Trial:
             aim -= trial.needed - budget + aim // 200
     if all(trial.needed > budget for trial in trials):
         trials = [_try(mix, 0, start, measure) for mix in MIXES]
+        trials += [_relaxed(trial, start, measure, budget) for trial in trials if trial.needed <= budget]
     return min(trials, key=lambda trial: (max(trial.needed, budget), trial.cost))
+
+
+def _relaxed(fitting: _Trial, start: MemoryProfile, measure: Measure, budget: int) -> _Trial:
+    """Where a graph does not follow its plan closely, the highest aim that still fits is found by bisection."""
+    low, high = start.held_bytes, budget - start.persistent_bytes
+    for _ in range(BISECTIONS):
+        trial = _try(fitting.mix, (low + high) // 2, start, measure)
+        if trial.needed <= budget:
+            low, fitting = trial.aim, min(fitting, trial, key=lambda found: found.cost)
+        else:
+            high = trial.aim
+    return fitting
 
 
 def recompute_cheaply(module: Module, context: Context) -> None:

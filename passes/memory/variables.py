@@ -42,8 +42,13 @@ class Writers:
 
     def to_put_off(self, node: Node) -> list[Node]:
         """The writers that should wait for a repeat of the node."""
-        seen = [value for value in node.inputs if self._of and (_variable(value) != _ANY or is_volatile(value))]
-        return [writer for writer in self._writers(seen) if self._can_wait(writer, node)]
+        return [writer for writer in self.last_writers(node) if self._can_wait(writer, node)]
+
+    def last_writers(self, node: Node) -> list[Node]:
+        """The writers of the variables whose values it reads, if nothing that is ordered follows them."""
+        values = [value for value in node.inputs if self._of and value.dtype != dtypes.RESOURCE]
+        seen = [value for value in values if _variable(value) != _ANY or is_volatile(value)]
+        return [writer for writer in self._writers(seen) if writer not in self._early]
 
     def _writers(self, values: list[Value]) -> list[Node]:
         variables = [_variable(value) for value in values]

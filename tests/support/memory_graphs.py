@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from regraft.graph.formats.graph_def.graph_def import read_graph_def
+from regraft.graph.ops import builtin_registry
 from support.graphs import graph_def, parse, tensor_name, unoptimized
 
 v1 = tf.compat.v1
@@ -51,16 +53,35 @@ def random_dag(rng, count, *, plumbing=False):
     return "\n".join([*lines, *totals, f"y = AddN({', '.join(f'sum_{name}' for name in unused)})", "return y"])
 
 
-def tensorflow_peak(module, fetches, feeds):
-    """The most bytes that fed and computed tensors hold at once, when TensorFlow runs one op at a time."""
-    config, metadata = unoptimized(), v1.RunMetadata()
-    config.inter_op_parallelism_threads = -1
+def built(build):
+    """A module of the TensorFlow graph that `build` makes."""
+    with tf.Graph().as_default() as graph:
+        build()
+    return read_graph_def(graph.as_graph_def().SerializeToString(), builtin_registry())
+
+
+def tensorflow_peak(module, fetches, feeds, targets=(), init=(), *, threads=False):
+    """The most bytes that tensors and scratch space hold at once, when TensorFlow runs one op at a time.
+
+    With `threads` it runs as users run it: with its own optimizer, and eight ops at a time.
+    """
+    config = v1.ConfigProto() if threads else unoptimized()
+    if threads:
+        config.session_inter_op_thread_pool.add(num_threads=8)
+    else:
+        config.inter_op_parallelism_threads = -1
     with tf.Graph().as_default() as graph:
         v1.import_graph_def(graph_def(module), name="")
-    names, fed = [tensor_name(name) for name in fetches], {tensor_name(name): value for name, value in feeds.items()}
     with v1.Session(graph=graph, config=config) as runner:
-        runner.run(names, fed)  # the first run also loads the constants
-        runner.run(names, fed, v1.RunOptions(trace_level=v1.RunOptions.FULL_TRACE), metadata)
+        runner.run(list(init))
+        step = [tensor_name(name) for name in fetches], list(targets)
+        return traced_peak(runner, step, {tensor_name(name): value for name, value in feeds.items()})
+
+
+def traced_peak(runner, step, feeds):
+    metadata = v1.RunMetadata()
+    runner.run(step, feeds)  # the first run also loads the constants
+    runner.run(step, feeds, v1.RunOptions(trace_level=v1.RunOptions.SOFTWARE_TRACE), metadata)
     nodes = [node for device in metadata.step_stats.dev_stats for node in device.node_stats]
     records = [record for node in nodes for use in node.memory for record in use.allocation_records]
     changes = [record.alloc_bytes for record in sorted(records, key=lambda record: record.alloc_micros)]
