@@ -8,7 +8,6 @@ repetition for which there turns out to be room.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,14 @@ from attrs import Factory, define, frozen
 
 MAX_REPEATS = 6  # a schedule may have so many runs for each job, on average
 SPARING_ROUNDS = 3
+STEPS_PER_RUN = 12  # a step of effort is a look at one job or buffer
 
 
 @frozen
 class Job:
-    reads: Sequence[int]
-    makes: Sequence[int]
-    reuses: Sequence[int]  # the buffers that can serve as its first new one, if nothing needs them afterwards
+    reads: tuple[int, ...]
+    makes: tuple[int, ...]
+    reuses: tuple[int, ...]  # the buffers that can serve as its first new one, if nothing needs them afterwards
     scratch: int
     cost: float
     repeatable: bool
@@ -30,10 +30,10 @@ class Job:
 
 @frozen
 class Problem:
-    jobs: Sequence[Job]  # in a valid order
-    sizes: Sequence[int]
-    pinned: Collection[int]  # the buffers that cannot be computed again
-    kept: Collection[int]  # those that outlive the jobs
+    jobs: tuple[Job, ...]  # in a valid order
+    sizes: tuple[int, ...]
+    pinned: frozenset[int]  # the buffers that cannot be computed again
+    kept: frozenset[int]  # those that outlive the jobs
 
 
 class Policy(NamedTuple):
@@ -56,9 +56,16 @@ class Schedule(NamedTuple):
     cost: float  # of the repeats
 
 
-def schedule(problem: Problem, limit: int, policy: Policy) -> Schedule | None:
-    """None if this policy finds no way."""
-    runs = _Player(problem, limit, policy).play()
+@define
+class Effort:
+    """The steps that a search may still take. Unlike a clock, it gives the same result on every machine."""
+
+    left: int
+
+
+def schedule(problem: Problem, limit: int, policy: Policy, effort: Effort) -> Schedule | None:
+    """None if this policy finds no way, or not with that effort."""
+    runs = _Player(problem, limit, policy, effort).play()
     return None if runs is None else _measured(problem, runs)
 
 
@@ -161,8 +168,8 @@ class _Player:
     """A buffer is wanted while a job that is pending reads it. A job is pending until its first run, and again while
     a buffer that it makes is wanted and gone."""
 
-    def __init__(self, problem: Problem, limit: int, policy: Policy) -> None:
-        self._problem, self._limit, self._policy = problem, limit, policy
+    def __init__(self, problem: Problem, limit: int, policy: Policy, effort: Effort) -> None:
+        self._problem, self._limit, self._policy, self._effort = problem, limit, policy, effort
         self._jobs, self._sizes = problem.jobs, problem.sizes
         self._maker = {buffer: number for number, job in enumerate(problem.jobs) for buffer in job.makes}
         self._uses: dict[int, list[int]] = {buffer: [] for buffer in self._maker}  # the first runs to come, last first
@@ -192,7 +199,8 @@ class _Player:
                     stack.append((max(self._maker[buffer] for buffer in missing), []))
                     continue
                 stack.pop()
-                if len(self._runs) > most or not self._run(number, is_repeat=bool(stack)):
+                self._effort.left -= STEPS_PER_RUN
+                if len(self._runs) > most or self._effort.left < 0 or not self._run(number, is_repeat=bool(stack)):
                     return None
         return self._runs
 
@@ -243,6 +251,7 @@ class _Player:
         gains = {b: self._sizes[b] * max(self._next_use(b) - self._now, 0.5) ** patience for b in free}
         queue = [(prices.get(buffer, 0.0) / gain, buffer, False) for buffer, gain in gains.items()]
         heapq.heapify(queue)
+        self._effort.left -= len(self._resident)
         while queue:
             _, buffer, is_fresh = heapq.heappop(queue)
             if is_fresh:
@@ -276,6 +285,7 @@ class _Player:
                     if reader not in after:
                         after.add(reader)
                         later.append(reader)
+        self._effort.left -= len(pending) + len(later)
         return sum([jobs[n].cost for n in pending]) + self._policy.foresight * sum([jobs[n].cost for n in later])
 
     def _drop(self, buffer: int) -> None:

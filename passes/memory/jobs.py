@@ -51,7 +51,9 @@ class Jobs:
             if node and is_plain and most_flops_per_byte is not None:
                 is_plain = profile.flops(node) <= most_flops_per_byte * sum(tasks.sizes[buffer] for buffer in makes)
             price = cost(profile, node) if node else 0
-            self._jobs[task] = Job(reads, makes, reuses, tasks.scratch.get(task, 0), price, is_plain and not handed_on)
+            self._jobs[task] = Job(
+                (*reads,), (*makes,), (*reuses,), tasks.scratch.get(task, 0), price, is_plain and not handed_on
+            )
 
     def orders(self) -> list[list[int]]:
         """Orders of the tasks that are jobs, each worth trying."""
@@ -61,7 +63,8 @@ class Jobs:
 
     def problem(self, order: Sequence[int]) -> Problem:
         tasks = self.profile.tasks
-        return Problem([self._jobs[task] for task in order], tasks.sizes, self._pinned, tasks.kept)
+        jobs = tuple(self._jobs[task] for task in order)
+        return Problem(jobs, tuple(tasks.sizes), frozenset(self._pinned), frozenset(tasks.kept))
 
     def _with_late_writers(self, order: list[int]) -> list[int]:
         """An update goes after the last reader of the old value, or TensorFlow would copy the variable."""

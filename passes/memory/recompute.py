@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+
 from ... import Node, Value
 from ...analysis import MemoryProfile
 from . import eviction
 from .chain import chain
-from .eviction import Policy, Problem, Run, Schedule
+from .eviction import Effort, Policy, Problem, Run, Schedule
 from .jobs import Jobs
 
 POLICIES = (Policy(1.0, 1.0), Policy(0.5, 1.0), Policy(1.0, 0.3))
+EFFORT = 2_000_000  # for one limit: a few seconds
 PRECISION = 100  # the lowest peak is looked for to one part in so many
 Copies = dict[Node, list[Node]]
 
@@ -19,36 +24,41 @@ def recompute(profile: MemoryProfile, limit: int, *, most_flops_per_byte: float 
     jobs = Jobs(profile, most_flops_per_byte=most_flops_per_byte)
     room = limit - profile.held_bytes - jobs.small_bytes
     orders = jobs.orders()
-    problems = [jobs.problem(order) for order in orders]
+    problems = tuple(map(jobs.problem, orders))
     at, found = _cheapest(problems, room)
     return _Writer(jobs, [profile.nodes[task] for task in orders[at]]).write(found.runs)
 
 
-def _cheapest(problems: list[Problem], room: int) -> tuple[int, Schedule]:
+@functools.lru_cache(maxsize=4)  # the search asks again when it carries out its best trial
+def _cheapest(problems: tuple[Problem, ...], room: int) -> tuple[int, Schedule]:
     found = [(at, eviction.plain(problem)) for at, problem in enumerate(problems)]
     if all(schedule.peak > room for _, schedule in found):
-        for at, problem in enumerate(problems):
-            tried = (eviction.schedule(problem, room, policy) for policy in POLICIES if room >= eviction.floor(problem))
-            found += [(at, eviction.spared(problem, schedule, room)) for schedule in tried if schedule]
+        effort = Effort(EFFORT)
+        for policy, (at, problem) in itertools.product(POLICIES, enumerate(problems)):
+            if room >= eviction.floor(problem) and (schedule := eviction.schedule(problem, room, policy, effort)):
+                found.append((at, eviction.spared(problem, schedule, room)))
     if all(schedule.peak > room for _, schedule in found):
-        at, lowest = _lowest(problems, min(found, key=lambda pair: pair[1].peak))
+        at, lowest = _lowest(problems)
         return at, eviction.spared(problems[at], lowest, max(room, lowest.peak))
     return min((pair for pair in found if pair[1].peak <= room), key=lambda pair: (pair[1].cost, pair[1].peak))
 
 
-def _lowest(problems: list[Problem], best: tuple[int, Schedule]) -> tuple[int, Schedule]:
-    """By bisection. An order or a policy is followed up only if it beats the best so far."""
-    for policy in POLICIES:
-        for at, problem in enumerate(problems):
-            failed = eviction.floor(problem) - 1
-            room = best[1].peak - best[1].peak // PRECISION - 1
-            while failed < room:
-                schedule = eviction.schedule(problem, room, policy)
-                if schedule and schedule.peak <= room:
-                    best = at, schedule
-                else:
-                    failed = room
-                room = min((failed + best[1].peak) // 2, best[1].peak - best[1].peak // PRECISION - 1)
+@functools.lru_cache(maxsize=4)
+def _lowest(problems: tuple[Problem, ...]) -> tuple[int, Schedule]:
+    """By bisection. A further order or policy is followed up only if it beats the best so far."""
+    best, effort = min(enumerate(map(eviction.plain, problems)), key=lambda pair: pair[1].peak), Effort(2 * EFFORT)
+    for policy, (at, problem) in itertools.product(POLICIES, enumerate(problems)):
+        failed = max(eviction.floor(problem) - 1, 1)
+        bisects = best[1].cost == 0
+        while effort.left > 0 and (beaten := best[1].peak - best[1].peak // PRECISION - 1) > failed:
+            room = min(math.isqrt(failed * best[1].peak) + 1, beaten) if bisects else beaten
+            share = Effort(allowed := effort.left // 2 + 1)
+            schedule = eviction.schedule(problem, room, policy, share)
+            effort.left -= allowed - share.left
+            if schedule and schedule.peak <= room:
+                best, bisects = (at, schedule), True
+            else:
+                failed = room
     return best
 
 
