@@ -32,7 +32,7 @@ def as_size(value: object) -> int:
     size = parse_size(value) if isinstance(value, str) else value
     if isinstance(size, bool) or not isinstance(size, Real) or not 0 <= float(size) < math.inf:
         raise ArgumentError(f"A budget is a number of bytes, or a size such as '512MiB', not {value!r}.")
-    return math.floor(size)
+    return int(cast(float, size))
 
 
 def as_names(value: Names | None) -> tuple[str, ...]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ...graph import Error, Module, Node, TensorType, Value
 from ...graph.tensors import dtypes
+from ...graph.tensors.dtypes import Array
 from ..runtime.errors import RunError
 from ..runtime.planning.plan import Kind, Step
 from ..runtime.session import Session
@@ -54,7 +55,8 @@ class _ObservedSession(Session):
 
 def _type(output: Any) -> TensorType | None:
     """With its values, if they may be sizes, indices or predicates, or if they are strings."""
-    if not isinstance(output, np.ndarray) or dtypes.is_handle((array := np.asanyarray(output)).dtype):
+    array = cast(Array, output)
+    if not isinstance(output, np.ndarray) or dtypes.is_handle(array.dtype):
         return None
     is_small = array.size <= (MAX_ROWS if dtypes.is_integer(array.dtype) else 1)
     if is_small or array.dtype == dtypes.STRING:

@@ -55,7 +55,7 @@ class BudgetCheck:
             guesses = " ".join(f"{item.text} At {listing(item.nodes, 3)}." for item in after.assumptions)
             notes.append(f"The budget is met only if these guesses hold. {guesses}")
         exact = before.exact and after.exact
-        budget = {"recomputed": [], "split": [], **found, "bytes": limit, "needed_bytes": needed}
+        budget: dict[str, Any] = {"recomputed": [], "split": [], **found, "bytes": limit, "needed_bytes": needed}
         return {
             "budget": budget | {"persistent_bytes": after.persistent_bytes},
             "peak_bytes": {
