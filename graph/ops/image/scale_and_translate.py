@@ -12,6 +12,7 @@ from ...tensors.tensor_type import TensorType
 from ..common.checks import kernel_shape, listed_sizes, ranked, require_rank
 
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
+_ZERO = np.float32(0)
 
 
 def _lanczos(radius: int, x: Array) -> Array:
@@ -37,12 +38,13 @@ _FILTERS: Mapping[str, Callable[[Array], Array]] = {
 
 def _weights(old: int, new: int, scale: Array, shift: Array, kind: str, antialias: bool) -> Array:
     """As [new pixel, old pixel]."""
-    step = 1 / scale
+    step = np.float32(1) / scale
     centres = (np.arange(new, dtype=np.float32)[:, None] + 0.5) * step - step * shift
-    distances = np.abs(np.arange(old, dtype=np.float32) + 0.5 - centres) * (1 / np.maximum(step, 1) if antialias else 1)
+    stretch = np.reciprocal(np.maximum(step, np.float32(1))) if antialias else 1
+    distances = np.abs(np.arange(old, dtype=np.float32) + 0.5 - centres) * stretch
     weights = _FILTERS[kind](distances).astype(np.float32)
     totals = weights.sum(1, keepdims=True)
-    return np.where((centres >= 0) & (centres <= old) & (np.abs(totals) >= _LEAST_TOTAL), weights / totals, 0)
+    return np.where((centres >= 0) & (centres <= old) & (np.abs(totals) >= _LEAST_TOTAL), weights / totals, _ZERO)
 
 
 def scaled_type(images: TensorType, size: TensorType, *_: TensorType) -> TensorType:

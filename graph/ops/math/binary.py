@@ -118,7 +118,7 @@ def xlog1py(x: Array, y: Array) -> Array:
 
 def _shift(ufunc: Kernel) -> Kernel:
     def kernel(x: Array, y: Array, *, out: Array | None = None) -> Array:
-        return ufunc(x, np.clip(y, 0, 8 * x.itemsize - 1), out=out)
+        return ufunc(x, np.clip(y, y.dtype.type(0), y.dtype.type(8 * x.itemsize - 1)), out=out)
 
     return kernel
 

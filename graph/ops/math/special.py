@@ -65,12 +65,12 @@ def digamma(x: Array) -> Array:
 
 
 def igamma(a: Array, x: Array) -> Array:
-    result = np.where(a > 0, _scipy("gammainc")(a, x), np.nan)
+    result = np.where((a > 0) & ~np.isnan(x), _scipy("gammainc")(a, x), np.nan)
     return np.where((x == 0) | (np.isposinf(a) & np.isposinf(x)), 0, result)
 
 
 def igammac(a: Array, x: Array) -> Array:
-    return np.where(a > 0, np.where(np.isposinf(x), 0, _scipy("gammaincc")(a, x)), np.nan)
+    return np.where((a > 0) & ~np.isnan(x), np.where(np.isposinf(x), 0, _scipy("gammaincc")(a, x)), np.nan)
 
 
 def betainc(a: Array, b: Array, x: Array) -> Array:

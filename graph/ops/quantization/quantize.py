@@ -83,7 +83,8 @@ def quantize(
     if np.any(given.high < given.low):
         raise KernelError("the maximum is below the minimum")
     # The range is widened to hold zero, and to keep its ends apart.
-    margin = np.maximum(np.maximum(np.abs(given.low), np.abs(given.high)), 1) * np.float32(ensure_minimum_range)
+    largest = np.maximum(np.abs(given.low), np.abs(given.high))
+    margin = np.maximum(largest, np.float32(1)) * np.float32(ensure_minimum_range)
     start = np.minimum(given.low, ZERO)
     span = Range(start, np.maximum(np.maximum(given.high, start + margin), ZERO))
     if mode == "SCALED":

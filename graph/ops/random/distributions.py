@@ -79,7 +79,7 @@ def _integers(generator: Philox, shape: Array, minval: Array, maxval: Array) -> 
     if low >= high and 0 not in sizes_in(shape):
         raise KernelError(f"minval, {low}, must be less than maxval, {high}")
     unsigned = np.dtype(f"u{minval.itemsize}")
-    offsets = _draw(philox.bits, generator, shape, unsigned) % max(high - low, 1)
+    offsets = _draw(philox.bits, generator, shape, unsigned) % unsigned.type(max(high - low, 1))
     return np.asarray(offsets + minval.view(unsigned)).view(minval.dtype)
 
 
