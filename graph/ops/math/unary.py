@@ -30,13 +30,19 @@ def round_(x: Array, *, out: Array | None = None) -> Array:
     return np.positive(x, out=out) if dtypes.is_integer(x.dtype) else np.rint(x, out=out)
 
 
+def sign(x: Array, *, out: Array | None = None) -> Array:
+    if x.dtype.kind != "c" or not np.__version__.startswith("1."):
+        return np.sign(x, out=out)
+    return stored(np.where(x == 0, x, x / np.abs(x)), x.dtype, out)  # NumPy 1 gives the real part's sign
+
+
 def population_count(x: Array) -> Array:
     bits = np.unpackbits(np.ascontiguousarray(x).view(np.uint8)).reshape(*x.shape, 8 * x.itemsize)
     return bits.sum(-1, dtype=np.uint8)
 
 
 def reciprocal_grad(y: Array, dy: Array) -> Array:
-    return np.where(dy == 0, 0, -dy * np.square(y.conj()))
+    return np.where(dy == 0, dy.dtype.type(0), -dy * np.square(y.conj()))
 
 
 def sqrt_grad(y: Array, dy: Array) -> Array:
@@ -97,7 +103,7 @@ OPS = [
     row("Floor", direct(np.floor), unchanged_type, exactness=Exactness.IEEE, jumps=True),
     row("Ceil", direct(np.ceil), unchanged_type, exactness=Exactness.IEEE, jumps=True),
     row("Rint", direct(np.rint), unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("Sign", direct(np.sign), unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    row("Sign", sign, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
     row("Conj", direct(np.conjugate), unchanged_type, exactness=Exactness.COPIES),
     row("Inv", direct(np.reciprocal), unchanged_type, unspecified=folding.complex_zero_divisor, shows_zero_sign=True),
     row(
