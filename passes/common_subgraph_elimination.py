@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import Context, Graph, Node, Pass
 from ..analysis import applies_custom_gradient, is_overwritten, writes_in_place
-from ..tensors import DerivedTensor, Tensor, dtypes, is_splat
+from ..tensors import DerivedTensor, Tensor, dtypes
 from .common.operands import closes_loop
 
 _INCIDENTAL = ("_output_shapes", "_class")
@@ -74,8 +74,7 @@ def _glance(tensor: Tensor, memo: dict[Any, Any]) -> Hashable:
         if dtypes.is_handle(tensor.dtype) or (isinstance(tensor, DerivedTensor) and _is_large(tensor)):
             content: Hashable = tensor
         elif tensor.compact:  # never merged with a dense one, which some runtimes insist on
-            array = tensor.array()
-            content = "compact", _bits(array[(0,) * array.ndim + (...,)] if is_splat(array) else array)
+            content = "compact", _bits(_without_repeats(tensor.listed()))
         else:
             content = tensor.head() if _is_large(tensor) else _bits(tensor.array())
         memo[tensor] = tensor.dtype, tensor.shape, content
@@ -99,6 +98,14 @@ def _digest(tensor: Tensor, memo: dict[Any, Any]) -> bytes:
 
 def _is_large(tensor: Tensor) -> bool:
     return not tensor.dtype.hasobject and tensor.nbytes > _LARGE_BYTES
+
+
+def _without_repeats(values: dtypes.Array) -> dtypes.Array:
+    """The shortest list that stands for the same tensor."""
+    end = values.size
+    while end > 1 and _bits(values[end - 1 : end]) == _bits(values[end - 2 : end - 1]):
+        end -= 1
+    return values[:end]
 
 
 def _bits(array: dtypes.Array) -> Hashable:

@@ -11,7 +11,7 @@ import numpy as np
 from ..proto import wire
 from ..tensors import dtypes
 from ..tensors.dtypes import Array
-from ..tensors.tensor import EncodedTensor, Tensor, is_splat
+from ..tensors.tensor import EncodedTensor, Tensor
 
 BLOCK_BYTES = 1 << 20  # a multiple of every element's size
 SAMPLE_SIZE = 32  # elements
@@ -31,8 +31,9 @@ def gap(old: Tensor, new: Tensor) -> Gap | None:
         return Gap(None)
     if dtypes.is_handle(old.dtype):
         return None if wire.join(old.encoded()) == wire.join(new.encoded()) else Gap(None)
-    if old.compact and new.compact and is_splat(old.array()) and is_splat(new.array()):
-        pairs: Iterable[tuple[Array, Array]] = [(old.array().flat[:1], new.array().flat[:1])]
+    if old.compact and new.compact:
+        count = max(old.listed().size, new.listed().size)
+        pairs: Iterable[tuple[Array, Array]] = [(_stretch(old.listed(), 0, count), _stretch(new.listed(), 0, count))]
     else:
         pairs = zip(_blocks(old), _blocks(new), strict=True)
     if old.dtype == dtypes.STRING:
@@ -45,16 +46,22 @@ def sample(tensor: Tensor) -> Hashable:
     """Its type, shape and first values: enough to tell most tensors apart without reading them."""
     if dtypes.is_handle(tensor.dtype) or not tensor.size:
         return tensor.dtype, tensor.shape
-    if tensor.dtype == dtypes.STRING:
-        return tensor.dtype, tensor.shape, *tensor.array().flat[:SAMPLE_SIZE]
-    head = tensor.array().flat[:SAMPLE_SIZE] if tensor.compact else next(_blocks(tensor))[:SAMPLE_SIZE]
-    return tensor.dtype, tensor.shape, head.tobytes()
+    if tensor.compact or tensor.dtype == dtypes.STRING:
+        head = _stretch(tensor.listed(), 0, min(SAMPLE_SIZE, tensor.size))
+    else:
+        head = next(_blocks(tensor))[:SAMPLE_SIZE]
+    return tensor.dtype, tensor.shape, tuple(head) if tensor.dtype == dtypes.STRING else head.tobytes()
+
+
+def _stretch(listed: Array, start: int, stop: int) -> Array:
+    """These elements of a tensor whose last listed value repeats."""
+    return listed.take(np.arange(start, stop), mode="clip")
 
 
 def _blocks(tensor: Tensor) -> Iterator[Array]:
     if tensor.compact or tensor.dtype == dtypes.STRING:
-        array, step = tensor.array(), BLOCK_BYTES // tensor.dtype.itemsize
-        return (array.flat[start : start + step] for start in range(0, tensor.size, step))
+        listed, size, step = tensor.listed(), tensor.size, BLOCK_BYTES // tensor.dtype.itemsize
+        return (_stretch(listed, start, min(start + step, size)) for start in range(0, size, step))
     return (np.frombuffer(block, tensor.dtype) for block in even_blocks(tensor.chunks() if tensor.size else ()))
 
 

@@ -21,8 +21,9 @@ import numpy as np
 from attrs import frozen
 from google.protobuf.message import DecodeError
 
-from ..errors import FormatError, GraphError
+from ..errors import GraphError
 from ..proto import schema, wire
+from ..proto.messages import unparsed
 from ..tensors import dims, dtypes
 from ..tensors.tensor import ArrayTensor, EncodedTensor, Tensor
 
@@ -67,6 +68,9 @@ class Attrs(Mapping[str, Any]):
             return stored.array()
         value = _decode_small(stored) if len(stored) <= wire.LARGE_BYTES else decode(stored)
         return list(cast(list[Any], value)) if type(value) is list else value
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return self[key] if key in self.stored or key in self.defaults else default
 
     def __contains__(self, name: object) -> bool:
         return name in self.stored or name in self.defaults
@@ -195,8 +199,8 @@ def shape_to_proto(shape: dims.Shape | None) -> schema.Message:
 def _parse(stored: bytes) -> schema.Message:
     try:
         return schema.message("AttrValue").FromString(stored)
-    except (DecodeError, UnicodeDecodeError):
-        raise FormatError("an attribute is corrupt") from None
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise unparsed("an attribute", error) from None
 
 
 @lru_cache(maxsize=128)

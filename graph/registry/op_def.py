@@ -40,8 +40,13 @@ class Argument:
         length: Any = attrs.get(name)
         if self.type_list_attr:
             length = len(cast(list[Any], length)) if type(length) is list else None
-        if not isinstance(length, int) or not 0 <= length <= MAX_LIST_LENGTH:
+        if not isinstance(length, int) or length < 0:
             raise GraphError(f"its attribute {name!r} is {'invalid' if name in attrs else 'missing'}")
+        if length > MAX_LIST_LENGTH:
+            raise GraphError(
+                f"its attribute {name!r} asks for {length:,} inputs or outputs, "
+                f"and regraft's limit is {MAX_LIST_LENGTH:,}"
+            )
         return length
 
     def dtypes(self, attrs: Mapping[str, Any]) -> list[DType | None]:

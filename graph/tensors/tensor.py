@@ -14,12 +14,15 @@ from google.protobuf.message import DecodeError
 from ..errors import FormatError
 from ..proto import schema, wire
 from ..proto.file_range import FileRange
+from ..proto.messages import unparsed
 from . import dtypes
 from .dtypes import Array, DType
 
 HEAD_BYTES = 256
 MAX_RANK = 64  # NumPy's
 _CONTENT = wire.tag(4)
+# The lists whose packed form is the raw bytes of their values, by field number.
+_FIXED_WIDTH_LISTS = {"float32": 5, "float64": 6, "complex64": 9, "complex128": 12}
 _VALUE_LISTS = {
     "float32": "float_val",
     "float64": "double_val",
@@ -60,14 +63,19 @@ class Tensor(ABC):
     def nbytes(self) -> int:
         """The size when spelled out; for strings, that of their text."""
         if self.dtype == dtypes.STRING:
-            array = self.array()
-            return len(array.flat[0]) * array.size if is_splat(array) else sum(map(len, array.flat))
+            values = self.listed()
+            return sum(map(len, values)) + sum(map(len, values[-1:])) * (self.size - values.size)
         return self.size * self.dtype.itemsize
 
     @property
     def compact(self) -> bool:
         """Whether it is stored as fewer values than it has."""
         return False
+
+    def listed(self) -> Array:
+        """The values in row-major order, as far as they are stored: the last one repeats to fill a compact tensor."""
+        array = self.array()
+        return array[(0,) * array.ndim + (None,)] if is_splat(array) else array.reshape(-1)
 
     def chunks(self) -> Iterable[bytes | memoryview]:
         """The numbers' raw bytes, in row-major order."""
@@ -100,8 +108,7 @@ class Tensor(ABC):
         for size in self.shape:
             proto.tensor_shape.dim.add(size=size)
         if self.size and (self.dtype.hasobject or self.compact or not self.shape):
-            array = self.array()
-            _list_values(proto, np.array(array.flat[:1], array.dtype) if is_splat(array) else array.reshape(-1))
+            _list_values(proto, self.listed() if self.compact else self.array().reshape(-1))
         elif self.size:
             return [proto.SerializeToString(), *wire.nested(_CONTENT, [wire.Deferred(self.nbytes, self.chunks)])]
         return [proto.SerializeToString()]
@@ -167,12 +174,13 @@ class DerivedTensor(DescribedTensor):
 class EncodedTensor(Tensor):
     """A TensorProto as a file holds it, and as it will be written again."""
 
-    __slots__ = ("_array", "_data", "_header")
+    __slots__ = ("_array", "_count", "_data", "_header")
 
     def __init__(self, data: wire.Payload) -> None:
         self._data = data
         self._header: tuple[DType, tuple[int, ...], wire.Payload | None] | None = None
         self._array: Array | None = None
+        self._count: int | None = None  # of the values in its list
 
     @property
     def dtype(self) -> DType:
@@ -189,7 +197,16 @@ class EncodedTensor(Tensor):
     @property
     def has_every_value(self) -> bool:
         """Whether none is left to the rule that the last repeats, and that none at all means zero."""
-        return self._content is not None or _listed_values(_parse(self._data), self.dtype).size >= self.size
+        if self._content is not None:
+            return True
+        if self._count is None:
+            self._count = _listed_count(_parse(self._data), self.dtype)
+        return self._count >= self.size
+
+    def listed(self) -> Array:
+        if not self.compact or dtypes.is_handle(self.dtype):
+            return self.array().reshape(-1)
+        return _read_only(_or_zero(_listed_values(_parse(self._data), self.dtype)))
 
     def array(self) -> Array:
         if self._array is not None:
@@ -213,14 +230,17 @@ class EncodedTensor(Tensor):
         return (self._header or self._read_header())[2]
 
     def _read_header(self) -> tuple[DType, tuple[int, ...], wire.Payload | None]:
-        if isinstance(self._data, bytes):
+        fields: list[tuple[int, wire.Payload]] = []
+        if isinstance(self._data, bytes) and len(self._data) <= wire.LARGE_BYTES:
             proto = _parse(self._data)
             content = proto.tensor_content or None
         else:
-            fields = list(wire.fields(self._data))
+            fields = list(wire.fields(FileRange.of(self._data)))
             proto = _parse(b"".join(wire.field(key, bytes(data)) for key, data in fields if key < _CONTENT))
             content = dict(fields).get(_CONTENT) or None
         dtype, shape = stored_type("a tensor", proto.dtype, proto.tensor_shape)
+        if fields and content is None:
+            content = _packed(fields, dtype, math.prod(shape))
         if 0 in shape:
             content = None  # TensorFlow does not look at it
         if content is not None and not dtype.hasobject and len(content) != math.prod(shape) * dtype.itemsize:
@@ -238,8 +258,7 @@ class EncodedTensor(Tensor):
         if values.size >= size:
             return values[:size].reshape(shape)
         if values.size <= 1:
-            value: Array = values if values.size else np.array([b""], object) if dtype.hasobject else np.zeros(1, dtype)
-            return np.broadcast_to(value.reshape(()), shape)
+            return np.broadcast_to(_or_zero(values).reshape(()), shape)
         if size * dtype.itemsize > wire.MESSAGE_LIMIT:
             raise FormatError(f"a tensor of shape {list(shape)} lists only {values.size} values")
         return np.concatenate([values, np.broadcast_to(values[-1:], size - values.size)]).reshape(shape)
@@ -247,7 +266,9 @@ class EncodedTensor(Tensor):
 
 def is_splat(array: Array) -> bool:
     """Whether the array is one value broadcast to a larger shape, which takes no memory."""
-    return array.size > 1 and all(step == 0 or size == 1 for step, size in zip(array.strides, array.shape, strict=True))
+    if array.size < 2 or 0 not in array.strides:
+        return False
+    return all(step == 0 or size == 1 for step, size in zip(array.strides, array.shape, strict=True))
 
 
 def stored_type(subject: str, type_number: int, shape_proto: schema.Message) -> tuple[DType, tuple[int, ...]]:
@@ -287,13 +308,34 @@ def _read_only(array: Array) -> Array:
 def _parse(data: wire.Payload) -> schema.Message:
     try:
         return schema.message("TensorProto").FromString(bytes(data))
-    except (DecodeError, UnicodeDecodeError):
-        raise FormatError("a stored tensor is corrupt") from None
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise unparsed("a stored tensor", error) from None
 
 
 def _value_list(dtype: DType) -> str:
     name = dtypes.name(dtype)
     return _VALUE_LISTS.get(name) or ("float8_val" if dtypes.is_float(dtype) else "int_val")
+
+
+def _packed(fields: list[tuple[int, wire.Payload]], dtype: DType, size: int) -> wire.Payload | None:
+    """A list of floats that has every value, which can then be read as `tensor_content` is."""
+    number = _FIXED_WIDTH_LISTS.get(dtypes.name(dtype))
+    match [(key, data) for key, data in fields if key >> 3 == number]:
+        case [(key, data)] if key & 7 == wire.DELIMITED and len(data) == size * dtype.itemsize:
+            return data
+        case _:
+            return None
+
+
+def _listed_count(proto: schema.Message, dtype: DType) -> int:
+    return len(getattr(proto, _value_list(dtype))) // (2 if dtype.kind == "c" else 1)
+
+
+def _or_zero(values: Array) -> Array:
+    """An empty list stands for zeros, or for empty strings."""
+    if values.size:
+        return values
+    return np.array([b""], object) if values.dtype.hasobject else np.zeros(1, values.dtype)
 
 
 def _listed_values(proto: schema.Message, dtype: DType) -> Array:

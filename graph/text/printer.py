@@ -17,7 +17,7 @@ from ..registry import attr_value
 from ..registry.attr_value import FunctionRef, Parameter
 from ..tensors import dims, dtypes
 from ..tensors.dtypes import Array
-from ..tensors.tensor import ArrayTensor, Tensor, is_splat
+from ..tensors.tensor import ArrayTensor, Tensor
 from .spelling import DECLARED, dtype_word, name_word, quoted
 
 MAX_INLINE = 16  # elements of a Const that is written where it is read
@@ -165,7 +165,7 @@ def _attribute(value: Any) -> str:
 
 
 def _is_splat(tensor: Tensor) -> bool:
-    return tensor.compact and not dtypes.is_handle(tensor.dtype) and is_splat(tensor.array())
+    return tensor.compact and not dtypes.is_handle(tensor.dtype) and tensor.listed().size == 1
 
 
 def _tensor(tensor: Tensor) -> str:

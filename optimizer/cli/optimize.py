@@ -18,9 +18,9 @@ from .model_options import PATH, ModelSource, model_argument
 from .optimize_options import Options, optimize_options
 from .outputs import check_outputs, write_json
 
-# Two estimates cost about as much as the passes, so the summary alone has them only where start-up outweighs both.
+# Two estimates cost about as much as the passes, so without --html they are made only where start-up outweighs both.
 SUMMARY_PEAK_NODES = 100
-REPORT_PEAK_NODES = 5_000
+PAGE_PEAK_NODES = 5_000
 
 
 @click.command("optimize")
@@ -53,7 +53,7 @@ def command(
                 plugins=model.plugins,
                 output=output,
                 progress=progress,
-                peak_nodes=REPORT_PEAK_NODES if report_file or html_file else SUMMARY_PEAK_NODES,
+                peak_nodes=PAGE_PEAK_NODES if html_file else SUMMARY_PEAK_NODES,
                 in_place=not html_file,
                 **options.keywords,
             )

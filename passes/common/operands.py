@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ... import Node, Value
-from ...tensors import Array, DType, Shape, dims, dtypes, is_splat
+from ...tensors import Array, DType, Shape, dims, dtypes
 
 ADDS = ("Add", "AddV2")
 # Of the element-wise ops with several inputs, these broadcast them alike in every runtime.
@@ -66,17 +66,17 @@ def uniform(value: Value) -> float | None:
     size = tensor.size
     if not size or (size > MAX_EXAMINED and not tensor.compact):
         return None
-    array = tensor.array()
-    first: float = array.item(0)
-    return first if size == 1 or is_splat(array) or (array.item(-1) == first and (array == first).all()) else None
+    values = tensor.listed()
+    first: float = values.item(0)
+    return first if values.size == 1 or (values.item(-1) == first and (values == first).all()) else None
 
 
 def is_positive_zero(value: Value) -> bool:
     """Whether it is 0 throughout, and never -0.0, which compares equal but divides differently."""
     if uniform(value) != 0:
         return False
-    zeros = (value.inputs[1] if value.op == "Fill" else value).constant
-    return zeros is None or not (np.signbit(zeros.flat[0]) if is_splat(zeros) else np.signbit(zeros).any())
+    zeros = (value.inputs[1] if value.op == "Fill" else value).tensor
+    return zeros is None or not np.signbit(zeros.listed()).any()
 
 
 def keeps_shape(x: Value, other: Value) -> bool:

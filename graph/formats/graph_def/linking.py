@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ...errors import GraphError, suggestion
 from ...ir import edits
-from ...ir.graph import Graph, split_name
+from ...ir.graph import MAX_UNKNOWN_OUTPUTS, Graph, split_name
 from ...ir.node import Node, Value
 
 
@@ -31,7 +31,9 @@ def link(graph: Graph, nodes: Iterable[tuple[Node, list[str]]], resolve: Callabl
                 hint = suggestion(name.lstrip("^").partition(":")[0], by_name)
                 raise GraphError(f"{node!r} has the input {name!r}, but there is no such node.{hint}") from None
             except IndexError:
-                raise GraphError(f"{node!r} has the input {name!r}, but that node has no such output.") from None
+                beyond = (split_name(name)[1] or 0) >= MAX_UNKNOWN_OUTPUTS
+                hint = f" regraft's limit for an unknown op is {MAX_UNKNOWN_OUTPUTS:,} outputs." if beyond else ""
+                raise GraphError(f"{node!r} has the input {name!r}, but that node has no such output.{hint}") from None
         node.inputs = tuple(inputs)
         node.controls = controls or node.controls
         edits.presence(node, None, True)
