@@ -121,7 +121,7 @@ def test_a_short_list_that_stands_for_gigabytes_is_not_spelled_out(tmp_path):
     outcome = capped(tmp_path, graph.SerializeToString())
     assert (outcome.status, outcome.err) == (0, "")
     assert len(load(tmp_path / "out.pb").graph.find("Const")) == 1
-    assert traced_peak(lambda: diff(tmp_path / "in.pb", tmp_path / "out.pb")) < 50 << 20
+    assert traced_peak(lambda: diff(load(tmp_path / "in.pb"), load(tmp_path / "out.pb"))) < 50 << 20
 
 
 def traced_peak(action):

@@ -7,19 +7,20 @@ A control edge changes no result if its node already has all the barriers of its
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from itertools import islice
+from itertools import chain
 from typing import TypeAlias
 
 from ..ir.buffers import is_volatile
 from ..ir.control_deps import gating_inputs, is_lowered, is_transparent
 from ..ir.graph import Graph
 from ..ir.node import ENTERS, SWITCHES, TWO_WAY, Node, Value
-from ..ir.topological import topological
+from ..ir.topological import fill_upstream
 from ..registry.op import Effects
 
 BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()
 MAX_BARRIERS = 16  # past this a node stands for itself, which keeps the analysis linear
+_MAX_STEPWISE = 4 * MAX_BARRIERS  # a wider union is made at once, and not remembered
 
 
 class Barriers:
@@ -29,19 +30,24 @@ class Barriers:
         self._graph = graph
         self._of: dict[Node, BarrierSet] = {}
         self._behind: dict[Hashable, tuple[Hashable, ...]] = {}  # the nearest of what a barrier itself depends on
+        self._passed: dict[Hashable, list[Node]] = {}  # the nodes among those
+        self._nearest: dict[BarrierSet, tuple[tuple[Hashable, ...], list[Node]]] = {}  # both, by the set behind
         self._unions: dict[tuple[BarrierSet, BarrierSet], BarrierSet] = {}
 
     def of_node(self, node: Node) -> BarrierSet:
         """The barriers of a control edge from the node: none if it is pure, always live and outside any loop."""
-        if node not in self._of:
-            for step in topological([node], self._unknown_sources):
-                self._of[step] = self._computed(step)
-        return self._of[node]
+        found = self._of.get(node)
+        if found is None:
+            fill_upstream(self._of, node, self._sources, self._computed)
+            return self._of[node]
+        return found
 
     def of_value(self, value: Value) -> BarrierSet:
         """The barriers of a data edge from the value."""
         node = value.node
         found = self.of_node(node)
+        if not (value.fed or node.info.may_call or node.op in SWITCHES):
+            return found
         if value.fed or _has_independent_outputs(node, found):
             # Reading the value differs from a control edge on its producer, and from reading a sibling.
             return found and frozenset([value, *self._frame(node)])
@@ -59,32 +65,49 @@ class Barriers:
         found = set(barriers)
         return found.union(*[self._behind[barrier] for barrier in found if barrier in self._behind])
 
-    def _unknown_sources(self, node: Node) -> list[Node]:
-        wanted = _needs_all_inputs(node) or _sees_through(node)
-        return [source for source in node.sources() if source not in self._of] if wanted else []
+    def _sources(self, node: Node) -> list[Node]:
+        return node.sources() if node.info.pure or _needs_all_inputs(node) or _sees_through(node) else []
 
     def _computed(self, node: Node) -> BarrierSet:
         through = _sees_through(node)
-        found = frozenset(self._frame(node)) if node.op in ENTERS else NONE
         if through or _needs_all_inputs(node):
-            for more in (*map(self.of_value, node.inputs), *map(self._of.__getitem__, node.controls)):
-                if more is not found and not more <= found:
-                    found = self._union(found, more) if found else more
-            if is_lowered(node) and not found <= self.of_sources(gating_inputs(node), node.controls):
+            found = self._of_all_sources(node)
+            if node.info.may_call and self._outruns_a_source(node, found):
                 return frozenset([node, *self._frame(node)])
             if through and len(found) <= MAX_BARRIERS:
                 return found
-            nearest = sorted(found, key=_place)
-            earlier = (barrier for near in nearest for barrier in self._behind.get(near, ()))
-            self._behind[node] = tuple(islice(dict.fromkeys([*nearest, *earlier]), MAX_BARRIERS))
+            self._behind[node], self._passed[node] = self._nearest.get(found) or self._find_nearest(found)
         return frozenset([node, *self._frame(node)])
 
-    def _union(self, a: BarrierSet, b: BarrierSet) -> BarrierSet:
-        """The union, less the effects that precede others in it: a chain of effects is known by its last."""
-        if (a, b) not in self._unions:
-            passed = {item for barrier in a | b for item in self._behind.get(barrier, ()) if isinstance(item, Node)}
-            self._unions[a, b] = (a | b) - passed
-        return self._unions[a, b]
+    def _outruns_a_source(self, node: Node, found: BarrierSet) -> bool:
+        return is_lowered(node) and not found <= self.of_sources(gating_inputs(node), node.controls)
+
+    def _of_all_sources(self, node: Node) -> BarrierSet:
+        found = frozenset(self._frame(node)) if node.op in ENTERS else NONE
+        sets = chain(map(self.of_value, node.inputs), map(self._of.__getitem__, node.controls))
+        for more in sets:
+            if not found:
+                found = more
+            elif more is not found and not more <= found:
+                if len(found) > _MAX_STEPWISE:
+                    return self._latest(found.union(more, *sets))
+                pair = found, more
+                found = self._unions.get(pair) or self._unions.setdefault(pair, self._latest(found | more))
+        return found
+
+    def _latest(self, barriers: BarrierSet) -> BarrierSet:
+        """Less the effects that precede others among them: a chain of effects is known by its last."""
+        return barriers.difference(*filter(None, map(self._passed.get, barriers)))
+
+    def _find_nearest(self, found: BarrierSet) -> tuple[tuple[Hashable, ...], list[Node]]:
+        nearest = sorted(found, key=_place)[:MAX_BARRIERS]
+        known = dict.fromkeys(nearest)
+        for near in nearest:
+            if len(known) < MAX_BARRIERS:
+                known.update(dict.fromkeys(self._behind.get(near, ())))
+        behind = tuple(known)[:MAX_BARRIERS]
+        self._nearest[found] = behind, [barrier for barrier in behind if isinstance(barrier, Node)]
+        return self._nearest[found]
 
     def _frame(self, node: Node) -> list[Hashable]:
         frame = self._graph.frames.of_outputs(node)

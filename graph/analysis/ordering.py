@@ -7,7 +7,7 @@ from functools import cached_property
 from ..ir.control_deps import is_transparent
 from ..ir.graph import Graph
 from ..ir.node import Node
-from ..ir.topological import reachable, topological
+from ..ir.topological import fill_upstream, reachable
 from ..ir.work import SHAPE_READERS, earlier_work, is_work
 
 # The ops whose first input is the shape of the random tensor that they make.
@@ -34,17 +34,26 @@ class Ordering:
     def follows_work(self, node: Node) -> bool:
         """Whether the node is pure work, or follows some. The order after an effect is kept as a barrier."""
         if node not in self._follows:
-            for step in topological([node], lambda step: [s for s in _sources(step) if s not in self._follows]):
-                earlier = any(map(self._follows.__getitem__, _sources(step)))
-                self._follows[step] = earlier or (is_transparent(step) and is_work(step))
+            fill_upstream(self._follows, node, _sources, self._computed)
         return self._follows[node]
+
+    def _computed(self, node: Node) -> bool:
+        return is_transparent(node) and (is_work(node) or any(map(self._follows.__getitem__, earlier_work(node))))
 
     def precedes_work(self, node: Node) -> bool:
         return node in self._preceding
 
     @cached_property
     def _preceding(self) -> dict[Node, None]:
-        return reachable(filter(is_work, self._graph))
+        found: dict[Node, None] = {}
+
+        def unseen_sources(node: Node) -> list[Node]:
+            return [source for source in node.sources() if source not in found]
+
+        for node in reversed(list(self._graph)):  # whether most nodes are work then need not be asked
+            if node not in found and is_work(node):
+                found.update(reachable([node], unseen_sources))
+        return found
 
 
 def random_shapes(graph: Graph) -> dict[Node, None]:

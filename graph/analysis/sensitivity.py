@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from ..ir.function import BOUNDARY_OPS
 from ..ir.graph import Graph
@@ -77,7 +78,7 @@ class _Walk(ABC):
     def reaches(self, value: Value) -> bool:
         pending = self._pending
         self._include(value.node.graph)
-        pending.update((node, None) for node in self._changes.take() if type(node) is Node)
+        pending.update((node, None) for node in self._changes.take() if isinstance(cast(object, node), Node))
         while pending or self._pending_calls:
             node, _ = (pending or self._pending_calls).popitem()
             if node.alive:
@@ -101,26 +102,26 @@ class _Walk(ABC):
                 self._pending[node] = None
 
     def _reached_through(self, node: Node) -> Iterator[Value]:
-        op, effects = node.op, node.info.effects
+        op, effects, pure = node.op, node.info.effects, node.info.pure  # tests of flags are slow
         if op in BOUNDARY_OPS:
             self._pending_calls.update(self._callers.get(node.graph.name, {}))
             return
-        if node.info.shape_only:
+        if node.info.shape_only or op == "Const":
             return
         if node.info.may_call and (names := node.callees()):
             yield from self._through_call(node, names)
             return
-        if Effects.UNKNOWN in effects:
+        if not pure and Effects.UNKNOWN in effects:
             yield from node.inputs
         elif op not in _CONTINUOUS and node.info.exactness is not Exactness.REARRANGES:
             yield from self.shown_by(node)
-        if Effects.WRITES in effects:
+        if not pure and Effects.WRITES in effects:
             self._writers[node] = None
             if self._state_is_read:
                 yield from node.inputs
         if node in self._reached and self.passes(node):
             yield from node.inputs
-            if effects & _STATE and not self._state_is_read:  # any write may be the one that it sees
+            if not pure and effects & _STATE and not self._state_is_read:  # any write may be the one that it sees
                 self._state_is_read = True
                 self._pending.update(self._writers)
 

@@ -67,9 +67,11 @@ def is_volatile(value: Value) -> bool:
 
     When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
     """
-    module = value.node.graph.module
-    if not module.has(*REFERENCE_VARIABLES):
+    if not value.node.graph.module.has(*REFERENCE_VARIABLES):
         return False
+    node = value.node
+    if node.info.pure and not node.info.may_call and node.op != "_Arg" and aliasing(node) is Aliasing.NEVER:
+        return value.is_reference
     pending, seen = [value], {value}
     for value in pending:
         node = value.node

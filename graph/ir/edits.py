@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from ..registry.attr_value import Attrs
 from ..registry.op import Op
-from .node import NO_EDGES, Node, Value
+from .node import NO_EDGES, Node, Value, WideInputs
 
 if TYPE_CHECKING:
     from .function import Function
@@ -49,11 +49,14 @@ def presence(node: Node, _key: None, alive: bool) -> bool:
 
 
 def one_input(node: Node, position: int, value: Value) -> Value:
-    inputs = node.inputs
-    old = inputs[position]
+    if wide := WideInputs.of(node):
+        old = wide.put(position, value)
+    else:
+        inputs = [*node.inputs]
+        old, inputs[position] = inputs[position], value
+        node.inputs = tuple(inputs)
     old.readers = _counted(old.readers, node, -1)
     value.readers = _counted(value.readers, node, 1)
-    node.inputs = (*inputs[:position], value, *inputs[position + 1 :])
     node.graph.edited.append(node)
     node.graph.types.input_changed(node, old, value)
     return old
@@ -66,6 +69,7 @@ def all_inputs(node: Node, _key: None, values: tuple[Value, ...]) -> tuple[Value
     for value in values:
         value.readers = _counted(value.readers, node, 1)
     node.inputs = values
+    node.graph.wide_inputs.pop(node, None)
     node.graph.edited.append(node)
     node.graph.types.forget(node)
     return old
@@ -141,7 +145,7 @@ def _index(node: Node, op: str) -> None:
 def _counted(edges: Mapping[Node, int], node: Node, step: int) -> Mapping[Node, int]:
     if edges is NO_EDGES:
         return {node: step} if step else edges
-    counts = cast("dict[Node, int]", edges)
+    counts: Any = edges  # a dict; this runs too often to call `cast`
     if count := counts.get(node, 0) + step:
         counts[node] = count
         return counts

@@ -26,7 +26,7 @@ class Frames:
         return self.of_outputs(sources[0]) if sources else ()
 
     def of_outputs(self, node: Node) -> Frame:
-        if not self._graph.has(*ENTERS):
+        if not any(map(self._graph.by_op.get, ENTERS)):
             return ()
         if any(map(self._has_moved, self._changes.take())):
             self._entered.clear()

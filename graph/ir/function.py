@@ -10,7 +10,8 @@ from attrs import Factory, define, field
 
 from ..errors import GraphError
 from ..proto import schema, wire
-from ..registry.attr_value import Attrs, encode
+from ..proto.messages import serialized
+from ..registry.attr_value import Attrs, encode, shape_to_proto
 from ..registry.op import Effects, Op
 from ..registry.op_def import OpDef
 from ..tensors.dims import Shape
@@ -124,9 +125,8 @@ class Function:
         with body.rewrite(node=node):
             body.update(node, attrs=attrs, remove_attrs=_HANDLE_ATTRS)
             body.redefine(node, extra=arg_def(name=arg_def.FromString(node.extra).name).SerializeToString())
-            shapes = self.attrs.get("_input_shapes", [])
-            if node.outputs and len(shapes) == len(body.by_op["_Arg"]):
-                self._set_input_shapes([shape if at == node.attrs["index"] else old for at, old in enumerate(shapes)])
+            if node.outputs:
+                self._set_input_shape(node.attrs["index"], shape)
             if node.outputs and node.outputs[0] in body.types.given:
                 self.declare(node, TensorType(dtype))
             self._renew_info()
@@ -218,6 +218,14 @@ class Function:
     def _set_input_shapes(self, shapes: list[Shape | None] | None) -> None:
         stored = {} if shapes is None else {"_input_shapes": encode(shapes, "list(shape)")}
         self.update_attrs(Attrs(stored), remove=["_input_shapes"])
+
+    def _set_input_shape(self, index: int, shape: Shape | None) -> None:
+        """The others stay undecoded, since freezing does this for each of hundreds of arguments."""
+        stored = self.attrs.stored.get("_input_shapes")
+        value = schema.message("AttrValue").FromString(stored if isinstance(stored, bytes) else b"")
+        if len(value.list.shape) == len(self._editable().by_op["_Arg"]):
+            value.list.shape[index].CopyFrom(shape_to_proto(shape))
+            self.update_attrs(Attrs({"_input_shapes": serialized(value)}), remove=["_input_shapes"])
 
     def _numbered(self, op: str) -> list[Node]:
         return sorted(self.body.find(op), key=lambda node: node.attrs["index"]) if self.body is not None else []

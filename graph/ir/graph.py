@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..errors import GraphError, suggestion
 from ..registry.attr_value import Attrs
@@ -12,7 +12,7 @@ from . import edits
 from .control_deps import control_pivot, is_pivot_of, needs_pivot, reads_from
 from .frames import Frames
 from .journal import Changes, Step
-from .node import ENTERS, NO_EDGES, Node, Value
+from .node import ENTERS, NO_EDGES, Node, Value, WideInputs
 from .node_attrs import carried_over, completed, constant_attrs, encoded
 from .replace import replace
 from .restraints import Restraints
@@ -45,6 +45,7 @@ class Graph:
         # Made by a Builder and not yet given to `replace`; each with the node whose name it is to keep, if any.
         self.unplaced: dict[Node, Node | None] = {}
         self.edited: list[Node] = []  # the node of each edit or undoing, for `changes`
+        self.wide_inputs: dict[Node, WideInputs] = {}
         self.types = Types(self)
         self.frames = Frames(self)
         self._suffixes: dict[str, int] = {}
@@ -219,8 +220,10 @@ class Graph:
     def replace_uses(self, old: Value, new: Value, *, where: Callable[[Node, int], object] | None = None) -> None:
         """Make the readers of `old` read `new`, except `new`'s own node. `where(node, position)` chooses among them."""
         self.own_values("reader", [old, new])
+        if old is new or not old.readers:
+            return
         with self.rewrite(node=old.node):
-            for reader, position in old.uses if old is not new else ():
+            for reader, position in old.uses:
                 if reader is not new.node and (where is None or where(reader, position)):
                     self.journal.apply(edits.one_input, reader, position, new)
 
@@ -271,7 +274,7 @@ class Graph:
             while pending:
                 node = pending.pop()
                 if node.alive and not node.control_users and not node.is_read and node.pure and not node.preserved:
-                    self.discard(node)
+                    self.journal.apply(edits.presence, node, None, False)
                     pending += node.sources()
 
     # The rest is private: the unchecked edits on which those above, the loaders and `replace` are built.
@@ -341,7 +344,7 @@ class Graph:
         return values
 
     def _require(self, node: Node) -> Node:
-        if type(node) is not Node or not node.alive or node.graph is not self:
+        if not isinstance(cast(object, node), Node) or not node.alive or node.graph is not self:
             raise GraphError(f"{node!r} is not a node of this graph.")
         return node
 
@@ -375,6 +378,8 @@ def output(node: Node, port: int) -> Value | None:
 
 
 def _resized(node: Node, count: int) -> tuple[Value, ...]:
+    if count == len(node.outputs):
+        return node.outputs
     module = node.graph.module
     module.later_outputs += max(count - max(len(node.outputs), 1), 0)
     if module.later_outputs > MAX_LATER_OUTPUTS:

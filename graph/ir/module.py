@@ -18,7 +18,7 @@ from ..tensors.tensor import Tensor
 from . import edits
 from .function import Function
 from .graph import Graph, output
-from .journal import Journal
+from .journal import Changes, Journal
 from .node import Node
 from .restraints import ActiveRestraints
 from .shape_inference.variable_shapes import VariableKey, resizable, variable_key
@@ -112,6 +112,8 @@ class Module:
         self.edited_calls: list[Node | Function] = []  # each edit of a node that may call, or of the library
         self._epoch = -1
         self._analyses: dict[object, Any] = {}
+        self._graph_changes, self._call_edits = Changes(self.journal.edited), 0
+        self._graph_analyses: dict[object, Any] = {}
 
     @property
     def startup(self) -> tuple[StartupStep, ...]:
@@ -216,7 +218,8 @@ class Module:
 
     def has(self, *ops: str) -> bool:
         """Whether the main graph or a function has a node with one of these ops."""
-        self.analysis(Module.called)  # a body enters the index when it is read
+        if self.functions:
+            self.analysis(Module.called)  # a body enters the index when it is read
         for op in ops:
             for graph in self.graphs_by_op.get(op, ()):
                 if graph.by_op.get(op) and (graph is self.graph or graph.name in self.functions):
@@ -248,6 +251,15 @@ class Module:
             return result
         return self._analyses[compute]
 
+    def graph_analysis(self, compute: Callable[[Module], _T]) -> _T:
+        """Private: as `analysis`, for what depends on nodes and functions alone. It outlasts only edits to metadata."""
+        edited = self._graph_changes.take()
+        if self._call_edits != len(self.edited_calls) or any(target is not self for target in edited):
+            self._call_edits, self._graph_analyses = len(self.edited_calls), {}
+        if compute not in self._graph_analyses:
+            self._graph_analyses[compute] = compute(self)
+        return self._graph_analyses[compute]
+
     def differentiated(self) -> set[str]:
         """The functions whose gradients are taken at run time. A rewrite may change how those are rounded."""
         names = [name for graph in self.graphs() for node in graph.find("SymbolicGradient") for name in node.callees()]
@@ -257,7 +269,7 @@ class Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
         twin = Module(registry or self.registry)
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "summaries", "_epoch"}
-        own |= {"op_bugs", "graphs_by_op", "_analyses"}
+        own |= {"op_bugs", "graphs_by_op", "_analyses", "_graph_changes", "_call_edits", "_graph_analyses"}
         own |= {"edited_calls", "_suffixes"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
         twin.functions = {f.name: _without_body(f, twin, f.name) for f in self.library()}

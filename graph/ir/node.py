@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -40,6 +40,7 @@ PLACEMENT_ATTRS = frozenset(
 )
 DO_NOT_REMOVE = "_grappler_do_not_remove"
 COLOCATION = "loc:@"  # an entry of `_class` is this and a node's name
+WIDE = 256  # inputs; see WideInputs
 
 
 class Use(NamedTuple):
@@ -71,7 +72,9 @@ class Node:
     @property
     def fed(self) -> bool:
         outputs = self.outputs
-        return outputs[0].fed if len(outputs) == 1 else any(value.fed for value in outputs)
+        if len(outputs) == 1:
+            return outputs[0].fed
+        return bool(outputs) and any(value.fed for value in outputs)
 
     @property
     def effects(self) -> Effects:
@@ -86,16 +89,28 @@ class Node:
     @property
     def is_read(self) -> bool:
         outputs = self.outputs
-        return bool(outputs[0].readers) if len(outputs) == 1 else any(value.readers for value in outputs)
+        if len(outputs) == 1:
+            return bool(outputs[0].readers)
+        return bool(outputs) and any(value.readers for value in outputs)
 
     def sources(self) -> list[Node]:
         """The nodes behind its data inputs, then its control inputs. One may occur several times."""
-        return [*[value.node for value in self.inputs], *self.controls]
+        sources: list[Node] = []
+        for value in self.inputs:  # quicker than a comprehension, for so few
+            sources.append(value.node)
+        if self.controls:
+            sources += self.controls
+        return sources
 
     def consumers(self) -> list[Node]:
         """The nodes that read it, then those that wait for it, each once."""
+        outputs = self.outputs
+        if not outputs:
+            return [*self.control_users]
+        if len(outputs) == 1 and not self.control_users:
+            return [*outputs[0].readers]
         found: dict[Node, int] = {}
-        for value in self.outputs:
+        for value in outputs:
             found.update(value.readers)
         found.update(self.control_users)
         return list(found)
@@ -145,7 +160,16 @@ class Value:
 
     @property
     def uses(self) -> list[Use]:
-        return list(self._uses())
+        uses: list[Use] = []
+        for reader, count in self.readers.items():
+            if wide := WideInputs.of(reader):
+                uses += [Use(reader, at) for at in sorted(wide.positions[self])]
+                continue
+            position = -1
+            for _ in range(count):
+                position = reader.inputs.index(self, position + 1)
+                uses.append(Use(reader, position))
+        return uses
 
     @property
     def read_once(self) -> bool:
@@ -198,18 +222,53 @@ class Value:
         return op_def.output_arguments(self.node.attrs)[self.index].is_reference
 
     def _dtype_as_read(self) -> DType | None:
-        for reader, position in self._uses():
+        for reader, position in self.uses:
             taken = reader.info.op_def.input_dtypes(reader.attrs) if reader.info.op_def else []
             if position < len(taken) and taken[position] is not None:
                 return taken[position]
         return None
 
-    def _uses(self) -> Iterator[Use]:
-        for reader, count in self.readers.items():
-            position = -1
-            for _ in range(count):
-                position = reader.inputs.index(self, position + 1)
-                yield Use(reader, position)
-
     def __repr__(self) -> str:
         return f"{self.node.op} {self.name!r}"
+
+
+class WideInputs:
+    """The inputs of a node that has many, in a form that lets them be replaced one by one in linear time."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, self.values = node, list(node.inputs)
+        self.positions: dict[Value, set[int]] = {}
+        for position, value in enumerate(self.values):
+            self.positions.setdefault(value, set()).add(position)
+
+    @staticmethod
+    def of(node: Node) -> WideInputs | None:
+        known = node.graph.wide_inputs
+        if node not in known and len(node.inputs) > WIDE:
+            known[node] = WideInputs(node)
+        return known.get(node)
+
+    def put(self, position: int, value: Value) -> Value:
+        """Returns the value that was there."""
+        old, self.values[position] = self.values[position], value
+        self.positions[old].remove(position)
+        self.positions.setdefault(value, set()).add(position)
+        self._node.__class__ = _RewiredNode
+        return old
+
+
+class _RewiredNode(Node):
+    """A wide node until its tuple of inputs is next asked for. A property on Node itself would slow every walk."""
+
+    __slots__ = ()
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        self.inputs = tuple(self.graph.wide_inputs[self].values)
+        return self.inputs
+
+    @inputs.setter
+    def inputs(self, values: tuple[Value, ...]) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        node: Node = self
+        node.__class__ = Node
+        node.inputs = values

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Container, Mapping, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..errors import GraphError, listing, suggestion
-from ..registry.attr_value import Attrs
+from ..registry.attr_value import Attrs, Stored
 from ..registry.op import Op
+from ..registry.op_def import OpDef
 from ..tensors import dtypes
+from ..tensors.dtypes import DType
 from ..tensors.tensor import ArrayTensor, Tensor, is_splat
-from .node import DO_NOT_REMOVE, PLACEMENT_ATTRS, Node, Value
+from .node import DO_NOT_REMOVE, PLACEMENT_ATTRS, WIDE, Node, Value
 
+_Entries: TypeAlias = tuple[tuple[str, Stored], ...]
 KEPT_BY_ANY_OP = PLACEMENT_ATTRS | {DO_NOT_REMOVE}
 _NOT_ATTRIBUTES = ("device", "controls", "name")
 
@@ -30,13 +34,20 @@ def encoded(info: Op, attrs: Mapping[str, Any], present: Container[str] = ()) ->
 
 def completed(info: Op, inputs: Sequence[Value], given: Attrs, kept: Attrs | None = None) -> Attrs:
     """The `given` attributes, then those that the inputs imply, such as T and N, then those `kept` from before."""
-    op_def, old = info.op_def, (Attrs() if kept is None else kept).stored
+    op_def, old = info.op_def, () if kept is None else tuple(kept.stored.items())
     if not (op_def and (inputs or op_def.inputs)):
-        return Attrs({**old, **given.stored}, info.defaults)
+        return Attrs({**dict(old), **given.stored}, info.defaults)
+    own = tuple(given.stored.items())
+    is_small = len(inputs) <= WIDE and all(type(value) is bytes for _, value in (*own, *old))
+    return (_completed_once if is_small else _completed)(info, op_def, tuple([v.dtype for v in inputs]), own, old)
+
+
+def _completed(info: Op, op_def: OpDef, types: tuple[DType | None, ...], own: _Entries, kept: _Entries) -> Attrs:
+    given, old = Attrs(dict(own)), dict(kept)
     several_lists = len({item.number_attr or item.type_list_attr for item in op_def.inputs if item.is_list}) > 1
     lengths = Attrs({**old, **given.stored} if several_lists else given.stored)
     try:
-        implied = op_def.implied_attrs([value.dtype for value in inputs], lengths)
+        implied = op_def.implied_attrs(types, lengths)
     except GraphError as error:
         raise GraphError(f"Cannot make a {info.name}: {error}.") from None
     if info.name == "Fill" and implied.get("index_type") == dtypes.INT32 and "index_type" not in old:
@@ -44,14 +55,22 @@ def completed(info: Op, inputs: Sequence[Value], given: Attrs, kept: Attrs | Non
     return Attrs({**old, **info.attrs(implied).stored, **given.stored}, info.defaults)
 
 
+_completed_once = lru_cache(maxsize=1024)(_completed)  # like nodes then share their attributes too
+
+
 def carried_over(node: Node, info: Op, removed: Collection[str]) -> Attrs:
     """The attributes that a node keeps as it becomes, or stays, this op."""
     attrs = node.attrs.without(*removed) if removed else node.attrs
     if info.name == node.op:
         return attrs
-    was, now = (side.op_def.kinds if side.op_def else dict[str, str]() for side in (node.info, info))
-    shared = {name for name, kind in now.items() if was.get(name) == kind}
-    return Attrs({k: v for k, v in attrs.stored.items() if k in shared or k in KEPT_BY_ANY_OP}, info.defaults)
+    names = _shared_names(node.info.op_def, info.op_def)
+    return Attrs({k: v for k, v in attrs.stored.items() if k in names}, info.defaults)
+
+
+@lru_cache(maxsize=1024)
+def _shared_names(old: OpDef | None, new: OpDef | None) -> frozenset[str]:
+    was, now = (op_def.kinds if op_def else dict[str, str]() for op_def in (old, new))
+    return KEPT_BY_ANY_OP | {name for name, kind in now.items() if was.get(name) == kind}
 
 
 def constant_attrs(value: Any) -> dict[str, Any]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from itertools import filterfalse
+from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import GraphError
 from .node import MERGES, NEXT_ITERATIONS, Node
 
 if TYPE_CHECKING:
     from .graph import Graph
+
+T = TypeVar("T")
 
 
 def forward_sources(node: Node) -> list[Node]:
@@ -24,6 +27,26 @@ def topological(roots: Iterable[Node], sources: Callable[[Node], list[Node]] = f
     for root in roots:
         _visit(root, sources, done)
     return list(done)
+
+
+def fill_upstream(
+    known: dict[Node, T], root: Node, sources: Callable[[Node], list[Node]], compute: Callable[[Node], T]
+) -> None:
+    """Compute the entry of the root and of all that `sources` leads to, each after those of its sources."""
+    pending, waiting = [root], set[Node]()
+    while pending:
+        node = pending[-1]
+        if node not in known:
+            if node in waiting:
+                waiting.remove(node)
+            elif missing := list(filterfalse(known.__contains__, sources(node))):
+                waiting.add(node)
+                if not waiting.isdisjoint(missing):
+                    topological([node], sources)  # it names the cycle
+                pending += missing
+                continue
+            known[node] = compute(node)
+        pending.pop()
 
 
 def _visit(root: Node, sources: Callable[[Node], list[Node]], done: dict[Node, None]) -> None:

@@ -12,6 +12,7 @@ from ..tensors.tensor_type import MAX_ELEMENTS
 from .node import Node, Value
 
 SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+_SMALL_RESULTS = SHAPE_READERS | {"BroadcastGradientArgs"}
 _FORWARDING = frozenset({"Identity", "IdentityN", "PlaceholderWithDefault", "ReadVariableOp"})
 
 
@@ -27,11 +28,13 @@ def is_work(node: Node) -> bool:
 def earlier_work(node: Node) -> list[Node]:
     """The sources through which a trivial node may follow real work. Reading a size does not count."""
     inputs = () if node.op in SHAPE_READERS else node.inputs
-    return [*(value.node for value in inputs if not value.fed and value.op not in SHAPE_READERS), *node.controls]
+    if not inputs:
+        return [*node.controls]
+    return [*[value.node for value in inputs if not value.fed and value.node.op not in SHAPE_READERS], *node.controls]
 
 
 def _may_be_large(value: Value) -> bool:
-    if value.op in SHAPE_READERS or value.op == "BroadcastGradientArgs" or value.dtype == dtypes.RESOURCE:
+    if value.op in _SMALL_RESULTS or value.dtype == dtypes.RESOURCE:
         return False
     size = value.type.size
     return not isinstance(size, int) or size > MAX_ELEMENTS

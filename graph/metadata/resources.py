@@ -35,7 +35,7 @@ _RELAYS = FRAME_OPS | MERGES | TWO_WAY | {"RefIdentity"}
 _BY_POSITION = BRANCHINGS | WHILES | {"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
 
 
-@frozen
+@frozen(cache_hash=True)
 class Resource:
     """Nodes with one key name one resource, whichever function they are in."""
 
@@ -73,20 +73,35 @@ class Resources:
     """Answers for the module as it is now. `fed` are the main graph's tensors that a user supplies."""
 
     def __init__(self, module: Module, fed: Collection[Value] = ()) -> None:
-        self._fed = fed
+        self._fed = fed = frozenset(fed)
+        # Marking what is preserved and planning the start-up ask the same questions of the same graph.
+        answers = module.graph_analysis(_answers)
+        self._usages = answers.setdefault(fed, {})
         self._functions: dict[str, Usage] = {}
         for function in reversed(module.called()):
             if function.body is not None:
-                self._functions[function.name] = self._usage(function.running(), ())
+                if function.name not in self._usages:
+                    self._usages[function.name] = self._usage(function.running(), ())
+                self._functions[function.name] = self._usages[function.name]
 
     def running(self, roots: Iterable[Node]) -> dict[Node, None]:
         """The nodes that run for these."""
         fed = self._fed
-        return reachable(roots, lambda node: [*(v.node for v in node.inputs if v not in fed), *node.controls])
+        readers = {reader for value in fed for reader in value.readers}
+
+        def sources(node: Node) -> list[Node]:
+            if node in readers:
+                return [*(value.node for value in node.inputs if value not in fed), *node.controls]
+            return node.sources()
+
+        return reachable(roots, sources)
 
     def usage(self, roots: Iterable[Node]) -> Usage:
+        """The result is shared, and must not be changed."""
         roots = dict.fromkeys(roots)
-        return self._usage(self.running(roots), roots)
+        if (key := tuple(roots)) not in self._usages:
+            self._usages[key] = self._usage(self.running(roots), roots)
+        return self._usages[key]
 
     def _usage(self, nodes: Mapping[Node, None], fetched: Container[Node]) -> Usage:
         usage = Usage()
@@ -98,7 +113,7 @@ class Resources:
                 pending.append((node.outputs[0], Resource.of(node)))
             elif node.op == "_Arg" and dtypes.is_handle(node.outputs[0].dtype):
                 pending.append((node.outputs[0], int(node.attrs["index"])))
-            for callee in self._callees(node):
+            for callee in self._callees(node) if node.info.may_call else ():
                 for found, resources in ((reads, callee.needs), (fills, callee.fills)):
                     for resource in resources:
                         if isinstance(resource, Resource):
@@ -129,7 +144,7 @@ class Resources:
 
         def downstream(starts: Iterable[Node]) -> dict[Node, None]:
             def consumers(node: Node) -> list[Node]:
-                return [consumer for consumer in node.consumers() if consumer in nodes]
+                return [*filter(nodes.__contains__, node.consumers())]
 
             return reachable((consumer for node in starts for consumer in consumers(node)), consumers)
 
@@ -169,6 +184,11 @@ class Resources:
                 yield from (output for port in ports for output in reader.outputs[port : port + 1])
         else:
             yield "read"
+
+
+def _answers(_module: Module) -> dict[frozenset[Value], dict[str | tuple[Node, ...], Usage]]:
+    """By what is fed, the usage of each function and of each set of roots."""
+    return {}
 
 
 def _upstream(node: Node) -> dict[Node, None]:

@@ -172,6 +172,10 @@ def encode(value: Any, kind: str | None = None) -> Stored:
     kind = kind or _kind_of(value)
     if kind == "tensor":
         return value if isinstance(value, Tensor) else ArrayTensor(dtypes.as_array(value))
+    return (_encode_word if type(value) in (int, bool, str) else _encode)(value, kind)
+
+
+def _encode(value: Any, kind: str) -> bytes:
     try:
         if kind == "type":
             return _encode_type(value)
@@ -183,6 +187,9 @@ def encode(value: Any, kind: str | None = None) -> Stored:
     except (TypeError, ValueError, AttributeError, KeyError, SyntaxError):  # the last is NumPy's, for a type's name
         raise GraphError(f"{value!r} cannot be an attribute of type {kind}") from None
     return proto.SerializeToString(deterministic=True)
+
+
+_encode_word = lru_cache(maxsize=1024, typed=True)(_encode)
 
 
 def shape_from_proto(proto: schema.Message) -> tuple[int | None, ...] | None:

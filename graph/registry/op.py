@@ -102,16 +102,13 @@ class Op:
     op_def: OpDef | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
     pure: bool = field(init=False)
     may_call: bool = field(init=False)  # whether its nodes can name functions
+    known: bool = field(init=False)  # whether it has an op info or an OpDef, which tell at least its number of outputs
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "pure", self.effects is Effects.NONE)
+        object.__setattr__(self, "known", self.op_def is not None or self.effects is not Effects.UNKNOWN)
         takes_functions = self.op_def is None or any("func" in kind for kind in self.op_def.kinds.values())
         object.__setattr__(self, "may_call", self.effects is Effects.CALLS or takes_functions)
-
-    @property
-    def known(self) -> bool:
-        """Whether it has an op info or an OpDef, so that at least its number of outputs is known."""
-        return self.op_def is not None or self.effects is not Effects.UNKNOWN
 
     @property
     def defaults(self) -> Mapping[str, attr_value.Stored]:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 MAX_LIST_LENGTH = 1_000_000  # of one argument; an attribute must not be able to ask for more outputs than memory holds
 
 
-@frozen
+@frozen(cache_hash=True)
 class Argument:
     """One input or output. It is a list of tensors if an attribute gives its length or its types."""
 
@@ -91,7 +91,8 @@ class OpDef:
         return self._dtypes(attrs)[1]
 
     def output_dtypes(self, attrs: Attrs) -> list[DType | None]:
-        return self._dtypes(attrs)[2]
+        memo = attrs.dtypes
+        return (memo if memo is not None and memo[0] is self else self._dtypes(attrs))[2]
 
     def _dtypes(self, attrs: Attrs) -> tuple[OpDef, list[DType | None], list[DType | None]]:
         if attrs.dtypes is None or attrs.dtypes[0] is not self:

@@ -58,7 +58,9 @@ def product(dims: Iterable[Dim]) -> Dim:
     factor, lost = 1, False
     unknowns: list[Unknown] = []
     for dim in dims:
-        if dim is None:
+        if type(dim) is int:
+            factor *= dim
+        elif dim is None:
             lost = True
         elif isinstance(dim, Symbol):
             factor *= dim.factor

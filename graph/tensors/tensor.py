@@ -62,7 +62,7 @@ class Tensor(ABC):
     @property
     def nbytes(self) -> int:
         """The size when spelled out; for strings, that of their text."""
-        if self.dtype == dtypes.STRING:
+        if self.dtype.kind == "O":
             values = self.listed()
             return sum(map(len, values)) + sum(map(len, values[-1:])) * (self.size - values.size)
         return self.size * self.dtype.itemsize
@@ -134,6 +134,10 @@ class ArrayTensor(Tensor):
         return self._array.shape
 
     @property
+    def size(self) -> int:
+        return self._array.size
+
+    @property
     def compact(self) -> bool:
         return is_splat(self._array)
 
@@ -189,6 +193,10 @@ class EncodedTensor(Tensor):
     @property
     def shape(self) -> tuple[int, ...]:
         return (self._header or self._read_header())[1]
+
+    @property
+    def size(self) -> int:
+        return math.prod((self._header or self._read_header())[1])
 
     @property
     def compact(self) -> bool:

@@ -15,7 +15,7 @@ from .tensor import ArrayTensor, Tensor
 MAX_ELEMENTS = 64  # how long an integer tensor may be for its elements to be followed one by one
 
 
-@frozen(repr=False)
+@frozen(repr=False, cache_hash=True)
 class TensorType:
     """An element type and a shape, and sometimes the values. A shape rule writes None for what it cannot tell."""
 

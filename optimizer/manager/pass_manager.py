@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from attrs import define
@@ -70,9 +71,9 @@ class PassManager:
             self._run_pass(item)
         for sentence, cause in self.module.op_bugs.values():
             self._fault(sentence, cause)
-        journal = self.module.journal
+        counts = Counter(rewrite.pass_name for rewrite in self.module.journal.rewrites)
         for item, record in self.records.items():
-            record.changes = sum(rewrite.pass_name == item.name for rewrite in journal.rewrites)
+            record.changes = counts[item.name]
 
     def run_early(self, name: str) -> None:
         """Run one of the scheduled passes now, to its own fixed point."""
@@ -146,7 +147,7 @@ class PassManager:
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         _run_on(module.graph, item, context)
         graphs = module.graphs() if item.scope == "graph" else []
-        spared = set[str]() if item.final else spared_functions(module)
+        spared = set[str]() if item.final or len(graphs) < 2 else spared_functions(module)
         for graph in graphs[1:]:
             function = module.functions.get(graph.name)  # the pass may have removed it on the way
             if function and function.body is graph and graph.name not in spared:

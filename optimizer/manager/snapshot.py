@@ -59,6 +59,7 @@ class Snapshot:
 def _reset(node: Node, fields: tuple[Any, ...]) -> None:
     for name, value in zip(_FIELDS, fields, strict=True):
         setattr(node, name, value)
+    node.graph.wide_inputs.pop(node, None)
     node.control_users = NO_EDGES
     for value in node.outputs:
         value.readers = NO_EDGES

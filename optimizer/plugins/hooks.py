@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 import pluggy
@@ -106,9 +107,12 @@ class Pass:
 
     def run(self, subject: Graph | Module, context: Context) -> None:
         function: Any = self.function
-        parameters = inspect.signature(function).parameters.values()
-        wants_context = sum(item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD) for item in parameters) > 1
-        function(subject, *([context] if wants_context else []))
+        function(subject, *([context] if self._wants_context else []))
+
+    @cached_property
+    def _wants_context(self) -> bool:
+        parameters = inspect.signature(self.function).parameters.values()
+        return sum(item.kind not in (item.KEYWORD_ONLY, item.VAR_KEYWORD) for item in parameters) > 1
 
 
 @frozen

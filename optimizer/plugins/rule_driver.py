@@ -53,10 +53,11 @@ def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
     spared = graph.restraints.spared()
     # In this order shapes are inferred once: an edit forgets only what lies downstream, and that is not yet known.
     place = {node: index for index, node in enumerate(graph.order())}
-    queue = [(index, node.serial, node) for node, index in place.items() if node.op in by_op]
-    queued = {node for _, _, node in queue}
-    while queue:
-        index, _, node = heapq.heappop(queue)
+    unvisited = [(index, node.serial, node) for node, index in reversed(place.items()) if node.op in by_op]
+    queued, again = {node for _, _, node in unvisited}, unvisited[:0]
+    while unvisited or again:
+        goes_back = again and (not unvisited or again[0] < unvisited[-1])
+        index, _, node = heapq.heappop(again) if goes_back else unvisited.pop()
         queued.remove(node)
         start = journal.position
         fired = _first_match(node, by_op.get(node.op, ())) if node.alive and not (node.fed or node in spared) else None
@@ -68,7 +69,7 @@ def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
         for touched in journal.touched(start):
             if isinstance(touched, Node) and touched.alive and touched.op in by_op and touched not in queued:
                 queued.add(touched)
-                heapq.heappush(queue, (place.setdefault(touched, index), touched.serial, touched))
+                heapq.heappush(again, (place.setdefault(touched, index), touched.serial, touched))
 
 
 def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
@@ -77,6 +78,8 @@ def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
     for item in rules:
         journal.rule = item.name  # left set if the rule raises, so that it can be named
         value = item.function(node, new)
+        if value is None and journal.position == start and not graph.unplaced:
+            continue
         replaced = value is not None and _is_allowed(item, node, value) and graph.replace(node, value)
         if replaced and graph.unplaced:
             with graph.rewrite(node=node):
@@ -87,6 +90,7 @@ def _first_match(node: Node, rules: Iterable[Rule]) -> Rule | None:
         journal.rule = ""
         if replaced:
             return item
+    journal.rule = ""
     return None
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from attrs import define, evolve, field
 
 from ...errors import ShapeError
+from ...registry.attr_value import Attrs
 from ...registry.op import Effects
 from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Symbol
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 MAX_CALL_DEPTH = 24
 MAX_CALLED_NODES = 500_000  # calls that fan out can ask for exponential work; past this their results are unknown
+MAX_ANSWERS = 4096
 LAST_LEGACY_PLACEHOLDER = 21  # up to this GraphDef version, a Placeholder's empty shape means "unknown"
 _ASSUMERS = MERGES | {"VarHandleOp"}  # their types depend on values computed from them
 
@@ -39,6 +41,8 @@ class _Calls:
     nodes: int = 0
     bodies: dict[Graph, int] = field(factory=dict["Graph", int])  # those that were read, with their counts of edits
     results: dict[object, list[TensorType]] = field(factory=dict[object, list[TensorType]])  # within one outer call
+    # What the shape rules gave lately. Like layers repeat a question, and so does every edit upstream.
+    answers: dict[object, tuple[Attrs, list[TensorType]]] = field(factory=dict[object, tuple[Attrs, list[TensorType]]])
 
 
 class Types:
@@ -71,11 +75,8 @@ class Types:
     def of_node(self, node: Node) -> Sequence[TensorType]:
         if self._resizable or self._callers:
             self._check_epoch()
-        if node not in self._types:
-            if node.op in _ASSUMERS or self._untyped_needs(node):
-                self._infer_batch(node)
-            else:
-                self._types[node] = self._infer(node)
+        if node not in self._types and (self.strict or not self._infer_directly(node)):
+            self._infer_batch(node)
         return self._types[node]
 
     def declare(self, value: Value, given: TensorType) -> None:
@@ -122,7 +123,26 @@ class Types:
     def _untyped_needs(self, node: Node) -> list[Node]:
         if self.given and node.outputs and all(value in self.given for value in node.outputs):
             return []
-        return [value.node for value in (*node.inputs, *assigned(node)) if value.node not in self._types]
+        needs = (*node.inputs, *assigned(node)) if node.op in _ASSUMERS else node.inputs
+        return [value.node for value in needs if value.node not in self._types]
+
+    def _infer_directly(self, root: Node) -> bool:
+        """Gives up at a loop, an assignment or a cycle."""
+        types, pending, waiting = self._types, [root], set[Node]()
+        while pending:
+            node = pending[-1]
+            if node not in types:
+                if node.op in _ASSUMERS:
+                    return False
+                if node.inputs and (needs := self._untyped_needs(node)):
+                    if node in waiting:
+                        return False
+                    waiting.add(node)
+                    pending += needs
+                    continue
+                types[node] = self._infer(node)
+            pending.pop()
+        return True
 
     def _infer_batch(self, root: Node) -> None:
         """Assume that loops and assignments keep shapes, then widen each assumption that fails, until none does."""
@@ -176,6 +196,8 @@ class Types:
                 found = _unknown(node)
             if given or node.fed:
                 found = [self._as_fed(value, item) for value, item in zip(node.outputs, found, strict=False)]
+        if len(found) == 1:
+            return (_named(found[0], node, 0),)
         return [_named(item, node, port) for port, item in enumerate(found)]
 
     def _as_fed(self, value: Value, computed: TensorType) -> TensorType:
@@ -188,7 +210,7 @@ class Types:
         op, info = node.op, node.info
         if op == "Const" and (tensor := node.attrs.tensor("value")):
             return [TensorType(tensor.dtype, tensor.shape, tensor)]
-        inputs = [self.of(value) for value in _forward_inputs(node)]
+        inputs = [*map(self.of, _forward_inputs(node))]
         if op in MERGES:
             merged = either([*inputs, *([self._widened[node]] if node in self._widened else [])])
             if len(inputs) < len(node.inputs):
@@ -201,10 +223,19 @@ class Types:
             return self._of_call(node, inputs)
         if not info.known:
             return _unknown(node)
-        found = info.output_types(inputs, node.attrs)
         if not inputs:
+            found = info.output_types(inputs, node.attrs)
             return [self._trusted(node, found[0]), *found[1:]] if found else found
-        return evaluated(node, inputs, found, exactly=True) if info.pure else found
+        answers, question = self._calls.answers, (op, id(node.attrs), *inputs)
+        answer = answers.get(question)
+        if answer is None:
+            found = info.output_types(inputs, node.attrs)
+            if len(answers) >= MAX_ANSWERS:
+                answers.clear()
+            # It holds the attributes, so that their id stays theirs.
+            answer = node.attrs, evaluated(node, inputs, found, exactly=True) if info.pure else found
+            answers[question] = answer
+        return answer[1]
 
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
@@ -310,8 +341,9 @@ def evaluated(
     """
     if node.info.kernel is None or not node.info.foldable:
         return found
-    if not all(item.tensor or dims.static(item.partial) is not None for item in inputs):
-        return found
+    for item in inputs:
+        if item.tensor is None and (item.partial is None or dims.static(item.partial) is None):
+            return found
     sizes = dims.static(item.size for item in (*inputs, *found))
     if sizes is None or max(sizes) > MAX_ELEMENTS or all(item.tensor for item in found):
         return found

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ...tensors.dtypes import Array
+from ...tensors.dtypes import FLOAT32, FLOAT64, Array
 from ..node import Node
 
 _NEGLIGIBLE = 1e-30
+_SMALLEST_NORMAL = {dtype: float(np.finfo(dtype).tiny) for dtype in (FLOAT32, FLOAT64)}
 
 
 def is_unspecified(node: Node, operands: list[Array]) -> bool:
@@ -23,9 +24,12 @@ def hangs_on_subnormals(node: Node, operands: list[Array], results: list[Array])
 
 
 def _flushed(values: Array) -> Array:
-    if values.dtype.name not in ("float32", "float64"):
+    tiny = _SMALLEST_NORMAL.get(values.dtype)
+    if tiny is None or not values.size:
         return values
-    subnormal = (np.abs(values) < np.finfo(values.dtype).tiny) & (values != 0)
+    if (abs(values.item()) if values.size == 1 else np.abs(values).min()) >= tiny:
+        return values
+    subnormal = (np.abs(values) < tiny) & (values != 0)
     return np.where(subnormal, np.copysign(values.dtype.type(0), values), values) if subnormal.any() else values
 
 
