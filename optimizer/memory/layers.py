@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from .estimate import DeviceEstimate, Estimate, Lifetime
@@ -26,9 +28,13 @@ class Layer(NamedTuple):
 
 def live_layers(estimate: Estimate, device: DeviceEstimate) -> list[Layer]:
     """Largest first. A tensor in no layer's scope stands for itself."""
-    sizes = Counter(scope for step in estimate.steps for scope in _scopes(step))
-    limit = MAX_LAYER_SHARE * len(estimate.steps)
-    layers = {item: next((s for s in _scopes(item.tensor) if sizes[s] <= limit), item.tensor) for item in device.live}
+    steps, limit = sorted(estimate.steps), MAX_LAYER_SHARE * len(estimate.steps)
+
+    @cache
+    def is_layer(scope: str) -> bool:
+        return bisect_left(steps, scope + "0") - bisect_left(steps, scope + "/") <= limit  # "0" follows "/"
+
+    layers = {item: next(filter(is_layer, _scopes(item.tensor)), item.tensor) for item in device.live}
     held = Counter[str]()
     for item, layer in layers.items():
         held[layer] += item.bytes
