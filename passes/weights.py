@@ -103,7 +103,7 @@ def widen_after_gather(node: Node, new: Builder) -> Value | None:
     widened = node.inputs[0]
     cast, scales = widened.inputs if widened.op == "Mul" else (widened, None)
     table = cast.inputs[0].tensor if cast.op == "Cast" else None
-    if table is None or table.dtype not in (np.int8, np.float16) or widened.node.preserved:
+    if table is None or table.dtype.name not in ("int8", "float16") or widened.node.preserved:
         return None
     # Another reader needs the whole table widened anyway.
     if not all(position == 0 and _gathers_rows(reader) for reader, position in widened.uses):

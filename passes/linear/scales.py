@@ -1,4 +1,4 @@
-"""A scalar factor that no weights can take goes to the side of a product that has fewer elements."""
+"""A scalar factor that no weights can take goes behind a product whose result has fewer elements."""
 
 from __future__ import annotations
 
@@ -10,27 +10,13 @@ from . import cost
 MILD_FACTOR = 2.0**10  # with one beyond this, an overflow or an underflow could come or go
 
 
-@rule("Mul", "RealDiv")
-def scale_before_product(node: Node, new: Builder) -> Value | None:
-    """matmul(x, y) * s = matmul(x * s, y), where x is smaller than the result, as attention's queries are"""
-    found = _scaled(node.outputs[0])
-    if found is None or found[0].op not in PRODUCT_FLAGS or not absorbable(found[0], node):
-        return None
-    product, factor = found
-    x, y = product.inputs
-    sizes = _row_sizes(product.node)
-    if sizes is None or x.op == "Const" or not cost.pays(sizes[1], sizes[0]) or zero_sign_shows(node.outputs[0]):
-        return None
-    return new.like(product.node, new.like(node, x, factor), y)
-
-
 @rule(*PRODUCT_FLAGS)
 def scale_after_product(node: Node, new: Builder) -> Value | None:
     """matmul(x * s, y) = matmul(x, y) * s, where the result is smaller than x, and has no bias to be fused with"""
     scaled, y = node.inputs
     result = node.outputs[0]
     found = _scaled(scaled)
-    sizes = found and absorbable(scaled, node) and _row_sizes(node)
+    sizes = found and absorbable(scaled, node) and _sizes(node)
     if found is None or not sizes or not cost.pays(*sizes) or zero_sign_shows(result):
         return None
     if any(reader.op == "BiasAdd" for reader in result.readers):
@@ -48,8 +34,8 @@ def _scaled(value: Value) -> tuple[Value, Value] | None:
     return (x, factor) if number is not None and 1 / MILD_FACTOR <= abs(number) <= MILD_FACTOR else None
 
 
-def _row_sizes(product: Node) -> tuple[int, int] | None:
-    """The elements of a learned product's left operand and of its result, but for the unknown sizes that they share."""
+def _sizes(product: Node) -> tuple[int, int] | None:
+    """The elements of a learned product's left operand and of its result."""
     x, result = product.inputs[0], product.outputs[0]
     before, after = x.shape, result.shape
     if not before or not after or len(before) < 2 or any(value.dtype != result.dtype for value in product.inputs):
@@ -60,4 +46,4 @@ def _row_sizes(product: Node) -> tuple[int, int] | None:
     return cost.size(before), cost.size(after)
 
 
-RULES = [scale_before_product, scale_after_product]
+RULES = [scale_after_product]

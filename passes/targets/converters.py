@@ -34,6 +34,9 @@ class TFLiteRestraints(_ConverterRestraints):
         negates = node.op in ("Mul", "RealDiv") and any(value.op == "Neg" for value in node.inputs)
         if negates and any(reader.op in ("Erf", "Erfc") for reader in node.outputs[0].readers):
             return "TFLite has Erf and Erfc only within GELU, which it finds by its spelling"
+        gathers = [new for new in replacement.built if new.op in ("Gather", "GatherV2")]
+        if any(new.inputs[0].dtype == "float16" and node.outputs[0].dtype != "float16" for new in gathers):
+            return "TFLite cannot gather float16"
         for new in replacement.brought_in(_NARROW_IN_TFLITE):
             x = new.inputs[0]
             if x.dtype not in _TFLITE_TYPES or (new.op == "Transpose" and (x.type.rank or 0) > _MAX_TRANSPOSED_RANK):

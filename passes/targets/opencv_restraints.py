@@ -74,6 +74,8 @@ def _refused(replacement: Replacement) -> str | None:
         return "OpenCV guesses the layout of what a slice reads, and lacks most kinds of slice"
     if node.op in PRODUCT_FLAGS and any(value.node.attrs.get(f) and not node.attrs[f] for f in PRODUCT_FLAGS[node.op]):
         return "OpenCV misreads the transpose flags of a product"
+    if {node.op, value.op} & set(PRODUCT_FLAGS) and "Transpose" in (node.op, value.op):
+        return "OpenCV needs the operands of a product in their order"
     if node.op == "Transpose" and value.op == "Reshape" and (node.outputs[0].type.rank or 0) > 3:
         return "OpenCV tells the layout of an image by its Transposes"
     if node.op in REDUCTIONS and value.op == node.op:

@@ -103,7 +103,7 @@ def test_a_bad_option_is_named():
 @pytest.mark.parametrize("ids", ["3", "[[3,0],[63,3]]"])
 def test_only_the_gathered_rows_are_widened(name, ids):
     module = model(W, f"GatherV2(w, {ids}, 0)")
-    result = narrowed(module, name).module
+    result = narrowed(module, name, runtime="tensorflow").module
     assert [node.inputs[0].op for node in result.graph.find("Cast")] == ["GatherV2"]
     np.testing.assert_allclose(run_tensorflow(result, ["y"], {})[0], run_tensorflow(module, ["y"], {})[0], atol=0.02)
 
@@ -113,3 +113,8 @@ def test_only_the_gathered_rows_are_widened(name, ids):
 def test_a_table_that_is_not_only_gathered_by_rows_is_widened_whole(name, use):
     result = narrowed(model(W, use), name, fetches=["y", "z"] if "z" in use else "y").module
     assert [node.inputs[0].op for node in result.graph.find("Cast")] == ["Const"]
+
+
+def test_float16_is_not_gathered_where_tflite_may_read_it():
+    result = narrowed(model(W, "GatherV2(w, [3], 0)"), "weights_float16").module
+    assert result.graph["y"].inputs[0].op == "Cast"

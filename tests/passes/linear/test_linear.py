@@ -12,16 +12,15 @@ IMAGE = "x = Placeholder() : f32[?,7,7,32]"
 LAYER = f"{IMAGE}; c = Conv2D(x, random:f32[1,1,32,24], {CONV}); b = BiasAdd(c, random:f32[24])"
 LARGE = f"{IMAGE}; r = ResizeBilinear(x, [20,20])"
 HEADS = "p = Placeholder() : f32[2,8,3,4]; q = Placeholder() : f32[2,8,3,4]"
-QUERY = "x = Placeholder() : f32[32,8]; w = Const(random:f32[8,4]); m = MatMul(x, w); q = Abs(m)"
 WIDE = "w = Const(random:f32[160,128])"
 
 
-def optimized(statements):
+def optimized(statements, runtime="tensorflow"):
     source = statements.replace(";", "\n") + ("" if "return" in statements else "\nreturn y")
     config = regraft.Config(only=["linear"], fail_on_optimizer_errors=True)
     original = parse(source)
     fetches = [value.name for node in original.graph for value in node.outputs if value.fetched]
-    return original, regraft.optimize(original, fetches, config=config).module
+    return original, regraft.optimize(original, fetches, config=config, runtime=runtime).module
 
 
 def ops(module):
@@ -58,7 +57,6 @@ def ops(module):
             "y = Transpose(m, [0,1,3,2])",
             "Transpose Transpose BatchMatMulV2",
         ),
-        (f"{QUERY}; s = MatMul(q, q, transpose_b=true); y = RealDiv(s, 3.0)", "MatMul Abs RealDiv MatMul"),
         ("x = Placeholder() : f32[4,32]; s = Mul(3.0, x); y = MatMul(s, random:f32[32,4])", "MatMul Mul"),
     ],
 )
@@ -161,10 +159,11 @@ def test_a_table_with_an_odd_weight_stays_a_product(odd):
         "x = Placeholder() : f32[2,8]; y = MatMul(x, random:f32[8,8], transpose_b=true)",
         f"{HEADS}; m = BatchMatMulV2(p, q, adj_y=true); y = Transpose(m, [0,1,3,2])",
         f"{HEADS}; b = Transpose(q, [0,1,3,2]); y = BatchMatMulV2(p, b); return y, b",
-        f"{QUERY}; s = MatMul(q, q, transpose_b=true); y = Mul(s, 1e-9)",
-        f"{QUERY}; s = MatMul(q, q, transpose_b=true); y = RealDiv(3.0, s)",
-        "q = Placeholder() : f32[32,4]; s = MatMul(q, q, transpose_b=true); y = Mul(s, 3.0)",
         "x = Placeholder() : f32[4,9]; s = Mul(3.0, x); m = MatMul(s, random:f32[9,4]); y = BiasAdd(m, random:f32[4])",
+        "x = Placeholder() : f32[4,32]; s = Mul(x, 1e-9); y = MatMul(s, random:f32[32,4])",
+        "x = Placeholder() : f32[4,32]; s = RealDiv(3.0, x); y = MatMul(s, random:f32[32,4])",
+        "x = Placeholder() : f32[4,32]; s = Mul(x, 3.0); y = MatMul(s, random:f32[32,32])",
+        "x = Placeholder() : f32[4,32]; w = Placeholder() : f32[32,4]; s = Mul(x, 3.0); y = MatMul(s, w)",
         f"{HOT.replace('0.0', '0.1')}; {TABLE}; y = MatMul(h, w)",
         f"{HOT.replace('[?]', '[300]').replace('0.0', '0.0, axis=0')}; {TABLE}; y = MatMul(h, w)",
         f"{HOT}; w = Placeholder() : f32[300,64]; y = MatMul(h, w)",
@@ -175,3 +174,8 @@ def test_a_table_with_an_odd_weight_stays_a_product(odd):
 def test_a_near_miss_stays(statements):
     _, module = optimized(statements)
     assert not [step for step in module.journal.rewrites if step.pass_name == "linear"]
+
+
+def test_tied_weights_stay_on_the_right_where_opencv_may_read_them():
+    tied = f"x = Placeholder() : f32[2,160]; {WIDE}; h = MatMul(x, w); r = Relu(h); y = MatMul(r, w, transpose_b=true)"
+    assert [optimized(tied, runtime)[1].graph["y"].op for runtime in ("tensorflow", None)] == ["Transpose", "MatMul"]
