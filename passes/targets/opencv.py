@@ -110,6 +110,8 @@ def _unsupported_form(node: Node) -> str | None:
             return "without plain constant weights"
         case "Add" | "AddV2" | "Sub" | "Mul" | "RealDiv" if any(map(_varies_across_pixels, node.inputs)):
             return "with a constant that is not per channel"
+        case "Slice" if node.controls:
+            return "with control inputs, as --budget writes it"
         case "MirrorPad" if attrs["mode"] != "REFLECT":
             return "in SYMMETRIC mode"
         case "Pack" if attrs["axis"]:

@@ -6,7 +6,7 @@ import bisect
 import itertools
 from typing import NamedTuple
 
-from .... import Node
+from .... import Node, Value
 from ....tensors import MAX_ELEMENTS
 from .dataflow import Dataflow
 from .regions import Growth, Paths, Region
@@ -17,8 +17,8 @@ MAX_SLICES = MAX_ELEMENTS  # the estimate follows no longer vector of bounds
 MAX_COPIES = 12_000  # nodes, in all the slices of a graph
 MAX_WORK = 3.0  # overlapping slices may take so many times their region's time
 MAX_SEEDS = 3  # of the tensors that are alive at a peak
-EFFORT = 20_000  # values that all growths together may take in, before each is held to SMALL_REGION
-SMALL_REGION = 100
+EFFORT = 6_000  # values that all growths together may take in, before each is held to SMALL_REGION
+SMALL_REGION = 60
 NEAR = 1.03  # a peak within this of the lowest counts as the lowest
 
 
@@ -37,10 +37,20 @@ class _Option(NamedTuple):
     relief: int  # the bytes over the limit, summed over the steps that it replaces
 
 
+class _Precedent(NamedTuple):
+    seed: int  # which of the largest tensors it grew from
+    axis: int
+    size: int  # the most values in its region
+    floor: int
+
+
 def plan(flow: Dataflow, limit: int) -> list[Split]:
-    """A cheap region may leave too large a border for the next, so the regions that go lowest are tried as well."""
-    plans = [_Planner(flow, limit, enough).plan() for enough in dict.fromkeys((max(limit, 0), 0))]
-    return min(plans, key=lambda found: (max(found[0], limit), found[1]))[2]
+    """Cheap regions may leave too large a border for the next, and then the regions that go lowest are tried."""
+    peak, splits = _Planner(flow, limit, max(limit, 0)).plan()
+    if peak > limit > 0:
+        lowest, others = _Planner(flow, limit, 0).plan()
+        return others if lowest < peak else splits
+    return splits
 
 
 class _Planner:
@@ -52,9 +62,11 @@ class _Planner:
         self._prices: dict[tuple[Region, int], Price] = {}
         self._chosen: dict[Region, _Option] = {}
         self._effort = EFFORT
+        # Layers repeat, so what was best for one kind of peak is tried first for the next of that kind.
+        self._precedents: dict[object, _Precedent] = {}
 
-    def plan(self) -> tuple[int, float, list[Split]]:
-        """The peak, the cost and the splits."""
+    def plan(self) -> tuple[int, list[Split]]:
+        """The lowest peak that its regions allow, and the splits."""
         timeline, floors = self._timeline, dict[object, int]()
         while True:
             levels = [
@@ -73,42 +85,51 @@ class _Planner:
             Split(region, self._fewest(option, aim - timeline.levels[timeline.place[region]]))
             for region, option in self._chosen.items()
         ]
-        return peak, sum(self._price(*split).cost for split in splits), splits
+        return peak, splits
 
     def _best(self, at: int, peak: int) -> _Option | None:
-        if not isinstance(self._timeline.steps[at].owner, Node):
+        flow, owner = self._flow, self._timeline.steps[at].owner
+        if not isinstance(owner, Node):
             return None
-        options: list[_Option] = []
-        seen = set[object]()
-        for seed in self._timeline.alive(at)[:MAX_SEEDS]:
+        seeds = self._timeline.alive(at)[:MAX_SEEDS]
+        kind = owner.op, *((seed.op, flow.held(seed), len(seed.shape or ())) for seed in seeds)
+        if known := self._precedents.get(kind):
+            regions = Growth(flow, self._paths).regions(seeds[known.seed], known.axis, known.size)
+            option = self._option(regions[-1], at) if regions else None
+            if option and self._floor(option) <= min(max(self._enough, known.floor * NEAR), peak / NEAR):
+                return option
+        options: list[tuple[_Option, _Precedent]] = []
+        seen: set[tuple[Value, int]] = set()
+        for number, seed in enumerate(seeds):
             for axis in range(len(seed.shape or ())):
-                if (
-                    (seed, axis) in seen
-                    or not self._flow.map(seed, axis)
-                    or self._flow.lengths.of(seed, axis).at(0) < 2
-                ):
+                if (seed, axis) in seen or not flow.map(seed, axis) or flow.lengths.of(seed, axis).at(0) < 2:
                     continue
-                growth = Growth(self._flow, self._paths)
-                regions = growth.regions(seed, axis, max(min(self._effort, MAX_COPIES // 2), SMALL_REGION))
+                growth = Growth(flow, self._paths)
+                for region in growth.regions(seed, axis, max(self._effort, SMALL_REGION)):
+                    if option := self._option(region, at):
+                        size = sum(value.node in region.members for value in region.maps)
+                        options.append((option, _Precedent(number, axis, size, self._floor(option))))
                 self._effort -= len(growth.maps)
                 seen.update((value, found.axis) for value, found in growth.maps.items())
-                options += [option for region in regions if (option := self._option(region)) and at in option.stretch]
-        floors = [max(self._floor(option), option.others) for option in options]
-        if not options or min(floors) * NEAR >= peak:
+        lowest = int(min((found.floor for _, found in options), default=peak) * NEAR)
+        if lowest >= peak:
             return None
-        enough = max(self._enough, int(min(floors) * NEAR))
+        enough = max(self._enough, lowest)
 
         def cost(option: _Option) -> float:
             count = self._fewest(option, max(enough, self._limit) - option.base)
             return self._price(option.region, count).cost / option.relief
 
-        return min((option for option, floor in zip(options, floors, strict=True) if floor <= enough), key=cost)
+        option, self._precedents[kind] = min(
+            (pair for pair in options if pair[1].floor <= enough), key=lambda pair: cost(pair[0])
+        )
+        return option
 
-    def _option(self, region: Region) -> _Option | None:
+    def _option(self, region: Region, peak_at: int) -> _Option | None:
         timeline, paths, lengths = self._timeline, self._paths, self._flow.lengths
         places = [timeline.place[node] for node in region.members if node in timeline.place]
         relief = sum(max(timeline.levels[at] - self._limit, 0) for at in places)
-        if not relief:
+        if not relief or not min(places) <= peak_at <= max(places):
             return None
         units = unit(region, lengths).at(0)
         allowed = MAX_COPIES * relief // (self._excess * len(region.maps))
@@ -126,7 +147,7 @@ class _Planner:
         return _Option(region, stretch, steps, *timeline.level(stretch, steps, at), counts, relief)
 
     def _floor(self, option: _Option) -> int:
-        return option.base + self._price(option.region, option.counts[-1]).scratch
+        return max(option.base + self._price(option.region, option.counts[-1]).scratch, option.others)
 
     def _fewest(self, option: _Option, room: int) -> int:
         room = max(room, self._price(option.region, option.counts[-1]).scratch)

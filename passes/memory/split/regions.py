@@ -157,7 +157,7 @@ class Growth:
         if value in self.maps:
             beyond = [reader for reader in flow.readers(value) if not self._has(reader)]
             weight = 2 * size if beyond or value.node.preserved else 0  # the slices and their join are both alive
-        elif self._has(value.node):
+        elif not size or self._has(value.node):
             return
         else:
             asked = {*self._asked(value, {})}

@@ -143,11 +143,10 @@ class _Slice(Builder):
         if not made and not span.length.is_static and index + 1 == self._spans.count:
             # An input that is longer than the others is then still an error.
             count = -1 if span.stop.at(index) == span.length.at(0) else count
-        rank = len(x.shape or ())
-        begin, sizes = (
-            writer.vector([element if at == axis else filler for at in range(rank)])
-            for element, filler in ((writer.scalar(start, index), 0), (count, -1))
-        )
+        shape = x.shape or ()
+        begin = writer.vector([writer.scalar(start, index) if at == axis else 0 for at in range(len(shape))])
+        # Sizes that are known are spelled out, or TensorFlow could not infer them.
+        sizes = writer.vector([count if at == axis else -1 if dim is None else dim for at, dim in enumerate(shape)])
         key = whole, begin, sizes
         if key not in self._nodes:
             name, device = f"{x.node.name}/slice_{index}/Slice", (reader or x.node).device
