@@ -138,8 +138,10 @@ class Growth:
         asked = [axis for value in values for axis in self._asked(value, new)]
         asked += [new[value].axis for value in values if value in new]
         for value in values:
-            axes = range(len(value.shape or ())) if not asked else [] if asked[0] is None else [asked[0]]
-            options = (flow.map(value, axis) for axis in axes if axis < len(value.shape or ()))
+            shape = value.shape or ()
+            # A Reshape can follow one axis of its input with several, and then one of length 1 is of no use.
+            axes = asked[:1] or sorted(range(len(shape)), key=lambda axis, shape=shape: shape[axis] == 1)
+            options = (flow.map(value, axis) for axis in axes if axis is not None and axis < len(shape))
             found = next((option for option in options if option and self._follows(option, new)), None)
             if found is None:
                 return False

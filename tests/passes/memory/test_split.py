@@ -181,9 +181,10 @@ def test_a_saved_models_function_is_split(tmp_path):
 
     @tf.function(input_signature=[tf.TensorSpec([None, 24], tf.int32)] * 2, autograph=False)
     def encode(ids, mask):
-        x = tf.gather(model.weights[0], ids)
+        x = tf.gather(model.weights[0].value(), ids)
         scores = tf.where(mask[:, None] > 0, tf.matmul(x, x, transpose_b=True), -1e9)
-        return {"y": (tf.nn.gelu(tf.nn.softmax(scores) @ x @ model.weights[1]) @ model.weights[2])[:, 0]}
+        hidden = tf.nn.gelu(tf.nn.softmax(scores) @ x @ model.weights[1])
+        return {"y": tf.reduce_mean(hidden @ model.weights[2], 1)}
 
     model.encode = encode
     tf.saved_model.save(model, str(tmp_path / "in"), encode)
