@@ -5,7 +5,7 @@ import regraft
 from regraft.graph.tensors.tensor import DerivedTensor
 from regraft.passes.slicing import cost, region
 from regraft.testing import assert_rewrites, parse
-from support.clients import run_opencv
+from support.clients import run_onnx, run_opencv, run_tflite
 from support.graphs import run_tensorflow, session, v1
 
 FIRST = "[0,0], [0,1], [1,1], begin_mask=1, end_mask=1, shrink_axis_mask=2"
@@ -185,6 +185,18 @@ def test_opencv_takes_the_result(source, shrinks, tmp_path):
     regraft.save(result, tmp_path / "model.pb")
     [expected] = run_tensorflow(module, ["y"], {"x": x})
     np.testing.assert_allclose(run_opencv(tmp_path / "model.pb", x), expected, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("run", [run_tflite, run_onnx])
+@pytest.mark.parametrize("source", [block(32, THREE), encoder("2,20", LAST)], ids=["stride", "token"])
+def test_the_converters_take_the_result(source, run, tmp_path):
+    module = parse(source)
+    feeds = {"x": np.random.default_rng(0).normal(size=module.graph["x"].outputs[0].shape).astype(np.float32) / 8}
+    result = regraft.optimize(module.copy())
+    assert any(record.changes for record in result.passes if record.name == "slicing")
+    regraft.save(result.module, tmp_path / "model.pb")
+    [expected] = run_tensorflow(module, ["y"], feeds)
+    np.testing.assert_allclose(run(tmp_path / "model.pb", feeds, "y"), expected, rtol=1e-3, atol=1e-2)
 
 
 LAYER = """
