@@ -178,7 +178,8 @@ class Job:
             )
         self._peaks.take(interface)
         if budget:
-            found = next((own.report["budget"] for own in manager.contexts.values() if "budget" in own.report), {})
+            reports = (own.report["budget"] for own in manager.contexts.values() if "budget" in own.report)
+            found = next(reports, dict[str, Any]())
             details, self._estimates = budget.finish(found, manager.notes)
             self.details |= details
 

@@ -90,8 +90,8 @@ def traced_peak(runner, step, feeds):
 
 def training_step(blocks=16):
     """A chain of Tanh on 128 KiB each, and its gradient `g0`. No name says which nodes are the backward pass."""
-    lines = ["x = Placeholder() : f32[128,256]", "block0/y = Tanh(x)"]
+    lines = ["x = Placeholder() : f32[32768]", "block0/y = Tanh(x)"]
     lines += [f"block{n}/y = Tanh(block{n - 1}/y)" for n in range(1, blocks)]
-    lines += [f"g{blocks} = Sin(block{blocks - 1}/y)"]
+    lines += [f"g{blocks} = Softmax(block{blocks - 1}/y)"]
     lines += [f"g{n} = TanhGrad(block{n}/y, g{n + 1})" for n in reversed(range(blocks))]
     return parse("\n".join(lines))

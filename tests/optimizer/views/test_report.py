@@ -77,9 +77,7 @@ def test_each_count_and_chip_lists_its_nodes(show, demo):
     })""")
     assert {query.partition(":")[0] for query, _, _ in lists} == {"is", "op", "rule"}
     assert all(listed > 0 for _, _, listed in lists)
-    counts = {
-        query: listed for query, text, listed in lists if query.startswith("is:") and text.endswith(f"\n{listed}")
-    }
+    counts = {query: listed for query, text, listed in lists if query.startswith("is:") and text.endswith(f" {listed}")}
     assert list(counts) == ["is:removed", "is:added", "is:changed", "is:unchanged"]
     page.keyboard.press("Escape")
     assert page.inner_text("#list h2") == f"{sum(counts.values()) - counts['is:unchanged']} nodes differ"
@@ -222,6 +220,15 @@ def test_a_budgets_curves_line_and_marks(show):
     page.click("#next")
     assert page.locator("#after .selected .tag").text_content() == "recomputed"
     assert "are not held until" in page.inner_text("#story")
+
+
+def test_a_split_is_marked_and_drawn_beside_its_original(show):
+    model = parse("x = Placeholder() : f32[64,256]\nt = Tile(x, [1,64])\ns = Sin(t)\ny = Sum(s, 1)")
+    page = show(regraft.optimize(model, "y", budget="2MiB").html())
+    assert page.locator(".marked.split").count() == 1
+    find(page, "is:split")
+    assert page.locator("#after .selected .tag").text_content() == "split"
+    assert "removed" in item(page, "before", "s").get_attribute("class")
 
 
 def test_light_and_dark(show):
