@@ -22,10 +22,11 @@ Pattern = Callable[[Scope], None]
 _ATTEMPTS = 300  # at a graph that holds a favoured op
 # Each graph leans toward one family, so that its patterns meet each other, and leaves some of the others out.
 _FAMILIES: list[dict[Pattern, float]] = [
-    dict(module.PATTERNS) for module in (algebra, layout, layers, linear, effects, control, calls, edges)
+    dict(module.PATTERNS) for module in (algebra, layout, layers, effects, control, calls, edges)
 ]
 _DIFFERENTIABLE = 0.12  # the share of graphs that are made for their gradients
 _PARTLY_READ = 0.06  # the share that are larger models, of whose results only a part is read
+_WIDE = 0.06  # the share that have learned layers, wide enough for a cost model
 
 
 def generate(seed: int, registry: Registry, favoured: Sequence[str] = ()) -> Case:
@@ -38,6 +39,8 @@ def generate(seed: int, registry: Registry, favoured: Sequence[str] = ()) -> Cas
             scope = _differentiable(random)
         elif kind > 1 - _PARTLY_READ:
             scope = _partly_read(random)
+        elif kind > 1 - _PARTLY_READ - _WIDE:
+            scope = _wide(random)
         else:
             scope = _grown(random, registry[wanted] if wanted else None)
         source = "\n".join([*scope.draft.functions, *scope.lines])
@@ -67,6 +70,14 @@ def _grown(random: Random, favoured: Op | None) -> Scope:
     size = random.choice((8, 16, 24, 36))
     while len(scope.lines) + sum(function.count("\n") for function in draft.functions) < size + 4 * len(draft.init):
         draft.grow(scope)
+    return scope
+
+
+def _wide(random: Random) -> Scope:
+    patterns, odds = list(linear.PATTERNS), list(linear.PATTERNS.values())
+    scope = Scope(Draft(random, lambda scope: random.choices(patterns, odds)[0](scope), special=False))
+    for _ in range(2):
+        scope.draft.grow(scope)
     return scope
 
 

@@ -91,8 +91,6 @@ def _averaged(scope: Scope, x: Operand) -> Operand:
 
 
 def layers_and_averages(scope: Scope) -> None:
-    if scope.depth:
-        return
     x = _start(scope, *scope.one_of((4, 3), (2, 4, 3), (1, 3, 4, 2), (2, 3, 3, 2)))
     for _ in range(scope.one_of(2, 3, 4)):
         x = _layer(scope, x, scope.one_of(2, 8, 24, WIDE)) if scope.chance(0.6) else _averaged(scope, x)
@@ -100,8 +98,6 @@ def layers_and_averages(scope: Scope) -> None:
 
 
 def wide_product(scope: Scope) -> None:
-    if scope.depth:
-        return
     x = _layer(scope, _start(scope, *scope.one_of((1, 2), (3, 2), (3, 2, 2))), WIDE)
     x = _step(scope, "Abs", x, shape=x.shape)
     tied = _learned(scope, (WIDE, WIDE)) if scope.chance(0.5) else None
@@ -111,8 +107,6 @@ def wide_product(scope: Scope) -> None:
 
 
 def attention(scope: Scope) -> None:
-    if scope.depth:
-        return
     x, depth = _start(scope, 1, 4, 2, 2), scope.one_of(2, 8)
     flags = {"adj_x": scope.chance(0.3), "adj_y": scope.chance(0.5)}
     left, right = (_step(scope, "Abs", y, shape=y.shape) for y in (_layer(scope, x, depth), _layer(scope, x, depth)))
@@ -126,8 +120,6 @@ def attention(scope: Scope) -> None:
 
 
 def one_hot_product(scope: Scope) -> None:
-    if scope.depth:
-        return
     classes, dtype = 2 * WIDE, scope.one_of("i32", "i64")
     ids = [np.array(scope.random.choices((-7, -1, 0, 5, classes - 1, classes, 2**31 - 1), k=3)) for _ in range(RUNS)]
     fed = scope.placeholder(dtype, (3,), [array.astype(f"int{dtype[1:]}") for array in ids])
@@ -144,8 +136,6 @@ def one_hot_product(scope: Scope) -> None:
 
 def loop_with_invariants(scope: Scope) -> None:
     """A While that may run no iteration, whose body projects a variable that may be the same in each."""
-    if scope.depth:
-        return
     memory, name = _start(scope, 2, 3), scope.draft.name("invariants")
     width, arguments = 16 * WIDE, "i: i32, n: i32, h: f32, m: f32"
     body = [
