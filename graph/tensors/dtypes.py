@@ -79,13 +79,13 @@ def from_number(number: int) -> DType | None:
     if number in _EXTENDED:
         import ml_dtypes
 
-        scalar = getattr(ml_dtypes, _EXTENDED[number], None)  # an older release lacks the narrowest types
-        return None if scalar is None else np.dtype(scalar)
+        # An older release lacks the narrowest types. They are then opaque bytes, which can be moved and no more.
+        return np.dtype(getattr(ml_dtypes, _EXTENDED[number], [(_EXTENDED[number], "V1")]))
     return _NATIVE.get(number)
 
 
 def to_number(dtype: DType) -> int:
-    number = _NATIVE_NUMBERS.get(dtype) or _EXTENDED_NUMBERS.get(dtype.name)
+    number = _NATIVE_NUMBERS.get(dtype) or _EXTENDED_NUMBERS.get(name(dtype))
     if number is None:
         raise GraphError(f"TensorFlow has no element type {dtype}")
     return number

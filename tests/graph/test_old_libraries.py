@@ -1,5 +1,6 @@
 """Where the oldest libraries that regraft takes differ from the newest. scripts/check_lowest.sh runs it on those."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -27,6 +28,14 @@ def test_a_narrow_type_passes_through_whether_or_not_ml_dtypes_has_it(tmp_path, 
     assert result.html()
     regraft.optimize(regraft.load(original), "y", output=tmp_path / "cast.pb")
     assert "y" in stored(tmp_path / "cast.pb")
+
+
+@pytest.mark.skipif(hasattr(ml_dtypes, "int2"), reason="this ml_dtypes has the type")
+@pytest.mark.parametrize(("source", "target"), [(31, 1), (6, 31)])
+def test_a_cast_is_not_folded_if_ml_dtypes_lacks_its_type(source, target):
+    original = text_format.parse(NARROW % {"type": source}, "GraphDef")
+    original.node[2].attr["DstT"].type = target
+    assert regraft.optimize(regraft.load(original), "y").module.graph["y"].op == "Cast"
 
 
 def test_a_field_of_a_later_tensorflow_is_kept_and_not_lost_in_text(tmp_path):

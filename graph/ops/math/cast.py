@@ -49,7 +49,7 @@ def _truncated(x: Array, target: DType) -> Array:
 def cast(x: Array, *, DstT: DType, Truncate: bool) -> Array:
     if x.dtype == DstT:
         return x.copy()
-    if x.dtype.hasobject or DstT.hasobject:
+    if x.dtype.hasobject or DstT.hasobject or dtypes.storage(DstT).type is np.void:
         raise KernelError(f"there is no cast from {dtypes.name(x.dtype)} to {dtypes.name(DstT)}")
     x = plain_numbers(x)
     if Truncate:
