@@ -31,6 +31,7 @@ bench: .venv/tools
 	$(BIN)/python -m compileall -q *.py graph optimizer passes
 	$(BIN)/python tests/benchmarks/beside_tensorflow.py
 	$(BIN)/python tests/benchmarks/many_consts.py
+	$(BIN)/python tests/benchmarks/budget.py
 	$(BIN)/pytest -q -s tests/benchmarks/test_*.py
 	$(BIN)/python tests/benchmarks/large_saved_model.py
 

@@ -51,7 +51,7 @@ class Lengths:
         if planned is None or shape is None or len(planned) != len(shape):
             return
         for axis, dim in enumerate(shape):
-            if isinstance(dim, Symbol) and dim == Symbol(dim.unknowns[:1]) and dim.unknowns[0] not in self._unknowns:
+            if isinstance(dim, Symbol) and dim.unknowns[0] not in self._unknowns and _begins_at(dim, value):
                 derived = self._derived(value, axis)
                 if derived is None:
                     self.measured[value.node] = None
@@ -79,3 +79,9 @@ class Lengths:
         found = functools.reduce(lambda a, b: most(a, b) * least(least(a, b), 1), ordered)
         self._broadcasts[found] = atoms
         return found
+
+
+def _begins_at(dim: Symbol, value: Value) -> bool:
+    """Whether a size first appears in this value, so that all that has the size comes after it."""
+    earlier = (other for x in value.inputs for other in (*(x.type.shape or ()), *(x.type.elements or ())))
+    return dim == Symbol(dim.unknowns[:1]) and dim not in earlier

@@ -24,7 +24,7 @@ NEAR = 1.03  # a peak within this of the lowest counts as the lowest
 
 class Split(NamedTuple):
     region: Region
-    count: int
+    slices: int
 
 
 class _Option(NamedTuple):

@@ -140,7 +140,7 @@ class Growth:
         for value in values:
             shape = value.shape or ()
             # A Reshape can follow one axis of its input with several, and then one of length 1 is of no use.
-            axes = asked[:1] or sorted(range(len(shape)), key=lambda axis, shape=shape: shape[axis] == 1)
+            axes = asked[:1] or [axis for _, axis in sorted((dim == 1, axis) for axis, dim in enumerate(shape))]
             options = (flow.map(value, axis) for axis in axes if axis is not None and axis < len(shape))
             found = next((option for option in options if option and self._follows(option, new)), None)
             if found is None:

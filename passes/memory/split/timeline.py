@@ -83,7 +83,7 @@ def price(flow: Dataflow, steps: Mapping[Node, Step], region: Region, count: int
 
     for value in (value for value in region.maps if value in spans.made):
         node, (largest, together) = value.node, share(spans.made[value])
-        parts = {
+        parts: dict[Hashable, Hashable] = {
             profile.buffer(x): part(x, span) for x, span in zip(node.inputs, spans.read[value], strict=True) if span
         }
         step, time = steps.get(node, Step(node, (), {})), cost(profile, node) - FLOPS_PER_NODE
