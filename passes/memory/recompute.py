@@ -7,7 +7,7 @@ import itertools
 import math
 
 from ... import Node, Value
-from ...analysis import MemoryProfile
+from ...analysis import DO_NOT_REMOVE, MemoryProfile
 from . import eviction
 from .chain import chain
 from .eviction import Effort, Policy, Problem, Run, Schedule
@@ -16,6 +16,7 @@ from .jobs import Jobs
 POLICIES = (Policy(1.0, 1.0), Policy(0.5, 1.0), Policy(1.0, 0.3))
 EFFORT = 2_000_000  # for one limit: a few seconds
 PRECISION = 100  # the lowest peak is looked for to one part in so many
+_ASSOCIATIVE = (("Mul",), ("Add", "AddV2", "AddN"))
 Copies = dict[Node, list[Node]]
 
 
@@ -68,6 +69,13 @@ def _element_counts(node: Node) -> list[Node]:
     return [reader for reader in readers if reader.op == "Prod" and reader.sources()[1].op == "Const"]
 
 
+def _may_be_regrouped(node: Node) -> bool:
+    """TensorFlow's optimizer regroups nested sums and products, unless they are marked, and so changes their order."""
+    family = next((ops for ops in _ASSOCIATIVE if node.op in ops), None)
+    readers = node.outputs[0].readers if family else {}
+    return family is not None and len(readers) == 1 and all(reader.op in family for reader in readers)
+
+
 class _Writer:
     """Writes a schedule into the graph."""
 
@@ -103,7 +111,10 @@ class _Writer:
         with graph.rewrite("order") as step:
             step.reason = "so that few large tensors are alive at once"
             graph.remove_unused(self._copies)
-            chain(graph, [node for node in order if node.alive], self._jobs.run)
+            alive = [node for node in order if node.alive]
+            chain(graph, alive, self._jobs.run)
+            for node in filter(_may_be_regrouped, alive):
+                graph.update(node, attrs={DO_NOT_REMOVE: True})
         return self._copies
 
     def _source(self, run: Run, value: Value) -> Run | None:

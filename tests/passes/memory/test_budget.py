@@ -26,6 +26,12 @@ def gated(h, w, _):
     return h + 0.3 * product * tf.sigmoid(product)
 
 
+def gelu(h, w, _):
+    """TensorFlow's optimizer would regroup these products."""
+    x = tf.matmul(h, w)
+    return h + x * (0.5 * (1.0 + tf.tanh(0.8 * (x + 0.04 * x * tf.square(x)))))
+
+
 def dropped(h, w, layer):
     return h + tf.nn.dropout(tf.tanh(tf.matmul(h, w)) ** 2, 0.2, seed=layer + 1)
 
@@ -166,7 +172,7 @@ def test_a_looser_budget_costs_less():
 
 
 def test_the_smallest_budget_works():
-    module = training(gated)
+    module = training(gelu)
     with pytest.raises(regraft.BudgetError, match="stand in the way") as refusal:
         optimized(module, 1000)
     smallest = refusal.value.smallest
