@@ -65,6 +65,10 @@ def _reshaped(scope: Scope, x: Operand, shape: Shape) -> Operand:
     return _step(scope, "Reshape", x, scope.constant([-1, *shape[1:]]), shape=shape)
 
 
+def _of_known_shape(scope: Scope, x: Operand) -> Operand:
+    return _step(scope, "Reshape", x, scope.constant(x.shape), shape=x.shape) if scope.chance(0.8) else x
+
+
 def _transposed(scope: Scope, x: Operand, order: list[int]) -> Operand:
     return _step(scope, "Transpose", x, scope.constant(order), shape=tuple(x.shape[axis] for axis in order))
 
@@ -85,6 +89,11 @@ def _averaged(scope: Scope, x: Operand) -> Operand:
     if kind == "AvgPool":
         shape, window = (batch, -(-height // 2), -(-width // 2), channels), [1, 2, 2, 1]
         return _step(scope, kind, x, shape=shape, facts=facts, ksize=window, strides=window, padding=b"SAME")
+    return _resized(scope, x)
+
+
+def _resized(scope: Scope, x: Operand) -> Operand:
+    (batch, *_, channels), facts = x.shape, x.facts.summed(4)
     size = scope.one_of((1, 2), (5, 7), (6, 6))
     op, shape = scope.one_of("ResizeBilinear", "ResizeNearestNeighbor"), (batch, *size, channels)
     return _step(scope, op, x, scope.constant(size), shape=shape, facts=facts, half_pixel_centers=scope.chance(0.5))
@@ -97,13 +106,19 @@ def layers_and_averages(scope: Scope) -> None:
     scope.draft.fetches.append(x)
 
 
+def decoder_stage(scope: Scope) -> None:
+    x = _of_known_shape(scope, _layer(scope, _start(scope, 1, 2, 3, 2), 24))
+    scope.draft.fetches.append(_layer(scope, _resized(scope, x), scope.one_of(8, 24)))
+
+
 def wide_product(scope: Scope) -> None:
     x = _layer(scope, _start(scope, *scope.one_of((1, 2), (3, 2), (3, 2, 2))), WIDE)
-    x = _step(scope, "Abs", x, shape=x.shape)
+    x = _step(scope, "Abs", _of_known_shape(scope, x), shape=x.shape)
     tied = _learned(scope, (WIDE, WIDE)) if scope.chance(0.5) else None
     scope.draft.fetches.append(_product(scope, _scaled(scope, x) if scope.chance(0.3) else x, WIDE, tied))
     if tied:
-        scope.draft.fetches.append(_step(scope, "GatherV2", tied, *map(scope.constant, (1, 0)), shape=(WIDE,)))
+        row = scope.placeholder("i32", (), [np.array(scope.random.randrange(WIDE), np.int32) for _ in range(RUNS)])
+        scope.draft.fetches.append(_step(scope, "GatherV2", tied, row, scope.constant(0), shape=(WIDE,)))
 
 
 def attention(scope: Scope) -> None:
@@ -157,9 +172,10 @@ def loop_with_invariants(scope: Scope) -> None:
 
 
 PATTERNS = {
+    decoder_stage: 0.4,
     loop_with_invariants: 0.3,
     layers_and_averages: 1.5,
-    wide_product: 0.5,
+    wide_product: 1,
     attention: 0.5,
     one_hot_product: 0.5,
 }
