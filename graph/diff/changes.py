@@ -12,7 +12,7 @@ from ..ir.graph import Graph
 from ..ir.node import Node
 
 Status: TypeAlias = Literal["added", "removed", "changed", "renamed"]
-Kind: TypeAlias = Literal["function", "signature", "variable", "asset", "metadata"]
+Kind: TypeAlias = Literal["function", "python function", "signature", "variable", "asset", "metadata"]
 
 
 @define(eq=False, repr=False)

@@ -29,6 +29,7 @@ def compare_modules(before: Module, after: Module, later_name: LaterName | None 
     found = [
         *remarks.on_functions(before, after, comparer.renamed),
         *remarks.on_signatures(before, after),
+        *remarks.on_python_functions(before, after),
         *remarks.on_variables(before, after),
         *remarks.on_assets(before, after),
         *on_metadata(before, after),

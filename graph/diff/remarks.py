@@ -9,6 +9,7 @@ from ..ir.function import Function
 from ..ir.module import Module
 from ..metadata import endpoints
 from ..metadata.saver import OBJECT_GRAPH_KEY
+from ..metadata.trace_signatures import named_traces
 from ..proto import schema
 from ..proto.file_range import FileRange
 from ..registry import attr_value
@@ -47,6 +48,12 @@ def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
         details += _signature_fine_print(olds[key], news[key])
         if details:
             yield Remark("signature", key, "changed", "; ".join(details))
+
+
+def on_python_functions(before: Module, after: Module) -> Iterator[Remark]:
+    """Only a SavedModel can hold them."""
+    if same_form(before, after):
+        yield from _on_presence("python function", named_traces(before), named_traces(after))
 
 
 def on_variables(before: Module, after: Module) -> Iterator[Remark]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from attrs import evolve
 
-from ..errors import Error, FormatError, GraphError
+from ..errors import Error, FormatError, GraphError, listing
 from ..ir.module import Module
-from ..metadata import object_edits, object_graph, own_savers, saver
+from ..metadata import endpoints, object_edits, object_graph, own_savers, saver, trace_signatures
 from ..proto import text_format
 from ..proto.file_range import FileRange, OpenFile
 from ..proto.messages import serialized
@@ -21,7 +21,7 @@ from .files.detect import Format
 from .files.folder import Folder
 from .graph_def.graph_def import read_graph_def
 from .saved_model import objects, saved_model
-from .saved_model.meta_graph import read_meta_graph, select_signatures
+from .saved_model.meta_graph import read_meta_graph
 from .saved_model.nested import meant_model
 
 
@@ -44,20 +44,35 @@ def read_model(
         data = FileRange.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
         name = str(path or name)
         form, module = _parse(data, name, registry, tags)
-        if signatures:
-            select_signatures(module, signatures)
         if path:
             module.files = (path.resolve(),)
         _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional, trust_links)
         module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
         if signatures:
-            object_edits.narrow(module, methods=False, variables=True)
+            _select(module, signatures)
         module.journal.forget()
     except OSError as error:
         raise Error(f"Cannot read {error.filename or name}: {error.strerror}.") from None
     except GraphError as error:
         raise GraphError(f"{name}: {error}") from None
     return module
+
+
+def _select(module: Module, keys: Sequence[str]) -> None:
+    """Keep these signatures. A key may also be the name of a Python function, which then becomes a signature."""
+    public = endpoints.public_signatures(module)
+    others = [key for key in dict.fromkeys(keys) if key not in public]
+    traces = trace_signatures.named_traces(module) if others else {}
+    for key in others:
+        if key not in traces:
+            functions = f" Its Python functions are {listing(traces, 20)}." if traces else ""
+            raise Error(f"The model has no signature {key!r}. It has {listing(public, 50) or 'none'}.{functions}")
+        trace_signatures.add_signature(module, key, traces[key])
+    module.signatures = {k: found for k, found in module.signatures.items() if k in (*keys, endpoints.INIT_SIGNATURE)}
+    if others:
+        object_edits.drop(module)  # its signatures are not these
+    else:
+        object_edits.narrow(module, methods=False, variables=True)
 
 
 def _model_file(path: Path, trust_links: bool) -> Path:

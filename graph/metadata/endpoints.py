@@ -91,6 +91,8 @@ def find_target(module: Module, name: str) -> Node:
 def default_outputs(module: Module) -> list[str]:
     """What to run when nothing is named: the default or only signature's outputs; without any, the graph's ends."""
     signatures = public_signatures(module)
+    if not signatures and module.object_graph is not None:
+        raise GraphError("The model has no signature. Name a function with --signature: `regraft inspect` lists them.")
     if not signatures:
         return [node.name for node in ends(module)]
     if len(signatures) > 1 and DEFAULT_SIGNATURE not in signatures:

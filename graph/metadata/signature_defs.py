@@ -40,8 +40,8 @@ def made(module: Module) -> dict[str, schema.Message]:
     needed = reachable((value.node for value in outputs if value not in inputs), unfed_sources)
     inputs |= dict.fromkeys(node.outputs[0] for node in needed if node.op in PLACEHOLDERS)
     signature = schema.message("SignatureDef")(
-        inputs={value.name: _info(value) for value in inputs},
-        outputs={value.name: _info(value) for value in outputs},
+        inputs={value.name: tensor_info(value) for value in inputs},
+        outputs={value.name: tensor_info(value) for value in outputs},
         method_name=_PREDICT,
     )
     return {endpoints.DEFAULT_SIGNATURE: signature}
@@ -54,7 +54,7 @@ def _ends(module: Module) -> list[Value]:
     return [value for node in nodes for value in node.outputs if not value.is_reference]
 
 
-def _info(value: Value) -> schema.Message:
+def tensor_info(value: Value) -> schema.Message:
     return schema.message("TensorInfo")(
         name=f"{value.node.name}:{value.index}",
         dtype=0 if value.dtype is None else dtypes.to_number(value.dtype),

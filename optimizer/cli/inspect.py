@@ -55,6 +55,11 @@ def _show_interface(facts: dict[str, Any], limit: int | None) -> None:
         ]
         method = f" ({signature['method']})" if signature["method"] else ""
         _section(f"Signature {key}{method}", ["", "Key", "Type", "Tensor"], rows, None)
+    rows = [
+        [name, ", ".join(f"{key}: {_type(given)}" for key, given in trace["inputs"].items()), trace["results"]]
+        for name, trace in facts["python_functions"].items()
+    ]
+    _section("Python functions, which --signature also takes", ["Name", "Inputs", "Results"], rows, limit, [2])
     for title, key in (("Inputs", "inputs"), ("Tensors that nothing reads", "outputs")):
         _section(title, ["Tensor", "Type", "Op"], [[v["tensor"], _type(v), v["op"]] for v in facts[key]], limit)
     _section("Nodes without outputs that nothing waits for", ["Node"], [[name] for name in facts["targets"]], limit)

@@ -7,7 +7,9 @@ from typing import Any
 from ...graph import Module, Value
 from ...graph.ir.node import PLACEHOLDERS
 from ...graph.metadata import endpoints
+from ...graph.metadata.object_graph import Trace
 from ...graph.metadata.saver import OBJECT_GRAPH_KEY, VARIABLE_OPS, free_ends, restored_keys
+from ...graph.metadata.trace_signatures import named_traces
 from ...graph.proto import schema
 from ...graph.proto.messages import parsed
 from ...graph.registry import attr_value
@@ -22,8 +24,9 @@ def overview(module: Module) -> dict[str, Any]:
     packaging, census = module.packaging, OpCounts.of(module)
     signatures = endpoints.public_signatures(module)
     called = set(module.called())
-    placeholders = [] if signatures else module.graph.find(*sorted(PLACEHOLDERS), "PlaceholderWithDefault")
-    ends = [] if signatures else free_ends(module)
+    is_plain = not signatures and module.object_graph is None
+    placeholders = module.graph.find(*sorted(PLACEHOLDERS), "PlaceholderWithDefault") if is_plain else []
+    ends = free_ends(module) if is_plain else []
     loader_feeds = {name for step in module.startup for name in step.feeds}
     return {
         "format_version": FORMAT_VERSION,
@@ -33,6 +36,7 @@ def overview(module: Module) -> dict[str, Any]:
         "tags": list(packaging.tags),
         "other_tags": [list(tags) for tags, _ in packaging.siblings],
         "signatures": {key: _signature(signature) for key, signature in signatures.items()},
+        "python_functions": {name: _trace(trace) for name, trace in named_traces(module).items()},
         "inputs": [_value(node.outputs[0]) for node in placeholders if f"{node.name}:0" not in loader_feeds],
         "outputs": [_value(value) for node in ends for value in node.outputs],
         "targets": [node.name for node in ends if not node.outputs],
@@ -62,6 +66,11 @@ def _signature(signature: schema.Message) -> dict[str, Any]:
     sides = {"inputs": signature.inputs, "outputs": signature.outputs}
     described = {side: {key: _tensor_info(infos[key]) for key in sorted(infos)} for side, infos in sides.items()}
     return {"method": signature.method_name, **described}
+
+
+def _trace(trace: Trace) -> dict[str, Any]:
+    inputs = {key: {"dtype": dtypes.name(given.dtype), "shape": given.shape} for key, given in trace.inputs.items()}
+    return {"function": trace.function.name, "inputs": inputs, "results": len(trace.function.op_def.output_arg)}
 
 
 def _tensor_info(info: schema.Message) -> dict[str, Any]:

@@ -40,7 +40,7 @@ from .spare_weights import spare_weights_note
 
 if TYPE_CHECKING:
     from ..memory.estimate import Estimate
-    from ..verify import Tolerance, Trial
+    from ..verify import Tolerance, Trial, Verified
     from .budget import BudgetCheck
 
 
@@ -63,6 +63,7 @@ class Job:
         self._dump: Callable[[str], None] | None = None
         self.details: dict[str, Any] = {}
         self._trials: tuple[list[Trial], int, Tolerance] | None = None
+        self._original: Module | None = None  # kept only to verify the functions of an object graph
         self._peaks = Peaks(module, request.peak_nodes if request.budget is None else 0, self.manager.notes)
         self._estimates: tuple[Estimate, Estimate] | None = None
         if request.output:
@@ -209,23 +210,33 @@ class Job:
             return
         from .. import verify as equivalence
 
-        for name in request.inputs or ():
-            if not (value := endpoints.find_input(module, name)).fed and value.op not in PLACEHOLDERS:
-                raise GraphError(f"The inputs to verify with hold {name!r}, which is no feed. Add --feed for it.")
-        start, trials = module.journal.position, equivalence.plan_trials(module, interface, request.inputs)
-        equivalence.require_evidence(trials)
+        start, trials = module.journal.position, list["Trial"]()
+        self._original = None if module.object_graph is None else module.copy()
+        if self._original is None or endpoints.public_signatures(module):
+            for name in request.inputs or ():
+                if not (value := endpoints.find_input(module, name)).fed and value.op not in PLACEHOLDERS:
+                    raise GraphError(f"The inputs to verify with hold {name!r}, which is no feed. Add --feed for it.")
+            trials = equivalence.plan_trials(module, interface, request.inputs)
+            equivalence.require_evidence(trials)
         self._run_passes(interface)
         lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)
         self._trials = trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy)
         if request.output is None:
-            self.details["verified"] = asdict(equivalence.check(module, *self._trials))
+            self._record_verified(equivalence.check(module, *self._trials), module)
 
     def _verify_written(self, path: Path) -> None:
         """A request with an output is verified on the written files, before they take their name."""
         from .. import verify as equivalence
 
         assert self._trials is not None
-        verified = equivalence.check_written(lambda: read_model(path, self.module.registry), self.module, *self._trials)
+        load = functools.cache(lambda: read_model(path, self.module.registry))
+        self._record_verified(equivalence.check_written(load, self.module, *self._trials), load())
+
+    def _record_verified(self, verified: Verified, result: Module) -> None:
+        from ..verify import with_functions
+
+        if self._original is not None and self._trials is not None:
+            verified = with_functions(verified, self._original, result, self.request.inputs or {}, self._trials[-1])
         self.details["verified"] = asdict(verified)
 
     def _roots(self) -> list[Node]:

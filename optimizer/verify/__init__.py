@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from ...graph import Error, Module
 from ...graph.errors import listing
@@ -15,9 +16,19 @@ from ...graph.metadata import endpoints, signature_defs
 from ..errors import VerificationError
 from .compare import Tolerance, difference, largest_error
 from .evidence import blanks, is_blank, is_flat
+from .python_functions import check_functions
 from .trials import Trial, observe, plan_trials
 
-__all__ = ["Tolerance", "Trial", "Verified", "check", "check_written", "plan_trials", "require_evidence"]
+__all__ = [
+    "Tolerance",
+    "Trial",
+    "Verified",
+    "check",
+    "check_written",
+    "plan_trials",
+    "require_evidence",
+    "with_functions",
+]
 
 
 @frozen
@@ -27,6 +38,7 @@ class Verified:
     tensors: int  # outputs and variables compared, over all runs
     largest_error: float  # as a share of the largest value in its tensor
     doubts: list[str]  # why agreeing on these runs proves little, or nothing about some of the outputs
+    functions: list[str] = field(factory=list[str])  # Python's names for those that were run besides the signatures
 
 
 def require_evidence(trials: list[Trial]) -> None:
@@ -64,6 +76,25 @@ def check_written(
     if written.packaging.is_saved_model and (lost := _changed_signatures(module, written)):
         raise VerificationError(f"The written model lacks the signatures {listing(lost)}, or gives them other tensors.")
     return _compare(written, trials, tolerance, blame)
+
+
+def with_functions(
+    verified: Verified, original: Module, optimized: Module, inputs: Mapping[str, Any], tolerance: Tolerance
+) -> Verified:
+    """Check the functions of the object graph too, and add their runs."""
+    found = check_functions(original, optimized, inputs, tolerance)
+    if not verified.runs and not found.runs:
+        reason = next(iter(found.unchecked.values()), "It has no signature and no function.")
+        raise Error(f"Cannot verify, because none of the model's functions can be checked. {reason}")
+    doubts = [f"the function {path} could not be checked" for path in found.unchecked]
+    return evolve(
+        verified,
+        runs=verified.runs + found.runs,
+        tensors=verified.tensors + found.tensors,
+        largest_error=max(verified.largest_error, found.largest_error),
+        doubts=[*verified.doubts, *doubts],
+        functions=list(found.checked),
+    )
 
 
 def _compare(

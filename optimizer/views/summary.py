@@ -37,6 +37,8 @@ def show(result: JobResult, output: Path) -> None:
             f"the largest error is {error:.2g} of its tensor's largest value" if error else "the results are identical"
         )
         counted = f"{runs} run{'s' * (runs != 1)}"
+        if functions := verified.get("functions"):
+            counted += f", with the function{'s' * (len(functions) != 1)} {listing(functions, 4)}"
         if doubts := verified.get("doubts"):
             more = f", and so are {len(doubts) - MAX_DOUBTS} more" if len(doubts) > MAX_DOUBTS else ""
             terminal.say(

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
-from ...errors import Error, GraphError, listing
+from ...errors import Error, GraphError
 from ...ir.graph import Graph, split_name
 from ...ir.module import Module, Packaging, Saver
 from ...metadata import endpoints
@@ -57,16 +57,6 @@ def read_meta_graph(payload: wire.Payload, registry: Registry, *, with_objects: 
     if with_objects and module.packaging.had_object_graph:
         objects.attach(module, parsed("SavedObjectGraph", wire.merged(fields, OBJECT_GRAPH)))
     return module
-
-
-def select_signatures(module: Module, keys: Sequence[str]) -> None:
-    """Keep only these, and the init op."""
-    public = endpoints.public_signatures(module)
-    for key in keys:
-        if key not in public:
-            there_are = f"It has {listing(public, 50)}." if public else "It has none."
-            raise Error(f"The model has no signature {key!r}. {there_are}")
-    module.signatures = {key: found for key, found in module.signatures.items() if key in (*keys, INIT_SIGNATURE)}
 
 
 def write_meta_graph(
