@@ -28,6 +28,12 @@ def named_traces(module: Module) -> dict[str, Trace]:
     return found
 
 
+def python_names(module: Module) -> dict[str, str]:
+    """For each function of the library that Python can call, its shortest path from the loaded object."""
+    paths = reversed(object_graph.python_functions(module).items())
+    return {trace.function.name: path for path, traces in paths for trace in traces}
+
+
 def effects_of(trace: Trace) -> Effects:
     effects = Effects.NONE
     for node in trace.function.body or ():

@@ -154,12 +154,6 @@ def python_functions(module: Module) -> dict[str, list[object_graph.Trace]]:
     }
 
 
-def python_names(module: Module) -> dict[str, str]:
-    """For each function of the library that Python can call, its shortest path from the loaded object."""
-    paths = reversed(object_graph.python_functions(module).items())
-    return {trace.function.name: path for path, traces in paths for trace in traces}
-
-
 def _files(module: Module) -> dict[str, FileRange]:
     extras = module.packaging.extra_assets
     return {**module.assets, **{path: data for path, data in extras.items() if path.startswith("assets")}}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from attrs import evolve, frozen
@@ -13,6 +13,7 @@ from ...graph import Node
 from ...graph.diff import Change, Comparison, Remark, subject
 from ...graph.diff.hunks import Hunk, grouped_hunks
 from ...graph.ir.topological import forward_sources, topological
+from ...graph.metadata.trace_signatures import python_names
 from ...graph.tensors import dims
 from ...graph.tensors.dtypes import DType
 from ...graph.text import render_node
@@ -69,9 +70,11 @@ def summary(found: Comparison) -> str:
 def sections(found: Comparison, *, everything: bool = False) -> tuple[list[Section], int]:
     """Those to show, and the number of hunks that they leave out."""
     groups = grouped_hunks(found)
+    modules = dict.fromkeys(graph.module for pair in found.graphs for graph in (pair.before, pair.after) if graph)
+    labels = {name: label for module in modules for name, label in python_names(module).items()}
     if everything:
-        return [_section(hunk, 1, everything) for group in groups for hunk in group], 0
-    shown = [_section(group[0], len(group), everything) for group in groups[:MAX_GROUPS]]
+        return [_section(hunk, 1, labels, everything) for group in groups for hunk in group], 0
+    shown = [_section(group[0], len(group), labels, everything) for group in groups[:MAX_GROUPS]]
     return shown, sum(map(len, groups[MAX_GROUPS:]))
 
 
@@ -119,7 +122,7 @@ def type_words(dtype: DType | None, shape: dims.Shape | None) -> str:
     return dtype_word(dtype) + dims.describe(shape)
 
 
-def _section(hunk: Hunk, count: int, everything: bool) -> Section:
+def _section(hunk: Hunk, count: int, labels: Mapping[str, str], everything: bool) -> Section:
     ordered = _in_order(hunk)
     if everything or len(ordered) <= MAX_LINES:
         lines = _hunk_lines(ordered, everything)
@@ -128,7 +131,7 @@ def _section(hunk: Hunk, count: int, everything: bool) -> Section:
         kept = set(telling[-MAX_LINES:])
         lines = [Line(f"  ... {len(ordered) - MAX_LINES:,} nodes not shown", "muted")]
         lines += _hunk_lines([change for change in ordered if change in kept], everything)
-    return Section(count, _title(hunk), lines, subject(ordered[-1]))
+    return Section(count, _title(hunk, labels), lines, subject(ordered[-1]))
 
 
 def _in_order(hunk: Hunk) -> list[Change]:
@@ -165,13 +168,15 @@ def _line(status: str, text: str) -> Line:
     return Line(f"{_SIGNS[status]} {printable(text)}", status)
 
 
-def _title(hunk: Hunk) -> str:
+def _title(hunk: Hunk, labels: Mapping[str, str]) -> str:
+    """`labels` holds Python's name for each function that has one."""
     ops = {status: Counter[str]() for status in _SIGNS}
     for change in hunk:
         was = f"{name_word(change.before.op)} -> " if change.before and "op" in change.aspects else ""
         ops[change.status][was + name_word(subject(change).op)] += 1
     title = "; ".join(f"{status} {_commonest(counts)}" for status, counts in ops.items() if counts)
-    return title + (f" (in {name_word(hunk[0].function)})" if hunk[0].function else "")
+    function = hunk[0].function
+    return title + (f" (in {labels.get(function) or name_word(function)})" if function else "")
 
 
 def _commonest(counts: Counter[str]) -> str:

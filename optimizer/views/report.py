@@ -9,8 +9,9 @@ from ...graph import Module, Node
 from ...graph.diff import Comparison, compare_modules, subject
 from ...graph.formats.saved_model.unsupported import LOST_FUNCTIONS, LOST_VARIABLES
 from ...graph.ir.function import BOUNDARY_OPS
+from ...graph.metadata.trace_signatures import python_names
 from ..explain.history import History, Place
-from ..explain.inventory import Inventory, Item, python_names
+from ..explain.inventory import Inventory, Item
 from ..explain.reasons import Reasons
 from ..plugins.hooks import PROJECT
 from . import curves, diff_text, summary

@@ -72,6 +72,7 @@ def test_verify_runs_every_function_that_is_kept(folder, tmp_path, freeze):
     outcome = regraft("optimize", folder / "m", *freeze, "--verify", "-o", tmp_path / "o", "--report", tmp_path / "r")
     assert "Verified" in outcome.out
     assert sorted(json.loads((tmp_path / "r").read_text())["verified"]["functions"]) == ["__call__", "embed"]
+    assert "(in embed)" in regraft("diff", folder / "m", tmp_path / "o", "--all").out
 
 
 @pytest.mark.parametrize(

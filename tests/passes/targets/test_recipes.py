@@ -28,8 +28,6 @@ def run_command(line, monkeypatch):
     match shlex.split(line):
         case ["regraft", *arguments]:
             assert invoke(arguments) == 0
-        case ["mkdir", folder]:
-            Path(folder).mkdir()
         case ["python", "-m", module, *arguments]:
             monkeypatch.setattr(sys, "argv", [module, *arguments])
             runpy.run_module(module, run_name="__main__", alter_sys=True)
@@ -37,8 +35,8 @@ def run_command(line, monkeypatch):
             pytest.fail(f"cannot run {line!r}")
 
 
-@pytest.mark.parametrize("title", ["TF Serving", "TFLite", "OpenCV", "ONNX"])
-def test_recipe(title, tmp_path, monkeypatch):
+def follow(title, tmp_path, monkeypatch):
+    """Returns the recipe's variables."""
     shutil.copy(DEMO / "shapes.pb", tmp_path)
     monkeypatch.chdir(tmp_path)
     names = {"images": np.load(DEMO / "inputs.npz")["image"][:1]}
@@ -48,5 +46,16 @@ def test_recipe(title, tmp_path, monkeypatch):
         else:
             for line in text.splitlines():
                 run_command(line, monkeypatch)
+    return names
+
+
+def test_a_keras_export_is_served_as_it_was(tmp_path, monkeypatch):
+    names = follow("From Keras to a server", tmp_path, monkeypatch)
+    assert_close([np.asarray(names["scores"])], [np.asarray(names["model"](names["images"]))], 1e-4)
+
+
+@pytest.mark.parametrize("title", ["TF Serving", "TFLite", "OpenCV", "ONNX"])
+def test_recipe(title, tmp_path, monkeypatch):
+    names = follow(title, tmp_path, monkeypatch)
     want = run_tensorflow(regraft.load(DEMO / "shapes.pb"), ["Identity"], {"image": names["images"]})
     assert_close([np.asarray(names["scores"])], want, 1e-4)
