@@ -113,8 +113,8 @@ class Journal:
         start = self.rewrites[-1].end if self.rewrites else 0
         if self.position > start and not self.open_steps:
             function, name = (node.graph.name, node.name) if node else ("", "")
-            rule = rule or self.rule or self.pass_name
-            rewrite = Rewrite(self.pass_name, rule, function, name, replacement, start, self.position, reason)
+            rule = rule or self.rule or self._pass_name
+            rewrite = Rewrite(self._pass_name, rule, function, name, replacement, start, self.position, reason)
             self.rewrites.append(rewrite)
 
     def edits(self, start: int = 0, end: int | None = None) -> Iterator[Edit]:

@@ -110,6 +110,7 @@ class Module:
         self._suffixes: dict[str, int] = {}
         self.summaries = Summaries()
         self.edited_calls: list[Node | Function] = []  # each edit of a node that may call, or of the library
+        self._reached: tuple[object, list[Function]] = None, []  # what `called` last found, and in which state
         self._epoch = -1
         self._analyses: dict[object, Any] = {}
         self._graph_changes, self._call_edits = Changes(self.journal.edited), 0
@@ -198,11 +199,22 @@ class Module:
 
     def called(self, names: Iterable[str] | None = None) -> list[Function]:
         """The functions that these lead to, or else the main graph and the entry points. Callers come first."""
+        if names is not None:
+            return self._called(names)
+        if not self.functions:
+            return []
+        if self._reached[0] != self._library_state():
+            found = self._called([*self.callees(self.graph), *self.entry_points])  # reading a body changes the state
+            self._reached = self._library_state(), found
+        return list(self._reached[1])
+
+    def _library_state(self) -> object:
+        return len(self.edited_calls), len(self.functions), tuple(self.entry_points)
+
+    def _called(self, names: Iterable[str]) -> list[Function]:
         done: dict[str, None] = {}
         seen: set[str] = set()
-        stack = [
-            (name, False) for name in ([*self.callees(self.graph), *self.entry_points] if names is None else names)
-        ]
+        stack = [(name, False) for name in names]
         while stack:
             name, finished = stack.pop()
             if finished:
@@ -270,7 +282,7 @@ class Module:
         twin = Module(registry or self.registry)
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "summaries", "_epoch"}
         own |= {"op_bugs", "graphs_by_op", "_analyses", "_graph_changes", "_call_edits", "_graph_analyses"}
-        own |= {"edited_calls", "_suffixes"}
+        own |= {"edited_calls", "_suffixes", "_reached"}
         vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
         twin.functions = {f.name: _without_body(f, twin, f.name) for f in self.library()}
         for name, function in self.functions.items():

@@ -131,8 +131,9 @@ class Op:
         op_def = self.op_def
         others = _other_parameters(function, len(op_def.inputs) if op_def else 0)
         wanted = [name for name in attrs if not name.startswith("_")] if others is None else (*others, *named)
-        options = {name: attrs[name] for name in wanted if name in attrs}
-        options.update((name, value) for name, value in extra.items() if name in named)
+        options = {name: attrs[name] for name in wanted if name in attrs} if wanted else {}
+        if extra:
+            options.update((name, value) for name, value in extra.items() if name in named)
         if op_def and op_def.has_input_lists:
             return lambda *inputs, **more: function(*op_def.grouped(inputs, attrs), **options, **more)
         return (lambda *inputs, **more: function(*inputs, **options, **more)) if options else function

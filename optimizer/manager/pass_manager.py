@@ -52,6 +52,7 @@ class PassManager:
         timeout = config.meta_optimizer_timeout_ms
         self._deadline = time.monotonic() + timeout / 1000 if timeout > 0 else None
         self._timed_out = False
+        self._spared = -1, set[str]()  # the functions that no pass may rewrite, after so many edits
         self._idle_at: dict[Pass, int] = {}  # the journal's position when each last found nothing to do
 
     def context(self, item: Pass) -> Context:
@@ -147,13 +148,18 @@ class PassManager:
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         _run_on(module.graph, item, context)
         graphs = module.graphs() if item.scope == "graph" else []
-        spared = set[str]() if item.final or len(graphs) < 2 else spared_functions(module)
+        spared = set[str]() if item.final or len(graphs) < 2 else self._spared_functions()
         for graph in graphs[1:]:
             function = module.functions.get(graph.name)  # the pass may have removed it on the way
             if function and function.body is graph and graph.name not in spared:
                 _run_on(graph, item, context)
         for graph in module.graphs():
             graph.unplaced.clear()
+
+    def _spared_functions(self) -> set[str]:
+        if self._spared[0] != (edits := len(self.module.journal.edited)):
+            self._spared = edits, spared_functions(self.module)
+        return self._spared[1]
 
     def _note_objections(self, item: Pass) -> None:
         """A plugin's author cannot tell by looking why a rule that matched changed nothing."""

@@ -125,7 +125,7 @@ def _at_layer(affine: Affine | None, steps: list[Node]) -> Affine | None:
 
 def _takes_exact_differences(layer: Layer, scale: Array) -> bool:
     """A filter such as [1, -2, 1] cancels exactly on data of any size. With a scale in it, each term rounds first."""
-    if layer.weights.size > MAX_EXAMINED or np.isin(np.abs(np.frexp(scale)[0]), (0, 0.5)).all():
+    if layer.weights.size > MAX_EXAMINED or set(np.frexp(scale)[0].tolist()) <= {0, 0.5, -0.5}:
         return False
     weights = layer.weights.array()
     subtracts = (layer.per_output(weights > 0) * layer.per_output(weights < 0)).any()
