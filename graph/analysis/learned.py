@@ -72,8 +72,13 @@ def looks_learned(tensor: Tensor) -> bool:
     """Whether it is a matrix or a filter of which most values are no simple fractions."""
     if len(tensor.shape) < 2 or tensor.compact or not dtypes.is_float(tensor.dtype):
         return False
-    flat = tensor.array().reshape(-1)
-    sizes = np.unique(np.abs(flat[np.flatnonzero(flat[: SAMPLE**3])[: SAMPLE**2]].astype(np.float64)))
+    head, wanted = bytearray(), SAMPLE**3 * tensor.dtype.itemsize
+    for chunk in tensor.chunks() if tensor.size else ():
+        head += chunk[: wanted - len(head)]
+        if len(head) == wanted:
+            break
+    flat = np.frombuffer(head, tensor.dtype)
+    sizes = np.unique(np.abs(flat[np.flatnonzero(flat)[: SAMPLE**2]].astype(np.float64)))
     sizes = sizes[np.isfinite(sizes)]
     sizes = sizes[:: max(len(sizes) // SAMPLE, 1), None]
     multiples = np.hstack([sizes * _DENOMINATORS, np.where(sizes > 2.0**-17, 1 / sizes, 0.5)])  # dead weights are tiny

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -265,8 +265,8 @@ class Module:
 
     def graph_analysis(self, compute: Callable[[Module], _T]) -> _T:
         """Private: as `analysis`, for what depends on nodes and functions alone. It outlasts only edits to metadata."""
-        edited = self._graph_changes.take()
-        if self._call_edits != len(self.edited_calls) or any(target is not self for target in edited):
+        edited: Sequence[object] = self._graph_changes.take()
+        if self._call_edits != len(self.edited_calls) or set(edited) - {self}:
             self._call_edits, self._graph_analyses = len(self.edited_calls), {}
         if compute not in self._graph_analyses:
             self._graph_analyses[compute] = compute(self)

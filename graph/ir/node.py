@@ -262,13 +262,12 @@ class _RewiredNode(Node):
 
     __slots__ = ()
 
-    @property
-    def inputs(self) -> tuple[Value, ...]:
-        self.inputs = tuple(self.graph.wide_inputs[self].values)
+    def _rebuild(self) -> tuple[Value, ...]:
+        self._settle(tuple(self.graph.wide_inputs[self].values))
         return self.inputs
 
-    @inputs.setter
-    def inputs(self, values: tuple[Value, ...]) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
-        node: Node = self
-        node.__class__ = Node
-        node.inputs = values
+    def _settle(self: Node, values: tuple[Value, ...]) -> None:
+        self.__class__ = Node
+        self.inputs = values
+
+    inputs = cast("tuple[Value, ...]", property(_rebuild, _settle))

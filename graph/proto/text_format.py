@@ -31,9 +31,9 @@ def parse(data: bytes | str, message_name: str) -> schema.Message:
     from google.protobuf import text_format
 
     text = data if isinstance(data, str) else _decoded_strictly(data)
-    lines = map(_with_short_strings, text.split("\n"))
+    text = "\n".join(map(_with_short_strings, text.split("\n")))
     try:
-        return text_format.ParseLines(lines, schema.message(message_name)(), descriptor_pool=schema.pool())
+        return text_format.Parse(text, schema.message(message_name)(), descriptor_pool=schema.pool())
     except text_format.ParseError as error:
         line = "".join(text.split("\n")[: error.GetLine()][-1:])
         if stray := _CONTROL_CHARACTER.search(line):
