@@ -29,6 +29,7 @@ fuzz-parsers: .venv/product
 
 bench: .venv/tools
 	$(BIN)/python -m compileall -q *.py graph optimizer passes
+	$(BIN)/python tests/benchmarks/serving.py
 	$(BIN)/python tests/benchmarks/beside_tensorflow.py
 	$(BIN)/python tests/benchmarks/many_consts.py
 	$(BIN)/python tests/benchmarks/budget.py
