@@ -70,7 +70,7 @@ class GraphPair:
 
     before: Graph | None
     after: Graph | None
-    twins: Mapping[Node, Node]  # each matched node's counterpart, in both directions
+    matches: Mapping[Node, Node]  # each matched node's counterpart, in both directions
     changes: list[Change]
 
     @property

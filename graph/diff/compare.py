@@ -52,27 +52,27 @@ class _Comparer:
         pending += [(olds[name].body, news[name].body) for name in sorted(olds.keys() & news.keys())]
         matched: list[tuple[Graph | None, Graph | None, dict[Node, Node]]] = []
         for old, new in pending:  # grows as renamed functions are found
-            twins = {} if old is None or new is None else match(old, new, later_name)
-            matched.append((old, new, twins))
+            matches = {} if old is None or new is None else match(old, new, later_name)
+            matched.append((old, new, matches))
             if old is not None and self._lost and self._gained:
-                pending += [(was.body, now.body) for was, now in self._renamed_callees(old, twins)]
+                pending += [(was.body, now.body) for was, now in self._renamed_callees(old, matches)]
         called_before, called_after = self.before.called(), self.after.called()
         matched += [(f.body, None, {}) for f in called_before if f.name in self._lost]
         matched += [(None, f.body, {}) for f in called_after if f.name in self._gained]
         pairs = [
-            GraphPair(old, new, twins, list(self._changes(old or (), new or (), twins)))
-            for old, new, twins in matched
+            GraphPair(old, new, matches, list(self._changes(old or (), new or (), matches)))
+            for old, new, matches in matched
             if old is not None or new is not None
         ]
         in_use = {"", *(function.name for function in called_before + called_after)}
         return [pair for pair in pairs if pair.changes or pair.name in in_use]
 
-    def _renamed_callees(self, graph: Graph, twins: Mapping[Node, Node]) -> Iterator[tuple[Function, Function]]:
+    def _renamed_callees(self, graph: Graph, matches: Mapping[Node, Node]) -> Iterator[tuple[Function, Function]]:
         """Two functions are one if the same node calls them in the same role."""
         for node in graph:
-            if node.info.pure or node not in twins:
+            if node.info.pure or node not in matches:
                 continue
-            now_called = _callees_by_role(twins[node])
+            now_called = _callees_by_role(matches[node])
             for role, was in _callees_by_role(node).items():
                 now = now_called.get(role, "")
                 if was in self._lost and now in self._gained:
@@ -81,25 +81,25 @@ class _Comparer:
                     self.renamed[was] = now
                     yield self.before.functions[was], self.after.functions[now]
 
-    def _changes(self, olds: Iterable[Node], news: Iterable[Node], twins: Mapping[Node, Node]) -> Iterator[Change]:
+    def _changes(self, olds: Iterable[Node], news: Iterable[Node], matches: Mapping[Node, Node]) -> Iterator[Change]:
         for old in olds:
-            new = twins.get(old)
+            new = matches.get(old)
             if new is None:
                 yield Change(old, None)
-            elif change := self._change(old, new, twins):
+            elif change := self._change(old, new, matches):
                 yield change
-        yield from (Change(None, new) for new in news if new not in twins)
+        yield from (Change(None, new) for new in news if new not in matches)
 
-    def _change(self, old: Node, new: Node, twins: Mapping[Node, Node]) -> Change | None:
+    def _change(self, old: Node, new: Node, matches: Mapping[Node, Node]) -> Change | None:
         aspects: list[str] = []
         if self.renamed.get(old.op, old.op) != new.op:
             aspects.append("op")
-        if [(twins.get(v.node), v.index) for v in old.inputs] != [(v.node, v.index) for v in new.inputs]:
+        if [(matches.get(v.node), v.index) for v in old.inputs] != [(v.node, v.index) for v in new.inputs]:
             aspects.append("inputs")
-        if (old.controls or new.controls) and set(map(twins.get, old.controls)) != {*new.controls}:
+        if (old.controls or new.controls) and set(map(matches.get, old.controls)) != {*new.controls}:
             aspects.append("controls")
         names, largest = self._changed_attrs(old, new)
-        if _colocations(old, twins) != _colocations(new, {}):
+        if _colocations(old, matches) != _colocations(new, {}):
             names = (PEERS, *names)
         if names:
             aspects.append("attributes")
@@ -125,7 +125,7 @@ def _callees_by_role(node: Node) -> dict[tuple[str, int], str]:
     return roles
 
 
-def _colocations(node: Node, twins: Mapping[Node, Node]) -> set[str] | None:
+def _colocations(node: Node, matches: Mapping[Node, Node]) -> set[str] | None:
     """With the names that the nodes have in the other graph."""
     if PEERS not in node.attrs.stored:
         return None
@@ -133,5 +133,5 @@ def _colocations(node: Node, twins: Mapping[Node, Node]) -> set[str] | None:
     names = set[str]()
     for entry in cast(list[Any], entries) if isinstance(entries, list) else [entries]:
         named = node.graph.nodes.get(str(entry).removeprefix(COLOCATION))
-        names.add(COLOCATION + twins.get(named, named).name if named else str(entry))
+        names.add(COLOCATION + matches.get(named, named).name if named else str(entry))
     return names or None

@@ -21,33 +21,33 @@ _BACK_EDGE = -1  # in place of the number of a node that comes later in a loop
 
 def match(before: Graph, after: Graph, later_name: LaterName | None = None) -> dict[Node, Node]:
     """Each matched node's counterpart, in both directions. Where `later_name` knows the renames, none is guessed."""
-    twins: dict[Node, Node] = {}
+    matches: dict[Node, Node] = {}
     for name, old in before.nodes.items():
         new = after.nodes.get(name)
         if new and old.op != "_Retval" and new.op != "_Retval" and (old.op == "_Arg") == (new.op == "_Arg"):
-            twins[old], twins[new] = new, old
+            matches[old], matches[new] = new, old
     for op in BOUNDARY_OPS:
-        by_index = {new.attrs.get("index"): new for new in after.find(op) if new not in twins}
+        by_index = {new.attrs.get("index"): new for new in after.find(op) if new not in matches}
         for old in before.find(op):
-            if old not in twins and (new := by_index.pop(old.attrs.get("index"), None)):
-                twins[old], twins[new] = new, old
-    olds, news = ([node for node in graph if node not in twins] for graph in (before, after))
+            if old not in matches and (new := by_index.pop(old.attrs.get("index"), None)):
+                matches[old], matches[new] = new, old
+    olds, news = ([node for node in graph if node not in matches] for graph in (before, after))
     if later_name:
         for old in olds:
-            if (new := after.nodes.get(later_name(old) or "")) and new not in twins:
-                twins[old], twins[new] = new, old
-        return twins
+            if (new := after.nodes.get(later_name(old) or "")) and new not in matches:
+                matches[old], matches[new] = new, old
+        return matches
     kinds = {_kind(node) for node in olds} & {_kind(node) for node in news} if olds and news else set[Hashable]()
     if kinds:
-        _Matcher(twins, *([node for node in nodes if _kind(node) in kinds] for nodes in (olds, news))).run()
-    return twins
+        _Matcher(matches, *([node for node in nodes if _kind(node) in kinds] for nodes in (olds, news))).run()
+    return matches
 
 
 class _Matcher:
     """Pairs the nodes that names left over, on ever weaker evidence."""
 
-    def __init__(self, twins: dict[Node, Node], olds: list[Node], news: list[Node]) -> None:
-        self.twins = twins
+    def __init__(self, matches: dict[Node, Node], olds: list[Node], news: list[Node]) -> None:
+        self.matches = matches
         self.free = {*olds, *news}
         self.olds, self.news = (topological(nodes, self._free_sources) for nodes in (olds, news))
         self._numbers: dict[Hashable, int] = {}
@@ -66,7 +66,7 @@ class _Matcher:
         self._spread(self._frontier(), self.computes.__getitem__, _sources)
         # Equal constants are everywhere, so one is matched only through what reads it.
         self._pair_equals(self.computes.__getitem__, [node for node in self.olds if node.inputs])
-        if not self.twins:
+        if not self.matches:
             self._pair_only_ones()
         self._spread(self._frontier(), _kind, _neighbours, certain=True)
 
@@ -79,7 +79,7 @@ class _Matcher:
     def _identity(self, node: Node, numbers: dict[Node, int]) -> int:
         if node in self.free:
             return numbers.get(node, _BACK_EDGE)
-        return self._number(frozenset([node, self.twins.get(node)]))
+        return self._number(frozenset([node, self.matches.get(node)]))
 
     def _computation(self, node: Node) -> Hashable:
         attrs = self._fingerprints.get(id(node.attrs))
@@ -94,13 +94,13 @@ class _Matcher:
         return self.computes[node], tuple(sorted(uses))
 
     def _pair(self, old: Node, new: Node) -> None:
-        self.twins[old], self.twins[new] = new, old
+        self.matches[old], self.matches[new] = new, old
         self.free -= {old, new}
 
     def _frontier(self) -> list[Node]:
         """The matched nodes of the first graph that have a free neighbour."""
         near = (other for node in self.olds if node in self.free for other in (*node.sources(), *node.consumers()))
-        return [node for node in dict.fromkeys(near) if node in self.twins]
+        return [node for node in dict.fromkeys(near) if node in self.matches]
 
     def _pair_equals(self, key: Key, olds: list[Node]) -> None:
         """Ends first: where several are equal, the choice for an end settles it for all that leads there."""
@@ -124,9 +124,9 @@ class _Matcher:
         """From matched nodes, pair the free neighbours with one role and key; if `certain`, only the only ones."""
         while pending:
             node = pending.pop()
-            if _kind(node) != _kind(self.twins[node]):
+            if _kind(node) != _kind(self.matches[node]):
                 continue
-            olds, news = (self._grouped(links(side), key) for side in (node, self.twins[node]))
+            olds, news = (self._grouped(links(side), key) for side in (node, self.matches[node]))
             for group, nodes in olds.items():
                 others = news.get(group, [])
                 if certain and not len(nodes) == len(others) == 1:

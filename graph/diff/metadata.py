@@ -12,20 +12,20 @@ from ..proto.messages import parsed
 from .changes import Remark
 
 
-def same_form(before: Module, after: Module) -> bool:
+def same_format(before: Module, after: Module) -> bool:
     old, new = before.packaging, after.packaging
     return (old.is_meta_graph, old.is_saved_model) == (new.is_meta_graph, new.is_saved_model)
 
 
 def on_metadata(before: Module, after: Module) -> Iterator[Remark]:
-    """What converting a model to another form must add or drop is no difference."""
+    """What converting a model to another format must add or drop is no difference."""
     olds, news = (_of_graph(module) for module in (before, after))
-    if same_form(before, after):
+    if same_format(before, after):
         olds, news = olds | _of_loading(before), news | _of_loading(after)
     for name, old in olds.items():
         if old != news[name]:
             yield Remark("metadata", name, "changed", f"was {old!r} and is {news[name]!r}")
-    if same_form(before, after):
+    if same_format(before, after):
         was, now = _collections(before), _collections(after)
         for key in sorted(was.keys() | now.keys()):
             if was.get(key) != now.get(key):

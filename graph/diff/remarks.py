@@ -18,7 +18,7 @@ from ..tensors.tensor import EncodedTensor
 from . import weights
 from .attributes import changed_attrs
 from .changes import Kind, Remark
-from .metadata import same_form
+from .metadata import same_format
 
 
 def on_functions(before: Module, after: Module, renamed: Mapping[str, str]) -> Iterator[Remark]:
@@ -33,9 +33,9 @@ def on_functions(before: Module, after: Module, renamed: Mapping[str, str]) -> I
 
 
 def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
-    """A GraphDef can hold none and a SavedModel is given one, so between two forms having none is no difference."""
+    """A GraphDef can hold none and a SavedModel is given one, so between two formats having none is no difference."""
     olds, news = endpoints.public_signatures(before), endpoints.public_signatures(after)
-    if not (olds and news) and not same_form(before, after):
+    if not (olds and news) and not same_format(before, after):
         return
     yield from _on_presence("signature", olds, news)
     for key in sorted(olds.keys() & news.keys()):
@@ -52,7 +52,7 @@ def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
 
 def on_python_functions(before: Module, after: Module) -> Iterator[Remark]:
     """Only a SavedModel can hold them."""
-    if same_form(before, after):
+    if same_format(before, after):
         yield from _on_presence("python function", named_traces(before), named_traces(after))
 
 
@@ -68,7 +68,7 @@ def on_variables(before: Module, after: Module) -> Iterator[Remark]:
 
 def on_assets(before: Module, after: Module) -> Iterator[Remark]:
     def files(module: Module) -> dict[str, FileRange]:
-        return {**module.assets, **(module.packaging.extra_assets if same_form(before, after) else {})}
+        return {**module.assets, **(module.packaging.extra_assets if same_format(before, after) else {})}
 
     olds, news = files(before), files(after)
     yield from _on_presence("asset", olds, news)

@@ -43,10 +43,10 @@ def read_model(
         path = None if isinstance(source, bytes) else _model_file(meant_model(source, trust_links), trust_links)
         data = FileRange.of(source) if isinstance(source, bytes) else OpenFile(path or source).whole()
         name = str(path or name)
-        form, module = _parse(data, name, registry, tags)
+        file_format, module = _parse(data, name, registry, tags)
         if path:
             module.files = (path.resolve(),)
-        _read_companions(module, form, path, checkpoint_path, restore_op, weights_optional, trust_links)
+        _read_companions(module, file_format, path, checkpoint_path, restore_op, weights_optional, trust_links)
         module.packaging = evolve(module.packaging, trainable=object_graph.trainable_names(module))
         if signatures:
             _select(module, signatures)
@@ -95,26 +95,26 @@ def _model_file(path: Path, trust_links: bool) -> Path:
 
 
 def _parse(data: FileRange, name: str, registry: Registry, tags: Sequence[str]) -> tuple[Format, Module]:
-    form, head = detect.of_binary(data), bytes(data.part(0, text_format.HEAD_BYTES))
-    if form is None and (complaint := other_formats.complaint(head)):
+    file_format, head = detect.of_binary(data), bytes(data.part(0, text_format.HEAD_BYTES))
+    if file_format is None and (complaint := other_formats.complaint(head)):
         raise Error(f"{name} {complaint}")
     try:
-        if form is None and detect.is_text(head):
+        if file_format is None and detect.is_text(head):
             text = bytes(data)
-            form = detect.of_text(text)
-            data = FileRange.of(serialized(text_format.parse(text, form.value)))
-        form = form or _form_by_name(name)
-        if form is Format.SAVED_MODEL:
-            return form, saved_model.read_saved_model(data, registry, tags)
-        module = (read_meta_graph if form is Format.META_GRAPH else read_graph_def)(data, registry)
+            file_format = detect.of_text(text)
+            data = FileRange.of(serialized(text_format.parse(text, file_format.value)))
+        file_format = file_format or _format_by_name(name)
+        if file_format is Format.SAVED_MODEL:
+            return file_format, saved_model.read_saved_model(data, registry, tags)
+        module = (read_meta_graph if file_format is Format.META_GRAPH else read_graph_def)(data, registry)
     except FormatError as error:
         raise FormatError(f"{name} is not a readable TensorFlow graph: {error}.") from None
     if tags and set(tags) - {""} != set(module.packaging.tags):
         raise saved_model.unknown_tags(tags, [module.packaging.tags])
-    return form, module
+    return file_format, module
 
 
-def _form_by_name(name: str) -> Format:
+def _format_by_name(name: str) -> Format:
     if Path(name).name.lower() in saved_model.FILE_NAMES:
         return Format.SAVED_MODEL
     return Format.META_GRAPH if name.lower().endswith(".meta") else Format.GRAPH_DEF
@@ -122,7 +122,7 @@ def _form_by_name(name: str) -> Format:
 
 def _read_companions(
     module: Module,
-    form: Format,
+    file_format: Format,
     path: Path | None,
     checkpoint_path: Path | None,
     restore_op: str | None,
@@ -131,7 +131,7 @@ def _read_companions(
 ) -> None:
     """The assets and the checkpoint."""
     folder, prefix = Folder(path, trust_links) if path else None, None
-    if path and folder and form is Format.SAVED_MODEL:
+    if path and folder and file_format is Format.SAVED_MODEL:
         saved_model.read_assets(module, folder)
         if path.name.lower() in saved_model.FILE_NAMES:
             module.files = (folder.path.resolve(),)
@@ -139,7 +139,7 @@ def _read_companions(
         prefix = folder.path / saved_model.VARIABLES
         if not reader.files_of(prefix) and (optional or not saver.restored_keys(module)):
             prefix = None
-    elif path and form is Format.META_GRAPH and reader.files_of(path.with_suffix("")):
+    elif path and file_format is Format.META_GRAPH and reader.files_of(path.with_suffix("")):
         prefix = path.with_suffix("") if path.suffix else None
     linked = [path.resolve(), *folder.opened] if path and folder and trust_links else []
     if checkpoint_path:

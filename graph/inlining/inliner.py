@@ -59,13 +59,13 @@ class Inliner:
 
     def _bind_arguments(self) -> None:
         call, barriers = self.call, self.barriers
-        waits = [(barriers.of_value(value), value) for value in self._awaited_inputs()]
-        waits = [*waits, *((barriers.of_node(source), source) for source in call.controls)]
+        dependencies = [(barriers.of_value(value), value) for value in self._awaited_inputs()]
+        dependencies = [*dependencies, *((barriers.of_node(source), source) for source in call.controls)]
         everything, sources = NONE, list[Node]()
-        for found, wait in sorted(waits, key=lambda pair: -len(pair[0])):
+        for found, dependency in sorted(dependencies, key=lambda pair: -len(pair[0])):
             if not found <= everything:
                 everything |= found
-                sources.append(control_pivot(wait) if isinstance(wait, Value) else wait)
+                sources.append(control_pivot(dependency) if isinstance(dependency, Value) else dependency)
         self.start = self._joined("start", sources)
         for argument, value in zip(self.function.arguments, call.inputs, strict=True):
             if value.is_reference or barriers.of_value(value) >= everything:

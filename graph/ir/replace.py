@@ -82,10 +82,10 @@ def _substitute(node: Node, pairs: list[tuple[Value, Value]], replacements: list
     elif node.preserved or (
         len(pairs) == 1 and pairs[0][0].index == 0 and _needs_identity(node, pairs[0][1], leftovers[0])
     ):
-        _leave_identity(node, [new for _, new in pairs], [wait for waits in leftovers for wait in waits])
+        _leave_identity(node, [new for _, new in pairs], [source for controls in leftovers for source in controls])
     else:
         _hand_over(
-            node, [(old, _guarded(node, new, waits)) for (old, new), waits in zip(pairs, leftovers, strict=True)]
+            node, [(old, _guarded(node, new, controls)) for (old, new), controls in zip(pairs, leftovers, strict=True)]
         )
     graph.remove_unused([*sources, *(new.node for _, new in pairs if not takes_name)])
     for new, old in namesakes.items():
@@ -135,48 +135,48 @@ def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:
 
 
 def _place(node: Node, replacement: _Replacement) -> list[Node]:
-    """Make the built nodes wait as `node` did. Returns the waits that there was no built node to take."""
+    """Give the built nodes the control inputs that `node` implied. Returns those that no built node could take."""
     graph, built = node.graph, replacement.built
-    waits = [
-        control_pivot(w, other_than=node) if isinstance(w, Value) else w for w in _missing_waits(node, replacement)
+    controls = [
+        control_pivot(w, other_than=node) if isinstance(w, Value) else w for w in _missing_controls(node, replacement)
     ]
     if not built:
-        return waits
+        return controls
     constants = [new for new in built if not new.inputs]
     if constants and graph.frames.of_inputs(node):
         # A node without inputs would be outside the loop.
-        pivot = waits[0] if waits else control_pivot(min(replacement.reads, key=needs_pivot), other_than=node)
+        pivot = controls[0] if controls else control_pivot(min(replacement.reads, key=needs_pivot), other_than=node)
         for constant in constants:
             graph.add_control(constant, pivot)
-    if waits:
+    if controls:
         computing = {new for new in built if new.inputs}
         earliest = [new for new in built if new in computing and computing.isdisjoint(new.sources())]
         for new in earliest or built:
-            for source in waits:
+            for source in controls:
                 graph.add_control(new, source)
     return []
 
 
-def _missing_waits(node: Node, replacement: _Replacement) -> list[Dependency]:
+def _missing_controls(node: Node, replacement: _Replacement) -> list[Dependency]:
     covered: set[Dependency] = set(replacement.reads)
     covered.update(read.node for read in replacement.reads if not read.fed and not read.node.callees())
     missing: dict[Dependency, None] = {}
-    for wait in (*node.inputs, *node.controls):
-        if wait not in covered:
-            missing.update(dict.fromkeys(look_through(wait, covered)))
+    for dependency in (*node.inputs, *node.controls):
+        if dependency not in covered:
+            missing.update(dict.fromkeys(look_through(dependency, covered)))
     return list(missing)
 
 
-def _needs_identity(node: Node, value: Value, waits: list[Node]) -> bool:
-    # Readers cannot take the waits themselves: a dead control input would not kill a Merge.
-    return bool(waits) or value.is_reference or (bool(node.control_users) and needs_pivot(value))
+def _needs_identity(node: Node, value: Value, controls: list[Node]) -> bool:
+    # Readers cannot take the control inputs themselves: a dead control input would not kill a Merge.
+    return bool(controls) or value.is_reference or (bool(node.control_users) and needs_pivot(value))
 
 
-def _guarded(node: Node, value: Value, waits: list[Node]) -> Value:
-    if not _needs_identity(node, value, waits):
+def _guarded(node: Node, value: Value, controls: list[Node]) -> Value:
+    if not _needs_identity(node, value, controls):
         return value
     return node.graph.add(
-        "Identity", [value], name=f"{node.name}/Identity", device=node.device, controls=waits
+        "Identity", [value], name=f"{node.name}/Identity", device=node.device, controls=controls
     ).outputs[0]
 
 
@@ -184,14 +184,14 @@ def _is_identity_of(node: Node, values: list[Value]) -> bool:
     return node.op == ("Identity" if len(values) == 1 else "IdentityN") and [*node.inputs] == values
 
 
-def _leave_identity(node: Node, values: list[Value], waits: list[Node]) -> None:
+def _leave_identity(node: Node, values: list[Value], controls: list[Node]) -> None:
     graph, op = node.graph, "Identity" if len(values) == 1 else "IdentityN"
     if _is_identity_of(node, values):
         return
     graph.update(node, op=op, inputs=values)
-    for source in [source for source in node.controls if source not in waits]:
+    for source in [source for source in node.controls if source not in controls]:
         graph.remove_control(node, source)
-    for source in waits:
+    for source in controls:
         graph.add_control(node, source)
 
 
@@ -203,6 +203,6 @@ def _hand_over(node: Node, pairs: list[tuple[Value, Value]]) -> None:
     graph.discard(node)
 
 
-def _inherit(heir: Node, node: Node) -> None:
+def _inherit(replacement: Node, node: Node) -> None:
     mark = {name: value for name, value in node.attrs.stored.items() if name == DO_NOT_REMOVE}
-    heir.graph.redefine(heir, name=node.name, attrs=heir.attrs.updated(mark) if mark else None)
+    replacement.graph.redefine(replacement, name=node.name, attrs=replacement.attrs.updated(mark) if mark else None)

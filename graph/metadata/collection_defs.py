@@ -64,7 +64,7 @@ def initializers(module: Module) -> list[str]:
     return [*(parsed("VariableDef", entry).initializer_name for entry in entries), *named_in(module, TABLES)]
 
 
-def hold(module: Module, *, for_training: bool) -> None:
+def keep_preserved(module: Module, *, for_training: bool) -> None:
     """Before the passes: drop the entries that name a node which is not preserved, and so may come to mean another.
 
     A listed constant, such as a model's labels, is preserved, since that hinders no rewrite.

@@ -9,15 +9,14 @@ from ..ir.graph import split_name
 from ..ir.module import Module
 from ..ir.node import PLACEHOLDERS, Node
 from ..ir.topological import reachable
-from . import endpoints
-from . import saver as savers
+from . import endpoints, saver
 from .resources import Resource, Resources, has_resources, may_fill
 
 
 def wanted_nodes(module: Module) -> list[Node]:
     """What the module was optimized for, or else its signatures' outputs, or else its ends."""
     names = [*module.outputs, *module.targets] or endpoints.offered_names(module, "outputs")
-    return nodes_named(module, names) if names or module.object_graph else savers.free_ends(module)
+    return nodes_named(module, names) if names or module.object_graph else saver.free_ends(module)
 
 
 def needed_nodes(module: Module) -> dict[Node, None]:
@@ -30,7 +29,7 @@ def nodes_named(module: Module, names: Iterable[str]) -> list[Node]:
 
 def state_of(module: Module, nodes: Collection[Node]) -> dict[str, Node]:
     """The state of any kind, a custom op's too, among these nodes and in their functions, by shared name."""
-    stateful = [node for node in savers.with_callees(module, nodes) if not node.pure and "shared_name" in node.attrs]
+    stateful = [node for node in saver.with_callees(module, nodes) if not node.pure and "shared_name" in node.attrs]
     return {str(node.attrs["shared_name"] or node.name): node for node in stateful}
 
 
@@ -103,8 +102,8 @@ def keep(module: Module, feeds: Iterable[str]) -> None:
     graph = module.graph
     if not has_resources(module):
         return
-    found, saver = Initializers(module, feeds), nodes_named(module, module.saver.names if module.saver else ())
-    roots = [graph[name] for name in graph.preserved if graph[name] not in saver]
+    found, saver_nodes = Initializers(module, feeds), nodes_named(module, module.saver.names if module.saver else ())
+    roots = [graph[name] for name in graph.preserved if graph[name] not in saver_nodes]
     roots = [node for node in roots if not node.fed or any(v.fetched and not v.fed for v in node.outputs)]
     while True:
         filled = found.resources.usage(roots).fills if (lacking := found.lacking(roots)) else {}
@@ -115,7 +114,7 @@ def keep(module: Module, feeds: Iterable[str]) -> None:
             return
         for node in more:
             graph.preserve(node)
-        for filename in savers.filenames(reachable(more)):
+        for filename in saver.filenames(reachable(more)):
             filename.fed = True
             graph.preserve(filename.node)
         roots += more
@@ -139,4 +138,4 @@ def left_to_run(module: Module, roots: Collection[Node]) -> list[Node]:
 
 def restores(node: Node) -> bool:
     """Whether running the node reads a checkpoint."""
-    return bool(savers.filenames(reachable([node])))
+    return bool(saver.filenames(reachable([node])))

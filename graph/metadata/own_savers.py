@@ -11,8 +11,19 @@ from ..ir.module import Module
 from ..ir.node import Node, Value
 from ..ir.topological import reachable
 from ..tensors.tensor import Tensor
-from . import saver as savers
-from .saver import ASSIGNS, VARIABLE_OPS, Entry
+from .saver import (
+    ASSIGNS,
+    SAVES,
+    VARIABLE_OPS,
+    Entry,
+    add_saver,
+    entries_by_name,
+    filenames,
+    readers_of,
+    restored_by,
+    set_saver,
+    with_callees,
+)
 
 
 @frozen
@@ -41,15 +52,15 @@ def adopt(module: Module, tensors: Mapping[str, Tensor], restore_op: str | None)
     fitting = [saver for saver in found if all(key in tensors for key in saver.keys)]
     entries = _agreed(fitting, tensors)
     entries = _agreed(found, tensors, entries)
-    by_name = savers.entries_by_name(module)
+    by_name = entries_by_name(module)
     taken = {key for key, _ in entries.values()}
     entries |= {node: entry for node, entry in by_name.items() if node not in entries and entry[0] not in taken}
     stored = {node for node, (key, _) in entries.items() if key in tensors}
     for saver in sorted(fitting, key=lambda saver: -len(saver.keys)):
         if len(saver.entries) < len(saver.keys) or stored <= saver.entries.keys():
-            savers.set_saver(module, saver.filename, saver.save_tensor or saver.filename, saver.restore_op)
+            set_saver(module, saver.filename, saver.save_tensor or saver.filename, saver.restore_op)
             return
-    savers.add_saver(module, entries, tensors)
+    add_saver(module, entries, tensors)
 
 
 def _agreed(
@@ -73,7 +84,7 @@ def _agreed(
 def _find(module: Module) -> list[_Found]:
     restores: dict[Value, list[Node]] = {}
     for node in module.graph:
-        for filename in savers.filenames([node]):
+        for filename in filenames([node]):
             restores.setdefault(filename, []).append(node)
     found = [saver for filename, nodes in restores.items() if (saver := _saver(module, filename, nodes))]
     return [evolve(saver, save_tensor=_save_tensor(module, saver.filename)) for saver in found]
@@ -91,9 +102,9 @@ def _saver(module: Module, filename: Value, restores: list[Node]) -> _Found | No
         return None
     keys: list[str] = []
     entries: dict[Node, Entry] = {}
-    for entry, value in savers.restored_by(module, list(reachable([top]))):
+    for entry, value in restored_by(module, list(reachable([top]))):
         keys.append(entry[0])
-        for assign in savers.readers_of(value):
+        for assign in readers_of(value):
             if assign.op in ASSIGNS and assign in fed and assign.inputs[0].op in VARIABLE_OPS:
                 entries[assign.inputs[0].node] = entry
     return _Found(filename, None, top, keys, entries)
@@ -103,7 +114,7 @@ def _save_tensor(module: Module, filename: Value) -> Value | None:
     """The filename once more, given when the files are written."""
     for reader in filename.readers:
         if reader.outputs and not reader.is_read and (reader.controls or reader.callees()):
-            nodes = savers.with_callees(module, reachable([reader]))
-            if any(node.op in savers.SAVES for node in nodes):
+            nodes = with_callees(module, reachable([reader]))
+            if any(node.op in SAVES for node in nodes):
                 return reader.outputs[0]
     return None

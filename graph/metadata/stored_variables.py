@@ -18,8 +18,7 @@ from ..ir.node import Node, Value
 from ..ir.topological import reachable
 from ..ops.io.save_restore import parse_slice
 from ..tensors.tensor import Tensor
-from . import object_graph
-from . import saver as savers
+from . import object_graph, saver
 from .saver import (
     ASSIGNS,
     OBJECT_GRAPH_KEY,
@@ -106,25 +105,23 @@ def add_to_saver(module: Module, keys: Mapping[Node, str]) -> None:
     """
     graph, entries = module.graph, {node: (key, "") for node, key in keys.items()}
     if module.saver is None:
-        savers.add_saver(module, entries, module.checkpoint)
+        saver.add_saver(module, entries, module.checkpoint)
         entries = {}
     if module.saver is None:  # older loaders run the restore op of any model that has a checkpoint
         filename = graph.constant(b"model", name="save/Const")
-        savers.set_saver(module, filename, filename, graph.add("NoOp", name="save/restore_all"))
+        saver.set_saver(module, filename, filename, graph.add("NoOp", name="save/restore_all"))
     assert module.saver is not None
     filename, save_tensor, restore_op = (graph[split_name(name)[0]] for name in module.saver.names)
     if entries:
         where = [graph.value(module.saver.filename), *entry_constants(graph, filename.name, list(entries.values()))]
-        for assign in savers.add_restore(where, list(entries)):
+        for assign in saver.add_restore(where, list(entries)):
             graph.add_control(restore_op, assign)
     saves = {
         node: dict(saved_by(node)) for node in reachable([save_tensor]) if node.op == "SaveV2" and entries_of(node)
     }
     listed = (OBJECT_GRAPH_KEY, "")
     for save in sorted(saves, key=lambda node: listed not in saves[node])[:1]:
-        saved = saves[save] | {
-            entry: savers.read_variable(node, f"{save.name}/read") for node, entry in entries.items()
-        }
+        saved = saves[save] | {entry: saver.read_variable(node, f"{save.name}/read") for node, entry in entries.items()}
         if module.object_graph and OBJECT_GRAPH_KEY in module.checkpoint:
             saved[listed] = graph.constant(module.checkpoint[OBJECT_GRAPH_KEY], name=f"{save.name}/objects")
         old = save.sources()

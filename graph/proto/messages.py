@@ -29,6 +29,6 @@ def serialized(message: schema.Message) -> bytes:
 
 
 def copied(message: schema.Message) -> schema.Message:
-    twin = type(message)()
-    twin.CopyFrom(message)
-    return twin
+    result = type(message)()
+    result.CopyFrom(message)
+    return result

@@ -58,7 +58,7 @@ class Attrs(Mapping[str, Any]):
     def __init__(self, stored: Mapping[str, Stored] = _NOTHING, defaults: Mapping[str, Stored] = _NOTHING) -> None:
         self.stored = stored  # what the file says, and no more
         self.defaults = defaults
-        self.dtypes: Any = None  # Signature's memo of the element types that they imply
+        self.dtypes: Any = None  # the OpDef's memo of the element types that they imply
 
     def __getitem__(self, name: str) -> Any:
         stored = self.stored.get(name)
@@ -134,7 +134,7 @@ def is_parameter(stored: Stored) -> bool:
 
 
 def is_of_kind(stored: Stored, kind: str) -> bool:
-    """Whether an attribute is of the type that a signature declares, such as "list(int)"."""
+    """Whether an attribute is of the type that an OpDef declares, such as "list(int)"."""
     if not isinstance(stored, bytes):
         return kind == "tensor"
     return (_is_small_of_kind if len(stored) <= wire.LARGE_BYTES else _is_of_kind)(stored, kind)
@@ -168,7 +168,7 @@ _decode_small = lru_cache(maxsize=4096)(decode)
 
 
 def encode(value: Any, kind: str | None = None) -> Stored:
-    """`kind` is the type that the op's signature declares, such as "list(int)". Without one, the value tells."""
+    """`kind` is the type that the op's OpDef declares, such as "list(int)". Without one, the value tells."""
     kind = kind or _kind_of(value)
     if kind == "tensor":
         return value if isinstance(value, Tensor) else ArrayTensor(dtypes.as_array(value))

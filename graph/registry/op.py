@@ -74,7 +74,7 @@ class Op:
     kernel: Callable[..., Any] | None = None
     aliases: int | None = field(default=None, kw_only=True)
     flops: Callable[..., int] | None = field(default=None, kw_only=True)
-    outputs: int = field(default=1, kw_only=True)  # for an op that TensorFlow has no signature for
+    outputs: int = field(default=1, kw_only=True)  # for an op that TensorFlow has no OpDef for
     # Each element of the one output comes from the inputs' elements at that place, the inputs being broadcast.
     elementwise: bool = field(default=False, kw_only=True)
     commutative: bool = field(default=False, kw_only=True)  # swapping its two inputs, if not strings, changes no bit
@@ -139,7 +139,7 @@ class Op:
         return (lambda *inputs, **more: function(*inputs, **options, **more)) if options else function
 
     def output_types(self, inputs: Sequence[TensorType], attrs: Attrs) -> list[TensorType]:
-        """Apply the shape rule. The signature has the last word on element types."""
+        """Apply the shape rule. The OpDef has the last word on element types."""
         declared = self.op_def.output_dtypes(attrs) if self.op_def else [None] * self.outputs
         if self.infer is None:
             return [TensorType(dtype) for dtype in declared]

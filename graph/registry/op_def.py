@@ -1,4 +1,4 @@
-"""An op's signature: its arguments and attributes, as TensorFlow or a function declares them."""
+"""An OpDef: an op's arguments and attributes, as TensorFlow or a function declares them."""
 
 from __future__ import annotations
 

@@ -72,14 +72,14 @@ def explain(result: Result, node: str) -> Explanation:
     modules = [module] if result.original is None else [result.original, module]
     place = _locate(node, modules, history)
     before, after = result.original and _find(result.original, place), _find(module, place)
-    heir = None if after else history.heir(place)
-    successor = heir and _find(module, heir.place)
+    taken_by = None if after else history.successor_of(place)
+    successor = taken_by and _find(module, taken_by.place)
     return Explanation(
         before=before,
         after=after,
         steps=history.steps(place),
-        replacement=successor if heir and heir.direct else None,
-        outcome=successor if heir and not heir.direct else None,
+        replacement=successor if taken_by and taken_by.direct else None,
+        outcome=successor if taken_by and not taken_by.direct else None,
         reasons=_why_it_stays(after, result) if after else [],
     )
 

@@ -24,7 +24,7 @@ class Place(NamedTuple):
         return Place(node.graph.name, node.name)
 
 
-class Heir(NamedTuple):
+class Successor(NamedTuple):
     """The node of the final module that took a value: as it was if `direct`, and else into its own."""
 
     place: Place
@@ -44,7 +44,7 @@ class History:
     def __init__(self, module: Module) -> None:
         self._rewrites = module.journal.rewrites
         self._lineage = Lineage(module)
-        self._outcomes: dict[Life, tuple[Link, Heir] | None] = {}
+        self._outcomes: dict[Life, tuple[Link, Successor] | None] = {}
 
     def __contains__(self, place: Place) -> bool:
         """Whether either model has it."""
@@ -61,7 +61,7 @@ class History:
             for rewrite, action in rewrites
         ]
 
-    def heir(self, place: Place) -> Heir | None:
+    def successor_of(self, place: Place) -> Successor | None:
         """For a name that is gone. A node whose value was never used, or only by such nodes, has none."""
         life = self._lineage.first(*place)
         outcome = life and self._outcome(life)
@@ -99,7 +99,7 @@ class History:
             lives.append(life)
         return lives
 
-    def _outcome(self, start: Life) -> tuple[Link, Heir] | None:
+    def _outcome(self, start: Life) -> tuple[Link, Successor] | None:
         """The latest link that leads to the final module, and where it ends."""
         outcomes = self._outcomes
         path = [] if start in outcomes or start.final else [(start, 0)]
@@ -110,11 +110,11 @@ class History:
                 continue
             link = life.links[at]
             if link.taker.final:
-                outcomes[life] = link, Heir(_place(link.taker), link.direct)
+                outcomes[life] = link, Successor(_place(link.taker), link.direct)
             elif link.taker not in outcomes:
                 path += (life, at), (link.taker, 0)
             elif further := outcomes[link.taker]:
-                outcomes[life] = link, Heir(further[1].place, link.direct and further[1].direct)
+                outcomes[life] = link, Successor(further[1].place, link.direct and further[1].direct)
             else:
                 path.append((life, at + 1))
         return outcomes.get(start)

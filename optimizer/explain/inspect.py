@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 
 def overview(module: Module) -> dict[str, Any]:
     """As `regraft inspect --json` prints it. No weight is read."""
-    packaging, census = module.packaging, OpCounts.of(module)
+    packaging, counts = module.packaging, OpCounts.of(module)
     signatures = endpoints.public_signatures(module)
     called = set(module.called())
     is_plain = not signatures and module.object_graph is None
@@ -56,9 +56,9 @@ def overview(module: Module) -> dict[str, Any]:
             }
             for name, function in sorted(module.functions.items())
         ],
-        "nodes": census.nodes,
-        "ops": census.ops,
-        "custom_ops": [op for op in census.ops if op not in schema.op_defs() and op not in module.functions],
+        "nodes": counts.nodes,
+        "ops": counts.ops,
+        "custom_ops": [op for op in counts.ops if op not in schema.op_defs() and op not in module.functions],
     }
 
 

@@ -320,8 +320,8 @@ class _Rewrite:
         copies = set[Life]()
         for position, name in enumerate(olds):
             function = lineage.functions.get(name)
-            twin = self.new_functions.get(news[position]) if len(olds) == len(news) else None
-            made = lineage.lives(twin.body) if twin and twin.body is not None else inlined
+            counterpart = self.new_functions.get(news[position]) if len(olds) == len(news) else None
+            made = lineage.lives(counterpart.body) if counterpart and counterpart.body is not None else inlined
             if function is None or function.body is None or not made:
                 continue
             for life in lineage.lives(function.body).values():

@@ -30,10 +30,10 @@ class Interface:
     guessed: bool = field(default=False, eq=False)  # the graph's ends were taken, for want of anything better
 
 
-def choose_objects(module: Module, form: Format | None, *, is_part: bool, for_converter: bool) -> None:
+def choose_objects(module: Module, file_format: Format | None, *, is_part: bool, for_converter: bool) -> None:
     """Drop the object graph unless the whole model is to be a SavedModel for TensorFlow."""
     with module.graph.rewrite("interface"):
-        if is_part or for_converter or form not in (None, Format.SAVED_MODEL):
+        if is_part or for_converter or file_format not in (None, Format.SAVED_MODEL):
             object_edits.drop(module)
         if for_converter:
             limit_constants(module, math.inf)
@@ -126,7 +126,7 @@ def mark_preserved(module: Module, interface: Interface) -> None:
             node.outputs[0].fed = True
 
 
-def fit_to_format(module: Module, interface: Interface, form: Format | None = None) -> None:
+def fit_to_format(module: Module, interface: Interface, file_format: Format | None = None) -> None:
     """Fit the model's metadata to the interface and to the format that it will be written in, and mark it again.
 
     This comes after freezing and before the passes, and raises if that format would lose something. With no format,
@@ -136,10 +136,10 @@ def fit_to_format(module: Module, interface: Interface, form: Format | None = No
         module.set("inputs", interface.feeds or ())
         module.set("outputs", () if interface.guessed else interface.fetches)
         module.set("targets", () if interface.guessed else interface.targets)
-        if form:
-            unsupported.check(module, form)
-            startup.plan(module, form)
-        if form is Format.GRAPH_DEF:
+        if file_format:
+            unsupported.check(module, file_format)
+            startup.plan(module, file_format)
+        if file_format is Format.GRAPH_DEF:
             old = module.packaging
             module.set("signatures", endpoints.public_signatures(module))
             module.set("packaging", evolve(old, collections={}, shortened=(*old.shortened, *old.collections)))
@@ -148,9 +148,9 @@ def fit_to_format(module: Module, interface: Interface, form: Format | None = No
             module.set("init_op", None)
             module.set("asset_feeds", {})
     mark_preserved(module, interface)
-    for_training = form is Format.META_GRAPH or (form is None and not module.packaging.is_saved_model)
-    collection_defs.hold(module, for_training=for_training)
-    if form:
+    for_training = file_format is Format.META_GRAPH or (file_format is None and not module.packaging.is_saved_model)
+    collection_defs.keep_preserved(module, for_training=for_training)
+    if file_format:
         unsupported.check_size(module)
 
 

@@ -227,7 +227,7 @@ def _reused(step: Step, inputs: list[Any]) -> Array | None:
 def _admit(step: Step, inputs: list[Any], slots: list[Any]) -> bool:
     """Whether a step runs. If it is dead instead, this marks what it would have given."""
     dead = False
-    for slot in step.waits:
+    for slot in step.control_slots:
         if slots[slot] is None:
             return False
         dead = dead or slots[slot] is DEAD

@@ -52,7 +52,7 @@ class PageData:
         return {"name": self._text(pair.name), "label": self._text(label), "sides": [before, after]}
 
     def _node(self, node: Node, pair: GraphPair, change: Change | None) -> list[Any]:
-        twin = pair.twins.get(node)
+        counterpart = pair.matches.get(node)
         return [
             self._text(node.name),
             self._text(node.op),
@@ -61,9 +61,9 @@ class PageData:
             self._text(self._types(node)),
             [self.numbers[source] for source in dict.fromkeys(value.node for value in node.inputs)],
             [self.numbers[source] for source in node.controls],
-            self.numbers[twin] if twin else NONE,
+            self.numbers[counterpart] if counterpart else NONE,
             self._text(diff_text.describe(change) if change else ""),
-            *self._story(node, twin, stays=node.graph is pair.after),
+            *self._story(node, counterpart, stays=node.graph is pair.after),
         ]
 
     def _types(self, node: Node) -> str:
@@ -75,23 +75,24 @@ class PageData:
             return ""
         return ", ".join(types + ["..."] * (len(node.outputs) > MAX_PORTS))
 
-    def _story(self, node: Node, twin: Node | None, *, stays: bool) -> list[Any]:
-        """Its steps, why it stays, its heir, whether that stands in its place, and what copy it is."""
+    def _story(self, node: Node, counterpart: Node | None, *, stays: bool) -> list[Any]:
+        """Its steps, why it stays, its successor, whether that stands in its place, and what copy it is."""
         if self._narrator is None:
             return [[], [], NONE, 0, self._text(""), self._text("")]
         history, reasons, copies, _ = self._narrator
         place = Place.of(node)
-        steps = [] if twin and not stays else history.steps(Place.of(twin or node), place)  # a pair's is told once
+        # The steps of a matched pair are told once.
+        steps = [] if counterpart and not stays else history.steps(Place.of(counterpart or node), place)
         self.rules.update((step.pass_name, step.rule) for step in steps)
         copy = copies.get(place) if stays else None
         self.marks.update([copy.mark] if copy else [])
-        heir = None if stays or twin else history.heir(place)
-        successor = heir and self._final.get(heir.place)
+        taken_by = None if stays or counterpart else history.successor_of(place)
+        successor = taken_by and self._final.get(taken_by.place)
         return [
             [[self._text(step.pass_name), self._text(step.rule), self._text(step.action)] for step in steps],
             [self._text(reason) for reason in reasons.of(node)] if stays else [],
             self.numbers[successor] if successor else NONE,
-            int(bool(heir and heir.direct)),
+            int(bool(taken_by and taken_by.direct)),
             self._text(copy.mark if copy else ""),
             self._text(copy.original if copy else ""),
         ]

@@ -90,8 +90,8 @@ def merge_doubling(node: Node, new: Builder) -> Value | None:
     if operands is None or operands[0].op not in ADDS:
         return None
     total, factor = operands
-    x, twin = total.inputs
-    if x is not twin or x.dtype not in WIDE_FLOATS or not absorbable(total, node):
+    x, addend = total.inputs
+    if x is not addend or x.dtype not in WIDE_FLOATS or not absorbable(total, node):
         return None
     constant = small_constant(factor)
     if constant is None or (constant.size > 1 and not factor.read_once):

@@ -1,8 +1,8 @@
-"""The fewest waits that keep any order of the tasks near the peak of a good one. Tasks are plain numbers here.
+"""The fewest control edges that keep any order of the tasks near the peak of a good one. Tasks are plain numbers.
 
 While task `front` is the first of the good order not yet done, another scheduler may have run ahead into any later
 task that does not depend on it. Where those could take more than the room left, some are made to wait for `front`.
-Going from the last task to the first, each wait is the latest that is needed, and serves all that `front` depends on.
+Going from the last task to the first, each edge is the latest that is needed, and serves all that `front` depends on.
 """
 
 from __future__ import annotations
@@ -39,10 +39,10 @@ def gates(tasks: Tasks, allowed: Callable[[int, int], bool]) -> list[tuple[int, 
     return found if _careless_peak(tasks, demands, found) < unchecked - lowest // SLACK else []
 
 
-def _careless_peak(tasks: Tasks, demands: list[_Demand], waits: list[tuple[int, int]]) -> int:
+def _careless_peak(tasks: Tasks, demands: list[_Demand], edges: list[tuple[int, int]]) -> int:
     """The worst of three schedulers that pay memory no heed: breadth first, greediest first, and last first."""
     sources = [list(own) for own in tasks.sources]
-    for first, later in waits:
+    for first, later in edges:
         sources[later].append(first)
     depths: list[int] = []
     for own in sources:

@@ -149,8 +149,11 @@ class Region:
                 if part and (x, part) not in parts:
                     parts[x, part] = self._cutters[x, part](Builder(node))
             inputs = [parts[x, part] if part else x for x, part in zip(node.inputs, step.inputs, strict=True)]
-            waits = [*node.controls, *(w for i in step.respelled for w in _waits_of(node.inputs[i], node.inputs[0]))]
-            new = Builder(node, controls=dict.fromkeys(waits))
+            controls = [
+                *node.controls,
+                *(w for i in step.respelled for w in _dependencies_of(node.inputs[i], node.inputs[0])),
+            ]
+            new = Builder(node, controls=dict.fromkeys(controls))
             built = step.build(new, inputs)
             parts[value, demand] = new.op("Identity", built) if built in inputs else built
         return parts, edge
@@ -174,16 +177,16 @@ def _computes_sizes(value: Value) -> bool:
     return node.info.shape_only or value.type.elements is not None
 
 
-def _waits_of(operand: Value, data: Value) -> list[Node | Value]:
+def _dependencies_of(operand: Value, data: Value) -> list[Node | Value]:
     """What a node waited for by reading this operand. The arithmetic itself is not waited for, so that it can go."""
-    waits: list[Node | Value] = []
+    controls: list[Node | Value] = []
     pending, seen = [(operand, False)], {operand, data}
     for value, is_measured in pending:
         if is_measured or not _computes_sizes(value) or len(pending) > MAX_SIZE_NODES:
-            waits.append(value)
+            controls.append(value)
         else:
-            waits += value.node.controls
+            controls += value.node.controls
             fresh = [x for x in dict.fromkeys(value.inputs) if x not in seen]
             seen.update(fresh)
             pending += [(x, value.node.info.shape_only) for x in fresh]
-    return waits
+    return controls

@@ -1,4 +1,4 @@
-"""The three forms of a model, and how to tell them apart."""
+"""The three formats of a model, and how to tell them apart."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _OP_NAME = re.compile(rb"\w[\w>.-]*")
 
 
 class Format(enum.Enum):
-    """Each value is the name of the form's message."""
+    """Each value is the name of the format's message."""
 
     GRAPH_DEF = "GraphDef"
     META_GRAPH = "MetaGraphDef"
@@ -23,7 +23,7 @@ class Format(enum.Enum):
 
     @staticmethod
     def of_output(path: Path) -> Format:
-        """The form in which `path` would be written."""
+        """The format in which `path` would be written."""
         endings = {".pb": Format.GRAPH_DEF, ".pbtxt": Format.GRAPH_DEF, ".meta": Format.META_GRAPH}
         is_device = path.exists() and not path.is_file() and not path.is_dir()
         return endings.get(path.suffix.lower(), Format.GRAPH_DEF if is_device else Format.SAVED_MODEL)
@@ -39,17 +39,18 @@ def of_text(data: bytes) -> Format:
     first_field = re.search(r"^[ \t]*(\w+)", text_format.decoded(data, "replace"), re.MULTILINE)
     name = first_field[1] if first_field else ""
     return next(
-        (form for form in Format if name in schema.message(form.value).DESCRIPTOR.fields_by_name), Format.GRAPH_DEF
+        (file_format for file_format in Format if name in schema.message(file_format.value).DESCRIPTOR.fields_by_name),
+        Format.GRAPH_DEF,
     )
 
 
 def of_binary(data: wire.Payload) -> Format | None:
-    """Told by how deep the nodes lie: each form holds the one before as its second field. None if there are none."""
+    """The format, by how deep the nodes lie: each holds the one before as its second field. None without nodes."""
     try:
-        for form in Format:
+        for file_format in Format:
             op = _field(_field(data, _FIRST), _SECOND)
             if isinstance(op, bytes) and _OP_NAME.fullmatch(op):
-                return form
+                return file_format
             data = _field(data, _SECOND)
     except FormatError:
         pass  # reading it will say what is wrong

@@ -115,7 +115,7 @@ def _read_body(function: Function) -> Graph | None:
 
 
 def _is_concrete(node: Node) -> bool:
-    if node.info.op_def is None or node.op in BOUNDARY_OPS:  # those are made from the signature alone
+    if node.info.op_def is None or node.op in BOUNDARY_OPS:  # those are made from the function's OpDef alone
         return False
     return not any(map(attr_value.is_parameter, node.attrs.stored.values()))
 

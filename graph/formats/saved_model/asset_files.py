@@ -56,12 +56,12 @@ def with_vocabularies(module: Module) -> tuple[Module, list[str]]:
     return module, [f"These vocabularies were copied into assets: {listing(name for name, _ in found.values())}."]
 
 
-def notes(module: Module, form: Format) -> list[str]:
+def notes(module: Module, file_format: Format) -> list[str]:
     """Names the files that the written model needs and does not hold."""
     if not any(graph.has(*_READERS) for graph in module.graphs()):
         return []
     roots = [*initializers.wanted_nodes(module), *initializers.nodes_named(module, [module.init_op or ""])]
-    nodes: Iterable[Node] = reachable(roots) if form is Format.SAVED_MODEL else module.graph
+    nodes: Iterable[Node] = reachable(roots) if file_format is Format.SAVED_MODEL else module.graph
     readers = [node for node in saver.with_callees(module, list(nodes)) if node.op in _READERS]
     paths = dict.fromkeys(path for node in readers for path in _paths(module, node))
     return [f"The written model still reads {listing(paths)}, which it does not hold."] if paths else []

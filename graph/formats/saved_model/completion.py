@@ -17,14 +17,14 @@ from . import asset_files, large_weights, objects, startup, unsupported
 from .saved_model import KERAS_METADATA
 
 
-def completed(module: Module, form: Format) -> tuple[Module, list[str]]:
+def completed(module: Module, file_format: Format) -> tuple[Module, list[str]]:
     """The module as it is to be written, and sentences on what it lacks or has gained. Raises if it would not run."""
-    if module.object_graph and form is not Format.SAVED_MODEL:
+    if module.object_graph and file_format is not Format.SAVED_MODEL:
         module = _without_objects(module)
     module = _without_stale_files(module)
-    unsupported.check(module, form)
-    steps, notes = startup.plan(module, form)
-    if form is Format.SAVED_MODEL:
+    unsupported.check(module, file_format)
+    steps, notes = startup.plan(module, file_format)
+    if file_format is Format.SAVED_MODEL:
         module, copied = asset_files.with_vocabularies(startup.with_init_op(module, steps))
         notes += copied
         is_limited = _is_limited(module)
@@ -33,9 +33,9 @@ def completed(module: Module, form: Format) -> tuple[Module, list[str]]:
             notes += large_weights.move_to_checkpoint(module) if is_limited else []
         if module.object_graph:
             objects.complete(module)
-    if form is not Format.GRAPH_DEF and not module.object_graph:
+    if file_format is not Format.GRAPH_DEF and not module.object_graph:
         module = variable_defs.with_collections(module)
-    return module, [*unsupported.notes(module, form), *notes, *asset_files.notes(module, form)]
+    return module, [*unsupported.notes(module, file_format), *notes, *asset_files.notes(module, file_format)]
 
 
 def _without_stale_files(module: Module) -> Module:

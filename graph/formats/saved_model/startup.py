@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterable
 from ...errors import Error, listing
 from ...ir.module import Module
 from ...ir.node import Node
-from ...metadata import collection_defs, endpoints
-from ...metadata import saver as savers
+from ...metadata import collection_defs, endpoints, saver
 from ...metadata.initializers import (
     Initializers,
     filled_by,
@@ -22,12 +21,12 @@ from ...metadata.resources import Resource, has_resources
 from ..files.detect import Format
 
 
-def plan(module: Module, form: Format) -> tuple[list[Node], list[str]]:
+def plan(module: Module, file_format: Format) -> tuple[list[Node], list[str]]:
     """The nodes that a SavedModel's init op must also run, and notes on what is left to the user.
 
     Raises unless every resource that an output needs will be restored, initialized or fed.
     """
-    steps = _listed_steps(module) if form is Format.SAVED_MODEL else []
+    steps = _listed_steps(module) if file_format is Format.SAVED_MODEL else []
     if not has_resources(module):
         return steps, []
     found = Initializers(module, [*module.inputs, *endpoints.offered_names(module, "inputs")])
@@ -35,10 +34,12 @@ def plan(module: Module, form: Format) -> tuple[list[Node], list[str]]:
     listed = found.resources.running(nodes_named(module, collection_defs.initializers(module)))
     targeted = found.resources.running(nodes_named(module, module.targets))
     fetched = set(nodes_named(module, [*module.outputs, *endpoints.offered_names(module, "outputs")]))
-    outputs = [node for node in wanted if form is not Format.SAVED_MODEL or node in fetched or not found.is_one(node)]
+    outputs = [
+        node for node in wanted if file_format is not Format.SAVED_MODEL or node in fetched or not found.is_one(node)
+    ]
     running = found.resources.running(outputs)
-    own_saver = module.saver is not None and form is Format.META_GRAPH and not module.checkpoint
-    done = set(found.resources.usage(savers.restoring(module) if own_saver else steps).fills)
+    own_saver = module.saver is not None and file_format is Format.META_GRAPH and not module.checkpoint
+    done = set(found.resources.usage(saver.restoring(module) if own_saver else steps).fills)
     manual: dict[Resource, list[Node]] = {}
     stuck: list[Resource] = []
     while lacking := [r for r in found.lacking([*outputs, *steps]) if r not in done]:
@@ -46,7 +47,7 @@ def plan(module: Module, form: Format) -> tuple[list[Node], list[str]]:
         for resource in lacking:
             fillers = found.of(resource)
             chosen = [node for node in fillers if node in targeted] or [node for node in fillers if node in listed]
-            if form is Format.SAVED_MODEL:
+            if file_format is Format.SAVED_MODEL:
                 # Only the user can say that a variable is to have its initial value, which is seldom the trained one,
                 # or that a table which a SavedModel served empty is not to be.
                 is_choice = resource.kind == "variable" or (resource.starts_empty and module.packaging.is_saved_model)
@@ -58,10 +59,10 @@ def plan(module: Module, form: Format) -> tuple[list[Node], list[str]]:
                 is_left = bool(chosen) or (module.packaging.is_saved_model and bool(fillers))
             else:  # it is run as it was before, unless the user gave weights and takes them to be all
                 is_left = bool(chosen) or not (resource.kind == "variable" and _had_checkpoint(module))
-                is_left = is_left or (form is Format.META_GRAPH and bool(fillers))
+                is_left = is_left or (file_format is Format.META_GRAPH and bool(fillers))
             if not (is_left or resource.starts_empty):
                 stuck.append(resource)
-            elif not (chosen and form is not Format.SAVED_MODEL) and (fillers or not resource.starts_empty):
+            elif not (chosen and file_format is not Format.SAVED_MODEL) and (fillers or not resource.starts_empty):
                 manual[resource] = chosen or fillers
     if stuck:
         raise Error(_refusal(module, found, stuck))

@@ -1,4 +1,4 @@
-"""What a form cannot hold: a refusal where the model would compute something else without it, or else a note."""
+"""What a format cannot hold: a refusal where the model would compute something else without it, or else a note."""
 
 from __future__ import annotations
 
@@ -19,15 +19,15 @@ LOST_VARIABLES = "These variables were frozen or not needed, so Python no longer
 TOO_LARGE = "a graph holds at most 2 GB. Write a SavedModel folder, which keeps large weights as variables."
 
 
-def check(module: Module, form: Format) -> None:
-    """Raise if the module cannot be written in this form without loss."""
+def check(module: Module, file_format: Format) -> None:
+    """Raise if the module cannot be written in this format without loss."""
     if module.packaging.had_object_graph and not module.object_graph:
         _check_runs_without_object_graph(module)
-    if form is Format.GRAPH_DEF:
+    if file_format is Format.GRAPH_DEF:
         _check_state(module)
-    elif form is Format.META_GRAPH and module.assets and module.asset_feeds:
+    elif file_format is Format.META_GRAPH and module.assets and module.asset_feeds:
         raise Error(f"A .meta file cannot hold the assets {listing(module.assets)}. Write a SavedModel folder.")
-    elif form is Format.SAVED_MODEL:
+    elif file_format is Format.SAVED_MODEL:
         if not module.checkpoint and (keys := saver.restored_keys(module)):
             raise Error(f"A SavedModel needs the values of {listing(keys)}. Give them with --checkpoint.")
         held = {*module.assets, *(name[:at] for name in module.assets for at, c in enumerate(name) if c == "/")}
@@ -44,11 +44,11 @@ def check_size(module: Module) -> None:
             raise Error(f"The model's constants are too large: {TOO_LARGE}")
 
 
-def notes(module: Module, form: Format) -> list[str]:
+def notes(module: Module, file_format: Format) -> list[str]:
     packaging = module.packaging
     sentences: list[str] = []
     others = listing(",".join(tags) for tags, _ in packaging.siblings)
-    if form is Format.SAVED_MODEL:
+    if file_format is Format.SAVED_MODEL:
         if packaging.had_object_graph and not module.object_graph:
             sentences.append(
                 "The object graph was left out, since it describes the whole model. Call the loaded model through its "
@@ -73,7 +73,7 @@ def notes(module: Module, form: Format) -> list[str]:
             sentences.append(f"The files {assets} were left out. A SavedModel folder would keep them.")
     if packaging.left_out:
         sentences.append(f"These parts of the model's folder were left out: {listing(packaging.left_out, 50)}.")
-    if form is Format.GRAPH_DEF:
+    if file_format is Format.GRAPH_DEF:
         if keys := sorted({*packaging.collections, *packaging.shortened}):
             sentences.append(f"A GraphDef has no collections, so these were left out: {listing(keys, 50)}.")
         for key, signature in endpoints.public_signatures(module).items():

@@ -1,7 +1,7 @@
 """What stateful kernels and the runtime know of each other.
 
 A resource or variant tensor is a scalar array that boxes a Python object. A reference edge carries a Variable: a
-kernel gets and returns one wherever its signature declares a reference, and the runtime reads it for other kernels.
+kernel gets and returns one wherever its OpDef declares a reference, and the runtime reads it for other kernels.
 
 Containers keep the very arrays that they are given, and reads hand them back. So an array that any Holder holds must
 never be written over. Variables keep read-only arrays of their own.
@@ -169,5 +169,5 @@ def content_shape(handle: TensorType) -> Shape | None:
 
 
 def scalar_type(*_: object) -> TensorType:
-    """The shape rule of an op with one scalar output, whose signature gives the type."""
+    """The shape rule of an op with one scalar output, whose OpDef gives the type."""
     return TensorType(None, ())

@@ -116,20 +116,20 @@ def _by_name(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _array_ops(version: str) -> list[Op]:
-    def row(action: str, infer: Callable[..., Any], kernel: Callable[..., Any], aliases: int | None = None) -> Op:
+    def op_info(action: str, infer: Callable[..., Any], kernel: Callable[..., Any], aliases: int | None = None) -> Op:
         return Op(f"TensorArray{action}{version}", Effects.WRITES, infer=infer, kernel=kernel, aliases=aliases)
 
     return [
-        row("", handle_type, create if version else create_reference),
-        row("Grad", handle_type, gradient if version else gradient_reference),
-        row("Write", tensor_array.flow_type, _by_name(tensor_array.write), 3),
-        row("Scatter", tensor_array.flow_type, _by_name(tensor_array.scatter), 3),
-        row("Split", tensor_array.flow_type, _by_name(tensor_array.split), 3),
-        row("Read", tensor_array.read_type, read),
-        row("Gather", tensor_array.gather_type, gather),
-        row("Concat", tensor_array.concat_type, concat),
-        row("Size", scalar_type, _by_name(tensor_array.size)),
-        row("Close", no_types, _by_name(tensor_array.close)),
+        op_info("", handle_type, create if version else create_reference),
+        op_info("Grad", handle_type, gradient if version else gradient_reference),
+        op_info("Write", tensor_array.flow_type, _by_name(tensor_array.write), 3),
+        op_info("Scatter", tensor_array.flow_type, _by_name(tensor_array.scatter), 3),
+        op_info("Split", tensor_array.flow_type, _by_name(tensor_array.split), 3),
+        op_info("Read", tensor_array.read_type, read),
+        op_info("Gather", tensor_array.gather_type, gather),
+        op_info("Concat", tensor_array.concat_type, concat),
+        op_info("Size", scalar_type, _by_name(tensor_array.size)),
+        op_info("Close", no_types, _by_name(tensor_array.close)),
     ]
 
 

@@ -81,7 +81,7 @@ def euclidean_norm(x: Array, axes: Axes) -> Array:
     return np.sqrt(squares, dtype=np.float64 if dtypes.is_integer(x.dtype) else None)
 
 
-def _reduction_row(
+def _reduction_op(
     name: str, reduce: Kernel, infer: Callable[..., TensorType] = reduced_type, cost: int = 1, **facts: Any
 ) -> Op:
     def kernel(x: Array, axes: Array, *, keep_dims: bool) -> Array:
@@ -119,7 +119,7 @@ def arg_min(x: Array, axis: Array, *, output_type: DType) -> Array:
     return stored(widened(x).argmin(_searched_axis(x, axis)), output_type)
 
 
-def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1, **facts: Any) -> Op:
+def _scan_op(name: str, ufunc: np.ufunc, cost: int = 1, **facts: Any) -> Op:
     def kernel(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
         """Even a narrow float is rounded at every step, as in TensorFlow."""
         position = axis_in(scalar(axis, "the axis"), x.ndim)
@@ -137,10 +137,10 @@ def _scan_row(name: str, ufunc: np.ufunc, cost: int = 1, **facts: Any) -> Op:
 
 
 OPS = [
-    _reduction_row(
+    _reduction_op(
         "Sum", sum_, exactness=Exactness.SMALL_INTEGERS, unspecified=folding.narrow_sum, axes=axis_rules.reduction
     ),
-    _reduction_row(
+    _reduction_op(
         "Prod",
         prod,
         prod_type,
@@ -148,12 +148,12 @@ OPS = [
         unspecified=folding.narrow_sum,
         axes=axis_rules.reduction,
     ),
-    _reduction_row("Mean", mean, unspecified=folding.narrow_sum, axes=axis_rules.reduction),
-    _reduction_row("Max", max_, exactness=Exactness.UP_TO_ZERO_SIGN, axes=axis_rules.reduction),
-    _reduction_row("Min", min_, exactness=Exactness.UP_TO_ZERO_SIGN, axes=axis_rules.reduction),
-    _reduction_row("All", all_, axes=axis_rules.reduction),
-    _reduction_row("Any", any_, axes=axis_rules.reduction),
-    _reduction_row("EuclideanNorm", euclidean_norm, cost=2, unspecified=folding.narrow_sum, axes=axis_rules.reduction),
+    _reduction_op("Mean", mean, unspecified=folding.narrow_sum, axes=axis_rules.reduction),
+    _reduction_op("Max", max_, exactness=Exactness.UP_TO_ZERO_SIGN, axes=axis_rules.reduction),
+    _reduction_op("Min", min_, exactness=Exactness.UP_TO_ZERO_SIGN, axes=axis_rules.reduction),
+    _reduction_op("All", all_, axes=axis_rules.reduction),
+    _reduction_op("Any", any_, axes=axis_rules.reduction),
+    _reduction_op("EuclideanNorm", euclidean_norm, cost=2, unspecified=folding.narrow_sum, axes=axis_rules.reduction),
     Op(
         "ArgMax",
         Effects.NONE,
@@ -172,7 +172,7 @@ OPS = [
         unspecified=folding.unordered,
         axes=axis_rules.reduction,
     ),
-    _scan_row("Cumsum", np.add, exactness=Exactness.SMALL_INTEGERS, axes=axis_rules.all_but_named),
-    _scan_row("Cumprod", np.multiply, axes=axis_rules.all_but_named),
-    _scan_row("CumulativeLogsumexp", np.logaddexp, cost=4, unspecified=folding.unordered),
+    _scan_op("Cumsum", np.add, exactness=Exactness.SMALL_INTEGERS, axes=axis_rules.all_but_named),
+    _scan_op("Cumprod", np.multiply, axes=axis_rules.all_but_named),
+    _scan_op("CumulativeLogsumexp", np.logaddexp, cost=4, unspecified=folding.unordered),
 ]

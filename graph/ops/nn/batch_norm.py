@@ -206,14 +206,14 @@ def _transposed_copies(count: int) -> Callable[..., int]:
     return scratch
 
 
-def _row(
+def _op_info(
     name: str, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int], **facts: Any
 ) -> Op:
     return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=flops, **facts)
 
 
 OPS = [
-    _row(
+    _op_info(
         "FusedBatchNorm",
         batch_norm_types,
         batch_norm,
@@ -223,7 +223,7 @@ OPS = [
         forwards={},
         scratch=_transposed_copies(2),
     ),
-    _row(
+    _op_info(
         "FusedBatchNormV2",
         batch_norm_types,
         batch_norm,
@@ -233,7 +233,7 @@ OPS = [
         forwards={},
         scratch=_transposed_copies(2),
     ),
-    _row(
+    _op_info(
         "FusedBatchNormV3",
         batch_norm_v3_types,
         batch_norm_v3,
@@ -244,7 +244,7 @@ OPS = [
         scratch=_transposed_copies(2),
     ),
     *(
-        _row(
+        _op_info(
             f"FusedBatchNormGrad{version}",
             batch_norm_gradient_types,
             batch_norm_gradient,
@@ -254,7 +254,7 @@ OPS = [
         )
         for version in ("", "V2", "V3")
     ),
-    _row("BatchNormWithGlobalNormalization", global_norm_type, global_norm, per_input_element(3)),
-    _row("LRN", lrn_type, lrn, _lrn_flops(1), axes=axis_rules.all_but_last),
-    _row("LRNGrad", lrn_type, lrn_gradient, _lrn_flops(2)),
+    _op_info("BatchNormWithGlobalNormalization", global_norm_type, global_norm, per_input_element(3)),
+    _op_info("LRN", lrn_type, lrn, _lrn_flops(1), axes=axis_rules.all_but_last),
+    _op_info("LRNGrad", lrn_type, lrn_gradient, _lrn_flops(2)),
 ]

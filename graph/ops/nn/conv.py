@@ -188,7 +188,7 @@ def _unfolded(filters: TensorType, gradient: TensorType) -> tuple[int, int, int]
     return one, one * math.ceil(WORKING_SET / gradient.dtype.itemsize / work), work
 
 
-def _row(name: str, rank: int, functions: Sequence[Callable[..., Any]], **facts: Any) -> Op:
+def _op_info(name: str, rank: int, functions: Sequence[Callable[..., Any]], **facts: Any) -> Op:
     def with_attributes(function: Callable[..., Any]) -> Callable[..., Any]:
         def bound(
             *inputs: Any,
@@ -268,7 +268,7 @@ OPS = [
         unspecified=folding.not_finite,
         allocates=True,
     ),
-    _row(
+    _op_info(
         "Conv2D",
         4,
         FORWARD,
@@ -277,7 +277,7 @@ OPS = [
         axes=window_axes.convolution,
         scratch=grouped_scratch,
     ),
-    _row(
+    _op_info(
         "Conv2DBackpropInput",
         4,
         INPUT_GRADIENT,
@@ -286,7 +286,7 @@ OPS = [
         axes=window_axes.transposed_convolution,
         scratch=input_gradient_scratch,
     ),
-    _row(
+    _op_info(
         "Conv2DBackpropFilter",
         4,
         FILTER_GRADIENT,
@@ -294,12 +294,12 @@ OPS = [
         allocates=True,
         scratch=filter_gradient_scratch,
     ),
-    _row("Conv3D", 5, FORWARD, unspecified=folding.window_3d, allocates=True, axes=window_axes.convolution),
-    _row("Conv3DBackpropInputV2", 5, INPUT_GRADIENT, unspecified=folding.window_3d, allocates=True),
-    _row("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT, unspecified=folding.window_3d, allocates=True),
-    _row(
+    _op_info("Conv3D", 5, FORWARD, unspecified=folding.window_3d, allocates=True, axes=window_axes.convolution),
+    _op_info("Conv3DBackpropInputV2", 5, INPUT_GRADIENT, unspecified=folding.window_3d, allocates=True),
+    _op_info("Conv3DBackpropFilterV2", 5, FILTER_GRADIENT, unspecified=folding.window_3d, allocates=True),
+    _op_info(
         "DepthwiseConv2dNative", 4, FORWARD, unspecified=folding.depthwise, allocates=True, axes=window_axes.depthwise
     ),
-    _row("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT, unspecified=folding.depthwise, allocates=True),
-    _row("DepthwiseConv2dNativeBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.depthwise, allocates=True),
+    _op_info("DepthwiseConv2dNativeBackpropInput", 4, INPUT_GRADIENT, unspecified=folding.depthwise, allocates=True),
+    _op_info("DepthwiseConv2dNativeBackpropFilter", 4, FILTER_GRADIENT, unspecified=folding.depthwise, allocates=True),
 ]

@@ -244,7 +244,7 @@ def _with_attributes(function: Callable[..., Any], rank: int) -> Callable[..., A
     return bound
 
 
-def _row(
+def _op_info(
     name: str, rank: int, infer: Callable[..., Any], kernel: Callable[..., Any], flops: Callable[..., int], **facts: Any
 ) -> Op:
     rule, cost = _with_attributes(infer, rank), _with_attributes(flops, rank)
@@ -293,7 +293,7 @@ def _one_per_gradient(_x: TensorType, gradient: TensorType, _argmax: TensorType)
 
 
 OPS = [
-    _row(
+    _op_info(
         "MaxPool",
         4,
         pooled_type,
@@ -303,7 +303,7 @@ OPS = [
         unspecified=folding.has_nan,
         axes=window_axes.pool,
     ),
-    _row(
+    _op_info(
         "MaxPool3D",
         5,
         pooled_type,
@@ -312,8 +312,8 @@ OPS = [
         unspecified=folding.window_3d,
         axes=window_axes.pool,
     ),
-    _row("AvgPool", 4, pooled_type, avg_pool, pooled_flops, unspecified=folding.narrow_sum, axes=window_axes.pool),
-    _row(
+    _op_info("AvgPool", 4, pooled_type, avg_pool, pooled_flops, unspecified=folding.narrow_sum, axes=window_axes.pool),
+    _op_info(
         "AvgPool3D",
         5,
         pooled_type,
@@ -322,7 +322,7 @@ OPS = [
         unspecified=folding.average_3d,
         axes=window_axes.pool,
     ),
-    _row(
+    _op_info(
         "MaxPoolGrad",
         4,
         max_gradient_type,
@@ -332,11 +332,11 @@ OPS = [
         forwards={0: (0,)},
         scratch=cpu_memory.argmax_scratch,
     ),
-    _row(
+    _op_info(
         "MaxPool3DGrad", 5, max_gradient_type, max_gradient_3d, pooled_flops, unspecified=folding.window_3d, jumps=True
     ),
-    _row("AvgPoolGrad", 4, avg_gradient_type, avg_gradient, avg_gradient_flops, unspecified=folding.narrow_sum),
-    _row("AvgPool3DGrad", 5, avg_gradient_type, avg_gradient, avg_gradient_flops, unspecified=folding.average_3d),
+    _op_info("AvgPoolGrad", 4, avg_gradient_type, avg_gradient, avg_gradient_flops, unspecified=folding.narrow_sum),
+    _op_info("AvgPool3DGrad", 5, avg_gradient_type, avg_gradient, avg_gradient_flops, unspecified=folding.average_3d),
     _row_v2(
         "MaxPoolV2",
         pooled_type,

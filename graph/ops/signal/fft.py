@@ -72,7 +72,7 @@ class Transform:
     def _flops(self, shape: Shape, lengths: Shape) -> int:
         return known_count(shape[: -self.rank]) * transform_flops(known_count(lengths))
 
-    def rows(self) -> list[Op]:
+    def op_infos(self) -> list[Op]:
         prefix, suffix = "I" if self.inverse else "", f"{self.rank}D" if self.rank > 1 else ""
         return [
             Op(f"{prefix}FFT{suffix}", Effects.NONE, self.complex_type, self.complex_kernel, flops=self.complex_flops),
@@ -80,4 +80,4 @@ class Transform:
         ]
 
 
-OPS = [row for rank in (1, 2, 3) for inverse in (False, True) for row in Transform(rank, inverse).rows()]
+OPS = [info for rank in (1, 2, 3) for inverse in (False, True) for info in Transform(rank, inverse).op_infos()]

@@ -159,7 +159,7 @@ class Optimizer:
     sparse: bool = True
     references: bool = True
 
-    def rows(self) -> Iterator[Op]:
+    def op_infos(self) -> Iterator[Op]:
         for sparse in (False, True) if self.sparse else (False,):
             name = f"{'Sparse' if sparse else ''}Apply{self.name}"
             kernel = self._kernel(sparse, resource=True)
@@ -229,4 +229,4 @@ OPTIMIZERS = [
     Optimizer("ProximalGradientDescent", proximal_descent, variables=1, gradient=3, flops=8),
     Optimizer("ProximalAdagrad", proximal_adagrad, variables=2, gradient=3, flops=15),
 ]
-OPS = [row for optimizer in OPTIMIZERS for row in optimizer.rows()]
+OPS = [info for optimizer in OPTIMIZERS for info in optimizer.op_infos()]

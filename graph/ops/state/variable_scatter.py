@@ -122,13 +122,13 @@ OPS = [
     Op("ResourceGatherNd", Effects.READS, infer=resource_gather_nd_type, kernel=resource_gather_nd, allocates=True),
     *both_forms("ScatterUpdate", "ResourceScatterUpdate", _scatter_rows(_replace)),
     *(
-        row
+        info
         for name, combine in {**_COMBINING, "Mul": np.multiply}.items()
-        for row in both_forms(f"Scatter{name}", f"ResourceScatter{name}", _scatter_rows(combine), flops=scatter_flops)
+        for info in both_forms(f"Scatter{name}", f"ResourceScatter{name}", _scatter_rows(combine), flops=scatter_flops)
     ),
     Op("ScatterDiv", Effects.WRITES, reference_type, _scatter_rows(divide), aliases=0, flops=scatter_flops),
     Op("ResourceScatterDiv", Effects.WRITES, infer=no_types, kernel=divide_resource_rows, flops=scatter_flops),
-    *(row for name, combine in {**_COMBINING, "Update": None}.items() for row in _scatter_nd_forms(name, combine)),
+    *(info for name, combine in {**_COMBINING, "Update": None}.items() for info in _scatter_nd_forms(name, combine)),
     Op("StridedSliceAssign", Effects.WRITES, infer=reference_type, kernel=assign_slice, aliases=0),
     Op("ResourceStridedSliceAssign", Effects.WRITES, infer=no_types, kernel=assign_slice),
 ]

@@ -24,15 +24,15 @@ def reference_type(reference: TensorType, *_: TensorType) -> TensorType:
     return TensorType(reference.dtype, reference.shape)
 
 
-def both_forms(reference_name: str, resource_name: str, kernel: Callable[..., Variable], **row: Any) -> list[Op]:
-    """The rows of a write to one variable, given the kernel of its reference form."""
+def both_forms(reference_name: str, resource_name: str, kernel: Callable[..., Variable], **facts: Any) -> list[Op]:
+    """The op infos of a write to one variable, given the kernel of its reference form."""
 
     def on_resource(handle: Array, *inputs: Array) -> None:
         kernel(variable_in(handle), *inputs)
 
     return [
-        Op(reference_name, Effects.WRITES, infer=reference_type, kernel=kernel, aliases=0, **row),
-        Op(resource_name, Effects.WRITES, infer=no_types, kernel=on_resource, **row),
+        Op(reference_name, Effects.WRITES, infer=reference_type, kernel=kernel, aliases=0, **facts),
+        Op(resource_name, Effects.WRITES, infer=no_types, kernel=on_resource, **facts),
     ]
 
 

@@ -37,7 +37,7 @@ class Step:
     device: Device
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    waits: tuple[int, ...] = ()  # where things can be dead: the slots that say whether its control inputs are
+    control_slots: tuple[int, ...] = ()  # where things can be dead: the slots that say whether its control inputs are
     signal: int = DISCARD  # the slot where it says so of itself
     frees: tuple[int, ...] = ()  # the slots that it is the last to read
     overwritable: tuple[int, ...] = ()  # the inputs whose buffers die here, and that nothing else can see

@@ -132,7 +132,7 @@ class _Draft:
         outputs = tuple([DISCARD if value in fed else slots.get(value, DISCARD) for value in node.outputs])
         step = Step(node, _kind(node), device, inputs, outputs)
         if self._has_control_flow:
-            step.waits = tuple([slots[source] for source in self._selection.controls(node)])
+            step.control_slots = tuple([slots[source] for source in self._selection.controls(node)])
             step.signal = slots.get(node, DISCARD)
         if step.kind is Kind.CALL:
             checked_callees(node)
@@ -173,6 +173,6 @@ def _kind(node: Node) -> Kind:
 
 def _mark_last_uses(steps: Sequence[Step | Loop], kept: set[int]) -> None:
     for step in reversed(steps):
-        read = (*step.inputs, *step.waits) if isinstance(step, Step) else step.inputs
+        read = (*step.inputs, *step.control_slots) if isinstance(step, Step) else step.inputs
         step.frees = tuple([slot for slot in dict.fromkeys(read) if slot not in kept])
         kept.update(read)

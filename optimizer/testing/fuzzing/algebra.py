@@ -59,9 +59,9 @@ def relay(scope: Scope) -> None:
         scope.add(x.named(name))
         scope.add(y.named(f"{name}:1"))
     elif scope.chance(0.4) and scope.awaitable:
-        group = scope.node("NoOp", waits=scope.random.choices(scope.awaitable, k=scope.one_of(1, 2, 3)))
+        group = scope.node("NoOp", controls=scope.random.choices(scope.awaitable, k=scope.one_of(1, 2, 3)))
         scope.awaitable.append(group)
-        scope.add(x.named(scope.node("Identity", x, waits=[group])))
+        scope.add(x.named(scope.node("Identity", x, controls=[group])))
     else:
         scope.op(scope.one_of(*_RELAYS), x)
 

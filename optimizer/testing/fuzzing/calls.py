@@ -44,8 +44,8 @@ def _handles(scope: Scope) -> list[str]:
 def _call(scope: Scope, op: str, inputs: Sequence[Operand], functions: Sequence[_Function], **attrs: Any) -> str:
     if _handles(functions[0].body):
         return in_order(scope, op, *inputs, *_handles(scope), **attrs)
-    waits = [scope.pivot, scope.random.choice(scope.awaitable) if scope.awaitable and scope.chance(0.15) else None]
-    name = scope.node(op, *inputs, waits=waits, **attrs)
+    controls = [scope.pivot, scope.random.choice(scope.awaitable) if scope.awaitable and scope.chance(0.15) else None]
+    name = scope.node(op, *inputs, controls=controls, **attrs)
     if _has_effects(functions):
         scope.loose_effects.append(name)
     return name

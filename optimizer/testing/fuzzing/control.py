@@ -60,8 +60,10 @@ def cond(scope: Scope) -> None:
     inputs = [scope.pick() for _ in range(scope.one_of(1, 1, 2))]
     results = inputs[: scope.one_of(1, 2)]
     passed = [*([flag] if scope.chance(0.5) else []), *inputs[::-1]]
-    switches = [scope.node("Switch", x, flag, waits=[scope.pivot if scope.chance(0.2) else None]) for x in passed]
-    pivots = scope.node("Switch", flag, flag, waits=[scope.pivot]) if scope.pivot or scope.chance(0.6) else switches[0]
+    switches = [scope.node("Switch", x, flag, controls=[scope.pivot if scope.chance(0.2) else None]) for x in passed]
+    pivots = (
+        scope.node("Switch", flag, flag, controls=[scope.pivot]) if scope.pivot or scope.chance(0.6) else switches[0]
+    )
     outcomes: list[list[Operand]] = []
     ordered = False
     for port in scope.one_of((0, 1), (1, 0)):
@@ -89,7 +91,7 @@ def _leaving(scope: Scope, x: Operand, *, first: bool) -> Operand:
         return x
     if not follows and x.name.startswith("const") and f"^{scope.pivot}" in _line_of(scope, x):
         return x
-    name = scope.node("Identity", x, waits=[scope.pivot, follows])
+    name = scope.node("Identity", x, controls=[scope.pivot, follows])
     scope.draft.vital.add(name)
     return x.named(name)
 
@@ -99,8 +101,8 @@ def _line_of(scope: Scope, x: Operand) -> str:
 
 
 def _merge(scope: Scope, options: Sequence[Operand]) -> str:
-    waits = [scope.random.choice(scope.awaitable)] if scope.awaitable and scope.chance(0.08) else []
-    name = scope.node("Merge", *options, waits=waits)
+    controls = [scope.random.choice(scope.awaitable)] if scope.awaitable and scope.chance(0.08) else []
+    name = scope.node("Merge", *options, controls=controls)
     if scope.chance(0.2):
         scope.add(Operand(f"{name}:1", "i32", (), Facts()))
     scope.add(evolve(options[0], name=name, facts=either(options)))
@@ -138,13 +140,13 @@ def while_loop(scope: Scope) -> None:
 
     trips, start, initial = trip_count(scope), scope.constant(0), initial_values(scope)
     captured = [scope.pick((*NUMBERS, "bool")), *([predicate(scope)] if scope.chance(0.4) else [])]
-    waits = [scope.pivot, scope.last_effect]
-    enters = [scope.node("Enter", x, waits=waits, **frame) for x in (start, *initial)]
+    controls = [scope.pivot, scope.last_effect]
+    enters = [scope.node("Enter", x, controls=controls, **frame) for x in (start, *initial)]
     nexts = [draft.name("next") for _ in enters]
     merges = [scope.node("Merge", enter, name) for enter, name in zip(enters, nexts, strict=True)]
     limit = constant_enter(trips)
     if scope.chance(0.3):
-        limit = scope.node("Const", str(scope.one_of(0, 1, 2)), waits=[scope.random.choice(merges)])
+        limit = scope.node("Const", str(scope.one_of(0, 1, 2)), controls=[scope.random.choice(merges)])
     going = scope.node("Less", merges[0], limit)
     condition = scope.node("LoopCond", going)
     switches = [scope.node("Switch", merge, condition) for merge in merges]
@@ -163,7 +165,7 @@ def while_loop(scope: Scope) -> None:
     updates = [next_value(body, x) for x in values]
     updates = [new if new is x else _leaving(body, new, first=False) for new, x in zip(updates, values, strict=True)]
     step = body.constant(1)
-    counted = body.node("AddV2", current[0], step, waits=[body.last_effect])
+    counted = body.node("AddV2", current[0], step, controls=[body.last_effect])
     for name, update in zip(nexts, [counted, *(x.name for x in updates)], strict=True):
         scope.lines.append(f"{name} = NextIteration({update})")
     draft.vital.update([trips.name, start.name, limit, going, step.name, counted, *current])

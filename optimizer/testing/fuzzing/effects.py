@@ -66,11 +66,11 @@ def _initial(scope: Scope, dtype: str, shape: Shape) -> Operand:
 
 
 def in_order(scope: Scope, op: str, *inputs: Operand | str, **attrs: object) -> str:
-    waits = [scope.last_effect, scope.pivot]
+    controls = [scope.last_effect, scope.pivot]
     if scope.last_effect and scope.chance(0.25):
-        waits = [scope.node("NoOp", waits=waits)]
-        scope.draft.vital.add(str(waits[0]))
-    scope.last_effect = scope.node(op, *inputs, waits=waits, **attrs)
+        controls = [scope.node("NoOp", controls=controls)]
+        scope.draft.vital.add(str(controls[0]))
+    scope.last_effect = scope.node(op, *inputs, controls=controls, **attrs)
     scope.draft.vital.add(scope.last_effect)
     return scope.last_effect
 
@@ -115,7 +115,7 @@ def reference_variable(scope: Scope) -> None:
             scope.op("Neg", held.named(copy))
         elif scope.chance(0.5):  # the copy is read only after the next write
             write = in_order(scope, "AssignAdd", held, scope.constant(np.ones(shape), dtype))
-            scope.draft.fetches.append(held.named(scope.node("Neg", copy, waits=[write])))
+            scope.draft.fetches.append(held.named(scope.node("Neg", copy, controls=[write])))
 
 
 def _view(scope: Scope, x: Operand) -> str:
@@ -151,18 +151,18 @@ def tally(scope: Scope) -> None:
     """An effect that only some value's ancestry keeps running."""
     if scope.tally:
         step = scope.constant(scope.one_of(1, 2, 5))
-        _hang(scope, scope.node("AssignAddVariableOp", scope.tally, step, waits=[scope.pivot]))
+        _hang(scope, scope.node("AssignAddVariableOp", scope.tally, step, controls=[scope.pivot]))
 
 
 def check(scope: Scope) -> None:
     x = scope.pick(FLOATS)
     if scope.chance(0.5):
-        name = scope.node("CheckNumerics", x, waits=[scope.pivot], message=b"check")
+        name = scope.node("CheckNumerics", x, controls=[scope.pivot], message=b"check")
         scope.loose_effects.append(name)
         scope.add(x.named(name))
     else:
         holds = scope.constant(True, "bool") if scope.chance(0.4) else scope.like("bool", ())
-        _hang(scope, scope.node("Assert", holds, x, waits=[scope.pivot]))
+        _hang(scope, scope.node("Assert", holds, x, controls=[scope.pivot]))
 
 
 def _hang(scope: Scope, effect: str) -> None:
@@ -173,7 +173,7 @@ def _hang(scope: Scope, effect: str) -> None:
         scope.lines[-1] = f"{scope.lines[-1][:-1]}, ^{effect})"
         scope.add(x)
     else:
-        scope.add(x.named(scope.node("Identity", x, waits=[effect])))
+        scope.add(x.named(scope.node("Identity", x, controls=[effect])))
 
 
 def draw(scope: Scope) -> None:

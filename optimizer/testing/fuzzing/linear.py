@@ -28,8 +28,8 @@ def _step(
     scope: Scope, op: str, *inputs: Operand, shape: Shape, facts: Facts | None = None, **attrs: object
 ) -> Operand:
     """A node that stays out of the pool, where its size would be a burden. Now and then it waits, or is also read."""
-    waits = [scope.random.choice(scope.awaitable)] if scope.awaitable and scope.chance(0.03) else []
-    name = scope.node(op, *inputs, waits=waits, **attrs)
+    controls = [scope.random.choice(scope.awaitable)] if scope.awaitable and scope.chance(0.03) else []
+    name = scope.node(op, *inputs, controls=controls, **attrs)
     value = Operand(name, "f32", shape, (facts or inputs[0].facts).inexact().rounded_to("f32"))
     if scope.chance(0.04):
         scope.draft.fetches.append(value)

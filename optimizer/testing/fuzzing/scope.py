@@ -80,11 +80,11 @@ class Scope:
     def one_of(self, *options: T) -> T:
         return self.random.choice(options)
 
-    def node(self, op: str, *inputs: Operand | str, waits: Iterable[str | None] = (), **attrs: Any) -> str:
+    def node(self, op: str, *inputs: Operand | str, controls: Iterable[str | None] = (), **attrs: Any) -> str:
         """Write a node just as given, and return its name."""
         words = [item if isinstance(item, str) else item.name for item in inputs]
         self.read.update(words)
-        words += [f"^{name}" for name in dict.fromkeys(waits) if name]
+        words += [f"^{name}" for name in dict.fromkeys(controls) if name]
         words += [f"{key}={listed(value)}" for key, value in attrs.items()]
         name = self.draft.name(op + "_" if op[-1].isdigit() else op)
         self.lines.append(f"{name} = {op}({', '.join(words)})")
@@ -103,12 +103,12 @@ class Scope:
 
         Now and then it also waits for something, has a copy, or is fetched or fed: the near misses of every rewrite.
         """
-        waits = [self.random.choice(self.awaitable)] if self.awaitable and self.chance(0.06) else []
-        name = self.node(op, *inputs, waits=waits, **attrs or {})
+        controls = [self.random.choice(self.awaitable)] if self.awaitable and self.chance(0.06) else []
+        name = self.node(op, *inputs, controls=controls, **attrs or {})
         shape = inputs[0].shape if shape is None else tuple(shape)
         value = Operand(name, dtype or inputs[0].dtype, shape, facts or inputs[0].facts)
         if self.chance(0.05):
-            copy = self.node(op, *inputs, waits=waits if self.chance(0.7) else (), **attrs or {})
+            copy = self.node(op, *inputs, controls=controls if self.chance(0.7) else (), **attrs or {})
             self.add(value.named(copy))
         return self.add(self._perhaps_fed(value))
 
@@ -132,10 +132,12 @@ class Scope:
         """One that is not in the pool, and is never fed."""
         array = np.asarray(values, NUMPY_TYPES[dtype])
         placed = self.in_loop or self.chance(0.7)
-        waits = [self.pivot if placed else None]
+        controls = [self.pivot if placed else None]
         if self.awaitable and self.chance(0.03):
-            waits.append(self.random.choice(self.awaitable))
-        return Operand(self.node("Const", literal(array, dtype), waits=waits), dtype, array.shape, Facts.of(array))
+            controls.append(self.random.choice(self.awaitable))
+        return Operand(
+            self.node("Const", literal(array, dtype), controls=controls), dtype, array.shape, Facts.of(array)
+        )
 
     def filled(self, number: float, dtype: str, shape: Shape) -> Operand:
         shape = shape if math.prod(shape) <= MAX_CONSTANT else shape[-1:]
@@ -172,7 +174,7 @@ class Scope:
         if not self.depth and (self.chance(0.8) or math.prod(shape) > MAX_CONSTANT):
             return self.placeholder(dtype, shape)
         array = self.array(dtype, shape)
-        name = self.node("Const", literal(array, dtype), waits=[self.pivot])
+        name = self.node("Const", literal(array, dtype), controls=[self.pivot])
         return self.add(self._perhaps_fed(Operand(name, dtype, shape, Facts.of(array))))
 
     def shape(self, rank: int | None = None) -> Shape:

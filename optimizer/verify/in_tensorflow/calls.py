@@ -58,7 +58,11 @@ class Pair:
             given[side] |= {model.module.graph.value(name): array for name, array in defaults.items()}
         # The second model may declare narrower shapes, and need fewer inputs.
         for second in self._made_up(1, given[1]):
-            shared = {twin: array for value, array in second.items() if (twin := self._first_models_input(value))}
+            shared = {
+                counterpart: array
+                for value, array in second.items()
+                if (counterpart := self._first_models_input(value))
+            }
             first = next(self._made_up(0, shared | given[0]))
             yield [self._spelled(0, first), self._spelled(1, second)]
 

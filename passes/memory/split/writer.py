@@ -109,10 +109,10 @@ class Writer:
 class _Slice(Builder):
     """One slice of a region. As a Builder, it makes the nodes that stand for the one that is being computed."""
 
-    def __init__(self, writer: Writer, region: Region, spans: Spans, index: int, waits: list[Node]) -> None:
+    def __init__(self, writer: Writer, region: Region, spans: Spans, index: int, controls: list[Node]) -> None:
         self._model = region.exits[0].node
         super().__init__(self._model)
-        self._writer, self._region, self._spans, self._index, self._waits = writer, region, spans, index, waits
+        self._writer, self._region, self._spans, self._index, self._controls = writer, region, spans, index, controls
         self._graph = writer.graph
         self._made: dict[Value, Value] = {}
         self._nodes: dict[Hashable, Node] = {}
@@ -175,7 +175,7 @@ class _Slice(Builder):
     def _noted(self, node: Node) -> Node:
         """The nodes with which the slice begins wait for the results of the slice before."""
         if not any(x.node in self._own for x in node.inputs):
-            for source in self._waits:
+            for source in self._controls:
                 self._graph.add_control(node, source)
         self._own.add(node)
         return node
