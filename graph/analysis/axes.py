@@ -18,7 +18,7 @@ from ..tensors import dims
 
 @frozen
 class Cut:
-    """What it takes to compute some places of an axis."""
+    """What it takes to compute a range of positions along an axis."""
 
     inputs: tuple[range | None, ...]  # the places to take of each input, along its own axis; None for all of it
     output: range  # the places that the node then gives. Those beyond the ones asked for may be wrong
@@ -40,7 +40,7 @@ class AxisMap:
         return self._rebuild is Part.like
 
     def cut(self, start: int, stop: int) -> Cut | None:
-        """What the places from `start` to `stop` need. None if that depends on a size that is not known."""
+        """What the positions from `start` to `stop` need. None if that depends on a size that is not known."""
         wanted = range(start, stop)
         found = [along and self._needed(position, along, wanted) for position, along in enumerate(self.inputs)]
         if any(along and not pair for along, pair in zip(self.inputs, found, strict=True)):
@@ -48,7 +48,7 @@ class AxisMap:
         return Cut(tuple(pair and pair[0] for pair in found), next((pair[1] for pair in found if pair), wanted))
 
     def take(self, new: Builder, position: int, start: Length, stop: Length) -> Value:
-        """Those places of an input, or all of it if it is needed whole. This allows for `Along.may_broadcast`."""
+        """The slice of an input, or all of it if it is needed whole. This allows for `Along.may_broadcast`."""
         x, along = self.value.node.inputs[position], self.inputs[position]
         if along is None:
             return x
@@ -60,11 +60,11 @@ class AxisMap:
         return new.op("GatherV2", x, new.op("Minimum", places, last), axis)
 
     def rebuild(self, new: Builder, inputs: Sequence[Value], length: Length) -> Value:
-        """The value from one part, or whole value, for each input. `length` is how many places that gives."""
+        """Build the value from one part, or whole value, for each input. `length` is its size along the axis."""
         return self._rebuild(Part(new, self.value.node, self.value.index, tuple(inputs), length))
 
     def part(self, new: Builder, start: int, stop: int) -> Value | None:
-        """Exactly those places of the value: cut, take, rebuild and crop. None where `cut` gives None."""
+        """Build exactly that range of the value: cut, take, rebuild and crop. None where `cut` gives None."""
         cut = self.cut(start, stop)
         if cut is None:
             return None
@@ -78,7 +78,7 @@ class AxisMap:
         )
 
     def _needed(self, position: int, along: Along, wanted: range) -> tuple[range, range] | None:
-        """The places of one input, and those of the output that they give."""
+        """The range that is needed of one input, and the range of the output that it gives."""
         if self.reach is Reach.SAME:
             return wanted, wanted
         numbers = dims.static((along.stride, along.divisor, along.taps))
@@ -121,7 +121,7 @@ def axis_map(value: Value, axis: int) -> AxisMap | None:
 
 
 def slice_axis(new: Builder, x: Value, axis: int, start: Length, stop: Length) -> Value:
-    """The places of `x` from `start` to `stop` along an axis, counted from the front. Its rank must be known."""
+    """Slice `x` from `start` to `stop` along an axis, counted from the front. Its rank must be known."""
     shape = x.shape
     if shape is None:
         raise GraphError(f"Cannot slice {x.name!r}: its rank is not known.")

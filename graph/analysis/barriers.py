@@ -61,7 +61,7 @@ class Barriers:
         self._of.pop(node, None)
 
     def implied(self, barriers: Iterable[Hashable]) -> set[Hashable]:
-        """These barriers, and some that have been passed by the time that these are."""
+        """These barriers, and some earlier ones that a node must have passed if it has passed these."""
         found = set(barriers)
         return found.union(*[self._behind[barrier] for barrier in found if barrier in self._behind])
 
@@ -96,7 +96,7 @@ class Barriers:
         return found
 
     def _latest(self, barriers: BarrierSet) -> BarrierSet:
-        """Less the effects that precede others among them: a chain of effects is known by its last."""
+        """The barriers less the effects that precede others among them: the last of a chain stands for it all."""
         return barriers.difference(*filter(None, map(self._passed.get, barriers)))
 
     def _find_nearest(self, found: BarrierSet) -> tuple[tuple[Hashable, ...], list[Node]]:
@@ -134,5 +134,5 @@ def _needs_all_inputs(node: Node) -> bool:
 
 
 def _place(barrier: Hashable) -> tuple[int, str]:
-    """An order that is the same on every run, as that of a set is not."""
+    """A sort key for barriers, since the order of a set differs from run to run."""
     return (-barrier.serial, "") if isinstance(barrier, Node) else (1, repr(barrier))

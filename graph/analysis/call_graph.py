@@ -51,7 +51,7 @@ class CallGraph:
 
     @staticmethod
     def of(module: Module) -> CallGraph:
-        """The one that the passes of a module share."""
+        """The call graph that the passes of a module share."""
         return module.analysis(CallGraph)
 
     @property
@@ -77,7 +77,7 @@ class CallGraph:
         return {name for name, count in self._pinned.items() if count > (name in entry_points)}
 
     def has_private_state(self, function: Function) -> bool:
-        """Whether all its calls share some state that copies of it would not."""
+        """Whether all the function's calls share some state that copies of it would not."""
         return self.module.summaries.of(function, _summarize).has_private_state
 
     def is_shared(self, function: Function) -> bool:
@@ -175,7 +175,7 @@ def _summarize(function: Function, callees: dict[str, _Summary]) -> _Summary:
 
 
 def _is_wrapper(function: Function) -> bool:
-    """Whether it does no more than call one other function."""
+    """Whether the function does no more than call one other."""
     body, idle = function.body, (*BOUNDARY_OPS, "Identity", "NoOp")
     work = [] if body is None else body.find(*(op for op in body.by_op if op not in idle))
     return len(work) == 1 and work[0].op in ("PartitionedCall", "StatefulPartitionedCall")
@@ -191,7 +191,7 @@ def is_saver(body: Graph) -> bool:
 
 
 def has_branches(body: Graph) -> bool:
-    """Whether it has Switch, Merge or the like, so that some of its nodes may be dead or in a frame."""
+    """Whether the graph has Switch, Merge or the like, so that some of its nodes may be dead or in a frame."""
     return any(nodes and next(iter(nodes)).info.effects is Effects.CONTROL for nodes in body.by_op.values())
 
 
@@ -205,12 +205,12 @@ def weights(function: Function) -> list[Node]:
 
 
 def is_known_by_name(node: Node) -> bool:
-    """Whether its state may be looked up by the node's own name."""
+    """Whether the node's state may be looked up by the node's own name."""
     return not node.info.pure and (node.attrs.get("shared_name") == "" or node.op == "TemporaryVariable")
 
 
 def _has_private_state(node: Node) -> bool:
-    """State that all calls of a function share, and that copies of it would not."""
+    """Whether the node has state that all calls of its function share, and that copies of the function would not."""
     if node.info.effects is Effects.RANDOM:
         return bool(node.attrs.get("seed") or node.attrs.get("seed2"))
     return node.info.effects is Effects.UNKNOWN or is_known_by_name(node)

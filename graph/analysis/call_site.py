@@ -32,7 +32,7 @@ class CallSite:
 
     @staticmethod
     def of(node: Node) -> CallSite | None:
-        """None unless every function has a body that fits the node."""
+        """The node as a call site. None unless each of its functions has a body that fits it."""
         if node.info.effects is not Effects.CALLS:
             return None
         library = node.graph.module.functions
@@ -104,7 +104,7 @@ class CallSite:
         return CallSite(node, (branch,))
 
     def _redirect(self, functions: Sequence[Function], inputs: Sequence[Value], attrs: Attrs) -> None:
-        """The node calls these functions, which have no gradient on record."""
+        """Make the node call these functions. Its gradient override goes, since they have no gradient on record."""
         node, attrs = self.node, attrs.without("_gradient_op_type")
         if self.is_direct:
             _redefine(node, functions[0].name, inputs, attrs)
@@ -140,7 +140,7 @@ def with_values(node: Node, attrs: Attrs, changes: dict[str, Any]) -> Attrs:
 
 
 def _redefine(node: Node, op: str, inputs: Sequence[Value], attrs: Attrs) -> None:
-    """Unlike `Graph.update`, this drops the NodeDef's other fields, which may describe the old outputs."""
+    """Redefine a call. Unlike `Graph.update`, drop the NodeDef's other fields, which may describe the old outputs."""
     info = node.graph.module.op_info(op)
     node.graph.set_inputs(node, inputs)
     node.graph.redefine(node, info=info, attrs=completed(info, inputs, attrs), extra=b"")

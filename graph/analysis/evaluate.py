@@ -32,7 +32,7 @@ class Unfoldable(Exception):  # noqa: N818 - failing to fold is no error
 
 
 class SensitiveReader(Unfoldable):
-    """The reason lies downstream, so it may go away while the node and its inputs stay as they are."""
+    """A reader forbids the folding, so the reason may go away while the node and its inputs stay as they are."""
 
 
 def _constant_tensor(value: Value) -> Tensor | None:

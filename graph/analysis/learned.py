@@ -1,4 +1,4 @@
-"""Values that come from learned weights. They lie on a step only by chance, so they may be rounded otherwise."""
+"""Values that come from learned weights. They hit a threshold only by chance, so their rounding may change."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Origin(enum.IntEnum):
 
 
 class Origins:
-    """Found on demand, from the nearest weights. A rewrite keeps values, so it outdates no answer."""
+    """Finds each value's origin on demand, from the nearest weights. Rewrites keep values, so answers stay valid."""
 
     def __init__(self, _module: Module) -> None:
         self._known: dict[Value, Origin] = {}
@@ -69,7 +69,7 @@ class Origins:
 
 
 def looks_learned(tensor: Tensor) -> bool:
-    """Whether it is a matrix or a filter of which most values are no simple fractions."""
+    """Whether the constant is a matrix or a filter of which most values are no simple fractions."""
     if len(tensor.shape) < 2 or tensor.compact or not dtypes.is_float(tensor.dtype):
         return False
     head, wanted = bytearray(), SAMPLE**3 * tensor.dtype.itemsize
@@ -87,7 +87,7 @@ def looks_learned(tensor: Tensor) -> bool:
 
 
 def _sources(value: Value) -> Sequence[Value]:
-    """The inputs from which it may inherit. Those that come last are asked first."""
+    """The inputs from which the value may inherit its origin. Those that come last are asked first."""
     op, inputs = value.op, value.inputs
     if rearranges(value) or op.startswith(_QUANTIZERS) or op in BATCH_NORMS:
         return inputs[:1]

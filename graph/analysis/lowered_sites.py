@@ -44,7 +44,7 @@ def unawaited_inputs(site: CallSite, ports: Iterable[int]) -> set[Value]:
 
 
 def has_unreachable_effects(body: Graph) -> bool:
-    """Whether a lowered node in it has effects that waiting for the node and for its outputs might not run."""
+    """Whether a lowered node in the body has effects that might not run even if it and its outputs are awaited."""
     for function in (function for node in _lowered_in(body) for function in _functions(node)):
         if not reachable(function.results, sure_sources).keys() >= set(loose_effects(function)):
             return True

@@ -22,7 +22,7 @@ _DRAWS = (
 
 
 class Ordering:
-    """An edge orders real work if its source follows some and its node precedes some, with only trivial nodes between.
+    """Tells which edges order real work: the source follows some and the user precedes some, past trivial nodes only.
 
     Answers are computed on demand, and survive any rewrite that keeps such edges.
     """

@@ -34,17 +34,17 @@ _EVEN_AT_ZERO = frozenset(
 
 
 def rounding_shows(value: Value) -> bool:
-    """Whether it may be exact, and reaches an op that jumps, such as Floor, a cast to an integer or a comparison."""
+    """Whether the value may be exact, and reaches an op that jumps: a Floor, say, an integer cast or a comparison."""
     return _may_hold_floats(value) and value.node.graph.module.analysis(_Rounding).reaches(value)
 
 
 def zero_sign_shows(value: Value) -> bool:
-    """Whether it reaches an op that tells -0.0 from 0.0, such as Atan2, a division or AsString."""
+    """Whether the value reaches an op that tells -0.0 from 0.0, such as Atan2, a division or AsString."""
     return _may_hold_floats(value) and value.node.graph.module.analysis(_ZeroSign).reaches(value)
 
 
 def is_learned(value: Value) -> bool:
-    """Whether it is learned weights, or has been computed with some."""
+    """Whether the value is learned weights, or has been computed with some."""
     return value.node.graph.module.analysis(Origins).of(value) >= Origin.WEIGHTS
 
 
@@ -70,7 +70,7 @@ class _Walk(ABC):
 
     @abstractmethod
     def passes(self, node: Node) -> bool:
-        """Whether a change in its inputs can reach its outputs."""
+        """Whether a change in the node's inputs can reach its outputs."""
 
     def matters(self, value: Value) -> bool:
         return _may_hold_floats(value)

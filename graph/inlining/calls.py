@@ -77,7 +77,7 @@ def _why_call_stays(call: Node) -> str | None:
 
 
 def _can_share_weights(site: CallSite, calls: CallGraph) -> bool:
-    """One copy of a weight serves all the calls in one graph, outside its loops."""
+    """Whether one copy of a weight can serve every call: they must be in one graph, outside its loops."""
     graph, [function] = site.node.graph, site.functions
     constants = weights(function)
     if not constants:

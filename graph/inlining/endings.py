@@ -1,4 +1,4 @@
-"""Whether a call of a body with Switch and Merge is over when its results are there."""
+"""Decides whether a call of a body with Switch and Merge has ended once its results are computed."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _origin(value: Value) -> Value:
 
 
 class _Liveness:
-    """For each node, turns that are enough for it to be live."""
+    """For each node, the branch decisions (predicate and port) that are enough to make it live."""
 
     def __init__(self, order: list[Node]) -> None:
         self._turns: dict[Node, Turns] = {}
@@ -77,7 +77,7 @@ class _Liveness:
 
 
 def _either(ways: list[Turns]) -> Turns:
-    """Two ways that part at one predicate need not know its value."""
+    """The decisions that make a Merge live. A predicate drops out if the two inputs take its opposite sides."""
     match ways:
         case [one, other] if len(forks := [test for test, port in one if (test, 1 - port) in other]) == 1:
             return (one | other) - {(forks[0], 0), (forks[0], 1)}

@@ -138,7 +138,7 @@ class Inliner:
         return node.device if _host(node.device) else _host(outer) + node.device
 
     def _rename_colocations(self) -> None:
-        """An entry that names no node of the body meant nothing there, and might name another node here."""
+        """Point colocations at the copies. Drop any that names no node of the body: it might match another here."""
         renamed = {COLOCATION + node.name: COLOCATION + copy.name for node, copy in self.copies.items()}
         for node, copy in self.copies.items():
             if "_class" in node.attrs.stored:
@@ -222,7 +222,7 @@ class Inliner:
 
 
 def _follows_work(source: Node) -> bool:
-    """Whether real work is behind a control input. What lies too far back to tell may be."""
+    """Whether a control input may come after real work. The answer is yes if the search stops short."""
     return any(isinstance(found, Node) and (is_work(found) or is_transparent(found)) for found in look_through(source))
 
 

@@ -26,7 +26,7 @@ class SwitchMergeInliner(Inliner):
         self._has_effects |= is_effect and node.info.effects is not Effects.CONTROL
 
     def _inputs(self, node: Node) -> list[Value]:
-        """Until a back edge's source is copied, another input of its Merge stands in for it."""
+        """The inputs for a node's copy. Another input of a Merge stands in for a back edge until that is copied."""
         if node.op not in MERGES:
             return super()._inputs(node)
         forward = {value: self._after_start(value) for value in node.inputs if value in self.values}
@@ -34,7 +34,7 @@ class SwitchMergeInliner(Inliner):
         return [forward.get(value, stand_in) for value in node.inputs]
 
     def _after_start(self, value: Value) -> Value:
-        """A dead control input would not kill a Merge, so each of its inputs must die with the call."""
+        """A Merge's input, made to die with the call. A dead control input on the Merge would not kill it."""
         if self.start is None or value.node in self.started:
             return self.values[value]
         return self._identity(value.node.name, self.values[value], self.start)
@@ -60,7 +60,7 @@ class SwitchMergeInliner(Inliner):
 
 
 def _unused_prefix(graph: Graph, name: str, own: set[Node]) -> str:
-    """Loops with one frame name are one loop."""
+    """A prefix that makes the copied frame names new, since loops with one frame name are one loop."""
     taken = {enter.attrs["frame_name"] for enter in graph.find(*ENTERS) if enter not in own}
     while any(frame.startswith(f"{name}/") for frame in taken):
         name += "_"

@@ -9,7 +9,10 @@ from .inliner import Inliner
 
 
 class BranchInliner(Inliner):
-    """Only control inputs start the branch, its results wait for no effect, and it ends with its control results."""
+    """Inlines a taken branch.
+
+    Only control inputs start the branch, its results wait for no effect, and it ends with its control results.
+    """
 
     def _awaited_inputs(self) -> Sequence[Value]:
         return ()
@@ -25,7 +28,7 @@ class BranchInliner(Inliner):
         return self.start
 
     def _keep_name(self, results: list[Value], end: Node | None) -> None:
-        """A node that is run by its own name computes all its outputs."""
+        """Keep the call's name, and have it compute all its outputs, as a node that is run by name does."""
         others = [self._identity("result", self.values[result], None).node for result in results]
         super()._keep_name(results, end)
         for source in [*others, *filter(None, [self.start, end])]:

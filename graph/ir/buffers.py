@@ -42,7 +42,7 @@ def aliasing(node: Node) -> Aliasing:
 
 
 def shared_inputs(value: Value) -> list[Value]:
-    """The inputs of its producer whose buffers it may share or, if it is a list, hold."""
+    """The producer's inputs whose buffers the value may share or, if it is a list, contain."""
     node = value.node
     if node.op == "IdentityN":
         return [node.inputs[value.index]]
@@ -63,7 +63,7 @@ def shared_inputs(value: Value) -> list[Value]:
 
 
 def is_volatile(value: Value) -> bool:
-    """Whether it may share a reference variable's buffer, so that a later write shows through it.
+    """Whether the value may share a reference variable's buffer, so that a later write shows through it.
 
     When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
     """
@@ -88,12 +88,12 @@ def is_volatile(value: Value) -> bool:
 
 
 def writes_in_place(graph: Graph) -> bool:
-    """Whether it has an Inplace op, or may share a buffer with a graph that has."""
+    """Whether the graph has an Inplace op, or may share a buffer with a graph that has."""
     return graph.module.has(*IN_PLACE)
 
 
 def is_overwritten(node: Node) -> bool:
-    """Whether an Inplace op may write into the buffer that it makes, which must then be its own, and fresh."""
+    """Whether an Inplace op may write into the node's output buffer, which must then be its own, and fresh."""
     if node.info.aliases is not None or not writes_in_place(node.graph):
         return False
     pending, seen = list(node.outputs), set(node.outputs)

@@ -101,14 +101,14 @@ def definition(node: Node, _key: None, new: Definition) -> Definition:
 
 
 def setting(owner: object, name: str, value: Any) -> Any:
-    """An attribute of a module or a function."""
+    """Set an attribute of a module or a function."""
     old = getattr(owner, name)
     setattr(owner, name, value)
     return old
 
 
 def cached(owner: object, name: str, value: Any) -> Any:
-    """The value of a cached property. None has it computed again."""
+    """Set the value of a cached property. After None it is computed again."""
     old = vars(owner).pop(name, None)
     if value is not None:
         vars(owner)[name] = value

@@ -33,7 +33,7 @@ _HANDLE_ATTRS = ("_handle_dtypes", "_handle_shapes", "_resource_arg_unique_id")
 
 @define(eq=False, repr=False, slots=False)
 class Function:
-    """The body has an `_Arg` node for each argument and a `_Retval` node for each result, numbered by `index`.
+    """A function. Its body has an `_Arg` node for each argument and a `_Retval` for each result, numbered by `index`.
 
     Those nodes are the truth about the signature. An `_Arg` has its argument's name and attributes, and `extra` of
     either is its ArgDef. A stored body is read when first asked for, since most of a SavedModel's never are.
@@ -54,7 +54,7 @@ class Function:
 
     @cached_property
     def body(self) -> Graph | None:
-        """None if it is generic, or holds an op whose signature is unknown. It is then kept as it came."""
+        """The function's graph. None if it is generic or has an op without an OpDef: it is then kept as it came."""
         return self.read_body(self) if self.read_body else None
 
     @property
@@ -220,7 +220,7 @@ class Function:
         self.update_attrs(Attrs(stored), remove=["_input_shapes"])
 
     def _set_input_shape(self, index: int, shape: Shape | None) -> None:
-        """The others stay undecoded, since freezing does this for each of hundreds of arguments."""
+        """Set one argument's recorded shape. The others stay undecoded, since freezing sets hundreds in turn."""
         stored = self.attrs.stored.get("_input_shapes")
         value = schema.message("AttrValue").FromString(stored if isinstance(stored, bytes) else b"")
         if len(value.list.shape) == len(self._editable().by_op["_Arg"]):
@@ -235,7 +235,7 @@ class Function:
 
 
 def change_preserved(graph: Graph, released: Iterable[str], added: Iterable[str] = ()) -> None:
-    """Through the journal, unlike `Graph.preserve`: it is a rewrite that changes which names are known outside."""
+    """Change which names are preserved, as part of a rewrite. Unlike `Graph.preserve`, this is journaled."""
     gone = set(released)
     preserved = {name: ports for name, ports in graph.preserved.items() if name not in gone}
     preserved.update({name: set[int]() for name in added if name not in preserved})
@@ -249,7 +249,7 @@ def _declaration(body: Graph, value: Value, given: TensorType) -> TensorType:
 
 
 def has_lasting_effects(node: Node) -> bool:
-    """Whether it must run even if its outputs go unread."""
+    """Whether the node must run even if its outputs go unread."""
     return not node.info.pure and node.op != "_Retval" and bool(node.effects & _LASTING)
 
 

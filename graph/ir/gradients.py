@@ -20,7 +20,7 @@ def carries_gradient(value: Value) -> bool:
 
 
 def overrides_gradient(node: Node) -> bool:
-    """Whether the model gives it a gradient function of its own, and gradients are to be kept."""
+    """Whether the model gives the node a gradient function of its own, and gradients are to be kept."""
     module = node.graph.module
     if GRADIENT_OVERRIDE in node.attrs.stored:
         is_ordinary = node.info.may_call and str(node.attrs[GRADIENT_OVERRIDE]).startswith(_ORDINARY_CALL)
@@ -30,14 +30,14 @@ def overrides_gradient(node: Node) -> bool:
 
 
 def alters_gradient(node: Node) -> bool:
-    """Whether it stops or overrides the gradient, and gradients are to be kept."""
+    """Whether the node stops or overrides the gradient, and gradients are to be kept."""
     if node.op in GRADIENT_STOPS and GRADIENT_OVERRIDE not in node.attrs.stored:
         return node.graph.module.keeps_gradients and carries_gradient(node.outputs[0])
     return overrides_gradient(node)
 
 
 def applies_custom_gradient(node: Node) -> bool:
-    """Whether it, or a node in a function that it runs, overrides the gradient."""
+    """Whether the node, or one in a function that it runs, overrides the gradient."""
     if overrides_gradient(node):
         return True
     names = node.callees()

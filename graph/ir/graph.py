@@ -29,7 +29,7 @@ MAX_LATER_OUTPUTS = 2_000_000  # a few bytes of a file can ask for any number
 
 
 class Graph:
-    """`replace` is the safe way to say that two values are equal. The other edits do just what they say.
+    """A mutable graph. `replace` is the safe way to say that two values are equal; other edits do just what they say.
 
     Every edit is journaled. Attributes are plain Python values, and those that the inputs imply are filled in.
     """
@@ -52,7 +52,7 @@ class Graph:
         self._order = Order(self)
 
     def __iter__(self) -> Iterator[Node]:
-        """A snapshot, so the graph may be edited meanwhile. Check `alive` on a node that may have gone since."""
+        """Iterate over a snapshot, so the graph may be edited meanwhile. Check `alive` on a node that may be gone."""
         return iter(list(self.nodes.values()))
 
     def __len__(self) -> int:
@@ -302,7 +302,7 @@ class Graph:
         return self.insert(node)
 
     def discard(self, node: Node) -> None:
-        """The node's consumers must be gone, or go before the step ends."""
+        """Take a node out, unchecked. Its consumers must be gone, or go before the step ends."""
         self.journal.apply(edits.presence, node, None, False)
 
     def set_inputs(self, node: Node, values: Iterable[Value]) -> None:
@@ -355,7 +355,7 @@ class Graph:
         return self._require(on)
 
     def _bring_constants_into_loop(self, inputs: Sequence[Value]) -> None:
-        """A new Const is outside every Enter/Exit loop until a control edge puts it in its reader's."""
+        """Give new Consts a control input in their reader's Enter/Exit loop. Without one they are outside it."""
         if not self.has(*ENTERS):
             return
         inside = [value for value in inputs if self.frames.of_outputs(value.node)]
@@ -371,7 +371,7 @@ def split_name(name: str) -> tuple[str, int | None]:
 
 
 def output(node: Node, port: int) -> Value | None:
-    """An unknown op has as many outputs as anyone asks for."""
+    """The node's output at a port, or None. An unknown op gets as many outputs as are asked for."""
     if not node.info.known and len(node.outputs) <= port < MAX_UNKNOWN_OUTPUTS:
         node.outputs = _resized(node, port + 1)
     return node.outputs[port] if port < len(node.outputs) else None

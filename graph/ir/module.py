@@ -246,7 +246,7 @@ class Module:
         return effects
 
     def may_resize(self, variable: Node) -> bool:
-        """Whether an assignment that inference does not follow may change its shape."""
+        """Whether the variable's shape may be changed by an assignment that inference does not follow."""
         return variable_key(variable) in self.analysis(_resizable)
 
     def analysis(self, compute: Callable[[Module], _T]) -> _T:

@@ -103,7 +103,7 @@ class Node:
         return sources
 
     def consumers(self) -> list[Node]:
-        """The nodes that read it, then those that wait for it, each once."""
+        """The node's readers, then its control users, each once."""
         outputs = self.outputs
         if not outputs:
             return [*self.control_users]
@@ -146,7 +146,7 @@ class Value:
 
     @property
     def name(self) -> str:
-        """As an input is written: `x` for port 0, else `x:1`."""
+        """The name as a NodeDef's input spells it: `x` for port 0, else `x:1`."""
         return f"{self.node.name}:{self.index}" if self.index else self.node.name
 
     @property
@@ -186,7 +186,7 @@ class Value:
 
     @property
     def dtype(self) -> DType | None:
-        """Of an op without a signature, its shape rule or its readers tell. None if neither does."""
+        """The element type. For an op without an OpDef, the shape rule or the readers tell it; else it is None."""
         node = self.node
         if op_def := node.info.op_def:
             return op_def.output_dtypes(node.attrs)[self.index]
@@ -199,7 +199,7 @@ class Value:
 
     @property
     def shape(self) -> tuple[int | None, ...] | None:
-        """None for an unknown dimension or rank. To prove two shapes equal, use `type.shape`."""
+        """The shape, with None for an unknown dimension or rank. To prove two shapes equal, use `type.shape`."""
         shape = self.type.shape
         return None if shape is None else tuple(map(dims.known, shape))
 
@@ -249,7 +249,7 @@ class WideInputs:
         return known.get(node)
 
     def put(self, position: int, value: Value) -> Value:
-        """Returns the value that was there."""
+        """Set one input, and return the value that was there."""
         old, self.values[position] = self.values[position], value
         self.positions[old].remove(position)
         self.positions.setdefault(value, set()).add(position)

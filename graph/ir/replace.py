@@ -105,7 +105,7 @@ def _check(node: Node, values: Sequence[Value | None], pairs: list[tuple[Value, 
 
 
 def _reads_at_the_same_time(node: Node, replacement: _Replacement) -> bool:
-    """A value that later writes show through must be read just as the old node read it."""
+    """Whether the replacement reads each value that later writes show through just as the old node read it."""
     if not node.graph.module.has(*REFERENCE_VARIABLES):
         return True
     if _joins_two_reads(node, replacement):
@@ -121,7 +121,7 @@ def _reads_at_the_same_time(node: Node, replacement: _Replacement) -> bool:
 
 
 def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:
-    """Whether the nodes that it stands for read one variable twice: an identity takes the two for one value."""
+    """Whether the replaced nodes read one variable twice, which an algebraic identity would take for one value."""
     readers: dict[Value, Node] = {}
     level = [node]
     for _ in range(PATTERN_DEPTH):

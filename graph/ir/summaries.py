@@ -17,14 +17,17 @@ _INTERNAL_EFFECTS = Effects.CALLS | Effects.CONTROL
 
 
 class Summaries:
-    """The primitive edits call `forget`, so a summary is never stale."""
+    """The cache of function summaries. The primitive edits call `forget`, so none is ever stale."""
 
     def __init__(self) -> None:
         self.known: dict[str, dict[object, Any]] = {}  # by the function's name, then by what computed it
         self._callers: dict[str, set[str]] = {}  # the functions whose summaries rest on each name
 
     def of(self, root: Function, summarize: Callable[[Function, dict[str, _T]], _T]) -> _T:
-        """`summarize` gets a function and its callees' summaries, less those that are missing or lead back to it."""
+        """A function's summary.
+
+        `summarize` gets the function and its callees' summaries, less those that are missing or lead back to it.
+        """
         known, functions = self.known, root.module.functions
         if summarize in known.get(root.name, ()):
             return known[root.name][summarize]

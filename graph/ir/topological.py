@@ -90,7 +90,7 @@ class Order:
         return list(self._nodes)
 
     def _mend(self, known: list[Node], touched: set[Node]) -> None:
-        """A node whose edges are as they were still comes after its sources."""
+        """Update the order after edits. A node whose edges are unchanged still comes after its sources."""
         done: dict[Node, None] = {}
         for node in known:
             if node not in touched:

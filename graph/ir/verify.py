@@ -24,7 +24,7 @@ def verify(module: Module) -> None:
 
 
 def verify_structure(graph: Graph) -> list[Node]:
-    """What only the whole graph shows: lost names, cycles and frames. Returns the nodes in topological order."""
+    """Check what only the whole graph shows: lost names, cycles, frames. Return the nodes in topological order."""
     for name, ports in graph.preserved.items():
         if name not in graph:
             raise GraphError(f"The node {name!r} must be preserved, and is gone.")

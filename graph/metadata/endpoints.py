@@ -19,7 +19,7 @@ Side = Literal["inputs", "outputs"]
 
 
 def public_signatures(module: Module) -> dict[str, schema.Message]:
-    """Not those, such as `__saved_model_init_op`, that are for the loader."""
+    """The signatures for users: all but the loader's own, such as `__saved_model_init_op`."""
     return {key: module.signatures[key] for key in sorted(module.signatures) if key not in _LOADER_SIGNATURES}
 
 
@@ -62,7 +62,7 @@ def exists(graph: Graph, name: str) -> bool:
 
 
 def keep(graph: Graph, names: Iterable[str]) -> None:
-    """Preserve them. A name with a port is a tensor's, and any other a node's."""
+    """Mark these names as preserved. A name with a port is a tensor's, and any other a node's."""
     for node_name, port in map(split_name, names):
         graph.preserve(graph[node_name], () if port is None else [port])
 
@@ -76,7 +76,7 @@ def find_output(module: Module, name: str) -> Value | Node:
 
 
 def by_tensor_name(graph: Graph, name: str) -> Value | Node:
-    """A node without outputs, or one written `^node`, is a target."""
+    """The tensor or target that a name means. A node without outputs, or one written `^node`, is a target."""
     if name.startswith("^"):
         return graph[name[1:]]
     node = graph[split_name(name)[0]]
@@ -111,7 +111,7 @@ def ends_note(names: list[str]) -> str:
 
 
 def _tensor_name(module: Module, name: str, side: Side) -> str:
-    """A signature's key wins over a node of the same name."""
+    """The tensor that a user's name means. A signature's key wins over a node of the same name."""
     infos = {key: getattr(signature, side) for key, signature in public_signatures(module).items()}
     found = {key: side_infos[name].name for key, side_infos in infos.items() if name in side_infos}
     if len(set(found.values())) > 1 and DEFAULT_SIGNATURE not in found:

@@ -34,7 +34,7 @@ def state_of(module: Module, nodes: Collection[Node]) -> dict[str, Node]:
 
 
 def filled_by(module: Module, steps: Iterable[Node], state: Collection[str]) -> list[str]:
-    """The part of the state that running these nodes involves."""
+    """The shared names in `state` that running `steps` touches."""
     return [name for name in state_of(module, reachable(steps)) if name in state]
 
 
@@ -59,21 +59,21 @@ class Initializers:
         return {node for nodes in self._fills.values() for node in nodes}
 
     def lacking(self, roots: Iterable[Node]) -> list[Resource]:
-        """What these nodes need, and loading does not fill."""
+        """The resources that these nodes need and that loading does not fill."""
         return [resource for resource in self.resources.usage(roots).needed if resource not in self.loaded]
 
     def of(self, resource: Resource) -> list[Node]:
-        """The nodes that fill it. An assignment of some input counts only if there is nothing else."""
+        """The nodes that fill the resource. One that needs a fed input counts only if there is no other."""
         fillers = [node for node in self._fills.get(resource, ()) if not self._overwrites(node)]
         plain = [node for node in fillers if not self.inputs(node)]
         return plain if plain or resource.starts_empty else fillers
 
     def inputs(self, node: Node) -> list[Node]:
-        """The placeholders that must be fed for it to run. A loader feeds those of the assets."""
+        """The placeholders that must be fed for the node to run, less the assets', which a loader feeds."""
         return [found for found in reachable([node]) if found.op in PLACEHOLDERS and found not in self._assets]
 
     def groups(self, fillers: Iterable[Node]) -> list[Node]:
-        """The nodes by which people run these, such as `init` and `init_all_tables`."""
+        """The group nodes through which users run these initializers, such as `init` and `init_all_tables`."""
         above = reachable(fillers, lambda node: [user for user in node.control_users if user.op == "NoOp"])
         return [node for node in above if node.op == "NoOp" and self.is_one(node) and not self._overwrites(node)]
 
@@ -84,7 +84,7 @@ class Initializers:
         return bool(members) and all(may_fill(member) and member in self._fillers for member in members)
 
     def _overwrites(self, node: Node) -> bool:
-        """Whether running it would undo what loading has done."""
+        """Whether running the node would undo what loading has done."""
         return bool(self.loaded) and not self.loaded.isdisjoint(self.resources.usage([node]).fills)
 
 

@@ -172,7 +172,7 @@ def _objects_of(module: Module, variables: Collection[Node]) -> set[int]:
 
 
 def _is_tensor(item: schema.Message) -> bool:
-    """Whether it is there only to be captured. A trace may list it as a child, but it needs no path."""
+    """Whether the object exists only to be captured. A trace may list it as a child, but it needs no path."""
     return item.WhichOneof("kind") in ("constant", "captured_tensor")
 
 
@@ -185,7 +185,7 @@ def _bound(objects: schema.Message, name: str) -> Sequence[int]:
 
 
 def _needs(objects: schema.Message) -> dict[int, list[int]]:
-    """The objects without which each one cannot be loaded, or found."""
+    """For each object, the others without which it cannot be loaded or found."""
     needs = {index: [parent] for index, (parent, _) in parents(objects).items() if not _is_tensor(objects.nodes[index])}
     captured = {index for name in objects.concrete_functions for index in _bound(objects, name)}
     for index, item in enumerate(objects.nodes):
@@ -200,7 +200,7 @@ def _needs(objects: schema.Message) -> dict[int, list[int]]:
 
 
 def _lists_variables(name: str, item: schema.Message) -> bool:
-    """Whether it is a list such as `trainable_variables`, in which a position means nothing."""
+    """Whether the object is a list such as `trainable_variables`, in which a position means nothing."""
     return name.endswith(("variables", "weights")) and item.user_object.identifier == _LIST["identifier"]
 
 
@@ -298,7 +298,7 @@ def _note_lost(module: Module, indices: Iterable[int], remark: str = "") -> None
 def _store(
     module: Module, objects: schema.Message | None, saved: Mapping[int, schema.Message], *, moved: bool = True
 ) -> None:
-    """If objects `moved`, the checkpoint's list of them is out of date, and is made afresh when it is written."""
+    """Store the object graph. If objects `moved`, the checkpoint's list of them is rebuilt when it is written."""
     before = module.entry_points
     object_graph.store(module, objects)
     old = module.packaging

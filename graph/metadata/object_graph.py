@@ -28,7 +28,7 @@ VARIABLE_VALUE = "VARIABLE_VALUE"  # the name under which the checkpoint lists a
 
 @frozen
 class Capture:
-    """An object that Python passes to a function by itself."""
+    """An object that a function captured, and that Python passes as an extra argument."""
 
     kind: str  # "variable", "constant", "resource", "asset", "captured_tensor" or "user_object"
     path: str  # such as "layer.kernel"; empty if no attribute leads to it
@@ -237,7 +237,7 @@ def _passed_by_calls(module: Module) -> dict[Node, int]:
 
 
 def _inside_functions(objects: schema.Message) -> set[int]:
-    """A function lists its traces once more as children."""
+    """The objects that are children of a function, which lists its traces a second time that way."""
     return {child.node_id for item in objects.nodes if item.HasField("function") for child in item.children}
 
 

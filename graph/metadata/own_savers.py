@@ -91,7 +91,7 @@ def _find(module: Module) -> list[_Found]:
 
 
 def _saver(module: Module, filename: Value, restores: list[Node]) -> _Found | None:
-    """None unless one node runs all these restores, and writes nothing else."""
+    """The saver that these restores belong to. None unless one node runs them all, and writes nothing else."""
     fed = reachable(restores, lambda node: [reader for value in node.outputs for reader in value.readers])
     writers = [node for node in fed if not node.is_read]
     for top in reversed(reachable(writers, lambda node: [user for user in node.control_users if user.op == "NoOp"])):
@@ -111,7 +111,7 @@ def _saver(module: Module, filename: Value, restores: list[Node]) -> _Found | No
 
 
 def _save_tensor(module: Module, filename: Value) -> Value | None:
-    """The filename once more, given when the files are written."""
+    """The saver's save tensor: a copy of the filename that is ready once the files are written."""
     for reader in filename.readers:
         if reader.outputs and not reader.is_read and (reader.controls or reader.callees()):
             nodes = with_callees(module, reachable([reader]))

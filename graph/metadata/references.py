@@ -28,11 +28,11 @@ class Referrer:
     """A part of a model that names nodes or functions. Its edits go through the journal."""
 
     def nodes(self, module: Module) -> Iterable[Reference]:
-        """What it needs of the main graph, whichever outputs the user asks for."""
+        """The main graph's nodes that this part needs, whichever outputs the user asks for."""
         return ()
 
     def functions(self, module: Module, needed: Collection[Function]) -> Iterable[str]:
-        """The functions that it needs, given those that are known to be needed so far."""
+        """The functions that this part needs, given those that are known to be needed so far."""
         return ()
 
     def rename(self, module: Module, names: Mapping[str, str]) -> None:
@@ -47,7 +47,7 @@ class Referrer:
 
 class _Signatures(Referrer):
     def nodes(self, module: Module) -> Iterable[Reference]:
-        """Only the loader's signatures count, since the user chooses among the others."""
+        """The init op and the outputs of the loader's signatures. The user chooses among the other signatures."""
         for key in sorted(module.signatures.keys() - endpoints.public_signatures(module).keys()):
             yield from map(Reference, endpoints.names_in(module.signatures[key], "outputs"))
         if module.init_op:
@@ -92,7 +92,10 @@ class _Assets(Referrer):
 
 class _Collections(Referrer):
     def nodes(self, module: Module) -> Iterable[Reference]:
-        """Without an init op, tf.saved_model.load runs the initializers of the tables and the local variables."""
+        """The queue runners, and the initializers that tf.saved_model.load runs if there is no init op.
+
+        Those are the initializers of the tables and the local variables.
+        """
         keys = () if module.init_op else (collection_defs.TABLES, collection_defs.LOCAL_VARIABLES)
         return map(Reference, [*collection_defs.named_in(module, *keys), *collection_defs.queue_runners(module)])
 
@@ -104,7 +107,7 @@ class _Collections(Referrer):
 
 
 class _Gradients(Referrer):
-    """`Module.remove_function` itself keeps the library's tables of gradients."""
+    """The library's gradient functions. `Module.remove_function` itself keeps their tables current."""
 
     def functions(self, module: Module, needed: Collection[Function]) -> Iterable[str]:
         return companions(module, needed)
@@ -112,7 +115,7 @@ class _Gradients(Referrer):
 
 class _Objects(Referrer):
     def nodes(self, module: Module) -> Iterable[Reference]:
-        """Python reads a constant's value from its node, so that must stay a Const, as a fed node does."""
+        """The Const nodes whose values Python reads. They count as fed, so that each stays a Const."""
         return [Reference(name, fed=True) for name in object_graph.constants(module)]
 
     def functions(self, module: Module, needed: Collection[Function]) -> Iterable[str]:

@@ -37,7 +37,7 @@ _BY_POSITION = BRANCHINGS | WHILES | {"PartitionedCall", "StatefulPartitionedCal
 
 @frozen(cache_hash=True)
 class Resource:
-    """Nodes with one key name one resource, whichever function they are in."""
+    """A variable, table or iterator. Nodes with one key name one resource, whichever function they are in."""
 
     kind: str
     key: tuple[str, str]
@@ -50,7 +50,7 @@ class Resource:
 
     @property
     def starts_empty(self) -> bool:
-        """Whether it can be read before anything has filled it."""
+        """Whether the resource can be read before anything has filled it."""
         return self.kind == "mutable table"
 
 
@@ -70,7 +70,7 @@ class Usage:
 
 
 class Resources:
-    """Answers for the module as it is now. `fed` are the main graph's tensors that a user supplies."""
+    """Finds how nodes use resources in the module as it is now. `fed` are the main graph's fed tensors."""
 
     def __init__(self, module: Module, fed: Collection[Value] = ()) -> None:
         self._fed = fed = frozenset(fed)
@@ -85,7 +85,7 @@ class Resources:
                 self._functions[function.name] = self._usages[function.name]
 
     def running(self, roots: Iterable[Node]) -> dict[Node, None]:
-        """The nodes that run for these."""
+        """The nodes that run when these are asked for."""
         fed = self._fed
         readers = {reader for value in fed for reader in value.readers}
 
@@ -97,7 +97,7 @@ class Resources:
         return reachable(roots, sources)
 
     def usage(self, roots: Iterable[Node]) -> Usage:
-        """The result is shared, and must not be changed."""
+        """What running these nodes does to resources. The result is cached, and must not be changed."""
         roots = dict.fromkeys(roots)
         if (key := tuple(roots)) not in self._usages:
             self._usages[key] = self._usage(self.running(roots), roots)
@@ -187,7 +187,7 @@ class Resources:
 
 
 def _answers(_module: Module) -> dict[frozenset[Value], dict[str | tuple[Node, ...], Usage]]:
-    """By what is fed, the usage of each function and of each set of roots."""
+    """The cache of usages: for each set of fed tensors, that of each function and of each set of roots."""
     return {}
 
 

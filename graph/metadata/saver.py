@@ -27,7 +27,7 @@ Entry: TypeAlias = tuple[str, str]  # a checkpoint's key, and the slice of it th
 
 
 def restored_keys(module: Module) -> list[str]:
-    """Those that the model cannot do without."""
+    """The checkpoint keys that the saver restores, less the object graph's, which the model can do without."""
     return [key for (key, _), _ in restored_by(module, restoring(module)) if key != OBJECT_GRAPH_KEY]
 
 
@@ -139,7 +139,7 @@ def _assigned_shape(value: Value) -> dims.Shape | None:
 
 
 def _variable_behind(node: Node) -> Node | None:
-    """TensorFlow 2 restores in a function, which the restore op passes the variables to."""
+    """The variable that a node stands for. TensorFlow 2 restores in a function, where it is an argument."""
     module = node.graph.module
     if node.op == "_Arg" and module.saver:
         call, index = module.graph[split_name(module.saver.restore_op)[0]], int(node.attrs["index"])

@@ -15,7 +15,10 @@ _PREDICT = "tensorflow/serving/predict"
 
 
 def surviving(module: Module) -> dict[str, schema.Message]:
-    """Those whose tensors are all there. One without outputs would, without the object graph, silently do nothing."""
+    """The signatures whose tensors all still exist.
+
+    One without outputs is left out if the object graph was dropped, since it would then silently do nothing.
+    """
     kept: dict[str, schema.Message] = {}
     for key, signature in module.signatures.items():
         names = endpoints.names_in(signature, "inputs") + endpoints.names_in(signature, "outputs")
@@ -48,7 +51,7 @@ def made(module: Module) -> dict[str, schema.Message]:
 
 
 def _ends(module: Module) -> list[Value]:
-    """Less those that are not there to be fetched: unused inputs, assignments, and the insides of loops."""
+    """The graph's ends that are worth fetching: not unused inputs, assignments or the insides of loops."""
     nodes = [node for node in saver.free_ends(module) if node.op not in PLACEHOLDERS]
     nodes = [node for node in nodes if not module.graph.frames.of_outputs(node)]
     return [value for node in nodes for value in node.outputs if not value.is_reference]

@@ -126,7 +126,7 @@ class Op:
         return Attrs(stored, self.defaults)
 
     def bind(self, function: Callable[..., Any], attrs: Attrs, **extra: Any) -> Callable[..., Any]:
-        """One of this op's functions for a node with these attributes. It then takes the node's inputs, flat."""
+        """Bind a node's attributes to one of this op's functions. The result takes the node's inputs, flat."""
         named = keywords(function)
         op_def = self.op_def
         others = _other_parameters(function, len(op_def.inputs) if op_def else 0)
@@ -172,7 +172,7 @@ def keywords(function: Callable[..., Any]) -> tuple[str, ...]:
 
 @cache
 def _other_parameters(function: Callable[..., Any], inputs: int) -> tuple[str, ...] | None:
-    """The names that follow so many inputs and can be given by keyword too. None if it takes any keyword."""
+    """The parameters after the inputs that can also be given by keyword. None if the function takes any keyword."""
     parameters = _parameters(function)
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return None

@@ -45,7 +45,7 @@ def signature_defaults(module: Module, fetches: Sequence[str], fed: Iterable[str
 
 
 def declared_shape(value: Value) -> Shape | None:
-    """Only a placeholder declares one. Any other tensor may be fed in any shape."""
+    """The shape that a feed must fit. Only a placeholder declares one; any other tensor takes any shape."""
     node = value.node
     if node.op not in PLACEHOLDERS and node.op != "PlaceholderWithDefault":
         return None

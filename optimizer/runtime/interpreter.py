@@ -24,7 +24,7 @@ Work: TypeAlias = Generator["Work", Any, Any]  # yields other work, and is sent 
 
 
 class Monitor(Protocol):
-    """Told of each step that runs. It must keep no value: that would keep its buffer alive."""
+    """An observer of each step that runs. It must keep no value: that would keep its buffer alive."""
 
     def started(self, step: Step) -> None: ...
 
@@ -32,7 +32,7 @@ class Monitor(Protocol):
 
 
 class Interpreter:
-    """For one run. The memory estimator is a subclass, which computes with sizes in place of values.
+    """Executes one run. The memory estimator is a subclass, which computes with sizes in place of values.
 
     A value lives only as long as a slot or a running step holds it, and the measured peak relies on that.
     """
@@ -97,7 +97,7 @@ class Interpreter:
             inputs.clear()
 
     def _execute(self, plan: Plan, step: Step, inputs: list[Any], scope: str) -> list[Any]:
-        """A step's outputs; of a call, its arguments."""
+        """Compute a step's outputs. For a call, return its arguments instead."""
         try:
             kernel = step.kernel or self._bind(plan, step)
             if step.overwritable:
@@ -134,7 +134,7 @@ class Interpreter:
                 slots[slot] = DEAD
 
     def _iterations(self, plan: Plan, loop: Loop, slots: list[Any], scope: str) -> Work:
-        """One at a time, each in the slots of the one before."""
+        """Run a loop's iterations one at a time, each in the slots of the one before."""
         while True:
             yield from self._block(plan, loop.steps, slots, scope)
             if not go_round(loop, slots):
@@ -175,7 +175,7 @@ class Interpreter:
         return state
 
     def _went_round(self, state: list[Any], iterations: int) -> None:
-        """A subclass may change the loop's variables here."""
+        """A hook after each iteration of a While, where a subclass may change the loop's variables."""
 
     def _continues(self, step: Step, scope: str, condition: Any, iteration: int) -> bool:
         return is_true(condition)
@@ -186,7 +186,10 @@ class Interpreter:
 
 
 def _call_for_kernel(planner: Planner, store: Store, step: Step, name: str, arguments: Sequence[Array]) -> list[Array]:
-    """A dataset's function may run long after its node did, so it is a run of its own that no monitor sees."""
+    """Call a function for a kernel, as a run of its own that no monitor sees.
+
+    A dataset's function may run long after its node did.
+    """
     types = tuple([TensorType(argument.dtype) for argument in arguments])
     return Interpreter(planner, store).run(planner.function(step, name, types), arguments)
 
@@ -213,7 +216,7 @@ def go_round(loop: Loop, slots: list[Any]) -> bool:
 
 
 def _move(values: list[Any], slots: list[Any], places: Sequence[int]) -> None:
-    """Empties `values`, so that only the slots keep them alive."""
+    """Move `values` into their slots and empty the list, so that only the slots keep them alive."""
     for place in reversed(places):
         slots[place] = values.pop()
     slots[DISCARD] = None
@@ -251,7 +254,7 @@ def _admit(step: Step, inputs: list[Any], slots: list[Any]) -> bool:
 
 
 def _merge_dies(step: Step, inputs: list[Any]) -> bool:
-    """Without a live input: whether none can still come."""
+    """Whether a Merge that has no live input can no longer get one."""
     if all(value is DEAD for value in inputs):
         return True
     return any(

@@ -24,7 +24,7 @@ _FINISHED = (np.ndarray, object)  # the last is the type of DEAD
 
 
 def bind(step: Step, store: Store, fed: Collection[Value]) -> Kernel:
-    """It takes the step's inputs, and `state` and `out` if its op's kernel does."""
+    """The function that computes a step. It takes the inputs, and `state` and `out` if the op's kernel does."""
     node = step.node
     if step.kind is Kind.TRANSFER:
         return np.copy
@@ -42,7 +42,7 @@ def takes_state(node: Node) -> bool:
 
 
 def as_outputs(returned: Any) -> list[Any]:
-    """Arrays where a kernel gave bare scalars. References and the dead mark stay as they are."""
+    """A kernel's results, with bare scalars made arrays. References and the dead mark stay as they are."""
     items: Any = () if returned is None else returned if type(returned) in (tuple, list) else (returned,)
     return [item if type(item) in _FINISHED or isinstance(item, Variable) else _as_array(item) for item in items]
 
@@ -52,7 +52,10 @@ def dereferenced(value: Any) -> Array:
 
 
 def is_true(predicate: Array) -> bool:
-    """As If and While see it: a scalar that is not zero or empty, or any other tensor that has elements."""
+    """Whether If and While take the value for true.
+
+    They do for a scalar that is not zero or empty, and for any other tensor that has elements.
+    """
     return bool(predicate.item()) if predicate.ndim == 0 else predicate.size > 0
 
 
@@ -102,7 +105,7 @@ def branch_index(selector: Array) -> int:
 
 
 def switched(data: Any, index: int, ways: int) -> list[Any]:
-    """An index out of range takes the last way."""
+    """A Switch's outputs: `data` on one port and dead on the others. An index out of range takes the last port."""
     taken = index if 0 <= index < ways else ways - 1
     return [data if port == taken else DEAD for port in range(ways)]
 
@@ -113,7 +116,7 @@ def merge(*inputs: Any) -> tuple[Any, Array]:
 
 
 def _one_at_a_time(kernel: Kernel, store: Store) -> Kernel:
-    """So that concurrent runs lose no update."""
+    """Wrap a kernel in the store's lock, so that concurrent runs lose no update."""
 
     def run(*inputs: Any, **options: Any) -> Any:
         with store.lock:

@@ -25,7 +25,7 @@ STAND_IN_SEED = 0x5EED_5EED_5EED_5EED
 
 
 class Store:
-    """State goes by name, so plans made from differently optimized copies of a module share it."""
+    """An executor's state, keyed by name so that plans from differently optimized copies of a module share it."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -88,7 +88,7 @@ class NodeState:
         return self._store.shared(container, name, create)
 
     def private(self, create: Callable[[], T]) -> T:
-        """All the calls of a function share its nodes' state, as in TensorFlow."""
+        """The node's own state, created on first use. All the calls of a function share it, as in TensorFlow."""
         node = self._node
         is_stand_in = node.attrs.get("seed") == STAND_IN_SEED and node.attrs.get("seed2") == 0
         return self._store.private(self._scope + node.name if is_stand_in else (node.graph.name, node.name), create)

@@ -22,7 +22,7 @@ _WIDENING = ("explicit_paddings", "dilations", "rates")  # a window's kernel pad
 
 
 def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorType]) -> bool:
-    """Whether the op says so of these operands, or they are beyond the limits that hold for every op."""
+    """Whether the op info calls these operands costly, or they are beyond the limits that hold for every op."""
     stated = node.info.costly
     if node.info.bind(stated, node.attrs, results=outputs)(*operands) if callable(stated) else stated:
         return True
@@ -44,7 +44,7 @@ def _flops(node: Node, operands: Sequence[Array]) -> int:
 
 
 def _most_text(node: Node, operands: Sequence[Array], output: TensorType) -> int:
-    """At most, the bytes in the result: each of its strings has a piece of each operand, and the attributes' text."""
+    """A bound on the result's bytes: each of its strings has a piece of each operand, and the attributes' text."""
     count = max([dims.known(output.size) or 0, *(array.size for array in operands)])
     padding = sum(max(node.attrs.get(name, 0), 0) for name in ("width", "precision"))
     added = padding + len(node.attrs.get("separator", ""))

@@ -116,7 +116,7 @@ class Types:
             self.forget(node)
 
     def _known(self, value: Value) -> TensorType | None:
-        """Infers nothing: in the middle of an edit, the graph may not make sense."""
+        """The value's cached type. Nothing is inferred, since the graph may be invalid in the middle of an edit."""
         types = self._types.get(value.node, ())
         return types[value.index] if value.index < len(types) else None
 
@@ -127,7 +127,7 @@ class Types:
         return [value.node for value in needs if value.node not in self._types]
 
     def _infer_directly(self, root: Node) -> bool:
-        """Gives up at a loop, an assignment or a cycle."""
+        """Type the root and its sources in one walk. Return False on meeting a loop, an assignment or a cycle."""
         types, pending, waiting = self._types, [root], set[Node]()
         while pending:
             node = pending[-1]
@@ -251,7 +251,10 @@ class Types:
         return TensorType(declared.dtype) if resizable or (legacy and declared.shape == ()) else declared
 
     def _outside(self, inside: TensorType, exit_node: Node) -> TensorType:
-        """A Symbol inside a loop is one iteration's size. Only those of values that enter mean the same outside."""
+        """A loop variable's type as seen after its Exit.
+
+        A Symbol inside a loop is one iteration's size. Only those of values that enter mean the same outside.
+        """
         loop_variable = exit_node.inputs[0].node.inputs[:1]
         entering = [self.of(v) for value in loop_variable for v in _forward_inputs(value.node) if v.node in self._types]
         return _restricted(inside, entering if loop_variable and loop_variable[0].node.op in MERGES else [])
@@ -335,9 +338,9 @@ def _restricted(found: TensorType, visible: Sequence[TensorType]) -> TensorType:
 def evaluated(
     node: Node, inputs: list[TensorType], found: list[TensorType], *, exactly: bool = False
 ) -> list[TensorType]:
-    """Small values follow from small constants. Shapes are computed through any op, even by way of floats.
+    """Compute small values from small constants. Shapes are computed through any op, even by way of floats.
 
-    With `exactly`, only where TensorFlow is sure to give the same bits: a size or a predicate may hang on the last.
+    With `exactly`, only where TensorFlow is sure to give the same bits: a size or a predicate may depend on the last.
     """
     if node.info.kernel is None or not node.info.foldable:
         return found

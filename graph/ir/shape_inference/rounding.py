@@ -9,18 +9,18 @@ from ..node import Node, Value
 
 
 def copies(node: Node) -> bool:
-    """Whether its op only copies elements, whatever its inputs are."""
+    """Whether the node's op only copies elements, whatever its inputs are."""
     stated = node.info.exactness
     return not callable(stated) and stated >= Exactness.COPIES
 
 
 def rearranges(value: Value) -> bool:
-    """Whether its elements are some of those of its producer's first input."""
+    """Whether the value's elements are some of those of its producer's first input."""
     return not value.fed and value.node.info.exactness is Exactness.REARRANGES
 
 
 def rounds(dtype: DType | None) -> bool:
-    """Whether it is a float or a complex type."""
+    """Whether the type is a float or a complex one."""
     return dtype is not None and (dtype.kind == "c" or dtypes.is_float(dtype))
 
 
@@ -55,7 +55,7 @@ def _exactness(node: Node, operands: list[Array]) -> Exactness:
 
 
 def _are_small_and_whole(arrays: list[Array]) -> bool:
-    """Small enough that their type holds every whole number up to them."""
+    """Whether the numbers are whole, and so small that their type holds every whole number up to them."""
     for array in arrays:
         if dtypes.is_float(array.dtype):
             limit = 2.0 ** {2: 8, 4: 24, 8: 53}.get(array.itemsize, 0)

@@ -10,13 +10,16 @@ _SMALLEST_NORMAL = {dtype: float(np.finfo(dtype).tiny) for dtype in (FLOAT32, FL
 
 
 def is_unspecified(node: Node, operands: list[Array]) -> bool:
-    """Whether the op says so of these operands."""
+    """Whether the op info says that the result for these operands depends on the device or the build."""
     stated = node.info.unspecified
     return bool(node.info.bind(stated, node.attrs)(*operands)) if callable(stated) else stated
 
 
 def hangs_on_subnormals(node: Node, operands: list[Array], results: list[Array]) -> bool:
-    """TensorFlow's CPU kernels take a subnormal number for zero. Trained weights have some, and it seldom shows."""
+    """Whether the results change if subnormal operands count as zero, as they do in TensorFlow's CPU kernels.
+
+    Trained weights have some subnormals, and it seldom shows.
+    """
     flushed = [_flushed(operand) for operand in operands]
     if all(new is old for new, old in zip(flushed, operands, strict=True)):
         return False

@@ -24,7 +24,7 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def variable_key(node: Node) -> VariableKey:
-    """Nodes with one key are one variable. A VarHandleOp does not fall back on its own name."""
+    """The container and name that identify a variable. A VarHandleOp does not fall back on its node's name."""
     name = node.attrs["shared_name"] or ("" if node.op == "VarHandleOp" else node.name)
     return str(node.attrs["container"] or "localhost"), str(name)
 
@@ -45,7 +45,10 @@ def is_resized_temporary(node: Node) -> bool:
 
 
 def resizable(graphs: Sequence[Graph]) -> set[VariableKey]:
-    """The variables resized in any other way: by reference, in a branch or a function, or by a twin node."""
+    """The variables whose shape may change in a way that inference does not follow.
+
+    Such a write goes by reference, lies in a branch or a function, or goes through another node with the same key.
+    """
     variables = [node for graph in graphs for node in graph.find(*VARIABLES)]
     holders = Counter(map(variable_key, variables))
     found = _written(graphs, _is_unchecked, holders)
@@ -122,7 +125,7 @@ def _may_come_first(write: Node) -> bool:
 
 
 def _restores(write: Node) -> bool:
-    """A checkpoint is taken to fit a resource variable."""
+    """Whether the write restores a resource variable from a checkpoint, which is taken to fit its shape."""
     value = write.inputs[1]
     source = value.inputs[0] if value.op == "Identity" and value.inputs else value
     return write.op == "AssignVariableOp" and source.op == "RestoreV2"

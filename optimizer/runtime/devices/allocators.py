@@ -66,7 +66,7 @@ class Allocator(ABC):
         raise RunError(f"The allocator {self.name!r} does not track sizes.")
 
     def true_size(self, handle: Handle) -> int:
-        """What a handle really takes, or 0 if that is not known. One that tracks no sizes may still know."""
+        """The bytes that a handle really takes, or 0 if unknown. An allocator that tracks no sizes may still know."""
         return Block(*self.block(handle)).allocated if self.tracks_sizes else 0
 
 
@@ -80,7 +80,7 @@ class CpuAllocator(Allocator):
         return object()
 
     def free(self, handle: Handle | None) -> None:
-        """It keeps nothing for a handle, so there is nothing to give back."""
+        """Do nothing: this allocator keeps no record of a handle."""
 
 
 class GpuAllocator(Allocator):
@@ -165,7 +165,7 @@ class TrackingAllocator(Allocator):
             return list(self._records)
 
     def take_records(self) -> list[Record]:
-        """After this it allocates no more, but live handles can still be freed."""
+        """Hand over the records. The allocator then allocates no more, but live handles can still be freed."""
         with self._lock:
             records, self._records, self._taken = self._records, [], True
         return records

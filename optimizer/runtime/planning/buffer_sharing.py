@@ -43,7 +43,7 @@ class Sharing:
         return self._origins.get(value, value)
 
     def overwritable(self, node: Node) -> list[int]:
-        """The inputs that its result may go over, if the shape fits and it is the last to read their buffers."""
+        """The inputs that a result may overwrite, if the shape fits and its node is their buffers' last reader."""
         if not node.outputs or not node.info.pure or not node.info.in_place:
             return []
         origins, dtype = [self.origin(value) for value in node.inputs], node.outputs[0].dtype

@@ -42,7 +42,7 @@ class Part:
 
 
 def running(nodes: Iterable[Node], fed: Collection[Value]) -> list[Node]:
-    """A fed placeholder has nothing left to do. Any other fed node still runs for whoever waits for it."""
+    """The nodes less the fed placeholders. Any other fed node still runs for its control users."""
     return [node for node in nodes if node.op not in SUPPLIED or node.outputs[0] not in fed]
 
 
@@ -52,7 +52,7 @@ class Pruner:
         self._depth = 0
 
     def needed(self, roots: Iterable[Node], fed: Collection[Value] = ()) -> Needed:
-        """A root that is lowered computes all its outputs and control results."""
+        """What running these roots needs. A lowered root computes all its outputs and control results."""
         roots = list(roots)
         whole = {node: Demand(frozenset(range(len(node.outputs))), True) for node in roots if is_lowered(node)}
         return self._walk([], roots, fed, whole)
@@ -120,7 +120,7 @@ class Pruner:
 
 
 def _with_control(node: Node, demand: Demand) -> Demand:
-    """A control edge from a While waits for all its variables, and one from an If or Case for no output."""
+    """The demand plus that of a control edge: all the variables of a While, but no output of an If or Case."""
     return Demand(frozenset(range(len(node.outputs))) if node.op in WHILES else demand.ports, True)
 
 
@@ -129,7 +129,10 @@ def _arguments(bodies: Iterable[Needed]) -> tuple[int, ...]:
 
 
 def _fitting_functions(node: Node) -> list[Function]:
-    """Of a While, its condition and then its body. Empty if one does not fit, which running the node will report."""
+    """A lowered node's functions; for a While, its condition and then its body.
+
+    The result is empty if one does not fit the node, which running the node will report.
+    """
     is_loop, library = node.op in WHILES, node.graph.module.functions
     references = [node.attrs.get("cond"), node.attrs.get("body")] if is_loop else node.attrs.functions()
     functions = [library.get(reference.name) if reference else None for reference in references]

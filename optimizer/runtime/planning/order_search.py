@@ -50,7 +50,7 @@ class Tasks:
         return by_priority(self.sources, priorities)
 
     def with_early_frees(self, order: Sequence[int]) -> list[int]:
-        """That order, except that a ready task runs at once if it frees as much as it takes."""
+        """The given order, except that a ready task runs at once if it frees as much as it takes."""
         return _with_early_frees(self, order)
 
     def renumbered(self, order: Sequence[int]) -> Tasks:
@@ -70,7 +70,10 @@ class Tasks:
 
 
 def by_priority(sources: Sequence[Sequence[int]], priorities: Sequence[int] | None = None) -> list[int]:
-    """Each time, the ready task with the lowest priority, by default its number. Tasks on a cycle are left out."""
+    """Order the tasks by always taking the ready one with the lowest priority, by default its number.
+
+    Tasks on a cycle are left out.
+    """
     priorities = range(len(sources)) if priorities is None else priorities
     followers, waiting = _followers(sources), [len(own) for own in sources]
     ready = sorted((priorities[task], task) for task, count in enumerate(waiting) if not count)
@@ -128,12 +131,12 @@ def _readers(tasks: Tasks) -> list[list[int]]:
 
 
 def _reader_counts(tasks: Tasks) -> list[int]:
-    """A kept buffer has one more reader, which never comes."""
+    """The number of readers of each buffer. A kept buffer gets one extra, so that it is never freed."""
     return [len(own) + (buffer in tasks.kept) for buffer, own in enumerate(_readers(tasks))]
 
 
 def _lower_bound(tasks: Tasks) -> int:
-    """No order takes less than the hungriest task does alone."""
+    """A lower bound on the peak of any order: the most that one task needs by itself."""
     rows = zip(tasks.makes, tasks.reads, tasks.reuses, strict=True)
     held = ((*(made[1:] if reuses else made), *read) for made, read, reuses in rows)
     return max((sum([tasks.sizes[buffer] for buffer in buffers]) for buffers in held), default=0)
@@ -219,7 +222,7 @@ def _beam(tasks: Tasks, valid: list[int]) -> list[int] | None:
     readers = [sum(1 << task for task in own) + never * (b in tasks.kept) for b, own in enumerate(_readers(tasks))]
 
     def extended(state: _Partial, pending: list[int]) -> _Partial:
-        """With these tasks, and then all that allocate nothing: those can only help."""
+        """The order extended by these tasks, and then by all that allocate nothing, which can only help."""
         most, live, done, _, order = state
         ready = [task for task in state.ready if task not in pending]
         while pending:

@@ -25,7 +25,7 @@ class Planner:
         self._called: dict[tuple[Step, str], Plan] = {}
 
     def plan(self, selection: Selection, fed: Sequence[TensorType], device: Device | None = None) -> Plan:
-        """`fed` has a type for each of the selection's fed values. `device` is that of the call, for a function."""
+        """Plan a selection. `fed` has a type for each fed value; for a function, `device` is the call's."""
         types = dict(zip(selection.fed, map(TensorType.outline, fed), strict=True))
         schedule = Schedule(selection, types, order=self._order, charge=(device or self.devices.default).charge)
         return _Draft(schedule, self.devices, device).finished()
@@ -56,7 +56,7 @@ class Planner:
 
 
 def branch_names(node: Node) -> list[str]:
-    """Of a Case; of an If, `then` and `else`."""
+    """The names of a Case's branches, or of an If's `then` and `else` branches."""
     attrs = node.attrs
     return [branch.name for branch in attrs.get("branches") or (attrs["then_branch"], attrs["else_branch"])]
 

@@ -34,7 +34,7 @@ class Selection:
         *,
         whole: bool = False,
     ) -> Selection:
-        """With `whole`, a lowered node is one step like any other, which needs all its inputs."""
+        """Select what a run needs. With `whole`, a lowered node is an ordinary step that needs all its inputs."""
         fed, fetches = dict.fromkeys(fed), tuple(fetches)
         roots = [*(value.node for value in fetches if value not in fed), *running(targets, fed)]
         if whole or not graph.has(*BRANCHINGS, *WHILES):
@@ -46,7 +46,7 @@ class Selection:
 
     @staticmethod
     def of_function(function: Function, part: Part | None = None) -> Selection:
-        """For a call, or for that `part` of a lowered node. Only a call runs the effects that nothing needs."""
+        """Select a body for a call, or for `part` of a lowered node. Only a call runs effects that nothing needs."""
         body = function.body
         if body is None:
             raise RunError(f"The {function!r} cannot be run: it is generic, or holds an op that is not known.")
@@ -62,12 +62,12 @@ class Selection:
         return Selection.of(body, arguments, (result.inputs[0] for result in function.results), targets, whole=True)
 
     def inputs(self, node: Node) -> Sequence[Value]:
-        """The data inputs that it needs in this run."""
+        """The data inputs that the node needs in this run."""
         part = self.parts.get(node)
         return [node.inputs[position] for position in part.positions] if part else node.inputs
 
     def sources(self, node: Node) -> list[Node]:
-        """The nodes that run before it, or for a loop's back edge, in the iteration before."""
+        """The nodes that run before this one, or for a loop's back edge, in the iteration before."""
         return _sources(node, self.inputs(node), self.fed)
 
     def controls(self, node: Node) -> list[Node]:
@@ -103,7 +103,7 @@ def check_runnable(selection: Selection) -> None:
 
 
 def _check_write_is_unseen(write: Node, selection: Selection) -> None:
-    """The Inplace kernels return a copy, which is right only if nothing looks at the overwritten tensor afterwards."""
+    """Raise if a tensor that an Inplace op overwrites is looked at afterwards, since our kernels return a copy."""
     reader, value = write, write.inputs[0]
     while True:
         others = [other for other in value.readers if other is not reader and not other.info.shape_only]
@@ -141,7 +141,7 @@ def _sources(node: Node, inputs: Sequence[Value], fed: Collection[Value]) -> lis
 
 
 def _runs_unasked(node: Node) -> bool:
-    """In a function's body, a node with an effect runs even if no result needs it."""
+    """Whether the node has an effect for which it runs in a function's body even if no result needs it."""
     if node.info.pure or node.op in ("_Arg", "_Retval"):
         return False
     if node.effects & (Effects.WRITES | Effects.UNKNOWN):

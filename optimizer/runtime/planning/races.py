@@ -18,7 +18,10 @@ Accesses = dict[Hashable, bool]  # for each piece of state, whether it is writte
 
 
 def accesses(node: Node, sharing: Sharing) -> Accesses:
-    """A value that shares a reference variable's buffer shows later writes, so using it is a read too."""
+    """The state that a node touches, and whether it writes each.
+
+    A value that shares a reference variable's buffer shows later writes, so using it is a read too.
+    """
     writes = _writes(node)
     found: Accesses = {}
     for value in node.inputs:
@@ -34,7 +37,7 @@ def accesses(node: Node, sharing: Sharing) -> Accesses:
 
 
 def may_race(node: Node) -> bool:
-    """Whether its place in the order may change what another node gives."""
+    """Whether the node's place in the order may change another node's result."""
     return _writes(node) or _calls_for_draws(node)
 
 

@@ -31,7 +31,7 @@ class Order(enum.Enum):
 
 
 class Schedule:
-    """`blocks` has the tasks of each frame, in order."""
+    """The order of a selection's nodes. `blocks` has the tasks of each frame, in order."""
 
     def __init__(
         self,
@@ -115,7 +115,10 @@ class Schedule:
         return touched
 
     def _sources(self, task: Task) -> list[Task]:
-        """Within its own block. What Enters and NextIterations pass on is there before an iteration starts."""
+        """The tasks of its own block that a task follows.
+
+        What Enters and NextIterations pass on is there before an iteration starts.
+        """
         if not isinstance(task, Node):
             return list(self.enters[task])
         sources = self.selection.sources(task)

@@ -48,7 +48,7 @@ class Costs:
         return model[name]
 
     def graph(self) -> schema.Message:
-        """Edges from nodes that never ran, fed ones among them, are left out."""
+        """The costs as a CostGraphDef. Edges from nodes that never ran, fed ones among them, are left out."""
         rows = [(device, name, cost) for device, model in self.models.items() for name, cost in model.items()]
         ids = {name: number for number, (_, name, _) in enumerate(rows)}
         proto = schema.message("CostGraphDef")()

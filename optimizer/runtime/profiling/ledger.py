@@ -134,7 +134,7 @@ def owner(array: Array) -> Array:
 
 
 def tensor_bytes(array: Array) -> int:
-    """A string takes a pointer and its text. A handle takes nothing; what it holds is counted by itself."""
+    """A value's bytes. A string takes a pointer and its text; a handle nothing, as its contents count separately."""
     if not array.dtype.hasobject:
         return array.nbytes
     return array.nbytes + sum(map(len, array.flat)) if array.dtype == dtypes.STRING else 0

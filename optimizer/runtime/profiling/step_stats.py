@@ -47,7 +47,7 @@ class Measurement:
 
 
 class Meter:
-    """A monitor of the interpreter, and the first: it may exchange an output for a tidier copy."""
+    """Measures a run. It must be the first monitor, since it may exchange an output for a tidier copy."""
 
     def __init__(self, devices: Devices, ledger: Ledger, costs: Costs | None, trace: bool) -> None:
         """Without `costs` it only charges the devices, as a memory limit requires."""
@@ -74,7 +74,7 @@ class Meter:
             self._ledger.release()
 
     def fed(self, value: Value, array: Array) -> Array:
-        """A copy to run with, since the caller's array may be a view of anything. Hold it until the run ends."""
+        """Copy a feed, since the caller's array may be a view of anything. Keep the copy until the run ends."""
         device, copy = self._devices.place(value.node, self._devices.default), array.copy()
         copy.flags.writeable = False
         self._ledger.enter(copy, device, value.node.name, value.index)

@@ -26,7 +26,7 @@ def statistics(measurement: Measurement, models: dict[str, CostModel]) -> dict[s
 
 
 def chrome_trace(measurement: Measurement) -> dict[str, Any]:
-    """Each device is a process, with a track of its nodes and a counter of its live bytes."""
+    """The run as a Chrome trace. Each device is a process, with a track of nodes and a counter of live bytes."""
     processes = {name: number for number, name in enumerate(measurement.devices, 1)}
     events: list[dict[str, Any]] = [
         {"ph": "M", "name": "process_name", "pid": number, "args": {"name": name}} for name, number in processes.items()

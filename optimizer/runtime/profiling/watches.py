@@ -35,7 +35,7 @@ class Watch:
 
 @frozen
 class Uninitialized:
-    """In place of the value of a variable that has none yet."""
+    """Stands for the value of a variable that has none yet."""
 
     dtype: DType
     shape: Shape | None
@@ -54,7 +54,7 @@ class Report:
 
     @property
     def name(self) -> str:
-        """As TensorFlow names it."""
+        """The report's name, as TensorFlow writes it."""
         return f"__dbg_{self.node}:{self.slot}_{self.position}_{self.op}"
 
 
