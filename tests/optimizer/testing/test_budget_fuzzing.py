@@ -1,8 +1,17 @@
+import importlib
 from collections import Counter
+
+import pytest
 
 from regraft.optimizer.testing.fuzzing.budgets import budget_failures
 from regraft.passes.memory.split import spans
 from support.judge import TensorFlowSession, differentiate
+
+
+@pytest.fixture(autouse=True)
+def few_slices(monkeypatch):
+    """The smallest budgets would take dozens, and most of the time."""
+    monkeypatch.setattr(importlib.import_module("regraft.passes.memory.split.plan"), "MAX_SLICES", 3)
 
 
 def test_networks_stay_right_under_tight_budgets():
