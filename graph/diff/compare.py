@@ -126,7 +126,7 @@ def _callees_by_role(node: Node) -> dict[tuple[str, int], str]:
 
 
 def _colocations(node: Node, matches: Mapping[Node, Node]) -> set[str] | None:
-    """With the names that the nodes have in the other graph."""
+    """The node's colocations, under the names that those nodes have in the other graph."""
     if PEERS not in node.attrs.stored:
         return None
     entries: Any = node.attrs[PEERS]

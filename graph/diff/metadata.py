@@ -56,6 +56,6 @@ def _of_loading(module: Module) -> dict[str, object]:
 
 
 def _collections(module: Module) -> dict[str, schema.Message]:
-    """As they would be written, less those that only spell the init op and the assets."""
+    """The collections as they would be written, less those that only name the init op and the assets."""
     kept, _ = collection_defs.surviving(module)
     return {key: entries for key, entries in kept.items() if key not in (ASSET_COLLECTION, *INIT_COLLECTIONS)}

@@ -51,7 +51,7 @@ def on_signatures(before: Module, after: Module) -> Iterator[Remark]:
 
 
 def on_python_functions(before: Module, after: Module) -> Iterator[Remark]:
-    """Only a SavedModel can hold them."""
+    """Remarks on the Python functions that came or went. Only a SavedModel can hold any."""
     if same_format(before, after):
         yield from _on_presence("python function", named_traces(before), named_traces(after))
 

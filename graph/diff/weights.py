@@ -24,7 +24,7 @@ class Gap(NamedTuple):
 
 
 def gap(old: Tensor, new: Tensor) -> Gap | None:
-    """None if they are the same. A NaN equals any other, but 0.0 is not -0.0."""
+    """How far two tensors differ, or None if they do not. A NaN equals any other, but 0.0 is not -0.0."""
     if old is new or (isinstance(old, EncodedTensor) and type(new) is type(old) and old.encoded() == new.encoded()):
         return None
     if old.dtype != new.dtype or old.shape != new.shape:
@@ -43,7 +43,7 @@ def gap(old: Tensor, new: Tensor) -> Gap | None:
 
 
 def sample(tensor: Tensor) -> Hashable:
-    """Its type, shape and first values: enough to tell most tensors apart without reading them."""
+    """A tensor's type, shape and first values: enough to tell most tensors apart without reading them."""
     if dtypes.is_handle(tensor.dtype) or not tensor.size:
         return tensor.dtype, tensor.shape
     if tensor.compact or tensor.dtype == dtypes.STRING:
@@ -92,7 +92,7 @@ def _largest_difference(old: Array, new: Array) -> float | None:
 
 
 def _without_nan(old: Array, new: Array) -> float | None:
-    """For blocks in which a NaN or an infinity spoils the subtraction."""
+    """The largest difference between two blocks in which a NaN or an infinity spoils plain subtraction."""
     same_bits = (old.view(np.uint64) == new.view(np.uint64)).reshape(len(old), -1).all(axis=1)
     differing = ~(same_bits | (np.isnan(old) & np.isnan(new)))
     distances = np.abs(old[differing] - new[differing])

@@ -93,7 +93,7 @@ def to_number(dtype: DType) -> int:
 
 @cache
 def name(dtype: DType | None) -> str:
-    """As TensorFlow's Python API spells it: float32, string, quint8."""
+    """The type's name in TensorFlow's Python API: float32, string, quint8."""
     if dtype is None:
         return "unknown"
     return dtype.names[0] if dtype.names else "string" if dtype == STRING else dtype.name

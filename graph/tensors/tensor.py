@@ -102,7 +102,7 @@ class Tensor(ABC):
         return bytes(next(iter(self.chunks()), b"")[:HEAD_BYTES])
 
     def encoded(self) -> list[wire.Piece]:
-        """As a TensorProto."""
+        """The tensor, serialized as a TensorProto."""
         proto = schema.message("TensorProto")(dtype=dtypes.to_number(self.dtype))
         proto.tensor_shape.SetInParent()
         for size in self.shape:

@@ -73,7 +73,7 @@ class TensorType:
 
     @property
     def elements(self) -> tuple[Dim, ...] | None:
-        """Of a small integer tensor of known size, each element as far as it is known, in row-major order."""
+        """The elements of a small integer tensor of known size, each as far as it is known, in row-major order."""
         if self.partial is not None:
             return self.partial
         size = self.size

@@ -121,7 +121,7 @@ def _value(value: Value, name: Namer) -> str:
 
 
 def _telling_attrs(node: Node) -> list[str]:
-    """Not those that are defaults, or that the inputs imply."""
+    """The attributes worth printing: not the defaults, nor those that the inputs imply."""
     attrs, op_def = node.attrs, node.info.op_def
     try:
         implied = op_def.implied_attrs([value.dtype for value in node.inputs], {}) if op_def else {}

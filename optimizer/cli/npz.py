@@ -56,7 +56,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 def _write_archive(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
-    """Not with numpy.savez, which takes the keys as keywords: a tensor may be named `file`."""
+    """Write an .npz file. numpy.savez will not do: it takes the keys as keywords, and a tensor may be named `file`."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -87,7 +87,7 @@ def _read_array(file: IO[bytes], title: str) -> Array:
 
 
 def _storable(name: str, array: Array) -> Array:
-    """In a type that NumPy reads back by itself."""
+    """The array in a type that NumPy can read back by itself."""
     if dtypes.is_handle(array.dtype):
         raise Error(f"{name!r} is a {dtypes.name(array.dtype)} tensor, which an .npz file cannot hold.")
     if array.dtype == dtypes.STRING:

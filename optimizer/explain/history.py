@@ -51,7 +51,7 @@ class History:
         return bool(self._lineage.first(*place) or self._lineage.last(*place))
 
     def steps(self, *places: Place) -> list[Step]:
-        """In order. Several places are one node's names, before and after."""
+        """What happened to a node, in order. Several places are one node's names, before and after."""
         ends = [life for place in places for life in (self._lineage.first(*place), self._lineage.last(*place)) if life]
         lives = dict.fromkeys(life for end in ends for life in self._sequence(end))
         told = sorted((item for life in lives for item in self._told(life, lives)), key=lambda item: item[0])
@@ -62,7 +62,7 @@ class History:
         ]
 
     def successor_of(self, place: Place) -> Successor | None:
-        """For a name that is gone. A node whose value was never used, or only by such nodes, has none."""
+        """The successor of a name that is gone. None if its value was never used, or only by such nodes."""
         life = self._lineage.first(*place)
         outcome = life and self._outcome(life)
         return outcome[1] if outcome else None

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 
 
 def overview(module: Module) -> dict[str, Any]:
-    """As `regraft inspect --json` prints it. No weight is read."""
+    """The facts that `regraft inspect --json` prints. No weight is read."""
     packaging, counts = module.packaging, OpCounts.of(module)
     signatures = endpoints.public_signatures(module)
     called = set(module.called())

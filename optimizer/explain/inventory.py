@@ -145,7 +145,7 @@ class Inventory:
 
 
 def python_functions(module: Module) -> dict[str, list[object_graph.Trace]]:
-    """Less the signatures, and the functions that only the loader calls."""
+    """The model's Python functions, less the signatures and those that only the loader calls."""
     hidden = object_graph.loader_functions(module)
     return {
         path: traces

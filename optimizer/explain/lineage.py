@@ -277,7 +277,7 @@ class _Rewrite:
                     source.links.append(Link(self.time, taker, direct=False, folded=folded))
 
     def _is_dropped_call(self, old: _State, new: _State) -> bool:
-        """Its arguments go to the copies of its body, if anywhere, and not to whatever stands for its results."""
+        """Whether the node was a call. Its arguments then go to its body's copies, if anywhere, not to its results."""
         return new.op != "Const" and any(name in self.lineage.functions for name in old.callees())
 
     def _new_constant(self) -> Life | None:

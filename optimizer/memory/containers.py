@@ -71,7 +71,7 @@ class Access:
         return {0: Sized(TensorType(self.node.outputs[0].dtype, ()), None, container)}
 
     def element_shape(self, container: Container, index: int, hint: Shape | None = None) -> tuple[int, ...]:
-        """Of an element that may not be set."""
+        """The shape of an element, which may not have been set."""
         if item := container.items.get(index):
             return item.shape
         declared = dims.merge_shapes(container.shape, hint) if dims.compatible(container.shape, hint) else None
@@ -108,7 +108,7 @@ def _put_whole(access: Access, container: Container, tensor: Sized, count: int) 
 
 
 def _pieces(access: Access, container: Container, tensor: Sized, lengths: int) -> list[TensorType]:
-    """There are none if their sizes are not known, and then the container has the tensor whole."""
+    """The types of a split tensor's pieces. If their sizes are unknown there are none, and it is stored whole."""
     count, rest = next(iter(access.inputs[lengths].shape), 1), tensor.shape[1:]
     sizes = access.numbers(lengths) if count <= MAX_ROWS else None
     if sizes is None:
@@ -262,12 +262,12 @@ def _set_item(access: Access) -> Outputs:
 
 
 def _with_rows(access: Access, target: Container, tensor: Sized, indices: Sequence[int]) -> Outputs:
-    """They are views of one copy."""
+    """Put a tensor's rows into the container at these indices, as views of one copy."""
     if len(indices) > MAX_ROWS:
         return access.handle(_put_whole(access, target, tensor, len(indices)))
-    info = Sized(TensorType(tensor.type.dtype, tensor.shape[1:]), access.new(0, tensor.type.plain()).buffer)
+    row = Sized(TensorType(tensor.type.dtype, tensor.shape[1:]), access.new(0, tensor.type.plain()).buffer)
     for index in indices:
-        _put(target, index, info)
+        _put(target, index, row)
     return access.handle(target)
 
 

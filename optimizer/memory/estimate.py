@@ -69,7 +69,7 @@ class Assumption:
 
 @frozen
 class Budget:
-    """It is each device's own, and must hold constants and variables as well as the peak."""
+    """A memory budget. It is each device's own, and must hold constants and variables as well as the peak."""
 
     bytes: int
     needed_bytes: int  # on the device that needs most

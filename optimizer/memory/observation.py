@@ -35,7 +35,7 @@ def observe(
 
 
 class _ObservedSession(Session):
-    """Its variables are its own, so the run changes nothing outside it."""
+    """A session with variables of its own, so that the run changes nothing outside it."""
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)

@@ -88,7 +88,7 @@ class MemoryProfile:
         return 0 if found is None else type_bytes(found)
 
     def buffer(self, value: Value) -> int | None:
-        """Its buffer's number in `tasks`, which its aliases share. None for weights, inputs and empty tensors."""
+        """The number in `tasks` of the value's buffer, which aliases share. None for weights, inputs, empty tensors."""
         lifetime = self._call.buffers.get(value)
         return None if lifetime is None else self._layout.numbers.get(lifetime)
 

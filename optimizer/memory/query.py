@@ -54,7 +54,7 @@ class Query:
 
     @property
     def types(self) -> dict[Value, TensorType]:
-        """With what is unknown taken for 1."""
+        """The inputs' types, with each unknown size taken for 1."""
         return {value: with_ones(found) for value, found in self.known.items()}
 
     @property
@@ -74,7 +74,7 @@ def with_ones(found: TensorType) -> TensorType:
 
 
 def _input_name(module: Module, placeholder: Node) -> str:
-    """Its key in a signature, if that names no other tensor; else its own name."""
+    """The placeholder's key in a signature, if that names no other tensor; else its own name."""
     signatures = endpoints.public_signatures(module).values()
     entries = [(key, info.name) for signature in signatures for key, info in sorted(signature.inputs.items())]
     own = (placeholder.name, f"{placeholder.name}:0")

@@ -199,7 +199,7 @@ class Walk(Interpreter):
         return self._new(old.device, value, scope, found)
 
     def _may_reuse(self, step: Step, value: Value) -> bool:
-        """Not where the shapes were found not to fit."""
+        """Whether the value may overwrite an input of the step. It may not where the shapes were found not to fit."""
         blamed = self.assumptions.get(UNKNOWN_SIZE, ())
         return bool(step.overwritable) and value.index == 0 and self.steps[-1] not in blamed
 

@@ -73,7 +73,7 @@ class Sized:
 
 
 def type_bytes(found: TensorType) -> int:
-    """Of a static type, as the ledger of a run counts them."""
+    """The bytes of a tensor of this static type, as the ledger of a run counts them."""
     if found.dtype is None or dtypes.is_handle(found.dtype):
         return 0
     count = math.prod(found.static_shape or ())

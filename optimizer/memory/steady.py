@@ -108,7 +108,7 @@ def _same_sizes(before: list[TensorType | None], after: list[TensorType | None])
 
 
 def _same_values(before: TensorType, after: TensorType) -> bool:
-    """As far as they are known."""
+    """Whether two types have the same values, as far as those are known."""
     if before.tensor is not None and before.tensor is after.tensor:
         return True
     first, second = before.constant, after.constant

@@ -60,7 +60,7 @@ class JobResult:
 
     @property
     def report(self) -> dict[str, Any]:
-        """As `--report` writes it."""
+        """The report, as `--report` writes it."""
         before, after, interface = self.before, self.after, self.interface
         return {
             "format_version": REPORT_VERSION,

@@ -60,7 +60,7 @@ def largest_error(got: Array, want: Array) -> float:
 
 
 def finite(array: Array) -> Array:
-    """For each element. Only a float can fail to be."""
+    """Whether each element is finite. Only a float can fail to be."""
     return np.asarray(np.isfinite(array)) if _is_inexact(array) else np.ones(array.shape, bool)
 
 

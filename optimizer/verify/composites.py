@@ -43,7 +43,7 @@ class Composites:
         return [value for value in shapes if value and value.node.op == "PlaceholderWithDefault"]
 
     def shapes(self, batch: int) -> dict[Value, tuple[int, ...]]:
-        """Of the parts, for the dimensions that they leave open."""
+        """The shapes to give the parts of composite tensors, where those leave dimensions open."""
         shapes: dict[Value, tuple[int, ...]] = dict.fromkeys(self.row_splits, (batch + 1,))
         for item in self.sparse:
             rank = len(item.shape)
@@ -108,7 +108,7 @@ def _sparse(indices: Value, values: Value | None, dense: Value | None, shape: Se
 
 
 def _sparse_by_use(value: Value, found: Sequence[Reading]) -> Iterator[Sparse]:
-    """Those that show the most come first."""
+    """The sparse tensors that a value is part of, judging by its readers. The best described come first."""
     sparse = [reading for reading in found if "Sparse" in reading.node.op]
     widths = [size for reading in sparse if (size := _matrix_width(reading))]
     shape = (None, widths[0]) if widths else None

@@ -64,7 +64,7 @@ def _features(parser: Reading) -> Iterator[Feature]:
 
 
 def _keys(parser: Reading, name: str) -> list[bytes]:
-    """They are an attribute, one input each, or one input for all."""
+    """A parser's feature keys. They are an attribute, one input each, or one input for all."""
     if name in parser.node.attrs:
         return [raw(key) for key in parser.node.attrs[name]]
     positions = [at for at, argument in enumerate(input_names(parser.node)) if argument == name]

@@ -17,7 +17,7 @@ def filled(shape: Sequence[int | None], first: int, others: int) -> Static:
 
 
 def settled(value: Value, wanted: Static | None, rank: int, first: int, others: int) -> Static:
-    """Its declared shape. What that leaves open follows `wanted`, or at least gives it as many elements."""
+    """A full shape for the value: the declared one, with open sizes that follow `wanted` or match its element count."""
     declared = value.shape
     if declared is None:
         return filled((None,) * rank, first, others) if wanted is None else wanted

@@ -204,7 +204,7 @@ def _in_runnable_order(module: Module, trial: Trial) -> Trial | Error:
 
 
 def _results(module: Module, trial: Trial, seen: Observed) -> Observed:
-    """Less the variables that are as they were loaded, and the outputs that are empty whatever is fed."""
+    """What a trial observed, less the variables that are as loaded and the outputs that are always empty."""
     loaded = Session(module).variables() if trial.targets else {}
     kept = {
         _variable(name) for name, array in loaded.items() if np.array_equal(array, seen.get(_variable(name), array))

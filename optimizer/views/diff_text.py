@@ -68,7 +68,7 @@ def summary(found: Comparison) -> str:
 
 
 def sections(found: Comparison, *, everything: bool = False) -> tuple[list[Section], int]:
-    """Those to show, and the number of hunks that they leave out."""
+    """The sections to show, and the number of hunks that they leave out."""
     groups = grouped_hunks(found)
     modules = dict.fromkeys(graph.module for pair in found.graphs for graph in (pair.before, pair.after) if graph)
     labels = {name: label for module in modules for name, label in python_names(module).items()}
@@ -107,7 +107,7 @@ def node_line(node: Node, *, everything: bool = False) -> str:
 
 
 def definition(node: Node, *, everything: bool = False) -> str:
-    """In the text form. Short of `everything`, it is cut if it is long, and lacks the shapes that its writer noted."""
+    """The node in the text form. Without `everything`, a long one is cut, and recorded shapes are left out."""
     if not everything and _NOTED_SHAPES in node.attrs.stored:
         node = evolve(node, attrs=node.attrs.without(_NOTED_SHAPES))
     text = render_node(node, inline=False).removeprefix(f"{name_word(node.name)} = ")

@@ -72,7 +72,7 @@ def verdict(budget: Budget, exact: bool) -> str:
 
 
 def way_out(estimate: Estimate) -> list[str]:
-    """For a run that does not fit. No rewrite of the schedule helps where the weights alone are too much."""
+    """Advice for a run that does not fit. No rewrite of the schedule helps if the weights alone are too much."""
     budget = estimate.budget
     if budget is None or budget.fits:
         return []

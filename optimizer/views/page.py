@@ -45,7 +45,7 @@ def _is_generic(part: str) -> bool:
 
 
 def notebook_frame(page: str, height: int = 900) -> str:
-    """For `_repr_html_`. The frame keeps the page's styles and script apart from the notebook's."""
+    """The page in an iframe, for `_repr_html_`. The frame keeps its styles and script apart from the notebook's."""
     style = f"width: 100%; height: {height}px; border: 0"
     return f'<iframe title="regraft" sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 

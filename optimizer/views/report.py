@@ -138,7 +138,7 @@ def _pass_rows(result: JobResult) -> list[_PassRow]:
 
 
 def _op_rows(found: Comparison) -> list[_OpRow]:
-    """Those whose counts changed most come first."""
+    """Each op's count before and after. Those whose counts changed most come first."""
     before = Counter(node.op for pair in found.graphs for node in pair.before or ())
     after = Counter(node.op for pair in found.graphs for node in pair.after or ())
     rows = [_OpRow(op, before[op], after[op]) for op in sorted(before | after) if op not in BOUNDARY_OPS]

@@ -76,7 +76,7 @@ class PageData:
         return ", ".join(types + ["..."] * (len(node.outputs) > MAX_PORTS))
 
     def _story(self, node: Node, counterpart: Node | None, *, stays: bool) -> list[Any]:
-        """Its steps, why it stays, its successor, whether that stands in its place, and what copy it is."""
+        """A node's steps, why it stays, its successor, whether that stands in its place, and what copy it is."""
         if self._narrator is None:
             return [[], [], NONE, 0, self._text(""), self._text("")]
         history, reasons, copies, _ = self._narrator

@@ -96,7 +96,7 @@ def keeps_shape(x: Value, other: Value) -> bool:
 
 
 def beside(node: Node, number: float) -> Value | None:
-    """Of a commutative op whose one operand is `number` throughout and broadcasts nothing, the other operand."""
+    """The other operand of a commutative op, if one operand is `number` throughout and broadcasts nothing."""
     x, y = node.inputs
     if uniform(y) == number and keeps_shape(x, y):
         return x

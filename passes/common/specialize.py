@@ -117,7 +117,7 @@ def _substitute(site: CallSite, function: Function, argument: Node, value: Value
 
 
 def _merge_repeated(site: CallSite) -> CallSite:
-    """Of the arguments that are given one value, the first serves for all."""
+    """Merge the arguments that are given the same value into the first of them."""
     firsts: dict[Value, int] = {}
     given = site.arguments
     pairs = [(index, firsts.setdefault(given[index], index)) for index in _steady_arguments(site)]

@@ -82,7 +82,7 @@ class Flows:
         return sources.pop() if len(sources) == 1 else None
 
     def writers(self, optional: Collection[str]) -> set[str]:
-        """Those of the `optional` traces that write a variable which nothing else does."""
+        """The `optional` traces that write a variable which nothing else writes."""
         found: set[str] = set()
         for variable in self._stored:
             arguments = [value for value in self._capturing[variable] if isinstance(value, Value)]
@@ -202,7 +202,7 @@ class Flows:
             yield site.node.outputs[index]
 
     def _calling(self, function: Function) -> list[CallSite] | None:
-        """None if something else depends on its signature."""
+        """The call sites of a function. None if something else depends on its signature."""
         callers = self._library.callers[function.name]
         sites = [site for node in callers if (site := self._site(node))]
         is_fixed = function.name in self._fixed or "api_implements" in function.attrs

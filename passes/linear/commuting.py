@@ -77,7 +77,7 @@ def _positions(node: Node) -> tuple[float, float] | None:
 
 
 def _costs(layer: Pointwise, before: float, after: float) -> tuple[float, float]:
-    """Of the layer followed by the average, and of the other order."""
+    """The cost of the layer followed by the average, and that of the other order."""
     product = layer.inputs * layer.outputs + (layer.inputs + layer.outputs) * cost.ELEMENT
     average = (before + after) * cost.ELEMENT
     return before * product + average * layer.outputs, after * product + average * layer.inputs

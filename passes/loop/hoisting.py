@@ -47,7 +47,7 @@ def _can_extend(site: CallSite) -> bool:
 
 
 def _invariant_nodes(site: CallSite) -> dict[Node, None]:
-    """Those of the body, sources first: constants, the variables that it hands on, and what it makes of them."""
+    """The body's loop-invariant nodes, sources first: constants, unchanged variables, and what they compute."""
     step = site.functions[1]
     variables = zip(step.arguments, step.results, site.arguments, strict=True)
     steady = {inner for inner, result, given in variables if result.inputs[0].node is inner and not is_volatile(given)}

@@ -117,7 +117,7 @@ class _Needs:
                 self._serves[source] = self._serves.get(source, 0) | self._serves[node]
 
     def may_wait(self, node: Node, source: Node) -> bool:
-        """It is right once every node after `node` has been passed on."""
+        """Whether `node` may wait for `source`. The answer is right once every node after `node` has been passed on."""
         if self._serves.get(node, 0) & ~self._serves.get(source, 0):
             return False
         return not self._possibly[source] & ~self._limit(node)

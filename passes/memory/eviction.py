@@ -64,7 +64,7 @@ class Effort:
 
 
 def schedule(problem: Problem, limit: int, policy: Policy, effort: Effort) -> Schedule | None:
-    """None if this policy finds no way, or not with that effort."""
+    """A schedule within the limit. None if this policy finds none with that much effort."""
     runs = _Player(problem, limit, policy, effort).play()
     return None if runs is None else _measured(problem, runs)
 
@@ -85,7 +85,7 @@ def floor(problem: Problem) -> int:
 
 
 def spared(problem: Problem, found: Schedule, limit: int) -> Schedule:
-    """Without the repeats whose earlier result can be kept within the limit. The best bargains go first."""
+    """The schedule less the repeats whose earlier result can be kept within the limit. The best bargains go first."""
     copies = {run: Run(run.job, run.is_repeat) for run in found.runs}
     for run, copy in copies.items():
         copy.sources = {buffer: copies[source] for buffer, source in run.sources.items()}

@@ -56,7 +56,7 @@ class Writers:
         return list(dict.fromkeys(writer for key in keys for writer in self._of.get(key, ())))
 
     def _can_wait(self, writer: Node, node: Node) -> bool:
-        """It must follow the node already, and nothing that is ordered may follow it."""
+        """Whether the writer can be delayed: it must follow the node already, and nothing ordered may follow it."""
         follows = self._after[node] & self._bits[writer]
         return bool(follows) and writer not in self._early and self._conditions.may_wait(writer, node)
 

@@ -36,7 +36,7 @@ class Sweep:
 
 
 class Region:
-    """It grows from one value toward the inputs. A node joins once all of its readers want the same part of it.
+    """The nodes to slice, grown from one value toward the inputs. A node joins once all its readers want one part.
 
     A value with any other reader stays whole and has the part cut out of it, so nothing is ever computed twice.
     """

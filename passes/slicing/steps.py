@@ -36,7 +36,7 @@ class Step:
 
 
 def step_through(value: Value, demand: Demand) -> Step | None:
-    """None if the value must be computed whole."""
+    """How to compute just the demanded part of a value. None if it must be computed whole."""
     node, shape = value.node, value.type.shape
     if shape is None or 0 in shape or not _may_change(value):
         return None

@@ -67,7 +67,7 @@ def in_l2_norm(value: Value) -> bool:
 
 
 def is_in_formula(node: Node) -> bool:
-    """Of any node that OpenCV takes only there, the result included."""
+    """Whether the node is part or result of a formula, outside of which OpenCV would not take it."""
     level = {node}
     for _ in range(_LONGEST):
         if any((parts := _formula(result)) and (node in parts or node is result) for result in level):

@@ -36,7 +36,7 @@ def lower_tensor_arrays(graph: Graph) -> None:
 
 
 def _recognized(node: Node) -> _Array | None:
-    """None unless its size is fixed, and its handle and flow reach only each other's accessors."""
+    """The TensorArray with its accessors. None unless its size is fixed and only they get its handle and flow."""
     size = integers(node.inputs[0])
     if size is None or node.attrs["dynamic_size"] or node.control_users:
         return None
@@ -137,7 +137,7 @@ def _rewrite(array: _Array) -> None:
 
 
 def _element_shape(array: _Array) -> list[int] | int:
-    """As a list's ops take it. A fully known shape is one that all elements have."""
+    """The element shape as a list's ops take it. A fully known shape is one that all elements have."""
     shape = array.node.attrs["element_shape"]
     for access in array.accessors:
         if access.op == "TensorArrayScatterV3" and (rows := access.inputs[2].type.static_shape):

@@ -72,7 +72,7 @@ def files_of(prefix: Path) -> list[Path]:
 
 
 def read_checkpoint(folder: Folder, prefix: Path) -> dict[str, Tensor]:
-    """Its tensors by key. Their values stay in the files."""
+    """A checkpoint's tensors by key. Their values stay in the files."""
     files = files_of(prefix)
     if not files:
         raise Error(f"There is no checkpoint {prefix}: {prefix.name}.index is missing.")

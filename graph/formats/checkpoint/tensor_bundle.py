@@ -55,7 +55,7 @@ class BundledTensor(DescribedTensor):
         return np.frombuffer(data, self.dtype).reshape(self.shape)
 
     def chunks(self) -> Iterator[bytes]:
-        """As stored. A wrong checksum is raised after the last chunk."""
+        """The tensor's bytes as they are stored. A wrong checksum is raised after the last chunk."""
         if self.dtype.hasobject:
             data = bytes(self.data)
             (self._strings if self.dtype == dtypes.STRING else self._variants)(data)

@@ -30,7 +30,7 @@ class Format(enum.Enum):
 
 
 def is_text(head: bytes) -> bool:
-    """Of a file that `of_binary` makes nothing of. A stray control character does not make a text graph binary."""
+    """Whether a file that `of_binary` did not recognize is text. A stray control character does not make it binary."""
     return text_format.is_text(head) or bool(_TEXT_NODE.search(text_format.decoded(head, "replace")))
 
 

@@ -14,7 +14,7 @@ _COPIERS = {"gs": "`gcloud storage cp -r`", "s3": "`aws s3 cp --recursive`", "hd
 
 
 def local_path(given: str | os.PathLike[str]) -> Path:
-    """With `~` as the home folder. An address is refused: as an output, it would become a folder named `gs:`."""
+    """The path, with `~` expanded. A URL is refused: as an output, it would become a folder named `gs:`."""
     text = os.fspath(given)
     if address := _ADDRESS.match(text):
         scheme = address[1].lower()

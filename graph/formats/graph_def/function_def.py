@@ -57,7 +57,7 @@ def write_library(module: Module, writer: NodeWriter) -> list[wire.Piece]:
 
 
 def _check_name(function: Function, first_of_name: Function) -> None:
-    """As TensorFlow does, since a call must have one meaning."""
+    """Refuse a missing or ambiguous function name, as TensorFlow does, since a call must have one meaning."""
     if not function.name:
         raise FormatError("a function has no name")
     if function.name in schema.op_defs():

@@ -88,7 +88,7 @@ def write_meta_graph(
 
 
 def _info(module: Module, tags: Iterable[str]) -> schema.Message:
-    """With the signatures of the ops that the graph now has."""
+    """The MetaInfoDef, with the OpDefs of the ops that the graph now has."""
     info = parsed("MetaGraphDef.MetaInfoDef", module.packaging.info)
     info.tags.extend(tags)
     listed = {op.name: op for op in info.stripped_op_list.op}

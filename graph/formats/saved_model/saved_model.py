@@ -26,7 +26,7 @@ VERSION, META_GRAPH = wire.tag(1, wire.VARINT), wire.tag(2)
 
 
 def main_file(folder: Path) -> Path | None:
-    """None if the folder is no SavedModel."""
+    """The file that holds a SavedModel's graphs. None if the folder is no SavedModel."""
     found = {path.name.lower(): path for path in sorted(folder.iterdir()) if path.name.lower() in FILE_NAMES}
     return next((found[name] for name in FILE_NAMES if name in found), None)
 

@@ -132,6 +132,6 @@ def _restores(write: Node) -> bool:
 
 
 def _handed_on_from(node: Node) -> list[Node]:
-    # The signature's word is enough, and asking for more would ask inference, which is asking us.
+    # The type that the OpDef gives is enough. Asking for more would start inference, which is our caller.
     stated = (value for value in node.inputs if value.node.info.op_def)
     return [value.node for value in stated if value.is_reference or dtypes.is_handle(value.dtype)]

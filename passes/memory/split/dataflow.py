@@ -40,11 +40,11 @@ class Dataflow:
         return [value for value in node.outputs if self.readers(value) or value.fetched] or [*node.outputs[:1]]
 
     def held(self, value: Value) -> int:
-        """Its bytes, unless it is a weight or an input, which no split frees."""
+        """The value's bytes, or 0 for a weight or an input, which no split frees."""
         return 0 if self.profile.buffer(value) is None else self.profile.bytes(value)
 
     def map(self, value: Value, axis: int) -> AxisMap | None:
-        """None if the value cannot be computed in slices along that axis."""
+        """How that axis follows from the producer's inputs. None if the value cannot be sliced along it."""
         if (value, axis) not in self._maps:
             found = axis_map(value, axis) if self._may_copy(value.node) and self.lengths.knows(value) else None
             self._maps[value, axis] = found if found and self._can_follow(found) else None

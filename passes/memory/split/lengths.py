@@ -27,7 +27,7 @@ class Lengths:
                 self._note(value)
 
     def of(self, value: Value, axis: int) -> Integer:
-        """Only for a value that `knows` holds for."""
+        """The length of an axis. `knows(value)` must be true."""
         found = self._shapes[value][axis]
         assert found
         return found

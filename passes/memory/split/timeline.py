@@ -57,7 +57,7 @@ def price(flow: Dataflow, steps: Mapping[Node, Step], region: Region, count: int
     shares: dict[Span, tuple[float, float]] = {}
 
     def share(span: Span) -> tuple[float, float]:
-        """Of the whole axis: in the largest slice, and in all of them."""
+        """The span's share of the whole axis: in the largest slice, and in all the slices together."""
         if span not in shares:
             sizes = np.broadcast_to(span.stop.planned - span.start.planned, count) / max(span.length.at(0), 1)
             shares[span] = float(sizes.max()), float(sizes.sum())

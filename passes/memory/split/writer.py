@@ -132,7 +132,7 @@ class _Slice(Builder):
         return self._noted(made.node).outputs[made.index]
 
     def part(self, x: Value, axis: int, span: Span, reader: Node | None = None) -> Value:
-        """Those places of a value: of what this slice made, or else of an input of the region."""
+        """A span of a value, cut from what this slice made, or else from an input of the region."""
         writer, index, made = self._writer, self._index, self._spans.made.get(x) if x in self._made else None
         whole, start, size = self._made.get(x, x), span.start - made.start if made else span.start, span.size
         if made and (
