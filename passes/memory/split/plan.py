@@ -19,6 +19,7 @@ MAX_WORK = 3.0  # overlapping slices may take so many times their region's time
 MAX_SEEDS = 3  # of the tensors that are alive at a peak
 EFFORT = 6_000  # values that all growths together may take in, before each is held to SMALL_REGION
 SMALL_REGION = 60
+HEADROOM = 1.3  # TensorFlow's own optimizer may reorder a slice's products, and so hold one more of its tensors
 NEAR = 1.03  # a peak within this of the lowest counts as the lowest
 
 
@@ -80,9 +81,9 @@ class _Planner:
             floors[option.region] = self._price(option.region, option.counts[-1]).scratch
             timeline.replace(option.stretch, option.steps, option.region)
             self._paths.take(option.region)
-        aim = self._limit if peak <= self._limit else int(peak * NEAR)
+        aim, headroom = (self._limit, HEADROOM) if peak <= self._limit else (peak * NEAR, 1)
         splits = [
-            Split(region, self._fewest(option, aim - timeline.levels[timeline.place[region]]))
+            Split(region, self._fewest(option, int((aim - timeline.levels[timeline.place[region]]) / headroom)))
             for region, option in self._chosen.items()
         ]
         return peak, splits

@@ -96,7 +96,7 @@ def test_fits_in_tensorflow_and_stays_right_for_other_sizes(model, declared, sha
 def test_a_looser_budget_takes_fewer_slices():
     module, feeds = built(mlp, [None, 4]), {"x": sample((1001, 4))}
     counts = [len(fitted(module, feeds, share).report["budget"]["split"][0]["copies"]) for share in (0.6, 0.3)]
-    assert counts == [2, 4]
+    assert counts == [3, 5]
 
 
 def test_gradients_stay():
