@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import Builder, Context, Error, Graph, Node, Pass, Value, apply_rules, rule
+from .. import Builder, Context, Graph, Node, Pass, Value, apply_rules, rule
 from ..analysis import BRANCHINGS, WHILES, reachable
 from ..tensors import Array, DerivedTensor, Tensor
 from .common.operands import PRODUCT_FLAGS, WIDE_FLOATS, axes_of
@@ -142,10 +142,7 @@ def _channel_axes(reader: Node, position: int, rank: int) -> tuple[int, ...]:
 
 
 def _min_elements(context: Context) -> int:
-    text = str(context.options.get("min_elements", MIN_ELEMENTS))
-    if not text.isdecimal() or int(text) < 2:
-        raise Error(f"min_elements must be a whole number above 1, not {text!r}")
-    return int(text)
+    return context.size_option("min_elements", MIN_ELEMENTS, least=2)
 
 
 _TARGETS = ("for_opencv", "for_tflite", "for_onnx")

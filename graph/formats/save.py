@@ -61,9 +61,19 @@ def write_model(
     module: Module, path: Path, progress: Progress | None = None, check: atomic.Check | None = None
 ) -> list[str]:
     """Sentences that say what the written model lacks or has gained."""
-    form = Format.of_output(path)
+    module, notes = complete_model(module, path)
+    return notes + write_completed(module, path, progress, check)
+
+
+def complete_model(module: Module, path: Path) -> tuple[Module, list[str]]:
+    """The module with the nodes that writing adds, such as the variables for large weights, and sentences on it."""
     check_output(module, path)
-    module, notes = completion.completed(module, form)
+    return completion.completed(module, Format.of_output(path))
+
+
+def write_completed(module: Module, path: Path, progress: Progress | None, check: atomic.Check | None) -> list[str]:
+    """Write what `complete_model` gave. Returns further sentences."""
+    form, notes = Format.of_output(path), list[str]()
     if form is Format.GRAPH_DEF:
         pieces = _within_limit(write_graph_def(module), path)
         if path.suffix.lower() == ".pbtxt":

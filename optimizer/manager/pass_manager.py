@@ -117,6 +117,8 @@ class PassManager:
                 admit_new_calls(self.module, start)
                 self._note_objections(item)
             self._verify(start, whole=not trusted or _verifies_each_pass(self.config))
+        except ConfigError:
+            raise
         except FormatError as error:  # weights are read late, and a corrupt one is no fault of the pass that meets it
             raise FormatError(f"The model is damaged: {first_line(error)}.") from None
         except (Exception, SystemExit) as error:

@@ -13,7 +13,7 @@ from attrs import asdict, evolve
 
 from ...graph import Module, Node
 from ...graph.errors import GraphError, listing, suggestion
-from ...graph.formats import Format, Progress, check_output, read_model, write_model
+from ...graph.formats import Format, Progress, check_output, complete_model, read_model, write_completed
 from ...graph.ir.finalize import finalize
 from ...graph.ir.graph import split_name
 from ...graph.ir.node import PLACEHOLDERS
@@ -85,7 +85,9 @@ class Job:
         self.details |= self._peaks.report()
         if output := self.request.output:
             began, stored = time.perf_counter(), sum(map(_bytes_of, module.files))
-            manager.notes += write_model(module, output, progress, self._verify_written if self._trials else None)
+            written, notes = complete_model(module, output)
+            after, check = OpCounts.of(written), self._verify_written if self._trials else None
+            manager.notes += notes + write_completed(written, output, progress, check)
             seconds["save"] = time.perf_counter() - began
             self.details["bytes"] = {"before": stored, "after": _bytes_written(output)}
         return JobResult(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,10 +12,12 @@ import pluggy
 from attrs import Factory, define, field, frozen
 from attrs.validators import in_
 
-from ...graph import Graph, Module, Node, Op, TensorType
+from ...graph import Error, Graph, Module, Node, Op, TensorType
 from ...graph.ir.restraints import Restraints
 from ..config.arguments import as_names
+from ..config.parse import parse_size
 from ..config.rewriter_config import Config
+from ..errors import ConfigError
 from .rule_driver import Rule, apply_rules
 
 PROJECT = "regraft"  # also the entry-point group
@@ -47,6 +50,14 @@ class Context:
     budget: MemoryBudget | None = None
     report: dict[str, Any] = field(factory=dict[str, Any])  # what the budget pass found
     _keyed: dict[str, str] = field(factory=dict[str, str], init=False)
+
+    def size_option(self, name: str, default: int, *, least: int = 0) -> int:
+        """An option such as 4096 or 1MiB. A bad one stops the job, since it is no fault of the pass."""
+        text = str(self.options.get(name, default))
+        with suppress(Error):
+            if (size := parse_size(text)) >= least:
+                return size
+        raise ConfigError(f"The option {name} is a size of at least {least}, such as 4096 or 1MiB, not {text!r}.")
 
     def note(self, sentence: str | None, *, key: str | None = None) -> None:
         """Tell the user something, in the summary and the report. A note replaces the last one with the same `key`.

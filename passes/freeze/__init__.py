@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ... import Context, Error, Module, Node, Pass, metadata
+from ... import Context, Module, Node, Pass, metadata
 from ...analysis import listing
 from ...metadata import MESSAGE_LIMIT, VARIABLE_OPS, Stored
 from ...tensors import Tensor
@@ -24,14 +24,12 @@ _TOO_LARGE = "would help take the graph past protobuf's 2 GB limit"
 
 def freeze(module: Module, context: Context) -> None:
     """Make constants of the variables that nothing kept writes, with their values from the checkpoint."""
-    limit = str(context.options.get("constant_bytes", CONSTANT_BYTES))
-    if not limit.isdecimal():
-        raise Error(f"The option constant_bytes of the pass 'freeze' is a number of bytes, not {limit!r}")
+    limit = context.size_option("constant_bytes", CONSTANT_BYTES)
     is_first = not context.memo.get("has_run")
     context.memo["has_run"] = True
     if is_first and (module.checkpoint or module.object_graph):
         with module.graph.rewrite("freeze"):
-            metadata.limit_constants(module, int(limit))
+            metadata.limit_constants(module, limit)
             metadata.narrow_objects(module, methods=True, variables=False)
     _report(_freeze(module) if module.graph.has(*VARIABLE_OPS) or (is_first and module.object_graph) else [], context)
 

@@ -95,7 +95,7 @@ def test_one_note_counts_function_bodies_too():
 
 
 def test_a_bad_option_is_named():
-    with pytest.raises(regraft.Error, match="min_elements must be a whole number"):
+    with pytest.raises(regraft.Error, match="min_elements is a size of at least 2"):
         narrowed(model(W), "weights_int8", options={"weights_int8": {"min_elements": "many"}})
 
 

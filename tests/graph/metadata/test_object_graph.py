@@ -365,3 +365,31 @@ def test_a_damaged_object_graph_is_refused(hub, tmp_path, complaint):
     edit(model, lambda meta: DAMAGE[complaint](meta.object_graph_def))
     assert_refused(command("optimize", model, "-o", tmp_path / "out"), "object graph", complaint)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def one_weight(tmp_path_factory):
+    root, folder = tf.Module(), tmp_path_factory.mktemp("one_weight")
+    root.w = tf.Variable(np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32))
+    root.serve = tf.function(lambda x: x @ root.w, input_signature=[tf.TensorSpec([None, 64])])
+    tf.saved_model.save(root, str(folder), root.serve)
+    return folder
+
+
+def frozen_within(limit, source, out):
+    config = regraft.Config(options={"freeze": {"constant_bytes": limit}})
+    return regraft.optimize(regraft.load(source), freeze=True, config=config, output=out)
+
+
+@pytest.mark.parametrize("limit", ["junk", "-1", ""])
+def test_a_bad_limit_for_constants_is_an_error(one_weight, tmp_path, limit):
+    with pytest.raises(regraft.Error, match="constant_bytes is a size"):
+        frozen_within(limit, one_weight, tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("limit", "variables"), [("1MiB", 0), ("15KiB", 1)])
+def test_the_report_counts_the_nodes_that_were_written(one_weight, tmp_path, limit, variables):
+    result = frozen_within(limit, one_weight, tmp_path / "out")
+    assert [node.op for node in meta_graph(tmp_path / "out").graph_def.node].count("VarHandleOp") == variables
+    assert result.report["nodes"]["after"] == regraft.optimize(regraft.load(tmp_path / "out")).report["nodes"]["before"]
