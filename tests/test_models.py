@@ -37,9 +37,9 @@ def assert_agree(got, want):
             assert np.asarray(ours).tolist() == np.asarray(theirs).tolist()
 
 
-def optimized(module, model):
+def optimized(module, model, out):
     config = regraft.Config(fail_on_optimizer_errors=True)
-    return regraft.optimize(module, model.fetches, targets=model.targets, freeze=True, config=config)
+    return regraft.optimize(module, model.fetches, targets=model.targets, freeze=True, config=config, output=out)
 
 
 @pytest.fixture(scope="module", params=models.ALL, ids=lambda build: build.__name__)
@@ -53,8 +53,8 @@ def expected(model):
 
 
 def test_the_optimized_model_is_smaller_right_and_final(model, expected, tmp_path):
-    result, out = optimized(regraft.load(model.path), model), tmp_path / model.path.name
-    regraft.save(result.module, out)
+    out = tmp_path / model.path.name
+    result = optimized(regraft.load(model.path), model, out)
     assert result.report["nodes"]["after"] < result.report["nodes"]["before"]
     assert_agree(in_tensorflow(out, model), expected)
     if out.is_dir():
@@ -62,7 +62,7 @@ def test_the_optimized_model_is_smaller_right_and_final(model, expected, tmp_pat
         for _ in range(STEPS):
             eager = loaded.signatures["serving_default"](**{key: tf.constant(x) for key, x in model.inputs.items()})
         assert_agree([eager[key].numpy() for key in model.fetches], expected)
-    nodes = optimized(regraft.load(out), model).report["nodes"]
+    nodes = optimized(regraft.load(out), model, tmp_path / "again" / out.name).report["nodes"]
     assert nodes["after"] == nodes["before"]
 
 

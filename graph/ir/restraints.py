@@ -90,6 +90,20 @@ class Restraints:
         return False
 
 
+class Held(Restraints):
+    """Leaves these nodes of the main graph as they are."""
+
+    def __init__(self, graph: Graph, names: Collection[str]) -> None:
+        super().__init__(graph)
+        self._nodes = {graph[name] for name in names if not graph.name and name in graph}
+
+    def spared(self) -> Collection[Node]:
+        return self._nodes
+
+    def may_fold(self, node: Node) -> bool:
+        return node not in self._nodes
+
+
 class _Combined(Restraints):
     """Allows what all of several runtimes allow."""
 

@@ -8,10 +8,11 @@ from attrs import evolve
 
 from ..ir.graph import Graph, split_name
 from ..ir.module import Module
-from ..ir.node import PLACEHOLDERS
+from ..ir.node import EXITS, PLACEHOLDERS, SWITCHES, Node
 from ..ir.topological import reachable
 from ..proto import schema, wire
 from ..proto.messages import copied, parsed, serialized
+from ..tensors import dtypes
 from .endpoints import exists, keep
 from .saver import VARIABLE_OPS
 
@@ -27,6 +28,7 @@ VARIABLES = (
     "global_step",
 )
 _QUEUE_RUNNERS = "queue_runners"
+_LOOPS, _BRANCHES = "while_context", "cond_context"
 _PATHS = "asset_filepaths"
 _NAME = "name"
 # For each kind of entry, the fields that lead to names: by number, a name or the kind of a nested message.
@@ -86,6 +88,34 @@ def keep_preserved(module: Module, *, for_training: bool) -> None:
             shortened[key] = schema.message("CollectionDef")(node_list={"value": names})
     with graph.rewrite("interface"):
         _shorten(module, shortened)
+
+
+def hold_contexts(module: Module) -> set[str]:
+    """Preserve the Switch/Merge control flow that new gradients of a trainable model would need, and name its nodes.
+
+    TensorFlow differentiates a loop by its context, which lists every tensor in it, and so a branch that reads a
+    resource. It cannot differentiate a loop that is itself a gradient, which pops what the forward loop pushed.
+    """
+    graph, collections = module.graph, module.packaging.collections
+    keys = collections.keys() & {_LOOPS, _BRANCHES}
+    if not keys or not named_in(module, TRAINABLE_VARIABLES):
+        return set()
+    needed, held = _needed_names(graph), set[str]()
+    for key in keys:
+        for entry in (entry for entry in collections[key].bytes_list.value if _is_whole(graph, entry, key)):
+            nodes = {graph[split_name(name)[0]] for name in _names(entry, key)}
+            is_gradient = key == _LOOPS and any(node.op in ("StackPop", "StackPopV2") for node in nodes)
+            if not is_gradient and any(node.name in needed and _needs_context(node) for node in nodes):
+                held.update(node.name for node in nodes)
+    for name in sorted(held):
+        graph.preserve(graph[name], None)
+    return held
+
+
+def _needs_context(node: Node) -> bool:
+    if node.op in SWITCHES:  # one with a constant predicate goes altogether
+        return node.inputs[0].dtype == dtypes.RESOURCE and node.inputs[1].constant is None
+    return node.op in EXITS
 
 
 def queue_runners(module: Module) -> list[str]:

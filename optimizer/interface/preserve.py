@@ -148,10 +148,13 @@ def fit_to_format(module: Module, interface: Interface, file_format: Format | No
             module.set("init_op", None)
             module.set("asset_feeds", {})
     mark_preserved(module, interface)
-    for_training = file_format is Format.META_GRAPH or (file_format is None and not module.packaging.is_saved_model)
-    collection_defs.keep_preserved(module, for_training=for_training)
+    collection_defs.keep_preserved(module, for_training=is_for_training(module, file_format))
     if file_format:
         unsupported.check_size(module)
+
+
+def is_for_training(module: Module, file_format: Format | None) -> bool:
+    return file_format is Format.META_GRAPH or (file_format is None and not module.packaging.is_saved_model)
 
 
 def clear_marks(graph: Graph) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from attrs import define
 
 from ...graph import Graph, Module, Node
 from ...graph.analysis.lowered_writes import spared_functions
 from ...graph.errors import FormatError, listing
-from ...graph.ir.restraints import ActiveRestraints
+from ...graph.ir.restraints import ActiveRestraints, Held
 from ...graph.ir.verify import verify, verify_nodes
 from ..config.rewriter_config import Config, Toggle
 from ..errors import ConfigError, PluginError
@@ -46,6 +47,7 @@ class PassManager:
         # Whether every pass may change gradients. One that is set to AGGRESSIVE may in any case.
         self.inference_only = _is_for_inference(self.plan.options.get("shape", {}))
         self.targets = list(plugins.targets.values())  # the runtimes whose restraints hold
+        self.held = set[str]()  # the names of the main graph's nodes that no pass may respell
         chosen = [*self.plan.rounds, *self.plan.finals]
         self.records = {item: PassRecord(item.name, plugins.origins[item]) for item in chosen}
         self.contexts = {item: self.context(item) for item in chosen}
@@ -146,7 +148,8 @@ class PassManager:
         # A pass that prepares for one runtime may write what only that one takes.
         owners = [target for target in self.plugins.targets.values() if item.name in target.passes]
         targets = owners if owners and not item.default else self.targets
-        module.restraints = ActiveRestraints(target.restraints for target in targets if target.restraints)
+        held = [partial(Held, names=self.held)] if self.held else []
+        module.restraints = ActiveRestraints([*(target.restraints for target in targets if target.restraints), *held])
         module.keeps_gradients = not (self.inference_only or context.aggressive)
         _run_on(module.graph, item, context)
         graphs = module.graphs() if item.scope == "graph" else []

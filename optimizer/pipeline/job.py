@@ -18,7 +18,7 @@ from ...graph.ir.finalize import finalize
 from ...graph.ir.graph import split_name
 from ...graph.ir.node import PLACEHOLDERS
 from ...graph.ir.topological import reachable
-from ...graph.metadata import endpoints
+from ...graph.metadata import collection_defs, endpoints
 from ..config.arguments import Shapes
 from ..config.request import Request
 from ..errors import ConfigError
@@ -27,6 +27,7 @@ from ..interface.preserve import (
     choose_objects,
     clear_marks,
     fit_to_format,
+    is_for_training,
     mark_preserved,
     narrow_signatures,
     resolve,
@@ -171,6 +172,8 @@ class Job:
         if output_format is Format.GRAPH_DEF and module.checkpoint:
             manager.run_rounds()  # what is left to restore may yet freeze, or turn out to be unneeded
         fit_to_format(module, interface, output_format)
+        if is_for_training(module, output_format) and not (manager.inference_only or "freeze" in manager.config.enable):
+            manager.held = collection_defs.hold_contexts(module)
         manager.run()
         if self.request.pins:
             self._detach_pins()

@@ -48,6 +48,8 @@ def _move_to_readers(node: Node, sources: list[Node]) -> bool:
     graph, readers = node.graph, list(node.outputs[0].readers)
     if min(len(readers), len(sources)) > 1 or any(node.outputs[0] not in gating_inputs(reader) for reader in readers):
         return False
+    if any(reader.op == "_Retval" for reader in readers):  # a FunctionDef has no place for a result's control inputs
+        return False
     if len(readers) == 1 and any(v.node in sources and takes_constant(v, readers[0]) for v in readers[0].inputs):
         return False  # the edge is what keeps TensorFlow from applying the constant early
     with graph.rewrite("order_readers", node):

@@ -393,3 +393,20 @@ def test_the_report_counts_the_nodes_that_were_written(one_weight, tmp_path, lim
     result = frozen_within(limit, one_weight, tmp_path / "out")
     assert [node.op for node in meta_graph(tmp_path / "out").graph_def.node].count("VarHandleOp") == variables
     assert result.report["nodes"]["after"] == regraft.optimize(regraft.load(tmp_path / "out")).report["nodes"]["before"]
+
+
+def test_a_frozen_variable_may_be_a_result(tmp_path):
+    root = tf.Module()
+    root.table = tf.Variable(np.random.default_rng(0).normal(size=(50, 8)).astype(np.float32))
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32)])
+    def serve(ids):
+        rows = tf.gather(root.table, ids)
+        return {"y": tf.cond(tf.size(ids) > 2, lambda: rows * root.table[0], lambda: rows), "table": root.table}
+
+    root.serve, ids = serve, tf.constant([1, 2, 3])
+    tf.saved_model.save(root, str(tmp_path / "in"), serve)
+    optimized(tmp_path / "in", tmp_path / "out", freeze=True)
+    got = tf.saved_model.load(str(tmp_path / "out")).serve(ids)
+    for key, want in serve(ids).items():
+        np.testing.assert_array_equal(got[key], want)
