@@ -9,7 +9,7 @@ from typing import TypeAlias
 from ..errors import Error, FormatError, listing
 from ..ir.module import Module
 from ..metadata import collection_defs, endpoints, signature_defs
-from ..metadata import saver as savers
+from ..metadata.saver import with_current_restores
 from ..proto import text_format, wire
 from .checkpoint.tensor_bundle import BundleWriter, shard_suffix
 from .files import atomic
@@ -34,14 +34,14 @@ _OTHER_FORMATS = {
 
 def check_output(module: Module, path: Path) -> None:
     """Raise if the model may not be written there, whatever becomes of it."""
-    form = Format.of_output(path)
-    atomic.check_writable(path, module.files, folder=form is Format.SAVED_MODEL)
-    if form is Format.META_GRAPH and module.checkpoint:
+    file_format = Format.of_output(path)
+    atomic.check_writable(path, module.files, folder=file_format is Format.SAVED_MODEL)
+    if file_format is Format.META_GRAPH and module.checkpoint:
         for ending in _CHECKPOINT_ENDINGS:
             atomic.check_writable(path.with_suffix(ending), module.files)
     if not path.is_dir():
         _check_name(path)
-    if form is Format.SAVED_MODEL and path.exists():
+    if file_format is Format.SAVED_MODEL and path.exists():
         replacing.check_replaceable(path)
 
 
@@ -73,20 +73,20 @@ def complete_model(module: Module, path: Path) -> tuple[Module, list[str]]:
 
 def write_completed(module: Module, path: Path, progress: Progress | None, check: atomic.Check | None) -> list[str]:
     """Write what `complete_model` gave. Returns further sentences."""
-    form, notes = Format.of_output(path), list[str]()
-    if form is Format.GRAPH_DEF:
+    file_format, notes = Format.of_output(path), list[str]()
+    if file_format is Format.GRAPH_DEF:
         pieces = _within_limit(write_graph_def(module), path)
         if path.suffix.lower() == ".pbtxt":
             pieces = _as_text(pieces, path)
         atomic.write_file(path, _counted({path.name: pieces}, progress)[path.name], check)
-    elif form is Format.META_GRAPH:
+    elif file_format is Format.META_GRAPH:
         files = _checkpoint_files(module, path.stem) if module.checkpoint else {}
-        files[path.name] = _within_limit(_meta_graph(module, form, notes), path)
+        files[path.name] = _within_limit(_meta_graph(module, file_format, notes), path)
         if not module.checkpoint and (index := path.with_suffix(".index")).exists():
             notes.append(f"No checkpoint was written. {index} was there before, and is unchanged.")
         atomic.write_together(path.parent, _counted(files, progress), check)
     else:
-        pieces = saved_model.write_saved_model(_meta_graph(module, form, notes), module)
+        pieces = saved_model.write_saved_model(_meta_graph(module, file_format, notes), module)
         files = {saved_model.FILE_NAMES[0]: _within_limit(pieces, path)}
         if module.checkpoint or module.packaging.shared_checkpoint:
             files |= _checkpoint_files(module, saved_model.VARIABLES, shared=True)
@@ -96,15 +96,15 @@ def write_completed(module: Module, path: Path, progress: Progress | None, check
     return notes
 
 
-def _meta_graph(module: Module, form: Format, notes: list[str]) -> list[wire.Piece]:
-    module = savers.with_current_restores(module)
+def _meta_graph(module: Module, file_format: Format, notes: list[str]) -> list[wire.Piece]:
+    module = with_current_restores(module)
     signatures = signature_defs.surviving(module)
     if gone := [key for key in module.signatures if key not in signatures]:
         notes.append(f"Signatures whose tensors are gone, or that have no outputs, were left out: {listing(gone)}.")
     collections, shortened = collection_defs.surviving(module)
     collections.pop(ASSET_COLLECTION, None)  # written afresh
     tags, saver = module.packaging.tags, module.saver
-    if form is Format.SAVED_MODEL:
+    if file_format is Format.SAVED_MODEL:
         if not tags and not module.packaging.is_saved_model:
             tags = (saved_model.SERVE,)
         if not (module.object_graph or signatures.keys() & endpoints.public_signatures(module)):

@@ -279,16 +279,16 @@ class Module:
 
     def copy(self, registry: Registry | None = None) -> Module:
         """An independent module with an empty journal. Attributes and tensors, being immutable, are shared."""
-        twin = Module(registry or self.registry)
+        clone = Module(registry or self.registry)
         own = {"registry", "journal", "serials", "later_outputs", "graph", "functions", "summaries", "_epoch"}
         own |= {"op_bugs", "graphs_by_op", "_analyses", "_graph_changes", "_call_edits", "_graph_analyses"}
         own |= {"edited_calls", "_suffixes", "_reached"}
-        vars(twin).update((name, value) for name, value in vars(self).items() if name not in own)
-        twin.functions = {f.name: _without_body(f, twin, f.name) for f in self.library()}
+        vars(clone).update((name, value) for name, value in vars(self).items() if name not in own)
+        clone.functions = {f.name: _without_body(f, clone, f.name) for f in self.library()}
         for name, function in self.functions.items():
-            _copy_body(function, twin.functions[name])
-        _copy_graph(self.graph, twin.graph)
-        return twin
+            _copy_body(function, clone.functions[name])
+        _copy_graph(self.graph, clone.graph)
+        return clone
 
     def __repr__(self) -> str:
         return f"<Module of {len(self.graph)} nodes and {len(self.functions)} functions>"
@@ -302,27 +302,27 @@ def _without_body(function: Function, module: Module, name: str) -> Function:
     return evolve(function, module=module, name=name, op_def=function.current_op_def())
 
 
-def _copy_body(function: Function, twin: Function) -> None:
+def _copy_body(function: Function, clone: Function) -> None:
     if function.loaded and function.body is not None:
-        twin.body = _copy_graph(function.body, Graph(twin.module, twin.name))
+        clone.body = _copy_graph(function.body, Graph(clone.module, clone.name))
 
 
 def _copy_graph(graph: Graph, into: Graph) -> Graph:
-    twins: dict[Node, Node] = {}
+    clones: dict[Node, Node] = {}
     for node in graph:
         info = into.module.op_info(node.op)
         attrs = node.attrs if node.attrs.defaults == info.defaults else Attrs(node.attrs.stored, info.defaults)
-        twins[node] = twin = into.make(node.name, info, attrs, node.device, node.extra)
+        clones[node] = clone = into.make(node.name, info, attrs, node.device, node.extra)
         last = max(len(node.outputs) - 1, 0)
-        if output(twin, last) is None and node.outputs and node.outputs[last].readers:
+        if output(clone, last) is None and node.outputs and node.outputs[last].readers:
             raise GraphError(
                 f"Output {last} of {node!r} is read, but its op has fewer. Give the Op outputs={last + 1}."
             )
-    for node, twin in twins.items():
-        twin.inputs = tuple([twins[value.node].outputs[value.index] for value in node.inputs])
-        twin.controls = {twins[source]: count for source, count in node.controls.items()} or twin.controls
-        edits.presence(twin, None, True)
-        for value, copy in zip(node.outputs, twin.outputs, strict=False):
+    for node, clone in clones.items():
+        clone.inputs = tuple([clones[value.node].outputs[value.index] for value in node.inputs])
+        clone.controls = {clones[source]: count for source, count in node.controls.items()} or clone.controls
+        edits.presence(clone, None, True)
+        for value, copy in zip(node.outputs, clone.outputs, strict=False):
             copy.fed = value.fed
     into.preserved = dict(graph.preserved)
     return into

@@ -60,7 +60,7 @@ def named_in(module: Module, *keys: str) -> list[str]:
 
 
 def initializers(module: Module) -> list[str]:
-    """Of the local variables and the tables."""
+    """The names of the initializers of the local variables and the tables."""
     local = module.packaging.collections.get(LOCAL_VARIABLES)
     entries = () if local is None else local.bytes_list.value
     return [*(parsed("VariableDef", entry).initializer_name for entry in entries), *named_in(module, TABLES)]
@@ -219,7 +219,7 @@ def _is_whole(graph: Graph, entry: bytes, key: str) -> bool:
 
 
 def _mended_variable(graph: Graph, entry: bytes) -> bytes:
-    """A variable can do without the name of its initial value."""
+    """The variable's entry, less the name of its initial value if that is gone. It can do without."""
     variable = parsed("VariableDef", entry)
     if not exists(graph, variable.initial_value_name):
         variable.ClearField("initial_value_name")

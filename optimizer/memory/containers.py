@@ -171,12 +171,12 @@ def _write(access: Access) -> Outputs:
 
 def _scatter(access: Access) -> Outputs:
     array, tensor = access.container(), access.inputs[2]
-    indices, info = access.indices(1, array.length), TensorType(tensor.type.dtype, tensor.shape[1:])
+    indices, row = access.indices(1, array.length), TensorType(tensor.type.dtype, tensor.shape[1:])
     if len(indices) > MAX_ROWS:
         _put_whole(access, array, tensor, len(indices))
         return {}
     for index in indices:
-        _write_element(array, index, access.new(0, info))
+        _write_element(array, index, access.new(0, row))
     return {}
 
 

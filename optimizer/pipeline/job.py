@@ -213,7 +213,7 @@ class Job:
         if not request.verify:
             self._run_passes(interface)
             return
-        from .. import verify as equivalence
+        from .. import verify
 
         start, trials = module.journal.position, list["Trial"]()
         self._original = None if module.object_graph is None else module.copy()
@@ -221,21 +221,21 @@ class Job:
             for name in request.inputs or ():
                 if not (value := endpoints.find_input(module, name)).fed and value.op not in PLACEHOLDERS:
                     raise GraphError(f"The inputs to verify with hold {name!r}, which is no feed. Add --feed for it.")
-            trials = equivalence.plan_trials(module, interface, request.inputs)
-            equivalence.require_evidence(trials)
+            trials = verify.plan_trials(module, interface, request.inputs)
+            verify.require_evidence(trials)
         self._run_passes(interface)
         lossy = max((item.tolerance for item, record in self.manager.records.items() if record.changes), default=0.0)
-        self._trials = trials, start, equivalence.Tolerance(request.rtol, request.atol, lossy)
+        self._trials = trials, start, verify.Tolerance(request.rtol, request.atol, lossy)
         if request.output is None:
-            self._record_verified(equivalence.check(module, *self._trials), module)
+            self._record_verified(verify.check(module, *self._trials), module)
 
     def _verify_written(self, path: Path) -> None:
         """A request with an output is verified on the written files, before they take their name."""
-        from .. import verify as equivalence
+        from .. import verify
 
         assert self._trials is not None
         load = functools.cache(lambda: read_model(path, self.module.registry))
-        self._record_verified(equivalence.check_written(load, self.module, *self._trials), load())
+        self._record_verified(verify.check_written(load, self.module, *self._trials), load())
 
     def _record_verified(self, verified: Verified, result: Module) -> None:
         from ..verify import with_functions
@@ -248,7 +248,7 @@ class Job:
         return [node for node in self.module.graph if node.preserved]
 
     def _list_refusals(self, target: Target, refusal: Callable[[Node], str | None], interface: Interface) -> None:
-        """Of the nodes that a converter will see: those between the inputs and the outputs."""
+        """List what the runtime will refuse among the nodes it sees: those between the inputs and the outputs."""
         module, graph = self.module, self.module.graph
         ends = [*(graph.value(name).node for name in interface.fetches), *(graph[name] for name in interface.targets)]
         needed = reachable(ends, lambda node: [*(v.node for v in node.inputs if not v.fed), *node.controls])
