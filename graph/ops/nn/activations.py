@@ -1,5 +1,6 @@
 """Activations and biases, with their gradients."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,15 +25,24 @@ from ..common.elementwise import (
 
 SELU_SCALE = 1.0507009873554805
 SELU_SCALED_ALPHA = 1.7580993408473768
+BOUND_ELEMENTS = 1 << 14
+
+
+def _bound(x: Array, value: int) -> Array:
+    """A number repeated over the last axes of x, since NumPy's maximum and minimum have no vector loop for a scalar."""
+    shape = x.shape
+    while math.prod(shape) > BOUND_ELEMENTS:
+        shape = shape[1:]
+    return np.full(shape, value, x.dtype)
 
 
 def relu(x: Array, *, out: Array | None = None) -> Array:
-    return np.maximum(x, x.dtype.type(0), out=out)
+    return np.maximum(x, _bound(x, 0), out=out)
 
 
 def relu6(x: Array, *, out: Array | None = None) -> Array:
     result = np.asarray(relu(x, out=out))
-    return np.minimum(result, x.dtype.type(6), out=result)
+    return np.minimum(result, _bound(x, 6), out=result)
 
 
 def leaky_relu(x: Array, *, alpha: float, out: Array | None = None) -> Array:

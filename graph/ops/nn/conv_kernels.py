@@ -12,6 +12,7 @@ from ...tensors.dtypes import Array
 from ..common.sliding_window import Slide, patches, reaches
 
 BLOCK_ELEMENTS = 1 << 20  # patches are copied this many numbers at a time: enough for BLAS, and little scratch
+LONG_LOOP = 512  # over this many numbers, the cost of starting an inner loop of NumPy no longer shows
 
 
 def forward(x: Array, filters: Array, moves: Sequence[Slide]) -> Array:
@@ -19,6 +20,9 @@ def forward(x: Array, filters: Array, moves: Sequence[Slide]) -> Array:
     groups = x.shape[-1] // depth
     if depth == 1 and groups > 1:
         return _depthwise(x, filters, moves)
+    if groups == 1 and _is_pointwise(moves, window):
+        rows = np.ascontiguousarray(x).reshape(-1, depth)
+        return (rows @ np.ascontiguousarray(filters).reshape(depth, outputs)).reshape(*x.shape[:-1], outputs)
     view = patches(x, moves, window)
     result = np.empty((*view.shape[: x.ndim - 1], outputs), x.dtype)
     weights = _by_group(filters, groups)
@@ -57,6 +61,10 @@ def filter_gradient(x: Array, shape: Sequence[int], gradient: Array, moves: Sequ
     return result
 
 
+def _is_pointwise(moves: Sequence[Slide], window: Sequence[int]) -> bool:
+    return math.prod(window) == 1 and all(move.stride == 1 and move.padding in (None, (0, 0)) for move in moves)
+
+
 def _by_group(x: Array, groups: int) -> Array:
     """As [group, row, channel within the group]: a view, if x is contiguous."""
     return x.reshape(-1, groups, x.shape[-1] // groups).swapaxes(0, 1)
@@ -89,11 +97,13 @@ def _depthwise(x: Array, filters: Array, moves: Sequence[Slide]) -> Array:
     if outputs != x.shape[-1]:
         x = x.repeat(outputs // x.shape[-1], axis=-1)
     spatial = len(moves)
-    # [batch, *outer place, *tap, last place, channel]
-    view = np.moveaxis(patches(x, moves, window), spatial, -2)
-    shape = (*view.shape[:spatial], *view.shape[-2:])
-    # With the filter repeated along a row, einsum's inner loop runs over the whole row and not just the channels.
-    weights = filters.repeat(shape[-2], axis=-2) if moves[-1].stride == 1 else filters
-    axes = list(range(view.ndim))
-    result = np.empty(shape, x.dtype)
-    return np.einsum(view, axes, weights, axes[spatial:], axes[:spatial] + axes[-2:], out=result)
+    view = patches(x, moves, window)
+    shape = (*view.shape[: spatial + 1], outputs)
+    places, taps, last = list(range(spatial + 1)), list(range(spatial + 1, view.ndim - 1)), view.ndim - 1
+    weights = filters[..., 0, :]
+    if moves[-1].stride == 1 and outputs < LONG_LOOP:
+        # With the filter repeated along a row, einsum's inner loop runs over the whole row and not just the channels.
+        view = np.moveaxis(view, places.pop(), -2)
+        view = view.reshape(*view.shape[:-2], -1)
+        weights = filters.repeat(shape[-2], axis=-2).reshape(*window, -1)
+    return np.einsum(view, [*places, *taps, last], weights, [*taps, last], [*places, last]).reshape(shape)

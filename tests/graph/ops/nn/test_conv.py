@@ -185,6 +185,8 @@ def test_flops(name, shapes, attrs, expected):
         ("Conv2D", (2, 224, 224, 3), (7, 7, 3, 16), 2),
         ("Conv2D", (3, 28, 28, 128), (3, 3, 128, 16), 1),
         ("Conv2D", (2, 56, 56, 64), (1, 1, 64, 16), 2),
+        ("Conv2D", (2, 14, 14, 64), (1, 1, 64, 16), 1),
+        ("DepthwiseConv2dNative", (2, 7, 7, 576), (3, 3, 576, 1), 1),
         ("DepthwiseConv2dNative", (2, 56, 56, 144), (3, 3, 144, 1), 1),
         ("DepthwiseConv2dNative", (2, 28, 28, 240), (5, 5, 240, 1), 2),
     ],
