@@ -17,6 +17,7 @@ from ...graph.proto import schema
 from ...graph.tensors.dtypes import Array
 from ..config.arguments import as_module, as_names, expect
 from ..config.rewriter_config import Config, as_config
+from .constant_steps import RepeatedPlan
 from .devices.placement import DeviceList, Devices
 from .errors import RunError
 from .feeds import as_feed, signature_defaults
@@ -62,9 +63,9 @@ class _Job:
     wanted: list[Value | Node]
     selection: Selection
     planner: Planner
-    plans: dict[Hashable, Plan]
+    plans: dict[Hashable, RepeatedPlan]
 
-    def plan(self, feeds: list[Array]) -> Plan:
+    def plan(self, feeds: list[Array]) -> RepeatedPlan:
         shapes = tuple([array.shape for array in feeds])
         plan = self.plans.get(shapes)
         if plan is None:
@@ -72,7 +73,7 @@ class _Job:
                 self.plans.clear()
                 self.planner.forget()
             types = [TensorType(array.dtype, array.shape) for array in feeds]
-            plan = self.plans[shapes] = self.planner.plan(self.selection, types)
+            plan = self.plans[shapes] = RepeatedPlan(self.planner.plan(self.selection, types))
         return plan
 
 
@@ -150,7 +151,8 @@ class Session:
         # A pass may drop a watched node, or cut it off from what makes it run, so a watched run is not optimized.
         job = self._job(names, tuple(feeds), as_names(targets), prepared=not watches)
         arrays = _checked(job, feeds)
-        plan = job.plan(arrays)
+        repeated = job.plan(arrays)
+        plan = repeated.plan
         self._start()
         for value, array, slot in zip(job.feeds, arrays, plan.feeds, strict=True):
             if slot != DISCARD:
@@ -159,8 +161,10 @@ class Session:
         measure = self._is_due_for_measuring() or measure or trace
         if measure or self._is_metered:
             results, measurement = self._metered(job, plan, arrays, monitors, measure, trace)
-        else:
+        elif monitors:
             results, measurement = Interpreter(job.planner, self._store, monitors).run(plan, arrays), None
+        else:
+            results, measurement = repeated.run(job.planner, self._store, arrays), None
         remaining = map(_handed_over, results)
         fetched = [next(remaining) if isinstance(item, Value) else None for item in job.wanted]
         outputs = Outputs(names, fetched, watcher.reports, measurement)
@@ -202,7 +206,7 @@ class Session:
                 for step in self.module.startup:
                     job = self._new_job((), tuple(step.feeds), tuple(f"^{name}" for name in step.targets), False)
                     arrays = _checked(job, step.feeds)
-                    Interpreter(job.planner, self._store).run(job.plan(arrays), arrays)
+                    Interpreter(job.planner, self._store).run(job.plan(arrays).plan, arrays)
                 self._started = True
 
     def _job(self, fetches: tuple[str, ...], feeds: tuple[str, ...], targets: tuple[str, ...], prepared: bool) -> _Job:
