@@ -15,7 +15,7 @@ from ..api.executor import Executor
 from ..config.rewriter_config import Config
 from ..pipeline.calls import expose
 from ..runtime.devices.placement import Device, Devices
-from ..runtime.profiling import timeline as reports
+from ..runtime.profiling.timeline import chrome_trace, statistics
 from ..runtime.profiling.watches import Uninitialized
 from ..runtime.session import Outputs
 from ..views import terminal
@@ -89,9 +89,9 @@ def command(
     if output:
         write_arrays(output, arrays)
     if stats and outputs.measurement:
-        write_json(stats, reports.statistics(outputs.measurement, executor.cost_models))
+        write_json(stats, statistics(outputs.measurement, executor.cost_models))
     if trace and outputs.measurement:
-        write_json(trace, reports.chrome_trace(outputs.measurement))
+        write_json(trace, chrome_trace(outputs.measurement))
     if arrays:
         terminal.table(["Tensor", "Type", "Values"], ([n, _type(a), _values(a)] for n, a in arrays.items()))
 

@@ -172,7 +172,7 @@ class Session:
 
     @property
     def cost_models(self) -> dict[str, CostModel]:
-        """By name, for each device that ran something in a measured run."""
+        """The cost model of each device that ran something in a measured run, by the device's name."""
         return self._costs.models
 
     @property
@@ -242,5 +242,5 @@ def _checked(job: _Job, feeds: Mapping[str, Any]) -> list[Array]:
 
 
 def _handed_over(array: Array) -> Array:
-    """The buffers of constants, variables and feeds are read-only, and the caller gets a copy of those."""
+    """A result for the caller. It is a copy if its buffer is read-only: a constant's, a variable's or a feed's."""
     return array if array.flags.writeable else array.copy()

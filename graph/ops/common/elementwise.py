@@ -99,9 +99,12 @@ def per_input_element(cost: int) -> Callable[..., int]:
     return flops
 
 
-def row(
+def elementwise_op(
     name: str, kernel: Kernel, infer: Callable[..., TensorType] = broadcast_type, cost: int = 1, **facts: Any
 ) -> Op:
-    """`cost` counts the steps of the op's formula for one element; a function such as exp is one step."""
+    """The op info of a pure element-wise op.
+
+    `cost` counts the steps of the op's formula for one element; a function such as exp is one step.
+    """
     facts.setdefault("elementwise", True)
     return Op(name, Effects.NONE, infer=infer, kernel=kernel, flops=per_element(cost), **facts)

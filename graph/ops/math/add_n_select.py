@@ -14,9 +14,9 @@ from ..common import axis_rules, cpu_memory, folding, resources
 from ..common.elementwise import (
     broadcast_type,
     element_count,
+    elementwise_op,
     merged_type,
     require_same_shape,
-    row,
     stored,
     unchanged_type,
 )
@@ -112,7 +112,7 @@ OPS = [
         elementwise=True,
         allocates=False,
     ),
-    row(
+    elementwise_op(
         "ClipByValue",
         clip_by_value,
         unchanged_type,

@@ -17,11 +17,11 @@ from ..common.elementwise import (
     broadcast_type,
     direct,
     element_count,
+    elementwise_op,
     formula,
     merged_type,
     plain_numbers,
     require_same_shape,
-    row,
     stored,
     widened,
 )
@@ -164,21 +164,23 @@ _UFUNCS: dict[str, Kernel] = {
 }
 
 OPS = [
-    *(row(name, direct(ufunc)) for name, ufunc in _UFUNCS.items()),
-    row("Atan2", direct(np.arctan2), shows_zero_sign=True),
-    row("NextAfter", direct(np.nextafter), shows_zero_sign=True),
-    row("LogicalAnd", direct(np.logical_and), commutative=True),
-    row("LogicalOr", direct(np.logical_or), commutative=True),
-    row("BitwiseAnd", direct(np.bitwise_and), commutative=True),
-    row("BitwiseOr", direct(np.bitwise_or), commutative=True),
-    row("BitwiseXor", direct(np.bitwise_xor), commutative=True),
-    row("Add", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
-    row("AddV2", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
-    row("Sub", direct(np.subtract), sizes.following(sizes.subtract), exactness=Exactness.IEEE),
-    row("Mul", direct(np.multiply), sizes.following(sizes.multiply), exactness=Exactness.IEEE, commutative=True),
-    row("Maximum", direct(np.maximum), sizes.following(sizes.maximum), exactness=Exactness.UP_TO_ZERO_SIGN),
-    row("Minimum", direct(np.minimum), sizes.following(sizes.minimum), exactness=Exactness.UP_TO_ZERO_SIGN),
-    row(
+    *(elementwise_op(name, direct(ufunc)) for name, ufunc in _UFUNCS.items()),
+    elementwise_op("Atan2", direct(np.arctan2), shows_zero_sign=True),
+    elementwise_op("NextAfter", direct(np.nextafter), shows_zero_sign=True),
+    elementwise_op("LogicalAnd", direct(np.logical_and), commutative=True),
+    elementwise_op("LogicalOr", direct(np.logical_or), commutative=True),
+    elementwise_op("BitwiseAnd", direct(np.bitwise_and), commutative=True),
+    elementwise_op("BitwiseOr", direct(np.bitwise_or), commutative=True),
+    elementwise_op("BitwiseXor", direct(np.bitwise_xor), commutative=True),
+    elementwise_op("Add", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
+    elementwise_op("AddV2", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
+    elementwise_op("Sub", direct(np.subtract), sizes.following(sizes.subtract), exactness=Exactness.IEEE),
+    elementwise_op(
+        "Mul", direct(np.multiply), sizes.following(sizes.multiply), exactness=Exactness.IEEE, commutative=True
+    ),
+    elementwise_op("Maximum", direct(np.maximum), sizes.following(sizes.maximum), exactness=Exactness.UP_TO_ZERO_SIGN),
+    elementwise_op("Minimum", direct(np.minimum), sizes.following(sizes.minimum), exactness=Exactness.UP_TO_ZERO_SIGN),
+    elementwise_op(
         "FloorDiv",
         floor_divide,
         sizes.following(sizes.floor_divide),
@@ -186,22 +188,30 @@ OPS = [
         jumps=True,
         shows_zero_sign=(1,),
     ),
-    row("FloorMod", floor_modulo, sizes.following(sizes.floor_modulo), exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("Div", divide, exactness=Exactness.IEEE, unspecified=folding.complex_zero_divisor, shows_zero_sign=(1,)),
-    row("RealDiv", divide, exactness=Exactness.IEEE, unspecified=folding.complex_zero_divisor, shows_zero_sign=(1,)),
-    row("TruncateDiv", truncate_divide, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True, shows_zero_sign=(1,)),
-    row("Mod", truncate_modulo, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("TruncateMod", truncate_modulo, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("Pow", power),
-    row("SquaredDifference", squared_difference, cost=2, commutative=True),
-    row("DivNoNan", formula(divide_no_nan), exactness=Exactness.UP_TO_ZERO_SIGN, jumps=(1,)),
-    row("MulNoNan", formula(multiply_no_nan), exactness=Exactness.UP_TO_ZERO_SIGN),
-    row("Xdivy", formula(xdivy), shows_zero_sign=(1,)),
-    row("Xlogy", formula(xlogy), cost=2),
-    row("Xlog1py", formula(xlog1py), cost=2),
-    row("LeftShift", _shift(np.left_shift)),
-    row("RightShift", _shift(np.right_shift)),
+    elementwise_op(
+        "FloorMod", floor_modulo, sizes.following(sizes.floor_modulo), exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True
+    ),
+    elementwise_op(
+        "Div", divide, exactness=Exactness.IEEE, unspecified=folding.complex_zero_divisor, shows_zero_sign=(1,)
+    ),
+    elementwise_op(
+        "RealDiv", divide, exactness=Exactness.IEEE, unspecified=folding.complex_zero_divisor, shows_zero_sign=(1,)
+    ),
+    elementwise_op(
+        "TruncateDiv", truncate_divide, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True, shows_zero_sign=(1,)
+    ),
+    elementwise_op("Mod", truncate_modulo, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    elementwise_op("TruncateMod", truncate_modulo, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    elementwise_op("Pow", power),
+    elementwise_op("SquaredDifference", squared_difference, cost=2, commutative=True),
+    elementwise_op("DivNoNan", formula(divide_no_nan), exactness=Exactness.UP_TO_ZERO_SIGN, jumps=(1,)),
+    elementwise_op("MulNoNan", formula(multiply_no_nan), exactness=Exactness.UP_TO_ZERO_SIGN),
+    elementwise_op("Xdivy", formula(xdivy), shows_zero_sign=(1,)),
+    elementwise_op("Xlogy", formula(xlogy), cost=2),
+    elementwise_op("Xlog1py", formula(xlog1py), cost=2),
+    elementwise_op("LeftShift", _shift(np.left_shift)),
+    elementwise_op("RightShift", _shift(np.right_shift)),
     _equality_op("Equal", np.equal, when_incompatible=False),
     _equality_op("NotEqual", np.not_equal, when_incompatible=True),
-    row("ApproximateEqual", approximate_equal, merged_type, cost=3, axes=axis_rules.equal_or_scalar),
+    elementwise_op("ApproximateEqual", approximate_equal, merged_type, cost=3, axes=axis_rules.equal_or_scalar),
 ]

@@ -9,7 +9,7 @@ from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
 from ..common import cpu_memory, folding
 from ..common.checks import with_last_dimension
-from ..common.elementwise import broadcast_type, direct, plain_numbers, row, unchanged_type
+from ..common.elementwise import broadcast_type, direct, elementwise_op, plain_numbers, unchanged_type
 from ..common.resources import scalar_type
 from ..common.shape_arithmetic import followed_elements, unwrapped
 
@@ -141,7 +141,7 @@ OPS = [
     Op("Complex", Effects.NONE, infer=broadcast_type, kernel=complex_, exactness=Exactness.COPIES, elementwise=True),
     Op("Real", Effects.NONE, infer=unchanged_type, kernel=real_part, exactness=Exactness.COPIES, elementwise=True),
     Op("Imag", Effects.NONE, infer=unchanged_type, kernel=imaginary_part, exactness=Exactness.COPIES, elementwise=True),
-    row("ComplexAbs", direct(np.absolute), unchanged_type, cost=4),
-    row("Angle", angle, unchanged_type, jumps=True, shows_zero_sign=True),
-    row("Bucketize", bucketize, unchanged_type),
+    elementwise_op("ComplexAbs", direct(np.absolute), unchanged_type, cost=4),
+    elementwise_op("Angle", angle, unchanged_type, jumps=True, shows_zero_sign=True),
+    elementwise_op("Bucketize", bucketize, unchanged_type),
 ]

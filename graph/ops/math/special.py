@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import KernelError
 from ...tensors.dtypes import Array
 from ..common import axis_rules, folding
-from ..common.elementwise import Kernel, formula, row, scratch, stored, unchanged_type, widened
+from ..common.elementwise import Kernel, elementwise_op, formula, scratch, stored, unchanged_type, widened
 
 
 def _scipy(name: str) -> Any:
@@ -88,17 +88,17 @@ _SCIPY_NAMES = {
 }
 
 OPS = [
-    *(row(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
+    *(elementwise_op(name, _unary(function), unchanged_type) for name, function in _SCIPY_NAMES.items()),
     *(
-        row(f"Bessel{kind}", _bessel(kind), unchanged_type, unspecified=kind[0] in "JY" and folding.large)
+        elementwise_op(f"Bessel{kind}", _bessel(kind), unchanged_type, unspecified=kind[0] in "JY" and folding.large)
         for kind in _BESSEL_KINDS
     ),
-    *(row(f"Bessel{kind}", _growing_bessel(kind), unchanged_type) for kind in ("I0", "I1")),
-    row("Erf", erf, unchanged_type),
-    row("Erfinv", formula(erfinv), unchanged_type),
-    row("Lgamma", formula(lgamma), unchanged_type),
-    row("Digamma", formula(digamma), unchanged_type, shows_zero_sign=True),
-    row("Igamma", formula(igamma), unspecified=folding.large),
-    row("Igammac", formula(igammac), unspecified=folding.large),
-    row("Betainc", formula(betainc), unspecified=folding.large, axes=axis_rules.equal_or_scalar),
+    *(elementwise_op(f"Bessel{kind}", _growing_bessel(kind), unchanged_type) for kind in ("I0", "I1")),
+    elementwise_op("Erf", erf, unchanged_type),
+    elementwise_op("Erfinv", formula(erfinv), unchanged_type),
+    elementwise_op("Lgamma", formula(lgamma), unchanged_type),
+    elementwise_op("Digamma", formula(digamma), unchanged_type, shows_zero_sign=True),
+    elementwise_op("Igamma", formula(igamma), unspecified=folding.large),
+    elementwise_op("Igammac", formula(igammac), unspecified=folding.large),
+    elementwise_op("Betainc", formula(betainc), unspecified=folding.large, axes=axis_rules.equal_or_scalar),
 ]

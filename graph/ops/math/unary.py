@@ -9,7 +9,16 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dtypes
 from ...tensors.dtypes import Array
 from ..common import axis_rules, folding
-from ..common.elementwise import Kernel, direct, per_input_element, row, scratch, stored, unchanged_type, widened
+from ..common.elementwise import (
+    Kernel,
+    direct,
+    elementwise_op,
+    per_input_element,
+    scratch,
+    stored,
+    unchanged_type,
+    widened,
+)
 
 
 def rsqrt(x: Array, *, out: Array | None = None) -> Array:
@@ -95,32 +104,34 @@ _UFUNCS: dict[str, Kernel] = {
 }
 
 OPS = [
-    *(row(name, direct(ufunc), unchanged_type) for name, ufunc in _UFUNCS.items()),
-    row("Abs", direct(np.absolute), unchanged_type, exactness=Exactness.IEEE),
-    row("Neg", direct(np.negative), unchanged_type, exactness=Exactness.IEEE),
-    row("Square", direct(np.square), unchanged_type, exactness=Exactness.IEEE),
-    row("Sqrt", direct(np.sqrt), unchanged_type, exactness=Exactness.IEEE),
-    row("Floor", direct(np.floor), unchanged_type, exactness=Exactness.IEEE, jumps=True),
-    row("Ceil", direct(np.ceil), unchanged_type, exactness=Exactness.IEEE, jumps=True),
-    row("Rint", direct(np.rint), unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("Sign", sign, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("Conj", direct(np.conjugate), unchanged_type, exactness=Exactness.COPIES),
-    row("Inv", direct(np.reciprocal), unchanged_type, unspecified=folding.complex_zero_divisor, shows_zero_sign=True),
-    row(
+    *(elementwise_op(name, direct(ufunc), unchanged_type) for name, ufunc in _UFUNCS.items()),
+    elementwise_op("Abs", direct(np.absolute), unchanged_type, exactness=Exactness.IEEE),
+    elementwise_op("Neg", direct(np.negative), unchanged_type, exactness=Exactness.IEEE),
+    elementwise_op("Square", direct(np.square), unchanged_type, exactness=Exactness.IEEE),
+    elementwise_op("Sqrt", direct(np.sqrt), unchanged_type, exactness=Exactness.IEEE),
+    elementwise_op("Floor", direct(np.floor), unchanged_type, exactness=Exactness.IEEE, jumps=True),
+    elementwise_op("Ceil", direct(np.ceil), unchanged_type, exactness=Exactness.IEEE, jumps=True),
+    elementwise_op("Rint", direct(np.rint), unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    elementwise_op("Sign", sign, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    elementwise_op("Conj", direct(np.conjugate), unchanged_type, exactness=Exactness.COPIES),
+    elementwise_op(
+        "Inv", direct(np.reciprocal), unchanged_type, unspecified=folding.complex_zero_divisor, shows_zero_sign=True
+    ),
+    elementwise_op(
         "Reciprocal",
         direct(np.reciprocal),
         unchanged_type,
         unspecified=folding.complex_zero_divisor,
         shows_zero_sign=True,
     ),
-    row("Acos", direct(np.arccos), unchanged_type, jumps=True),
-    row("Asin", direct(np.arcsin), unchanged_type, jumps=True),
-    row("Acosh", direct(np.arccosh), unchanged_type, jumps=True),
-    row("Atanh", direct(np.arctanh), unchanged_type, jumps=True),
-    row("Rsqrt", rsqrt, unchanged_type, cost=2, shows_zero_sign=True),
-    row("Sigmoid", sigmoid, unchanged_type, cost=4),
-    row("Round", round_, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
-    row("PopulationCount", population_count, unchanged_type),
+    elementwise_op("Acos", direct(np.arccos), unchanged_type, jumps=True),
+    elementwise_op("Asin", direct(np.arcsin), unchanged_type, jumps=True),
+    elementwise_op("Acosh", direct(np.arccosh), unchanged_type, jumps=True),
+    elementwise_op("Atanh", direct(np.arctanh), unchanged_type, jumps=True),
+    elementwise_op("Rsqrt", rsqrt, unchanged_type, cost=2, shows_zero_sign=True),
+    elementwise_op("Sigmoid", sigmoid, unchanged_type, cost=4),
+    elementwise_op("Round", round_, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN, jumps=True),
+    elementwise_op("PopulationCount", population_count, unchanged_type),
     _gradient_op("InvGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
     _gradient_op("ReciprocalGrad", reciprocal_grad, cost=3, axes=axis_rules.equal_shapes),
     _gradient_op("SqrtGrad", sqrt_grad, cost=2, axes=axis_rules.equal_shapes),

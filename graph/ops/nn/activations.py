@@ -13,11 +13,11 @@ from ...tensors.tensor_type import TensorType
 from ..common import axis_rules, folding
 from ..common.elementwise import (
     Kernel,
+    elementwise_op,
     formula,
     merged_type,
     per_input_element,
     require_same_shape,
-    row,
     stored,
     unchanged_type,
     widened,
@@ -104,7 +104,7 @@ def _gradient_op(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
         require_same_shape(gradients, x)
         return stored(function(gradients, x), x.dtype, out)
 
-    return row(name, kernel, merged_type, cost, **facts)
+    return elementwise_op(name, kernel, merged_type, cost, **facts)
 
 
 def _channel_axis(rank: int, data_format: str) -> int:
@@ -141,20 +141,20 @@ def bias_add_grad(gradients: Array, *, data_format: str) -> Array:
 
 
 OPS = [
-    row("Relu", relu, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN),
-    row("Relu6", relu6, unchanged_type, cost=2, exactness=Exactness.UP_TO_ZERO_SIGN),
-    row("LeakyRelu", leaky_relu, unchanged_type, cost=2),
-    row("Elu", formula(elu), unchanged_type, cost=2),
-    row("Selu", formula(selu), unchanged_type, cost=3),
-    row("Softplus", formula(softplus), unchanged_type, cost=3),
-    row("Softsign", formula(softsign), unchanged_type, cost=3),
+    elementwise_op("Relu", relu, unchanged_type, exactness=Exactness.UP_TO_ZERO_SIGN),
+    elementwise_op("Relu6", relu6, unchanged_type, cost=2, exactness=Exactness.UP_TO_ZERO_SIGN),
+    elementwise_op("LeakyRelu", leaky_relu, unchanged_type, cost=2),
+    elementwise_op("Elu", formula(elu), unchanged_type, cost=2),
+    elementwise_op("Selu", formula(selu), unchanged_type, cost=3),
+    elementwise_op("Softplus", formula(softplus), unchanged_type, cost=3),
+    elementwise_op("Softsign", formula(softsign), unchanged_type, cost=3),
     _gradient_op("ReluGrad", relu_grad, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
     _gradient_op("Relu6Grad", relu6_grad, cost=3, jumps=(1,), axes=axis_rules.equal_or_scalar),
     _gradient_op("EluGrad", elu_grad, cost=3, axes=axis_rules.equal_or_scalar),
     _gradient_op("SeluGrad", selu_grad, cost=3, axes=axis_rules.equal_or_scalar),
     _gradient_op("SoftplusGrad", softplus_grad, cost=4, axes=axis_rules.equal_or_scalar),
     _gradient_op("SoftsignGrad", softsign_grad, cost=4, axes=axis_rules.equal_or_scalar),
-    row("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
+    elementwise_op("LeakyReluGrad", leaky_relu_grad, merged_type, cost=2, jumps=(1,), axes=axis_rules.equal_or_scalar),
     Op(
         "BiasAdd",
         Effects.NONE,

@@ -9,7 +9,15 @@ from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
 from ..common import axis_rules
 from ..common.checks import ranked, require_indices, require_min_rank
-from ..common.elementwise import broadcast_type, per_element, per_input_element, row, scratch, stored, widened
+from ..common.elementwise import (
+    broadcast_type,
+    elementwise_op,
+    per_element,
+    per_input_element,
+    scratch,
+    stored,
+    widened,
+)
 
 
 def softmax_type(logits: TensorType) -> TensorType:
@@ -80,8 +88,10 @@ def l2_loss(x: Array) -> Array:
 
 
 OPS = [
-    row("Softmax", softmax, softmax_type, cost=5, elementwise=False, allocates=True, axes=axis_rules.all_but_last),
-    row(
+    elementwise_op(
+        "Softmax", softmax, softmax_type, cost=5, elementwise=False, allocates=True, axes=axis_rules.all_but_last
+    ),
+    elementwise_op(
         "LogSoftmax", log_softmax, softmax_type, cost=5, elementwise=False, allocates=True, axes=axis_rules.all_but_last
     ),
     Op(
@@ -101,5 +111,5 @@ OPS = [
         flops=per_input_element(5),
         forwards={1: (0,)},
     ),
-    row("L2Loss", l2_loss, l2_loss_type, cost=2, elementwise=False, allocates=True),
+    elementwise_op("L2Loss", l2_loss, l2_loss_type, cost=2, elementwise=False, allocates=True),
 ]
