@@ -6,7 +6,6 @@ import pytest
 import regraft
 from regraft import Pass, VerificationError, rule
 from regraft.graph.formats import save
-from regraft.optimizer.cli import optimize as optimize_command
 from regraft.optimizer.plugins.discovery import installed
 from regraft.optimizer.verify.compare import Tolerance, difference
 from regraft.testing import assert_rewrites
@@ -206,7 +205,7 @@ def test_a_written_model_that_does_not_load_is_a_difference(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("output", ["out.pb", "out"])
 def test_a_difference_in_the_written_model_is_traced_to_its_rewrite(tmp_path, monkeypatch, output):
-    monkeypatch.setattr(optimize_command, "installed", lambda: installed().extended([WRONG]))
+    monkeypatch.setattr("regraft.optimizer.api.optimize.installed", lambda: installed().extended([WRONG]))
     status, _, err = verified(tmp_path, X + "a = Identity(x)\nb = Abs(a)\ny = Neg(b)", output=output)
     assert (status, "'wishful' at the node 'b'" in err, len(list(tmp_path.iterdir()))) == (1, True, 1)
 

@@ -94,10 +94,10 @@ def test_random_graphs_gain_only_ops_of_tensorflow_1_0():
     oldest = """
         Add AddN BiasAdd Cast ConcatV2 Const Exit Fill Gather Identity Mul Neg NoOp Pack Pad Relu6 Reshape Shape Square
         SquaredDifference Squeeze StridedSlice Sub Transpose ZerosLike
-        Equal NotEqual Less LessEqual Greater GreaterEqual
+        Maximum Minimum Equal NotEqual Less LessEqual Greater GreaterEqual
     """
-    # The first two are written only if the producer knows them, and the others only in place of newer ops.
-    vouched = {"AddV2", "LeakyRelu", "IdentityN", "PartitionedCall", "StatefulPartitionedCall"}
+    # The first three are written only if the producer knows them, and the others only in place of newer ops.
+    vouched = {"AddV2", "GatherV2", "LeakyRelu", "IdentityN", "PartitionedCall", "StatefulPartitionedCall"}
     for seed in range(60):
         case = generate(seed, builtin_registry())
         interface, module = case.interface, case.module
