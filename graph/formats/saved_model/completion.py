@@ -10,6 +10,7 @@ from ...analysis.barriers import Barriers
 from ...analysis.call_site import callers_in
 from ...inlining.calls import inline_calls
 from ...ir.module import Module
+from ...ir.node import CASES, IFS, Value
 from ...ir.topological import reachable
 from ...metadata import endpoints, initializers, object_edits, references, variable_defs
 from ..files.detect import Format
@@ -31,11 +32,23 @@ def completed(module: Module, file_format: Format) -> tuple[Module, list[str]]:
         if is_limited or module.object_graph:
             module = module.copy()
             notes += large_weights.move_to_checkpoint(module) if is_limited else []
+            _separate_branch_arguments(module)
         if module.object_graph:
             objects.complete(module)
     if file_format is not Format.GRAPH_DEF and not module.object_graph:
         module = variable_defs.with_collections(module)
     return module, [*unsupported.notes(module, file_format), *notes, *asset_files.notes(module, file_format)]
+
+
+def _separate_branch_arguments(module: Module) -> None:
+    """TensorFlow cannot take the gradient of a conditional that is given one tensor twice, so repeats get a copy."""
+    for graph in module.graphs():
+        for node in graph.find(*IFS, *CASES):
+            firsts: dict[Value, int] = {}
+            for position, value in enumerate(node.inputs[1:], 1):
+                if firsts.setdefault(value, position) != position:
+                    copy = graph.add("Identity", [value], name=f"{node.name}/input_{position}", device=node.device)
+                    graph.set_input(node, position, copy.outputs[0])
 
 
 def _without_stale_files(module: Module) -> Module:

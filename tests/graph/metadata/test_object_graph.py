@@ -410,3 +410,26 @@ def test_a_frozen_variable_may_be_a_result(tmp_path):
     got = tf.saved_model.load(str(tmp_path / "out")).serve(ids)
     for key, want in serve(ids).items():
         np.testing.assert_array_equal(got[key], want)
+
+
+def test_a_branch_that_gets_a_weight_twice_has_a_gradient(tmp_path):
+    root, rng = tf.Module(), np.random.default_rng(0)
+    weights = rng.normal(size=(40, 40)).astype(np.float32) / 8
+    root.w = tf.Variable(weights)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 40])])
+    def serve(x):
+        outer = tf.identity(root.w)
+        # One branch holds the weight as its own constant, beside the argument that both are given.
+        return tf.cond(x[0, 0] > 0, lambda: tf.tanh(x @ outer) @ tf.constant(weights), lambda: x @ outer) @ outer
+
+    root.serve, x = serve, tf.ones([2, 40])
+    tf.saved_model.save(root, str(tmp_path / "in"), serve)
+    optimized(tmp_path / "in", tmp_path / "out", freeze=True, constant_bytes=0)
+    found = []
+    for model in (root, tf.saved_model.load(str(tmp_path / "out"))):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model.serve(x)
+        found.append(tape.gradient(y, x))
+    np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-5)
