@@ -72,7 +72,7 @@ def _element_counts(node: Node) -> list[Node]:
 def _may_be_regrouped(node: Node) -> bool:
     """TensorFlow's optimizer regroups nested sums and products, unless they are marked, and so changes their order."""
     family = next((ops for ops in _ASSOCIATIVE if node.op in ops), None)
-    readers = node.outputs[0].readers if family else {}
+    readers = list(node.outputs[0].readers if family else ())
     return family is not None and len(readers) == 1 and all(reader.op in family for reader in readers)
 
 
