@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Any
 from .graph.analysis.axes import AxisMap, Cut, axis_map, slice_axis
 from .graph.analysis.barriers import NONE, Barriers
 from .graph.analysis.call_graph import (
-    RESTORES,
-    SAVES,
     CallGraph,
     has_branches,
-    is_known_by_name,
     is_marked,
     is_saver,
     is_weight,
@@ -20,7 +17,7 @@ from .graph.analysis.call_site import CallSite, body_of, callers_in, keep_contro
 from .graph.analysis.evaluate import SIZE_CAP, SensitiveReader, Unfoldable, evaluate, has_constant_inputs
 from .graph.analysis.liveness import Dead, EffectsBehind, live_together
 from .graph.analysis.lowered_sites import loose_ports, unawaited_inputs
-from .graph.analysis.lowered_writes import incidental_effects, loose_effects, spared_functions, sure_sources
+from .graph.analysis.lowered_writes import incidental_effects, spared_functions
 from .graph.analysis.ordering import Ordering, random_shapes
 from .graph.analysis.sensitivity import is_learned, rounding_shows, zero_sign_shows
 from .graph.errors import listing
@@ -86,8 +83,6 @@ __all__ = [
     "NEXT_ITERATIONS",
     "NONE",
     "PLACEHOLDERS",
-    "RESTORES",
-    "SAVES",
     "SIZE_CAP",
     "SWITCHES",
     "TWO_WAY",
@@ -125,7 +120,6 @@ __all__ = [
     "incidental_effects",
     "inline_branch",
     "inline_calls",
-    "is_known_by_name",
     "is_learned",
     "is_lowered",
     "is_marked",
@@ -139,7 +133,6 @@ __all__ = [
     "listing",
     "live_together",
     "look_through",
-    "loose_effects",
     "loose_ports",
     "memory_profile",
     "needs_pivot",
@@ -150,7 +143,6 @@ __all__ = [
     "rounding_shows",
     "slice_axis",
     "spared_functions",
-    "sure_sources",
     "topological",
     "unawaited_inputs",
     "variable_key",

@@ -110,23 +110,17 @@ def mirror_pad_grad(dy: Array, paddings: Array, *, mode: str) -> Array:
 
 
 OPS = [
-    Op(
-        "Pad",
-        Effects.NONE,
-        infer=pad_type,
-        kernel=pad,
-        exactness=Exactness.COPIES,
-        axes=window_axes.pad,
-        view=cpu_memory.same_size,
-    ),
-    Op(
-        "PadV2",
-        Effects.NONE,
-        infer=pad_type,
-        kernel=pad,
-        exactness=Exactness.COPIES,
-        axes=window_axes.pad,
-        view=cpu_memory.same_size,
+    *(
+        Op(
+            name,
+            Effects.NONE,
+            pad_type,
+            pad,
+            exactness=Exactness.COPIES,
+            axes=window_axes.pad,
+            view=cpu_memory.same_size,
+        )
+        for name in ("Pad", "PadV2")
     ),
     Op(
         "MirrorPad",

@@ -1,5 +1,6 @@
 """Matrix products, plain and batched."""
 
+import functools
 import math
 
 import numpy as np
@@ -106,50 +107,15 @@ def hinted_matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -
     return matmul(widened(a), widened(b), transpose_a=transpose_a, transpose_b=transpose_b)
 
 
+_product = functools.partial(
+    Op, effects=Effects.NONE, exactness=Exactness.SMALL_INTEGERS, allocates=True, scratch=cpu_memory.widened_scratch
+)
+_batched = functools.partial(_product, flops=batch_matmul_flops, axes=axis_rules.batch_matmul)
+
 OPS = [
-    Op(
-        "MatMul",
-        Effects.NONE,
-        infer=matmul_type,
-        kernel=matmul,
-        flops=matmul_flops,
-        exactness=Exactness.SMALL_INTEGERS,
-        allocates=True,
-        axes=axis_rules.matmul,
-        scratch=cpu_memory.widened_scratch,
-    ),
-    Op(
-        "BatchMatMul",
-        Effects.NONE,
-        infer=equal_batches_type,
-        kernel=equal_batches,
-        flops=batch_matmul_flops,
-        exactness=Exactness.SMALL_INTEGERS,
-        allocates=True,
-        axes=axis_rules.batch_matmul,
-        scratch=cpu_memory.widened_scratch,
-    ),
-    Op(
-        "BatchMatMulV2",
-        Effects.NONE,
-        infer=batch_matmul_type,
-        kernel=batch_matmul,
-        flops=batch_matmul_flops,
-        exactness=Exactness.SMALL_INTEGERS,
-        allocates=True,
-        axes=axis_rules.batch_matmul,
-        scratch=cpu_memory.widened_scratch,
-    ),
-    Op(
-        "BatchMatMulV3",
-        Effects.NONE,
-        infer=batch_matmul_type,
-        kernel=batch_matmul,
-        flops=batch_matmul_flops,
-        exactness=Exactness.SMALL_INTEGERS,
-        allocates=True,
-        axes=axis_rules.batch_matmul,
-        scratch=cpu_memory.widened_scratch,
-    ),
+    _product("MatMul", infer=matmul_type, kernel=matmul, flops=matmul_flops, axes=axis_rules.matmul),
+    _batched("BatchMatMul", infer=equal_batches_type, kernel=equal_batches),
+    _batched("BatchMatMulV2", infer=batch_matmul_type, kernel=batch_matmul),
+    _batched("BatchMatMulV3", infer=batch_matmul_type, kernel=batch_matmul),
     Op("SparseMatMul", Effects.NONE, infer=matmul_type, kernel=hinted_matmul, flops=matmul_flops),
 ]

@@ -213,35 +213,22 @@ def _op_info(
 
 
 OPS = [
-    _op_info(
-        "FusedBatchNorm",
-        batch_norm_types,
-        batch_norm,
-        batch_norm_flops,
-        allocates=True,
-        axes=axis_rules.batch_norm,
-        forwards={},
-        scratch=_transposed_copies(2),
-    ),
-    _op_info(
-        "FusedBatchNormV2",
-        batch_norm_types,
-        batch_norm,
-        batch_norm_flops,
-        allocates=True,
-        axes=axis_rules.batch_norm,
-        forwards={},
-        scratch=_transposed_copies(2),
-    ),
-    _op_info(
-        "FusedBatchNormV3",
-        batch_norm_v3_types,
-        batch_norm_v3,
-        batch_norm_flops,
-        allocates=True,
-        axes=axis_rules.batch_norm,
-        forwards={},
-        scratch=_transposed_copies(2),
+    *(
+        _op_info(
+            name,
+            infer,
+            kernel,
+            batch_norm_flops,
+            allocates=True,
+            axes=axis_rules.batch_norm,
+            forwards={},
+            scratch=_transposed_copies(2),
+        )
+        for name, infer, kernel in (
+            ("FusedBatchNorm", batch_norm_types, batch_norm),
+            ("FusedBatchNormV2", batch_norm_types, batch_norm),
+            ("FusedBatchNormV3", batch_norm_v3_types, batch_norm_v3),
+        )
     ),
     *(
         _op_info(
