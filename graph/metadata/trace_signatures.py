@@ -42,8 +42,8 @@ def effects_of(trace: Trace) -> Effects:
     return effects
 
 
-def add_signature(module: Module, key: str, trace: Trace, *, own_variables: str | None = None) -> None:
-    """Add a call of the trace to the main graph, and a signature for it.
+def add_signature(module: Module, key: str, trace: Trace, *, own_variables: str | None = None) -> Node:
+    """Add a call of the trace to the main graph, and a signature for it. Returns the call.
 
     With `own_variables`, the call sets its own copies of the variables, so that nothing need be restored first. Their
     names start with that prefix.
@@ -70,6 +70,7 @@ def add_signature(module: Module, key: str, trace: Trace, *, own_variables: str 
             outputs={label: tensor_info(value) for label, value in outputs.items()},
         )
         module.set("signatures", {**module.signatures, key: signature})
+    return call
 
 
 def _captured(module: Module, key: str, capture: Capture, prefix: str | None, assignments: list[Node]) -> Value:

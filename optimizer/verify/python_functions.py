@@ -46,9 +46,8 @@ def check_functions(original: Module, optimized: Module, inputs: Mapping[str, An
         try:
             old_call = before.calling(old, "")
             given = {key: array for key, array in inputs.items() if _suits(old, key, array)}
-            trials = plan_trials(
-                old_call, Interface(tuple(endpoints.offered_names(old_call, "outputs"))), given or None
-            )
+            fetches = tuple(endpoints.offered_names(old_call, "outputs"))
+            trials = plan_trials(old_call, Interface(fetches, () if fetches else (_KEY,)), given or None)
         except Error as error:
             coverage.unchecked[path] = str(error)
             continue
@@ -83,7 +82,9 @@ class _Bench:
         captures = [evolve(item, node=item.node and module.graph[item.node.name]) for item in trace.captures]
         own = evolve(trace, function=module.functions[trace.function.name], captures=tuple(captures))
         module.set("signatures", {})
-        add_signature(module, _KEY, own, own_variables=prefix)
+        call = add_signature(module, _KEY, own, own_variables=prefix)
+        if not call.outputs:  # such as a training step: only a target can make it run
+            module.graph.add("NoOp", name=_KEY, controls=[call])
         module.set("entry_points", {})
         if all(item.kind in ("variable", "constant") for item in trace.captures):
             module.set("init_op", None)

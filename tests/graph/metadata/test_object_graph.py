@@ -433,3 +433,23 @@ def test_a_branch_that_gets_a_weight_twice_has_a_gradient(tmp_path):
             y = model.serve(x)
         found.append(tape.gradient(y, x))
     np.testing.assert_allclose(*found, rtol=1e-4, atol=1e-5)
+
+
+def test_a_function_that_only_writes_is_verified(tmp_path):
+    root = tf.Module()
+    root.total = tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([3])])
+    def add(x):
+        root.total.assign_add(tf.reduce_sum(x * 1.0))
+
+    root.add = add
+    tf.saved_model.save(root, str(tmp_path), signatures={})
+    assert regraft.optimize(regraft.load(tmp_path), verify=True).report["verified"]["functions"] == ["add"]
+
+    def subtract(graph):
+        for node in graph.find("AssignAddVariableOp"):
+            graph.update(node, op="AssignSubVariableOp")
+
+    with pytest.raises(regraft.VerificationError, match="function add"):
+        regraft.optimize(regraft.load(tmp_path), verify=True, plugins=[regraft.Pass(subtract)])
