@@ -94,7 +94,8 @@ class Op:
     # How a part of an output's axis follows from parts of the inputs: an Axes (ops/common/axes.py), or None if the op
     # mixes that axis. It takes types, and may name `out_axis`, `port` and `result`. An element-wise op needs none.
     axes: Callable[..., Any] | None = field(default=None, kw_only=True)
-    # The next three describe TensorFlow's CPU kernel. The functions take static types, and may name `results`.
+    # The next three describe TensorFlow's CPU kernel. The functions take static types, and may name `results`,
+    # and `cores`, which is infinite where the answer must hold on any machine.
     scratch: Callable[..., int] | None = field(default=None, kw_only=True)  # the bytes that it takes while it runs
     view: Callable[..., bool] | None = field(default=None, kw_only=True)  # whether the outputs share the data's buffer
     # By output, the inputs whose buffer it takes over if nothing else holds it. None: any, if the kernel names `out`.

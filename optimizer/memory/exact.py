@@ -27,12 +27,14 @@ def estimate_exact(
     devices: DeviceList = None,
     file_order: bool = True,
     executor: bool = True,
+    any_machine: bool = False,
 ) -> Estimate:
     """The memory that `Executor(module, devices=devices).run(fetches, feeds, targets=targets)` would take.
 
     With no fetch or target, the model's default outputs count. A placeholder that `feeds` leaves out has its declared
     shape. If every feed is an array, what depends on data is found by running the model. `file_order` walks the graph
     once more, for the peak of the file's own order. Without `executor`, the result is TensorFlow's estimate alone.
+    With `any_machine`, that is for the number of cores on which its kernels take the most.
     """
     query, available = Query.of(module, fetches, feeds or {}, targets), Devices(devices)
     types, unsettled = query.types, query.unsettled
@@ -40,7 +42,7 @@ def estimate_exact(
 
     def begun(order: Order, observed: Observed | None) -> Walk:
         if order is Order.TENSORFLOW:
-            walk = TensorFlowWalk(module, available, types, observed)
+            walk = TensorFlowWalk(module, available, types, observed, any_machine=any_machine)
         else:
             walk = Walk(Planner(module, available, order=order), types, observed)
         for name in unsettled:

@@ -62,7 +62,7 @@ def memory_profile(
 
 
 class MemoryProfile:
-    """What one run takes in TensorFlow on a CPU. It describes the graph as it was: after an edit, make another.
+    """What one run takes in TensorFlow on any CPU. It describes the graph as it was: after an edit, make another.
 
     `peak_bytes` is for the order that TensorFlow picks on one thread. `nodes`, `tasks` and `lifetime` are in an order
     that keeps few bytes alive, which control edges can make TensorFlow follow. A call is one task, and so is a whole
@@ -181,7 +181,7 @@ class _Call:
 
 class _Recorder(TensorFlowWalk):
     def __init__(self, graph: Graph, fed: Mapping[Value, TensorType], observed: Observed | None) -> None:
-        super().__init__(graph.module, Devices(), fed, observed)
+        super().__init__(graph.module, Devices(), fed, observed, any_machine=True)
         self.calls: list[_Call] = []
         self._open: list[_Call] = []
         [self.timeline] = self.timelines.values()

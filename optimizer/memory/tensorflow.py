@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping
 
@@ -20,9 +22,17 @@ from .sized import Sized
 
 class TensorFlowWalk(Walk):
     def __init__(
-        self, module: Module, devices: Devices, fed: Mapping[Value, TensorType], observed: Observed | None = None
+        self,
+        module: Module,
+        devices: Devices,
+        fed: Mapping[Value, TensorType],
+        observed: Observed | None = None,
+        *,
+        any_machine: bool = False,
     ) -> None:
+        """Some kernels take more scratch space on more cores. `any_machine` takes the most, and not this machine's."""
         super().__init__(Planner(module, devices, order=Order.TENSORFLOW), fed, observed)
+        self._cores = math.inf if any_machine else os.cpu_count() or 1
         self.forwardable: dict[Lifetime, list[Lifetime]] = {}  # the buffers that could serve for each new one
 
     def through(self, plan: Plan) -> None:
@@ -35,14 +45,14 @@ class TensorFlowWalk(Walk):
     def _kernel(self, step: Step, inputs: list[Sized], scope: str) -> list[Sized]:
         node, outputs = step.node, super()._kernel(step, inputs, scope)
         operands, results = [item.type for item in inputs], [item.type for item in outputs]
-        if node.info.view and _fact(node, node.info.view, operands, results):
+        if node.info.view and self._fact(node, node.info.view, operands, results):
             data = inputs[1 if node.op == "Split" else 0]
             self._withdraw(step.device, outputs)
             return [Sized(found, data.buffer) for found in results]
         if (
             node.info.scratch
             and step.device.kind == "CPU"
-            and (size := _fact(node, node.info.scratch, operands, results))
+            and (size := self._fact(node, node.info.scratch, operands, results))
         ):
             now, found = self._clock.step, TensorType(np.dtype(np.uint8), (size,))
             self.timelines[step.device].append(
@@ -70,9 +80,8 @@ class TensorFlowWalk(Walk):
             ]
         return made
 
-
-def _fact(node: Node, function: Callable[..., int], inputs: list[TensorType], results: list[TensorType]) -> int:
-    try:
-        return node.info.bind(function, node.attrs, results=results)(*inputs)
-    except (ShapeError, LookupError, ValueError):  # of shapes that were guessed, and do not fit
-        return 0
+    def _fact(self, node: Node, fact: Callable[..., int], inputs: list[TensorType], results: list[TensorType]) -> int:
+        try:
+            return node.info.bind(fact, node.attrs, results=results, cores=self._cores)(*inputs)
+        except (ShapeError, LookupError, ValueError):  # of shapes that were guessed, and do not fit
+            return 0

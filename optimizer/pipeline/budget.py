@@ -72,7 +72,7 @@ class BudgetCheck:
         given = {name: found for name, found in budget.inputs.items() if endpoints.exists(graph, name)}
         feeds = {name: found.static_shape if found.tensor is None else found.constant for name, found in given.items()}
         targets = [f"^{name}" for name in budget.targets]
-        return estimate_exact(self._module, budget.fetches, feeds, targets=targets, executor=False)
+        return estimate_exact(self._module, budget.fetches, feeds, targets=targets, executor=False, any_machine=True)
 
 
 def _fetches(module: Module, interface: Interface, inputs: Mapping[str, Any], notes: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ from .jobs import Jobs
 POLICIES = (Policy(1.0, 1.0), Policy(0.5, 1.0), Policy(1.0, 0.3))
 EFFORT = 2_000_000  # for one limit: a few seconds
 PRECISION = 100  # the lowest peak is looked for to one part in so many
-_ASSOCIATIVE = (("Mul",), ("Add", "AddV2", "AddN"))
+_REGROUPED = (("Mul", "Div"), ("Add", "AddV2", "AddN", "Sub"))
 Copies = dict[Node, list[Node]]
 
 
@@ -71,7 +71,7 @@ def _element_counts(node: Node) -> list[Node]:
 
 def _may_be_regrouped(node: Node) -> bool:
     """TensorFlow's optimizer regroups nested sums and products, unless they are marked, and so changes their order."""
-    family = next((ops for ops in _ASSOCIATIVE if node.op in ops), None)
+    family = next((ops for ops in _REGROUPED if node.op in ops), None)
     readers = list(node.outputs[0].readers if family else ())
     return family is not None and len(readers) == 1 and all(reader.op in family for reader in readers)
 

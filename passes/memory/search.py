@@ -16,11 +16,16 @@ from ...analysis import MemoryProfile, memory_profile
 from .jobs import FLOPS_PER_BYTE, FLOPS_PER_NODE
 from .recompute import recompute
 from .split import split
+from .threads import unordered_peak
 from .typical import TypicalRun
 
 MARGIN = 0.02  # of a rewritten graph's peak, left for what TensorFlow's own optimizer and threads change
 MAX_CORRECTIONS = 2  # of the limit that a mix aims for, when the estimate finds more than its methods did
 BISECTIONS = 3
+EFFORT = 16_000  # once the trials' graphs have so many nodes together, the search corrects and bisects no more
+LARGE = 2_000  # nodes
+DOUBTFUL = 0.3  # a budget under this share of the peak
+WORTH_RELAXING = 1.25  # a budget so many times the lowest peak
 MAX_GRAPHS = 8  # that one method is applied to: the main graph, and the functions that hold the most
 CHEAP_FLOPS_PER_BYTE = 8  # element-wise ops, normalizations and pools stay under this; products do not
 CHEAP_TIME = 0.1  # the share that recomputing without a budget may add to a run's time
@@ -42,6 +47,7 @@ RECOMPUTE = Method("recomputed", recompute)  # it orders too, and does no more i
 SPLIT = Method("split", split)
 MIXES: list[tuple[Method, ...]] = [(RECOMPUTE,), (SPLIT, RECOMPUTE)]  # the methods of each are applied in turn
 Measure = Callable[[], MemoryProfile]
+Entries = dict[str, list[dict[str, Any]]]  # for the report
 
 
 class _Trial(NamedTuple):
@@ -50,6 +56,8 @@ class _Trial(NamedTuple):
     peak: int
     weights: int
     cost: float
+    size: int
+    entries: Entries | None = None  # if it was not undone
 
     @property
     def needed(self) -> int:
@@ -65,39 +73,71 @@ def fit(module: Module, budget: MemoryBudget, context: Context) -> None:
         return memory_profile(graph, inputs, map(graph.value, budget.fetches), map(graph.__getitem__, budget.targets))
 
     start = measure()
-    needed = start.persistent_bytes + start.peak_bytes
+    needed = start.persistent_bytes + max(map(unordered_peak, (start, *start.callees)))
     report: dict[str, Any] = {"needed_bytes": needed} | {method.key: [] for mix in MIXES for method in mix}
-    if needed > budget.bytes and (best := _best(start, measure, budget.bytes)).needed < needed:
-        report |= _carry_out(best.mix, best.aim, start, measure)[1] | {"needed_bytes": best.needed}
+    if needed > budget.bytes and (best := _Search(start, measure, budget.bytes, needed).best()).needed < needed:
+        entries = best.entries or _carry_out(best.mix, best.aim, start, measure)[1]
+        report |= entries | {"needed_bytes": best.needed}
     context.report["budget"] = report
 
 
-def _best(start: MemoryProfile, measure: Measure, budget: int) -> _Trial:
+class _Search:
     """The trials that aim for 0 do not depend on the budget, so a budget that a refusal names is sure to be met."""
-    trials: list[_Trial] = []
-    for mix in MIXES:
-        aim = int((budget - start.persistent_bytes) / (1 + MARGIN))
-        for _ in range(1 + MAX_CORRECTIONS if aim > start.held_bytes else 0):
-            trials.append(trial := _try(mix, aim, start, measure))
-            if not 0 < trial.needed - budget <= aim // 4:
+
+    def __init__(self, start: MemoryProfile, measure: Measure, budget: int, unchanged: int) -> None:
+        """`unchanged` is the budget that the graph needs as it is."""
+        self._start, self._measure, self._budget, self._unchanged = start, measure, budget, unchanged
+        self._room = int((budget - start.persistent_bytes) / (1 + MARGIN))
+        self._trials: list[_Trial] = []
+
+    def best(self) -> _Trial:
+        # On a large graph a trial that misses takes long, so a budget that may well be out of reach is tested first.
+        is_doubtful = _size(self._start) > LARGE and self._room < DOUBTFUL * self._start.peak_bytes
+        for mix in () if is_doubtful else MIXES:
+            self._aim_for_budget(mix)
+        if not self._fitting():
+            for mix in MIXES:
+                self._lowest(mix)
+            for lowest in self._fitting():
+                if not is_doubtful:
+                    self._relax(lowest)
+                elif self._room > WORTH_RELAXING * lowest.peak:
+                    self._aim_for_budget(lowest.mix)
+        found = self._fitting() or [trial for trial in self._trials if not trial.aim]
+        return min(found, key=lambda trial: (max(trial.needed, self._budget), trial.cost))
+
+    def _aim_for_budget(self, mix: tuple[Method, ...]) -> None:
+        aim = self._room
+        for _ in range(1 + MAX_CORRECTIONS if aim > self._start.held_bytes else 0):
+            excess = self._try(mix, aim).needed - self._budget
+            if not 0 < excess <= aim // 4 or self._is_spent():
                 break
-            aim -= trial.needed - budget + aim // 200
-    if all(trial.needed > budget for trial in trials):
-        trials = [_try(mix, 0, start, measure) for mix in MIXES]
-        trials += [_relaxed(trial, start, measure, budget) for trial in trials if trial.needed <= budget]
-    return min(trials, key=lambda trial: (max(trial.needed, budget), trial.cost))
+            aim -= excess + aim // 200
 
+    def _lowest(self, mix: tuple[Method, ...]) -> None:
+        """A refusal needs only the smallest graph and not its steps, so the last trial stays if it is that graph."""
+        lowest = min([self._unchanged, *(trial.needed for trial in self._trials if not trial.aim)])
+        keep = range(self._budget + 1, lowest) if mix is MIXES[-1] else range(0)
+        self._trials.append(_try(mix, 0, self._start, self._measure, keep))
 
-def _relaxed(fitting: _Trial, start: MemoryProfile, measure: Measure, budget: int) -> _Trial:
-    """Where a graph does not follow its plan closely, the highest aim that still fits is found by bisection."""
-    low, high = start.held_bytes, budget - start.persistent_bytes
-    for _ in range(BISECTIONS):
-        trial = _try(fitting.mix, (low + high) // 2, start, measure)
-        if trial.needed <= budget:
-            low, fitting = trial.aim, min(fitting, trial, key=lambda found: found.cost)
-        else:
-            high = trial.aim
-    return fitting
+    def _relax(self, fitting: _Trial) -> None:
+        """Where a graph does not follow its plan closely, the highest aim that still fits is found by bisection."""
+        low, high = self._start.held_bytes, self._budget - self._start.persistent_bytes
+        for _ in range(BISECTIONS):
+            if self._is_spent():
+                break
+            trial = self._try(fitting.mix, (low + high) // 2)
+            low, high = (trial.aim, high) if trial.needed <= self._budget else (low, trial.aim)
+
+    def _try(self, mix: tuple[Method, ...], aim: int) -> _Trial:
+        self._trials.append(_try(mix, aim, self._start, self._measure))
+        return self._trials[-1]
+
+    def _fitting(self) -> list[_Trial]:
+        return [trial for trial in self._trials if trial.needed <= self._budget]
+
+    def _is_spent(self) -> bool:
+        return sum(trial.size for trial in self._trials) > EFFORT
 
 
 def recompute_cheaply(module: Module, context: Context) -> None:
@@ -116,18 +156,22 @@ def recompute_cheaply(module: Module, context: Context) -> None:
             return
 
 
-def _try(mix: tuple[Method, ...], aim: int, start: MemoryProfile, measure: Measure) -> _Trial:
+def _try(mix: tuple[Method, ...], aim: int, start: MemoryProfile, measure: Measure, keep: range = range(0)) -> _Trial:
+    """The trial is undone, unless the budget that it needs is in `keep`."""
     with start.graph.rewrite("trial") as step:
-        found, _ = _carry_out(mix, aim, start, measure)
+        found, entries = _carry_out(mix, aim, start, measure)
+        trial = _Trial(mix, aim, found.peak_bytes, found.persistent_bytes, _cost(found), _size(found))
+        if trial.needed in keep:
+            return trial._replace(entries=entries)
         step.undo()
-    return _Trial(mix, aim, found.peak_bytes, found.persistent_bytes, _cost(found))
+    return trial
 
 
 def _carry_out(
     mix: tuple[Method, ...], aim: int, whole: MemoryProfile, measure: Measure
-) -> tuple[MemoryProfile, dict[str, list[dict[str, Any]]]]:
+) -> tuple[MemoryProfile, Entries]:
     """Returns the profile of the result, and the entries for the report."""
-    report: dict[str, list[dict[str, Any]]] = {}
+    report: Entries = {}
     for method in mix:
         done: set[Graph] = set()
         while len(done) < MAX_GRAPHS and (profile := _next_graph(whole, aim, done)):
@@ -141,12 +185,12 @@ def _carry_out(
 
 
 def _next_graph(whole: MemoryProfile, aim: int, done: set[Graph]) -> MemoryProfile | None:
-    """Of the graphs that pass the aim, the one whose own tensors take the most.
+    """Of the graphs that may pass the aim, the one whose own tensors take the most.
 
     The first counts even if an earlier method has brought it under the aim: only an order makes that hold on threads.
     """
     found = [profile for profile in (whole, *whole.callees) if profile.graph not in done]
-    own = {profile: _own_bytes(profile) for profile in found if profile.peak_bytes > aim or not done}
+    own = {profile: _own_bytes(profile) for profile in found if not done or unordered_peak(profile) > aim}
     largest = max(own, key=own.__getitem__, default=None)
     return largest if largest and own[largest] > MARGIN * whole.peak_bytes else None
 
@@ -155,6 +199,10 @@ def _own_bytes(profile: MemoryProfile) -> int:
     tasks = profile.tasks
     levels = tasks.levels(range(len(tasks.sources)))
     return max((level - tasks.scratch.get(task, 0) for task, level in enumerate(levels)), default=0)
+
+
+def _size(profile: MemoryProfile) -> int:
+    return sum(len(own.needed) for own in (profile, *profile.callees))
 
 
 def _cost(profile: MemoryProfile) -> float:

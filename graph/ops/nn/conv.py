@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -167,9 +166,9 @@ def grouped_scratch(x: TensorType, filters: TensorType, *, data_format: str, res
     return 0 if channels == numbers(filters.shape)[-2] else cpu_memory.nbytes(x, filters, *results)
 
 
-def input_gradient_scratch(_sizes: TensorType, filters: TensorType, gradient: TensorType) -> int:
+def input_gradient_scratch(_sizes: TensorType, filters: TensorType, gradient: TensorType, *, cores: float) -> int:
     one, many, work = _unfolded(filters, gradient)
-    return one if numbers(gradient.shape)[0] == 1 or work >= THREAD_WORK * (os.cpu_count() or 1) else many
+    return one if numbers(gradient.shape)[0] == 1 or work >= THREAD_WORK * cores else many
 
 
 def filter_gradient_scratch(

@@ -14,7 +14,7 @@ from .spans import unit
 from .timeline import Price, Step, Timeline, price
 
 MAX_SLICES = MAX_ELEMENTS  # the estimate follows no longer vector of bounds
-MAX_COPIES = 12_000  # nodes, in all the slices of a graph
+MAX_NODES = 12_000  # of a graph and all its slices, unless two slices for each region take more
 MAX_WORK = 3.0  # overlapping slices may take so many times their region's time
 MAX_SEEDS = 3  # of the tensors that are alive at a peak
 EFFORT = 6_000  # values that all growths together may take in, before each is held to SMALL_REGION
@@ -133,7 +133,7 @@ class _Planner:
         if not relief or not min(places) <= peak_at <= max(places):
             return None
         units = unit(region, lengths).at(0)
-        allowed = MAX_COPIES * relief // (self._excess * len(region.maps))
+        allowed = (MAX_NODES - len(self._flow.order)) * relief // (self._excess * len(region.maps))
         most = min(
             MAX_SLICES, max(allowed, 2), units, *(lengths.of(x, region.maps[x].axis).at(0) for x in region.exits)
         )
