@@ -22,6 +22,8 @@ def is_work(node: Node) -> bool:
         return False
     if node.pure and not (node.is_read or node.preserved):  # it will not run
         return False
+    if node.op == "Prod" and node.inputs[0].op == "Shape":  # TensorFlow makes it a Size, which holds the tensor
+        return _may_be_large(node.inputs[0].node.inputs[0])
     return any(map(_may_be_large, (*node.outputs, *node.inputs)))
 
 
