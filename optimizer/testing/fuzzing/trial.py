@@ -54,13 +54,10 @@ class Trial:
             fault = served._difference(case, expected, optimized)
             if fault and not served._difference(case, expected, case.module):
                 return evolve(fault, kind=f"{fault.kind} in the client")
-        # A plugin's final pass may leave work for the rounds of a second run. It must only settle itself.
-        finals = {
-            item.name for item in self.plugins.passes.values() if item.final and not self.plugins.is_builtin(item)
-        }
-        first, second = (any(r.pass_name in finals for r in m.journal.rewrites) for m in (optimized, again))
-        if first and not second:
-            return None
+        # A plugin's final pass may leave work for the rounds of a second run, so a third must change nothing.
+        finals = {p.name for p in self.plugins.passes.values() if p.final and not self.plugins.is_builtin(p)}
+        if any(rewrite.pass_name in finals for rewrite in optimized.journal.rewrites):
+            optimized, again = again, self._optimized(case, again)
         if rules_applied(again) and text.render(again, canonical=True) != text.render(optimized, canonical=True):
             return Fault("A second run changed the graph", f"by {rules_applied(again)}", optimized)
         return None
