@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Hashable
 from typing import Any
 
@@ -89,10 +88,7 @@ def _same_tensors(a: Node, b: Node, memo: dict[Any, Any]) -> bool:
 
 def _digest(tensor: Tensor, memo: dict[Any, Any]) -> bytes:
     if (tensor, "digest") not in memo:
-        digest = hashlib.sha256()
-        for chunk in tensor.chunks():
-            digest.update(chunk)
-        memo[tensor, "digest"] = digest.digest()
+        memo[tensor, "digest"] = tensor.digest()
     return memo[tensor, "digest"]
 
 

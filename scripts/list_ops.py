@@ -1,11 +1,11 @@
-"""Write docs/ops.md from the registry."""
+"""Write docs/ops.md, and the index that tells each op's family, from the op infos."""
 
 import sys
 import textwrap
 from pathlib import Path
 
 from regraft.graph import Effects
-from regraft.graph.ops import families
+from regraft.graph.ops import INDEX, families
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "ops.md"
 INTRODUCTION = """\
@@ -51,7 +51,13 @@ def page() -> str:
     return "\n".join(["# Supported ops", "", introduction, "", "| Family | Ops |", "|---|---|", *lines, ""])
 
 
+def index() -> str:
+    return "".join(f"{info.name} {family}\n" for family, infos in families().items() for info in infos)
+
+
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--check"]:
-        sys.exit(PAGE.read_text() != page() and f"{PAGE.name} is out of date: run scripts/list_ops.py")
-    PAGE.write_text(page())
+    for path, text in {PAGE: page(), INDEX: index()}.items():
+        if sys.argv[1:] != ["--check"]:
+            path.write_text(text)
+        elif path.read_text() != text:
+            sys.exit(f"{path.name} is out of date: run scripts/list_ops.py")

@@ -92,6 +92,9 @@ def fields(message: Payload) -> Iterator[tuple[int, Payload]]:
 
 def _header(window: bytes, position: int) -> tuple[int, int, int]:
     """A field's tag, and its payload's start and size."""
+    key = window[position]
+    if key & 135 == DELIMITED and position + 2 < len(window) and window[position + 1] > 127 > window[position + 2]:
+        return key, position + 3, window[position + 1] & 127 | window[position + 2] << 7
     key, start = read_varint(window, position)
     wire_type = key & 7
     if wire_type == DELIMITED:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from attrs import evolve, field, frozen
@@ -202,14 +203,15 @@ def _retyped(found: TensorType, dtype: Any) -> TensorType:
 class Registry:
     """Finds the info of any op. An op is modelled (someone wrote its info), known by its OpDef only, or unknown."""
 
-    def __init__(self, infos: Iterable[Op] = (), op_defs: Mapping[str, schema.Message] | None = None) -> None:
-        self.modelled: Mapping[str, Op] = {info.name: info for info in infos}
+    def __init__(self, modelled: Mapping[str, Op], op_defs: Mapping[str, schema.Message] | None = None) -> None:
+        self.modelled = modelled
         self._op_defs = op_defs or {}
         self._complete: dict[str, Op] = {}
 
     def extended(self, infos: Iterable[Op] = (), op_defs: Iterable[schema.Message] = ()) -> Registry:
         """A registry with more op infos, which replace those of the same name, and with the OpDefs of custom ops."""
-        return Registry([*self.modelled.values(), *infos], {**self._op_defs, **{op.name: op for op in op_defs}})
+        modelled = ChainMap({info.name: info for info in infos}, cast("dict[str, Op]", self.modelled))
+        return Registry(modelled, {**self._op_defs, **{op.name: op for op in op_defs}})
 
     def __getitem__(self, name: str) -> Op:
         info = self._complete.get(name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -83,6 +82,8 @@ class Tensor(ABC):
 
     def digest(self) -> bytes:
         """A hash of the values, for telling tensors of one type and shape apart. Large ones are read in chunks."""
+        import hashlib  # it loads OpenSSL, which takes megabytes
+
         digest = hashlib.sha256()
         is_plain = not (self.dtype.hasobject or self.compact)
         for chunk in self.chunks() if is_plain else wire.chunks(self.encoded()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import os
 
 import numpy as np
 from attrs import define
@@ -31,7 +31,7 @@ class Philox:
     def seeded(seed: int, seed2: int) -> Philox:
         """A stateful op's generator. Two zeros ask for a different stream each time."""
         if seed == seed2 == 0:
-            seed, seed2 = secrets.randbits(64), secrets.randbits(64)
+            seed, seed2 = int.from_bytes(os.urandom(8)), int.from_bytes(os.urandom(8))
         return Philox(seed % 2**64, seed2 % 2**64 << 64)
 
     @staticmethod

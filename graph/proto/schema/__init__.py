@@ -3,6 +3,7 @@
 The descriptor pool is private, so TensorFlow can share the process. Exchange bytes with its protos, not objects.
 """
 
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -37,7 +38,27 @@ def _class_maker() -> Any:
     return getattr(library, "GetMessageClass", None) or library.MessageFactory(pool()).GetPrototype
 
 
+class _OpDefs(Mapping[str, Message]):
+    """OpDefs that are parsed when asked for. All of them together would take megabytes."""
+
+    def __init__(self, op_list: bytes) -> None:
+        # The name is the first field, and is short enough for a length of one byte.
+        self._encoded = {op[2 : 2 + op[1]].decode(): op for _, op in wire.delimited(op_list)}
+
+    def __getitem__(self, name: str) -> Message:
+        return message("OpDef").FromString(self._encoded[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._encoded
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._encoded)
+
+    def __len__(self) -> int:
+        return len(self._encoded)
+
+
 @cache
-def op_defs() -> dict[str, Message]:
+def op_defs() -> Mapping[str, Message]:
     """The OpDef of every op that TensorFlow has, by name."""
-    return {op.name: op for op in message("OpList").FromString((_FOLDER / "ops.binpb").read_bytes()).op}
+    return _OpDefs((_FOLDER / "ops.binpb").read_bytes())

@@ -47,6 +47,7 @@ def test_the_output_is_the_same_on_every_run_and_needs_no_tensorflow(tmp_path):
         status, _, imports = regraft_process("optimize", DEMO, "-o", tmp_path / f"{seed}.pb", environment=environment)
         assert status == 0
         assert not {"tensorflow", "scipy", "networkx", "ml_dtypes", "jinja2"} & set(imports.split())
+        assert not {"hashlib", "regraft.graph.ops.image.codecs"} & set(imports.split())
     assert (tmp_path / "1.pb").read_bytes() == (tmp_path / "2.pb").read_bytes()
 
 
