@@ -5,7 +5,14 @@ from .graph.metadata.object_edits import narrow as narrow_objects
 from .graph.metadata.object_graph import Trace, loader_functions, methods, recorded_type, traces
 from .graph.metadata.references import needed_functions, remove_functions, remove_variables
 from .graph.metadata.saver import VARIABLE_OPS, saver_nodes
-from .graph.metadata.stored_variables import Stored, limit_constants, outside_saver, stored_variables
+from .graph.metadata.stored_variables import (
+    Stored,
+    limit_constants,
+    outside_saver,
+    stop_saving,
+    stored_by_call,
+    stored_variables,
+)
 from .graph.proto.wire import MESSAGE_LIMIT
 
 __all__ = [
@@ -27,6 +34,8 @@ __all__ = [
     "remove_traces",
     "remove_variables",
     "saver_nodes",
+    "stop_saving",
+    "stored_by_call",
     "stored_variables",
     "traces",
 ]

@@ -115,20 +115,27 @@ class Function:
 
     def retype(self, node: Node, dtype: DType, shape: Shape | None = None) -> None:
         """Give one of `arguments` or `results` another type. `shape` replaces whatever shape was recorded for it."""
+        self.retype_all({node: (dtype, None if shape is None else tuple(shape))})
+
+    def retype_all(self, types: Mapping[Node, tuple[DType, Shape | None]]) -> None:
+        """As `retype`, for many at once. One by one, the time would grow with the square of their number."""
         body = self._editable()
-        if node.graph is not body or node.op not in BOUNDARY_OPS:
-            raise GraphError(f"{node!r} is neither an argument nor a result of the {self!r}.")
-        attrs = node.info.attrs({"T": dtype})
-        if node.outputs and "_output_shapes" in node.attrs:
-            attrs = attrs.updated({"_output_shapes": encode([shape], "list(shape)")})
         arg_def = schema.message("OpDef.ArgDef")  # its other fields describe the old type
-        with body.rewrite(node=node):
-            body.update(node, attrs=attrs, remove_attrs=_HANDLE_ATTRS)
-            body.redefine(node, extra=arg_def(name=arg_def.FromString(node.extra).name).SerializeToString())
-            if node.outputs:
-                self._set_input_shape(node.attrs["index"], shape)
-            if node.outputs and node.outputs[0] in body.types.given:
-                self.declare(node, TensorType(dtype))
+        shapes = {shape: encode([shape], "list(shape)") for shape in {shape for _, shape in types.values()}}
+        with body.rewrite(node=next(iter(types), None)):
+            for node, (dtype, shape) in types.items():
+                if node.graph is not body or node.op not in BOUNDARY_OPS or not node.alive:
+                    raise GraphError(f"{node!r} is neither an argument nor a result of the {self!r}.")
+                changes = {"T": encode(dtype, "type")}
+                if node.outputs and "_output_shapes" in node.attrs:
+                    changes["_output_shapes"] = shapes[shape]
+                extra = arg_def(name=arg_def.FromString(node.extra).name).SerializeToString()
+                body.redefine(node, attrs=node.attrs.without(*_HANDLE_ATTRS).updated(changes), extra=extra)
+            arguments = [node for node in types if node.outputs]
+            self._change_input_shapes({node.attrs["index"]: types[node][1] for node in arguments})
+            for node in arguments:
+                if node.outputs[0] in body.types.given:
+                    self.declare(node, TensorType(types[node][0]))
             self._renew_info()
             for graph in self.module.graphs_by_op.get(self.name, ()):
                 for call in graph.find(self.name):
@@ -219,12 +226,14 @@ class Function:
         stored = {} if shapes is None else {"_input_shapes": encode(shapes, "list(shape)")}
         self.update_attrs(Attrs(stored), remove=["_input_shapes"])
 
-    def _set_input_shape(self, index: int, shape: Shape | None) -> None:
-        """Set one argument's recorded shape. The others stay undecoded, since freezing sets hundreds in turn."""
+    def _change_input_shapes(self, shapes: Mapping[int, Shape | None]) -> None:
+        """Set some arguments' recorded shapes. The others stay undecoded."""
         stored = self.attrs.stored.get("_input_shapes")
         value = schema.message("AttrValue").FromString(stored if isinstance(stored, bytes) else b"")
-        if len(value.list.shape) == len(self._editable().by_op["_Arg"]):
-            value.list.shape[index].CopyFrom(shape_to_proto(shape))
+        if shapes and len(value.list.shape) == len(self._editable().by_op["_Arg"]):
+            protos = {shape: shape_to_proto(shape) for shape in set(shapes.values())}
+            for index, shape in shapes.items():
+                value.list.shape[index].CopyFrom(protos[shape])
             self.update_attrs(Attrs({"_input_shapes": serialized(value)}), remove=["_input_shapes"])
 
     def _numbered(self, op: str) -> list[Node]:

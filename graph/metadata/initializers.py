@@ -60,6 +60,9 @@ class Initializers:
 
     def lacking(self, roots: Iterable[Node]) -> list[Resource]:
         """The resources that these nodes need and that loading does not fill."""
+        roots = list(roots)
+        if self.loaded and self.loaded >= self.resources.within_reach(roots):
+            return []
         return [resource for resource in self.resources.usage(roots).needed if resource not in self.loaded]
 
     def of(self, resource: Resource) -> list[Node]:

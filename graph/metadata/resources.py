@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from attrs import Factory, define, field, frozen
 
+from ..ir.function import Function
 from ..ir.module import Module
 from ..ir.node import BRANCHINGS, FRAME_OPS, MERGES, TWO_WAY, WHILES, Node, Value
 from ..ir.shape_inference.variable_shapes import VARIABLES, variable_key
@@ -77,12 +78,8 @@ class Resources:
         # Marking what is preserved and planning the start-up ask the same questions of the same graph.
         answers = module.graph_analysis(_answers)
         self._usages = answers.setdefault(fed, {})
+        self._module = module
         self._functions: dict[str, Usage] = {}
-        for function in reversed(module.called()):
-            if function.body is not None:
-                if function.name not in self._usages:
-                    self._usages[function.name] = self._usage(function.running(), ())
-                self._functions[function.name] = self._usages[function.name]
 
     def running(self, roots: Iterable[Node]) -> dict[Node, None]:
         """The nodes that run when these are asked for."""
@@ -100,8 +97,25 @@ class Resources:
         """What running these nodes does to resources. The result is cached, and must not be changed."""
         roots = dict.fromkeys(roots)
         if (key := tuple(roots)) not in self._usages:
-            self._usages[key] = self._usage(self.running(roots), roots)
+            nodes = self.running(roots)
+            for function in reversed(self._called(nodes)):
+                if function.body is not None:
+                    if function.name not in self._usages:
+                        self._usages[function.name] = self._usage(function.running(), ())
+                    self._functions[function.name] = self._usages[function.name]
+            self._usages[key] = self._usage(nodes, roots)
         return self._usages[key]
+
+    def within_reach(self, roots: Iterable[Node]) -> set[Resource]:
+        """All the resources that running these nodes could touch. It is quicker to find than their `usage`."""
+        nodes = self.running(roots)
+        inner = [node for function in self._called(nodes) if function.body for node in function.body.find(*_KINDS)]
+        return {Resource.of(node) for node in (*nodes, *inner) if node.op in _KINDS}
+
+    def _called(self, nodes: Iterable[Node]) -> list[Function]:
+        if not self._module.functions:
+            return []
+        return self._module.called([name for node in nodes if node.info.may_call for name in node.callees()])
 
     def _usage(self, nodes: Mapping[Node, None], fetched: Container[Node]) -> Usage:
         usage = Usage()
@@ -204,4 +218,4 @@ def may_fill(node: Node) -> bool:
 
 
 def has_resources(module: Module) -> bool:
-    return any(graph.has(*_KINDS) for graph in module.graphs())
+    return module.graph.has(*_KINDS) or any(graph.has(*_KINDS) for graph in module.graphs())

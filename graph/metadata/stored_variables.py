@@ -1,6 +1,7 @@
 """The variables that a saver restores straight from the checkpoint, and taking some out of it or adding some.
 
-These functions see only the main graph, so the saver's own functions must have been inlined.
+These functions see only the main graph, so the saver's own functions must have been inlined, unless all that it
+restores is to be taken out at once.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from ..ir.module import Module
 from ..ir.node import Node, Value
 from ..ir.topological import reachable
 from ..ops.io.save_restore import parse_slice
+from ..proto.messages import parsed, serialized
 from ..tensors.tensor import Tensor
 from . import object_graph, saver
 from .saver import (
@@ -31,6 +33,8 @@ from .saver import (
     saver_nodes,
     strings,
 )
+
+_RESTORING_OPS = ("_Arg", "_Retval", "Const", "RestoreV2", "Identity", "NoOp")
 
 
 @frozen
@@ -60,15 +64,54 @@ def stored_variables(module: Module) -> dict[Node, Stored]:
         if variable.op in VARIABLE_OPS and value.op in RESTORES:
             if value.node not in entries:
                 entries[value.node] = entries_of(value.node)
-            for key, part in entries[value.node][value.index : value.index + 1]:
-                if key in module.checkpoint and (tensor := _part(module.checkpoint[key], part)):
-                    found[variable.node] = Stored(key, tensor, assign)
+            if stored := _restored(module, entries[value.node], value, assign):
+                found[variable.node] = stored
     return found
+
+
+def stored_by_call(module: Module) -> dict[Node, Stored]:
+    """As `stored_variables`, if restoring is one call that fills variables and does nothing else. Otherwise none."""
+    calls = [node for node in restoring(module) if node.inputs or node.controls]
+    if len(calls) != 1 or calls[0].op != "StatefulPartitionedCall" or calls[0] in outside_saver(module):
+        return {}
+    [call] = calls
+    function = module.functions.get(call.attrs["f"].name)
+    if function is None or function.body is None or len(function.arguments) != len(call.inputs):
+        return {}
+    passed = {node.outputs[0]: value for node, value in zip(function.arguments, call.inputs, strict=True)}
+    found: dict[Node, Stored] = {}
+    entries = {node: entries_of(node) for node in function.body.find("RestoreV2")}
+    for node in function.body:
+        if node.op == "AssignVariableOp" and len(node.inputs) == 2:
+            variable, value = passed.get(node.inputs[0]), _origin(node.inputs[1], "Identity")
+            stored = _restored(module, entries.get(value.node, []), value, call)
+            if not (variable and variable.op == "VarHandleOp" and stored) or variable.node in found:
+                return {}
+            found[variable.node] = stored
+        elif node.op not in _RESTORING_OPS:
+            return {}
+    return found
+
+
+def stop_saving(module: Module) -> None:
+    """Let go of the nodes that save, and keep those that restore."""
+    if (old := module.saver) is None:
+        return
+    filename, name, restore_op = (split_name(name)[0] for name in old.names)
+    if name not in (filename, restore_op):
+        saver_def = parsed("SaverDef", old.saver_def)
+        saver_def.save_tensor_name = old.filename
+        module.set("saver", evolve(old, save_tensor=old.filename, saver_def=serialized(saver_def)))
+        change_preserved(module.graph, [name])
 
 
 def remove_from_saver(module: Module, variables: Collection[Node]) -> None:
     """Stop saving and restoring these variables. With nothing left to restore, there is no saver."""
     graph = module.graph
+    if (whole := stored_by_call(module)) and all(node in variables for node in whole):
+        _remove_saver(module)
+        _keep_keys(module, object_graph.checkpoint_keys(module))
+        return
     leaving = {node: stored for node, stored in stored_variables(module).items() if node in variables}
     for stored in leaving.values():
         value = stored.assign.inputs[1]
@@ -87,9 +130,8 @@ def remove_from_saver(module: Module, variables: Collection[Node]) -> None:
             _narrow_save(node, leaving)
         keys |= {key for node in restores if node.op in RESTORES for key, _ in entries_of(node)}
     else:
-        change_preserved(graph, [node.name for node in saver_nodes(module)])
-        module.set("saver", None)
-    module.set("checkpoint", {key: tensor for key, tensor in module.checkpoint.items() if key in keys})
+        _remove_saver(module)
+    _keep_keys(module, keys)
 
 
 def limit_constants(module: Module, limit: float) -> None:
@@ -146,6 +188,23 @@ def set_saved(save: Node, saved: list[tuple[Entry, Value]]) -> None:
 
 def saved_by(save: Node) -> list[tuple[Entry, Value]]:
     return list(zip(entries_of(save), save.inputs[_first_tensor(save) :], strict=False))
+
+
+def _restored(module: Module, entries: list[Entry], value: Value, assign: Node) -> Stored | None:
+    """What an output of a restore gives, if the checkpoint has it. `entries` are that restore's."""
+    for key, part in entries[value.index : value.index + 1]:
+        if key in module.checkpoint and (tensor := _part(module.checkpoint[key], part)):
+            return Stored(key, tensor, assign)
+    return None
+
+
+def _remove_saver(module: Module) -> None:
+    change_preserved(module.graph, [node.name for node in saver_nodes(module)])
+    module.set("saver", None)
+
+
+def _keep_keys(module: Module, keys: Collection[str]) -> None:
+    module.set("checkpoint", {key: tensor for key, tensor in module.checkpoint.items() if key in keys})
 
 
 def _origin(value: Value, *through: str) -> Value:

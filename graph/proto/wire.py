@@ -73,10 +73,12 @@ def fields(message: Payload) -> Iterator[tuple[int, Payload]]:
     extent = message if isinstance(message, FileRange) else None
     window = message if isinstance(message, bytes) else b""
     total, base, position = len(message), 0, 0  # `position` counts from the window's start, which is at `base`
+    refill = -1 if extent else total  # past this position, the window may lack a field that is not large
     while base + position < total:
-        if extent and position + _HEADER_BYTES + LARGE_BYTES > len(window) and base + len(window) < total:
+        if extent is not None and position > refill:
             base, position = base + position, 0
             window = bytes(extent.part(base, 4 * LARGE_BYTES))
+            refill = len(window) - _HEADER_BYTES - LARGE_BYTES if base + len(window) < total else total
         key = window[position]
         if key & 135 == DELIMITED and position + 1 < len(window) and window[position + 1] < 128:
             size, start = window[position + 1], position + 2
@@ -87,7 +89,7 @@ def fields(message: Payload) -> Iterator[tuple[int, Payload]]:
             raise FormatError(f"a field has the impossible number {key >> 3}")
         if base + position > total:
             raise FormatError("the data ends in the middle of a field")
-        yield key, extent.part(base + start, size) if extent and size > LARGE_BYTES else window[start:position]
+        yield key, extent.part(base + start, size) if size > LARGE_BYTES and extent else window[start:position]
 
 
 def _header(window: bytes, position: int) -> tuple[int, int, int]:

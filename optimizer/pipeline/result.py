@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import define, field, frozen
 
-from ...graph import Module
+from ...graph import Graph, Module
 from ...graph.formats import Format
+from ...graph.formats.graph_def.function_def import outline
+from ...graph.ir.function import BOUNDARY_OPS
 from ..interface.preserve import Interface
 from ..plugins.hooks import Context, Pass
 
@@ -29,14 +31,26 @@ class OpCounts:
 
     @staticmethod
     def of(module: Module) -> OpCounts:
-        ops = Counter[str]()
-        for graph in module.graphs():
-            ops.update({op: len(nodes) for op, nodes in graph.by_op.items() if op not in ("_Arg", "_Retval")})
+        """It reads no function's body that it need not, since many will be dropped unread."""
+        ops = _ops_of(module.graph)
+        pending = list(dict.fromkeys([*module.callees(module.graph), *module.entry_points]))
+        seen = set(pending)
+        for function in filter(None, map(module.functions.get, pending)):
+            found = None if function.loaded else outline(function)
+            own, callees = found or (_ops_of(function.body), function.callees())
+            ops.update(own)
+            pending += [name for name in callees if name not in seen]
+            seen.update(callees)
         return OpCounts(dict(sorted((+ops).items())), len(module.functions))
 
     @property
     def nodes(self) -> int:
         return sum(self.ops.values())
+
+
+def _ops_of(graph: Graph | None) -> Counter[str]:
+    by_op = {} if graph is None else graph.by_op
+    return Counter({op: len(nodes) for op, nodes in by_op.items() if op not in BOUNDARY_OPS})
 
 
 @define(repr=False)

@@ -9,7 +9,7 @@ from ... import Context, Module, Node, Pass, metadata
 from ...analysis import listing
 from ...metadata import MESSAGE_LIMIT, VARIABLE_OPS, Stored
 from ...tensors import Tensor
-from ..common.dead_code import remove_dead_code
+from ..common.dead_code import remove_dead_code, remove_dead_nodes
 from ..common.savers import inline_saver
 from . import captures
 from .flows import Flow, Flows
@@ -42,40 +42,71 @@ def obstacle(node: Node, context: Context) -> str | None:
 def _freeze(module: Module) -> list[Flow]:
     """Returns the flows of the variables that stay."""
     graph = module.graph
+    if module.checkpoint:
+        remove_dead_nodes(graph)
+        if (staying := _freeze_all_stored(module)) is not None:
+            return staying
     if module.checkpoint or module.object_graph:
         remove_dead_code(graph)  # an initializer that never runs is no write, and cannot outlive its variable
     with graph.rewrite("freeze") as step:
         if module.checkpoint:
             inline_saver(module)
         stored = metadata.stored_variables(module)
-        found = Flows(module, stored)
-        if writers := found.writers(metadata.methods(module)):
-            metadata.remove_traces(module, writers)
-            remove_dead_code(graph)
-            found = Flows(module, stored)
-        flows = found.all()
-        _keep_within_limit(module, [flow for flow in flows if not flow.obstacle], stored)
-        ready = [flow for flow in flows if not flow.obstacle]
-        values = {variable: stored[variable].tensor for flow in ready for variable in flow.variables}
-        bindings = captures.find_bindings(module, found, ready, values)
-        if ready or bindings:
-            captures.release(module, bindings)
-            metadata.remove_variables(module, values.keys())
-            remove_dead_code(graph)
-            make_constant(ready, stored)
-            captures.bind(module, bindings, found)
-        else:
+        found, flows = _follow(module, stored)
+        if not _replace(module, found, flows, stored):
             step.undo()
         metadata.make_untrainable(module, [v for flow in flows if flow.obstacle == _TOO_LARGE for v in flow.variables])
     return [flow for flow in flows if flow.obstacle]
 
 
-def _keep_within_limit(module: Module, flows: list[Flow], stored: Mapping[Node, Stored]) -> None:
+def _freeze_all_stored(module: Module) -> list[Flow] | None:
+    """The usual case, in which no saver is left, so that it need not be taken apart. Otherwise it changes nothing."""
+    if not (stored := metadata.stored_by_call(module)):
+        return None
+    with module.graph.rewrite("freeze") as step:
+        metadata.stop_saving(module)
+        remove_dead_code(module.graph)
+        found, flows = _follow(module, stored)
+        staying = [flow for flow in flows if flow.obstacle]
+        if any(variable in stored for flow in staying for variable in flow.variables):
+            step.undo()
+            return None
+        _replace(module, found, flows, stored)
+    return staying
+
+
+def _follow(module: Module, stored: dict[Node, Stored]) -> tuple[Flows, list[Flow]]:
+    """The flow of every variable, once the methods are gone that alone write one."""
+    found = Flows(module, stored)
+    if writers := found.writers(metadata.methods(module)):
+        metadata.remove_traces(module, writers)
+        remove_dead_code(module.graph)
+        found = Flows(module, stored)
+    flows = found.all()
+    _keep_within_limit(module, found, [flow for flow in flows if not flow.obstacle], stored)
+    return found, flows
+
+
+def _replace(module: Module, found: Flows, flows: list[Flow], stored: Mapping[Node, Stored]) -> bool:
+    """Put in the constants of the flows without an obstacle, and those that Python captured. Says if there are any."""
+    ready = [flow for flow in flows if not flow.obstacle]
+    values = {variable: stored[variable].tensor for flow in ready for variable in flow.variables}
+    bindings = captures.find_bindings(module, found, ready, values)
+    if ready or bindings:
+        captures.release(module, bindings, found)
+        metadata.remove_variables(module, values.keys())
+        remove_dead_code(module.graph)
+        make_constant(ready, stored)
+        captures.bind(module, bindings, found)
+    return bool(ready or bindings)
+
+
+def _keep_within_limit(module: Module, found: Flows, flows: list[Flow], stored: Mapping[Node, Stored]) -> None:
     """If not all fit, the large ones stay: TensorFlow needs many times a constant's size to load it. Then the rest."""
     if not flows:
         return
     graphs, used = module.graphs(), set(metadata.outside_saver(module))
-    used.update(c.node for trace in metadata.traces(module).values() for c in trace.captures if c.node)
+    used.update(c.node for trace in found.traces.values() for c in trace.captures if c.node)
     constants = (node.outputs[0].tensor for graph in graphs for node in graph.find("Const"))
     room = MESSAGE_LIMIT - SPARE_BYTES - NODE_BYTES * sum(map(len, graphs)) - sum(map(_bytes, constants))
     sizes = [sum(_bytes(stored[node].tensor) for node in flow.variables if node in used) for flow in flows]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ... import Function, Module, Node
 from ...analysis import Barriers, CallGraph, body_of, is_weight, keep_control_deps
-from ...metadata import loader_functions, release_captures, traces
+from ...metadata import loader_functions, release_captures
 from ...tensors import Tensor, dtypes
 from .flows import Flow, Flows
 
@@ -22,7 +22,7 @@ def find_bindings(module: Module, flows: Flows, frozen: list[Flow], values: Mapp
         return {}
     calls, for_loader = CallGraph.of(module), loader_functions(module)
     constants: dict[Node, Tensor] = {}
-    for capture in (capture for trace in traces(module).values() for capture in trace.captures):
+    for capture in (capture for trace in flows.traces.values() for capture in trace.captures):
         tensor = capture.node.attrs.tensor("value") if capture.node and capture.kind == "constant" else None
         if capture.node and tensor and not (tensor.dtype == dtypes.STRING and is_weight(tensor)):
             constants[capture.node] = tensor
@@ -45,10 +45,10 @@ def find_bindings(module: Module, flows: Flows, frozen: list[Flow], values: Mapp
     return bindings
 
 
-def release(module: Module, bindings: Bindings) -> None:
+def release(module: Module, bindings: Bindings, flows: Flows) -> None:
     """Tell the object graph that these arguments are captures no more."""
     positions: dict[str, set[int]] = {}
-    for name, trace in traces(module).items():
+    for name, trace in flows.traces.items():
         indices = [argument.attrs["index"] - len(trace.inputs) for argument in bindings.get(trace.function, ())]
         if indices:
             positions[name] = set(indices)

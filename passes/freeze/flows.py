@@ -46,10 +46,10 @@ class Flows:
         for graph in module.graphs():
             for variable in graph.find(*VARIABLE_OPS):
                 self._by_name[variable_key(variable)].append(variable)
-        self._fixed, self._traces = self._library.fixed, traces(module)
+        self._fixed, self.traces = self._library.fixed, traces(module)
         self._captured: dict[Value, Node] = {}  # what Python passes for an argument
         self._capturing = defaultdict[Node, list[Value | str]](list)
-        for trace in self._traces.values():
+        for trace in self.traces.values():
             arguments = trace.function.arguments[len(trace.inputs) :]
             for position, capture in enumerate(trace.captures):
                 if capture.node and arguments:
@@ -84,7 +84,7 @@ class Flows:
     def writers(self, optional: Collection[str]) -> set[str]:
         """The `optional` traces that write a variable which nothing else writes."""
         found: set[str] = set()
-        for variable in self._stored:
+        for variable in self._stored if optional else ():
             arguments = [value for value in self._capturing[variable] if isinstance(value, Value)]
             writing = {value.node.graph.name for value in arguments if self._is_written(value, variable)}
             if writing and writing <= set(optional) and not self._is_written(variable.outputs[0], variable):
@@ -94,7 +94,7 @@ class Flows:
     def can_narrow(self, function: Function) -> bool:
         """Whether it is only ever called plainly, so that it can do with fewer arguments."""
         sites = self.sites(function)
-        is_known = "_implements" in function.attrs and function.name not in self._traces
+        is_known = "_implements" in function.attrs and function.name not in self.traces
         return sites is not None and not is_known and all(site.is_call for site in sites)
 
     def _is_written(self, value: Value, variable: Node) -> bool:
@@ -143,7 +143,7 @@ class Flows:
             elif reader.op == "IdentityN":
                 yield reader.outputs[position]
             elif reader.op == "_Retval":
-                if reader.graph.name in self._traces:
+                if reader.graph.name in self.traces:
                     yield "has its handle returned to Python"
                 sites = self.sites(self._module.functions[reader.graph.name]) or ()
                 yield from (port for site in sites for port in site.node.outputs[reader.attrs["index"] :][:1])
@@ -169,7 +169,7 @@ class Flows:
             yield from (site.arguments[node.attrs["index"]] for site in sites or ())
             if value in self._captured:
                 yield self._captured[value].outputs[0]
-            elif node.graph.name in self._traces:
+            elif node.graph.name in self.traces:
                 yield "is passed to a function in the same place as an argument from Python"
             yield from (site.node.outputs[node.attrs["index"]] for site in sites or () if site.is_loop)
         elif site := self._site(node):

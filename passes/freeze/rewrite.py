@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ... import Node, TensorType, Value
+from ... import Function, Node, TensorType, Value
 from ...analysis import BOUNDARY_OPS, GRADIENT_OVERRIDE, either, overrides_gradient
 from ...metadata import VARIABLE_OPS, Stored
 from .flows import QUERIES, READS, Flow
@@ -26,15 +27,18 @@ def make_constant(flows: Sequence[Flow], stored: Mapping[Node, Stored]) -> None:
     # Whatever else reads a reference takes it for a value already.
     nodes.update((node, None) for v in retyped for node in v.readers if not v.is_reference or node.op in QUERIES)
     readers = [node for node in nodes if node.op in READS or node.op in QUERIES]
+    boundaries = defaultdict[Function, dict[Node, Any]](dict)
     for node in nodes:
         if node.op in VARIABLE_OPS:
             tensor = stored[node].tensor
             node.graph.update(node, op="Const", attrs={"value": tensor, "dtype": tensor.dtype}, remove_attrs="_class")
         elif node.op in BOUNDARY_OPS:
             held = retyped[(node.outputs or node.inputs)[0]]
-            assert held.dtype is not None
-            node.graph.module.functions[node.graph.name].retype(node, held.dtype, held.shape)
-        elif node.op not in READS and node.op not in QUERIES:
+            boundaries[node.graph.module.functions[node.graph.name]][node] = held.dtype, held.shape
+    for function, types in boundaries.items():
+        function.retype_all(types)
+    for node in nodes:
+        if node.op not in ("Const", *BOUNDARY_OPS, *READS, *QUERIES):
             _retype(node, retyped)
     for node in readers:
         _read_plainly(node)

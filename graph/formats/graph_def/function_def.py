@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from ...errors import Error, FormatError, GraphError
@@ -21,6 +22,7 @@ from .node_def import KEY, OP, VALUE, NodeReader, NodeWriter, attr_map, encoded_
 FUNCTION, GRADIENT, REGISTERED_GRADIENT = map(wire.tag, (1, 2, 3))
 SIGNATURE, NODE, RET, ATTR, CONTROL_RET, ARG_ATTR, RESOURCE_ID = map(wire.tag, (1, 3, 4, 5, 6, 7, 8))
 _INDEX, _ID = wire.tag(1, wire.VARINT), wire.tag(2, wire.VARINT)
+_TYPE = wire.tag(6, wire.VARINT)  # of an AttrValue
 _RESOURCE_ID_ATTR = "_resource_arg_unique_id"  # where TensorFlow too keeps it on an _Arg
 
 
@@ -54,6 +56,22 @@ def write_library(module: Module, writer: NodeWriter) -> list[wire.Piece]:
         encoded_pair(REGISTERED_GRADIENT, name, op_type) for op_type, name in module.registered_gradients.items()
     ]
     return [*pieces, module.library_extra]
+
+
+def outline(function: Function) -> tuple[Counter[str], list[str]] | None:
+    """A stored body's nodes by op, and its callees, without making its graph. None if it may not have one."""
+    if function.stored is None or function.op_def.attr:
+        return None
+    module, reader = function.module, NodeReader()
+    try:
+        nodes = [(reader.op(data), data) for key, data in wire.fields(function.stored) if key == NODE]
+        ops = Counter(op for op, _ in nodes)
+        infos = list(map(module.op_info, ops))
+        calling = {info.name for info in infos if info.may_call}
+        names = _mentions([(NODE, data) for op, data in nodes if op in calling], reader)
+    except Error:
+        return None
+    return (ops, [name for name in names if name in module.functions]) if all(info.op_def for info in infos) else None
 
 
 def _check_name(function: Function, first_of_name: Function) -> None:
@@ -137,7 +155,7 @@ def _arguments(
     own: dict[int, dict[str, Stored]] = {}
     for entry in (list(wire.fields(data)) for key, data in fields if key == ARG_ATTR):
         items = wire.fields(wire.merged(entry, VALUE))
-        own[_number(dict(entry).get(_INDEX))] = dict(reader.entry(item) for key, item in items if key == KEY)
+        own[_number(dict(entry).get(_INDEX))] = dict([reader.entry(item) for key, item in items if key == KEY])
     for entry in (dict(wire.fields(data)) for key, data in fields if key == RESOURCE_ID):
         own.setdefault(_number(entry.get(_INDEX)), {})[_RESOURCE_ID_ATTR] = attr_value.encode(_number(entry.get(_ID)))
     return [
@@ -163,7 +181,7 @@ def _results(
 def _boundary(graph: Graph, op: str, name: str, index: int, arg_def: schema.Message, own: dict[str, Stored]) -> Node:
     if not arg_def.type or arg_def.is_ref or arg_def.type_attr or arg_def.number_attr or arg_def.type_list_attr:
         raise FormatError("an argument has no fixed type")
-    info, dtype = graph.module.op_info(op), schema.message("AttrValue")(type=arg_def.type).SerializeToString()
+    info, dtype = graph.module.op_info(op), wire.field(_TYPE, wire.varint(arg_def.type))
     attrs = Attrs({**own, "T": dtype, "index": attr_value.encode(index)}, info.defaults)
     return graph.make(name, info, attrs, extra=serialized(arg_def))
 

@@ -53,6 +53,15 @@ class NodeReader:
             extra = b"".join(wire.field(tag, bytes(data)) for tag, data in wire.fields(payload) if tag not in _FIELDS)
         return graph.make(name, info, attrs, sys.intern(proto.device), extra), proto.input[:]
 
+    def op(self, payload: wire.Payload) -> str:
+        """A node's op, which is far quicker to read than the node."""
+        if not isinstance(payload, bytes):
+            return _text(dict(wire.fields(payload)).get(OP, b""))
+        try:
+            return self._parse(payload).op
+        except (DecodeError, UnicodeDecodeError):
+            raise FormatError("a node is corrupt") from None
+
     def entry(self, payload: wire.Payload) -> tuple[str, Stored]:
         """One entry of a map from names to AttrValues."""
         entry = self._entries.get(payload)

@@ -234,3 +234,17 @@ def test_the_refusal_names_the_flag_that_turns_writes_on(tmp_path):
         regraft.save(regraft.optimize(model, ["y"], freeze=True).module, tmp_path / "out.pb")
     regraft.save(regraft.optimize(model, ["y"], pin={"training": False}, freeze=True).module, tmp_path / "out.pb")
     assert regraft.Executor(regraft.load(tmp_path / "out.pb")).run(["y"], {}) == [2]
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_a_saver_that_is_dropped_whole_is_counted_but_never_read(tmp_path, written):
+    w, steps = tf.Variable(weights(3, 3)), tf.Variable(0.0)
+    save_v2(tmp_path, lambda x: x @ w + (steps.assign_add(1.0) if written else steps), w, steps)
+    module, whole = regraft.load(tmp_path / "in"), regraft.load(tmp_path / "in")
+    [save] = [function for function in module.functions.values() if "traced_save" in function.name]
+    result = regraft.optimize(module, freeze=True, in_place=True)
+    assert (save.loaded, result.module.saver is not None, len(variables(result))) == (written, written, written)
+    stored = [node for graph in whole.graphs() for node in graph if node.op not in ("_Arg", "_Retval")]
+    assert result.report["nodes"]["before"] == len(stored)
+    regraft.save(result.module, tmp_path / "out")
+    assert_close(run(tmp_path / "out"), run(tmp_path / "in"))
