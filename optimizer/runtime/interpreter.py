@@ -20,6 +20,7 @@ from .planning.planner import Planner, branch_names, called_name
 from .resource_manager import NodeState, Store
 
 MAX_CALL_DEPTH = 2_000
+MAX_SCOPE, SCOPE_ENDS = 1000, 100  # characters
 Work: TypeAlias = Generator["Work", Any, Any]  # yields other work, and is sent its result
 
 
@@ -160,7 +161,7 @@ class Interpreter:
 
     def _function(self, step: Step, name: str, arguments: list[Any], scope: str) -> Work:
         inner = f"{name}/" if step.node.op in WHILES or step.node.op in BRANCHINGS else ""
-        return self._graph(self._planner.callee(step, name), arguments, f"{scope}{step.node.name}/{inner}")
+        return self._graph(self._planner.callee(step, name), arguments, f"{_bounded(scope)}{step.node.name}/{inner}")
 
     def _while(self, step: Step, state: list[Any], scope: str) -> Work:
         condition, body = step.node.attrs["cond"].name, step.node.attrs["body"].name
@@ -269,3 +270,12 @@ def failure(step: Step, scope: str, error: Exception) -> RunError:
     elif not isinstance(error, Error):
         cause = f"{cause} ({type(error).__name__})"
     return RunError(f"{step.node.op} {scope + step.node.name!r} failed: {cause}.")
+
+
+def _bounded(scope: str) -> str:
+    """A hash stands for the middle of a long scope. Otherwise, names would take the square of the depth of calls."""
+    if len(scope) <= MAX_SCOPE:
+        return scope
+    from hashlib import sha256
+
+    return f"{scope[:SCOPE_ENDS]}...{sha256(scope.encode()).hexdigest()[:24]}...{scope[-SCOPE_ENDS:]}"

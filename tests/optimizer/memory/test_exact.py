@@ -196,3 +196,14 @@ def test_a_suppression_keeps_all_the_boxes_that_it_may(asked, kept):
     source = f"b = Placeholder() : f32[100,4]\ny = NonMaxSuppressionV2(b, 1.0:f32[100], {asked}, 0.5)"
     [device] = estimate_exact(parse(source), "y").devices.values()
     assert device.timeline[-1].type.shape == (kept,)
+
+
+def test_names_stay_short_and_distinct_however_deep_the_calls():
+    call, depth = "call" * 50, 40
+    text = "def f0(x: f32) {\n y = Tanh(x)\n return y\n}\n"
+    text += "".join(
+        f"def f{i + 1}(x: f32) {{\n {call} = f{i}(x)\n y = Tanh({call})\n return y\n}}\n" for i in range(depth)
+    )
+    steps = estimate_exact(parse(f"{text}x = Placeholder() : f32[4]\ny = f{depth}(x)"), "y").steps
+    assert len({name for name in steps if name.endswith("/y")}) == depth + 1
+    assert max(map(len, steps)) < 1500
