@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from operator import attrgetter
 from typing import Any
 
 from .. import Context, Graph, Node, Pass
@@ -20,8 +21,9 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
     attr_keys: dict[int, Hashable] = {}
     in_place, restraints = writes_in_place(graph), graph.restraints
     spared, merge_keys = restraints.spared(), restraints.merge_keys()
-    has_devices = any(node.device for node in graph)
-    for node in graph.order():
+    order = graph.order()
+    has_devices = any(map(attrgetter("device"), order))
+    for node in order:
         if not _is_mergeable(node) or node in spared or (in_place and is_overwritten(node)):
             continue
         attrs = attr_keys.get(id(node.attrs))

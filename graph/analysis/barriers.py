@@ -21,6 +21,8 @@ BarrierSet: TypeAlias = frozenset[Hashable]
 NONE: BarrierSet = frozenset()
 MAX_BARRIERS = 16  # past this a node stands for itself, which keeps the analysis linear
 _MAX_STEPWISE = 4 * MAX_BARRIERS  # a wider union is made at once, and not remembered
+# Any other node runs after all its inputs, and is dead if one is.
+_OWN_RULES = (Effects.CONTROL, Effects.CALLS, Effects.UNKNOWN)
 
 
 class Barriers:
@@ -32,6 +34,7 @@ class Barriers:
         self._behind: dict[Hashable, tuple[Hashable, ...]] = {}  # the nearest of what a barrier itself depends on
         self._passed: dict[Hashable, list[Node]] = {}  # the nodes among those
         self._nearest: dict[BarrierSet, tuple[tuple[Hashable, ...], list[Node]]] = {}  # both, by the set behind
+        self._implied: dict[BarrierSet, BarrierSet] = {}
         self._unions: dict[tuple[BarrierSet, BarrierSet], BarrierSet] = {}
 
     def of_node(self, node: Node) -> BarrierSet:
@@ -45,7 +48,9 @@ class Barriers:
     def of_value(self, value: Value) -> BarrierSet:
         """The barriers of a data edge from the value."""
         node = value.node
-        found = self.of_node(node)
+        found = self._of.get(node)
+        if found is None:
+            found = self.of_node(node)
         if not (value.fed or node.info.may_call or node.op in SWITCHES):
             return found
         if value.fed or _has_independent_outputs(node, found):
@@ -60,17 +65,20 @@ class Barriers:
         """Recompute the node's barriers, after it has lost one that all its consumers have anyway."""
         self._of.pop(node, None)
 
-    def implied(self, barriers: Iterable[Hashable]) -> set[Hashable]:
+    def implied(self, barriers: Iterable[Hashable]) -> BarrierSet:
         """These barriers, and some earlier ones that a node must have passed if it has passed these."""
-        found = set(barriers)
-        return found.union(*[self._behind[barrier] for barrier in found if barrier in self._behind])
+        given = frozenset(barriers)
+        found = self._implied.get(given)
+        if found is None:
+            found = self._implied[given] = given.union(*filter(None, map(self._behind.get, given)))
+        return found
 
     def _sources(self, node: Node) -> list[Node]:
-        return node.sources() if node.info.pure or _needs_all_inputs(node) or _sees_through(node) else []
+        return node.sources() if node.info.effects not in _OWN_RULES or _sees_through(node) else []
 
     def _computed(self, node: Node) -> BarrierSet:
         through = _sees_through(node)
-        if through or _needs_all_inputs(node):
+        if through or node.info.effects not in _OWN_RULES:
             found = self._of_all_sources(node)
             if node.info.may_call and self._outruns_a_source(node, found):
                 return frozenset([node, *self._frame(node)])
@@ -84,7 +92,9 @@ class Barriers:
 
     def _of_all_sources(self, node: Node) -> BarrierSet:
         found = frozenset(self._frame(node)) if node.op in ENTERS else NONE
-        sets = chain(map(self.of_value, node.inputs), map(self._of.__getitem__, node.controls))
+        sets = map(self.of_value, node.inputs)
+        if node.controls:
+            sets = chain(sets, map(self._of.__getitem__, node.controls))
         for more in sets:
             if not found:
                 found = more
@@ -126,11 +136,6 @@ def _sees_through(node: Node) -> bool:
     if node.op in ENTERS:
         return node.attrs["is_constant"]  # any other is there in the first iteration alone
     return is_transparent(node) or node.op in ("LoopCond", "PlaceholderWithDefault")
-
-
-def _needs_all_inputs(node: Node) -> bool:
-    """Whether the node runs after all its inputs, and is dead if one is."""
-    return node.info.effects not in (Effects.CONTROL, Effects.CALLS, Effects.UNKNOWN)
 
 
 def _place(barrier: Hashable) -> tuple[int, str]:

@@ -52,10 +52,10 @@ def has_constant_inputs(node: Node) -> bool:
 
 def evaluate(node: Node) -> list[Tensor]:
     """A tensor for each output of a node whose inputs are constants. Raises Unfoldable if none is safe to store."""
-    if not has_constant_inputs(node):
+    inputs = [*filter(None, map(_constant_tensor, node.inputs))]
+    if len(inputs) < len(node.inputs):
         raise Unfoldable("its inputs are not all constants")
     _check_allowed(node)
-    inputs = [tensor for value in node.inputs if (tensor := _constant_tensor(value))]
     try:
         return _computed(node, inputs)
     except Unfoldable:

@@ -30,15 +30,23 @@ class Ordering:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._follows: dict[Node, bool] = {}
+        self._earlier: dict[Node, list[Node]] = {}  # for the pending nodes that are not pure work themselves
 
     def follows_work(self, node: Node) -> bool:
         """Whether the node is pure work, or follows some. The order after an effect is kept as a barrier."""
         if node not in self._follows:
-            fill_upstream(self._follows, node, _sources, self._computed)
+            fill_upstream(self._follows, node, self._sources, self._computed)
         return self._follows[node]
 
+    def _sources(self, node: Node) -> list[Node]:
+        if not is_transparent(node):
+            self._earlier[node] = []
+        elif not is_work(node):
+            self._earlier[node] = earlier_work(node)
+        return self._earlier.get(node, [])
+
     def _computed(self, node: Node) -> bool:
-        return is_transparent(node) and (is_work(node) or any(map(self._follows.__getitem__, earlier_work(node))))
+        return node not in self._earlier or any(map(self._follows.__getitem__, self._earlier.pop(node)))
 
     def precedes_work(self, node: Node) -> bool:
         return node in self._preceding
@@ -70,7 +78,3 @@ def random_shapes(graph: Graph) -> dict[Node, None]:
             else []
         ),
     )
-
-
-def _sources(node: Node) -> list[Node]:
-    return earlier_work(node) if is_transparent(node) and not is_work(node) else []

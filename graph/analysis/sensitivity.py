@@ -78,7 +78,8 @@ class _Walk(ABC):
     def reaches(self, value: Value) -> bool:
         pending = self._pending
         self._include(value.node.graph)
-        pending.update((node, None) for node in self._changes.take() if isinstance(cast(object, node), Node))
+        edited = cast("list[object]", self._changes.take())
+        pending.update({node: None for node in edited if isinstance(node, Node) and node.op != "Const" and node.alive})
         while pending or self._pending_calls:
             node, _ = (pending or self._pending_calls).popitem()
             if node.alive:
@@ -89,7 +90,7 @@ class _Walk(ABC):
     def _include(self, graph: Graph) -> None:
         if graph not in self._graphs:
             self._graphs.add(graph)
-            self._pending.update(dict.fromkeys(graph.nodes.values()))
+            self._pending.update({node: None for node in graph if node.op != "Const"})
 
     def _mark(self, value: Value) -> None:
         if value not in self._marked and self.matters(value):

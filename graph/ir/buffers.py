@@ -67,8 +67,15 @@ def is_volatile(value: Value) -> bool:
 
     When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
     """
-    if not value.node.graph.module.has(*REFERENCE_VARIABLES):
-        return False
+    return value.node.graph.module.has(*REFERENCE_VARIABLES) and _shares_with_variable(value)
+
+
+def reads_volatile(node: Node) -> bool:
+    """Whether any of the node's inputs is volatile."""
+    return node.graph.module.has(*REFERENCE_VARIABLES) and any(map(_shares_with_variable, node.inputs))
+
+
+def _shares_with_variable(value: Value) -> bool:
     node = value.node
     if node.info.pure and not node.info.may_call and node.op != "_Arg" and aliasing(node) is Aliasing.NEVER:
         return value.is_reference

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypeAlias
 
-from .node import ENTERS, EXITS, Node
-from .topological import forward_sources, topological
+from .node import ENTERS, EXITS, MERGES, Node
+from .topological import fill_upstream, forward_sources
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -22,13 +22,13 @@ class Frames:
         self._changes = graph.changes()
 
     def of_inputs(self, node: Node) -> Frame:
-        sources = forward_sources(node)
+        sources = _first_source(node)
         return self.of_outputs(sources[0]) if sources else ()
 
     def of_outputs(self, node: Node) -> Frame:
         if not any(map(self._graph.by_op.get, ENTERS)):
             return ()
-        if any(map(self._has_moved, self._changes.take())):
+        if (touched := self._changes.take()) and any(map(self._has_moved, touched)):
             self._entered.clear()
         return self._known(node)
 
@@ -39,16 +39,16 @@ class Frames:
 
     def _known(self, node: Node) -> Frame:
         if node not in self._entered:
-            for step in topological([node], self._first_unknown_source):
-                self._entered[step] = self._computed(step)
+            fill_upstream(self._entered, node, _first_source, self._computed)
         return self._entered[node]
 
     def _computed(self, node: Node) -> Frame:
-        sources = forward_sources(node)
+        sources = _first_source(node)
         frame = self._known(sources[0]) if sources else ()
         if node.op in ENTERS:
             return (*frame, node.attrs.get("frame_name", ""))
         return frame[:-1] if node.op in EXITS else frame
 
-    def _first_unknown_source(self, node: Node) -> list[Node]:
-        return [source for source in forward_sources(node)[:1] if source not in self._entered]
+
+def _first_source(node: Node) -> list[Node]:
+    return [node.inputs[0].node] if node.inputs and node.op not in MERGES else forward_sources(node)[:1]

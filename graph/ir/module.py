@@ -247,7 +247,8 @@ class Module:
 
     def may_resize(self, variable: Node) -> bool:
         """Whether the variable's shape may be changed by an assignment that inference does not follow."""
-        return variable_key(variable) in self.analysis(_resizable)
+        resizable = self.analysis(_resizable)
+        return bool(resizable) and variable_key(variable) in resizable
 
     def analysis(self, compute: Callable[[Module], _T]) -> _T:
         """The cache of analyses: `compute(module)`, until the journal's epoch changes.

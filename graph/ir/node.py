@@ -189,7 +189,8 @@ class Value:
         """The element type. For an op without an OpDef, the shape rule or the readers tell it; else it is None."""
         node = self.node
         if op_def := node.info.op_def:
-            return op_def.output_dtypes(node.attrs)[self.index]
+            memo = node.attrs.dtypes  # looked at here, since nothing is asked more often
+            return (memo[2] if memo and memo[0] is op_def else op_def.output_dtypes(node.attrs))[self.index]
         dtype = self.type.dtype
         return self._dtype_as_read() if dtype is None else dtype
 
@@ -206,7 +207,8 @@ class Value:
     @property
     def tensor(self) -> Tensor | None:
         """The undecoded value of a Const."""
-        return self.node.attrs.tensor("value") if self.node.op == "Const" and not self.fed else None
+        node = self.node
+        return node.attrs.tensor("value") if node.op == "Const" and not self.fed else None
 
     @property
     def constant(self) -> Array | None:
@@ -219,7 +221,8 @@ class Value:
         op_def = self.node.info.op_def
         if op_def is None or not op_def.gives_references:
             return False
-        return op_def.output_arguments(self.node.attrs)[self.index].is_reference
+        outputs = op_def.output_arguments(self.node.attrs) if op_def.has_output_lists else op_def.outputs
+        return outputs[self.index].is_reference
 
     def _dtype_as_read(self) -> DType | None:
         for reader, position in self.uses:

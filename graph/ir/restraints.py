@@ -115,7 +115,10 @@ class _Combined(Restraints):
         return {node for part in self._parts for node in part.spared()}
 
     def objection(self, replacement: Replacement) -> str | None:
-        return next(filter(None, (part.objection(replacement) for part in self._parts)), None)
+        for part in self._parts:
+            if reason := part.objection(replacement):
+                return reason
+        return None
 
     def has_op(self, op: str) -> bool:
         return all(part.has_op(op) for part in self._parts)

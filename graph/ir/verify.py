@@ -6,10 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from ..errors import GraphError
-from ..registry.attr_value import Attrs
 from ..registry.op_def import OpDef
 from ..tensors import dtypes
-from ..tensors.dtypes import DType
 from .graph import Graph
 from .module import Module
 from .node import ENTERS, MERGES, Node
@@ -73,25 +71,21 @@ def _verify_edges(node: Node) -> None:
 
 
 def _verify_signature(node: Node, op_def: OpDef) -> None:
-    wanted = _input_dtypes(op_def, node.attrs)
+    if not node.attrs.stored.keys() >= _required(op_def):
+        missing = next(name for name in op_def.kinds if name not in node.attrs.stored and name in _required(op_def))
+        raise GraphError(f"its attribute {missing!r} is missing")
+    wanted = op_def.input_dtypes(node.attrs)
     if len(wanted) != len(node.inputs):
         raise GraphError(f"it has {len(node.inputs)} input(s), and its op takes {len(wanted)}")
-    for value, dtype in zip(node.inputs, wanted, strict=True):
-        found = value.dtype if value.node.info.op_def else None
+    for position, value in enumerate(node.inputs):
+        found, dtype = value.dtype if value.node.info.op_def else None, wanted[position]
         if found is not dtype and found is not None and dtype is not None and found != dtype:
             raise GraphError(f"its input {value.name!r} is {dtypes.name(found)}, not {dtypes.name(dtype)}")
 
 
-def _input_dtypes(op_def: OpDef, attrs: Attrs) -> list[DType | None]:
-    for name in _required(op_def):
-        if name not in attrs.stored:
-            raise GraphError(f"its attribute {name!r} is missing")
-    return op_def.input_dtypes(attrs)
-
-
 @lru_cache(maxsize=1024)
-def _required(op_def: OpDef) -> list[str]:
-    return [name for name in op_def.kinds if name not in op_def.defaults]
+def _required(op_def: OpDef) -> frozenset[str]:
+    return frozenset(name for name in op_def.kinds if name not in op_def.defaults)
 
 
 def _verify_frame(node: Node) -> None:

@@ -7,7 +7,7 @@ at once, and a recomputed copy from being merged with its original.
 from __future__ import annotations
 
 from ..registry.op import Effects
-from ..tensors import dtypes
+from ..tensors import dims, dtypes
 from ..tensors.tensor_type import MAX_ELEMENTS
 from .node import Node, Value
 
@@ -20,11 +20,11 @@ def is_work(node: Node) -> bool:
     """Whether the node computes with a tensor that may be large. Constants, Identities and shape arithmetic do not."""
     if not node.inputs or node.op in _FORWARDING or node.info.effects is Effects.CONTROL:
         return False
-    if node.pure and not (node.is_read or node.preserved):  # it will not run
+    if not node.is_read and node.pure and not node.preserved:  # it will not run
         return False
     if node.op == "Prod" and node.inputs[0].op == "Shape":  # TensorFlow makes it a Size, which holds the tensor
         return _may_be_large(node.inputs[0].node.inputs[0])
-    return any(map(_may_be_large, (*node.outputs, *node.inputs)))
+    return any(map(_may_be_large, node.outputs + node.inputs))
 
 
 def earlier_work(node: Node) -> list[Node]:
@@ -36,7 +36,9 @@ def earlier_work(node: Node) -> list[Node]:
 
 
 def _may_be_large(value: Value) -> bool:
-    if value.op in _SMALL_RESULTS or value.dtype == dtypes.RESOURCE:
+    node = value.node
+    if (node.op in _SMALL_RESULTS and not value.fed) or value.dtype == dtypes.RESOURCE:
         return False
-    size = value.type.size
+    shape = node.graph.types.of(value).shape
+    size = None if shape is None else dims.product(shape)
     return not isinstance(size, int) or size > MAX_ELEMENTS

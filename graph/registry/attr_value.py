@@ -67,7 +67,7 @@ class Attrs(Mapping[str, Any]):
         if not isinstance(stored, bytes):
             return stored.array()
         value = _decode_small(stored) if len(stored) <= wire.LARGE_BYTES else decode(stored)
-        return list(cast(list[Any], value)) if type(value) is list else value
+        return list(cast("list[Any]", value)) if type(value) is list else value
 
     def get(self, key: str, default: Any = None, /) -> Any:
         return self[key] if key in self.stored or key in self.defaults else default

@@ -174,7 +174,7 @@ class PassManager:
 
     def _verify(self, start: int, *, whole: bool) -> None:
         touched = self.module.journal.touched(start)
-        verify_nodes(node for node in touched if isinstance(node, Node))
+        verify_nodes([node for node in touched if isinstance(node, Node)])
         if touched and whole:
             verify(self.module)
 

@@ -13,7 +13,7 @@ from ..common.operands import ADDS, keeps_shape, uniform
 
 _UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 _NORMAL = ("RandomStandardNormal", "StatelessRandomNormal", "StatelessRandomNormalV2")
-_DRAWS = (*_UNIFORM, *_NORMAL)
+DRAWS = (*_UNIFORM, *_NORMAL)
 _MAX_DEVIATIONS = 64  # Box-Muller on a float of limited precision gives less than 9
 _LONGEST = 8  # steps from a draw to its mask
 
@@ -34,8 +34,6 @@ _MONOTONIC: dict[str, Callable[..., Array]] = {
 @rule(*_MONOTONIC)
 def drop_idle_draw(node: Node, new: Builder) -> Value | None:
     """f(random(shape)) = fill(shape, c), where f is monotonic and gives c for both the least and the greatest draw"""
-    if not node.graph.has(*_DRAWS):
-        return None
     steps: list[tuple[Node, Value]] = []
     value = node.outputs[0]
     while value.op in _MONOTONIC and len(steps) < _LONGEST and (x := _varying_operand(value.node)):
@@ -57,7 +55,7 @@ def drop_idle_draw(node: Node, new: Builder) -> Value | None:
     return new.op("Fill", value.inputs[0], new.constant(np.asarray(ends[0])))
 
 
-@rule(*_DRAWS)
+@rule(*DRAWS)
 def drop_unread_draw(node: Node, new: Builder) -> Value | None:
     """random(shape) = fill(shape, 0), where only control edges lead from it"""
     [draw] = node.outputs
@@ -91,7 +89,7 @@ def _varying_operand(node: Node) -> Value | None:
 
 def _extremes(draw: Value) -> Array | None:
     dtype = draw.dtype
-    if draw.op not in _DRAWS or dtype is None or dtype.kind != "f":
+    if draw.op not in DRAWS or dtype is None or dtype.kind != "f":
         return None
     # TensorFlow fills the mantissa of a number in [1, 2) with random bits, and subtracts 1.
     ends = (0, 1 - np.finfo(dtype).eps) if draw.op in _UNIFORM else (-_MAX_DEVIATIONS, _MAX_DEVIATIONS)

@@ -70,7 +70,7 @@ def transpose_by_flag(node: Node, new: Builder) -> Value | None:
 @rule(*sorted(_CROSSED), elementwise=True)
 def sink_transpose(node: Node, new: Builder) -> Value | None:
     """f(transpose(x, p), transpose(y, p), c) = transpose(f(x, y, c'), p), on the way to the inverse of p"""
-    if not node.graph.has("Transpose") or not _can_cross(node):
+    if not _can_cross(node):
         return None
     data = node.inputs[:1] if node.op in _PADS else node.inputs[:-1] if node.op == "ConcatV2" else node.inputs
     # One Transpose must go for the one that is made.

@@ -128,9 +128,11 @@ def _takes_exact_differences(layer: Layer, scale: Array) -> bool:
     if layer.weights.size > MAX_EXAMINED or set(np.frexp(scale)[0].tolist()) <= {0, 0.5, -0.5}:
         return False
     weights = layer.weights.array()
+    significands = np.frexp(weights)[0] * 2**SHORT_BITS
+    if (significands != np.rint(significands)).any() or not np.isfinite(significands).all():
+        return False
     subtracts = (layer.per_output(weights > 0) * layer.per_output(weights < 0)).any()
-    short = (np.frexp(weights)[0] * 2**SHORT_BITS % 1 == 0).all()
-    return bool(subtracts and short) and not is_learned(layer.node.outputs[0])
+    return bool(subtracts) and not is_learned(layer.node.outputs[0])
 
 
 def _takes_bias(layer: Layer, offset: Array, moves_before: list[Node]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Hashable
 
 from ... import Graph, Node
 from ...analysis import MERGES, NONE, SWITCHES, Barriers, Ordering, gating_inputs
@@ -72,17 +72,20 @@ def _take_controls_from_operands(fill: Node) -> None:
 
 def _needed(node: Node, barriers: Barriers, kept: Collection[Node] = ()) -> dict[Node, None]:
     """The fewest control inputs that include `kept` and give the node all the barriers that it has now."""
-    if not any(map(barriers.of_node, node.controls)):
+    firsts: dict[frozenset[Hashable], Node] = {}  # of the sources with the same barriers, one will do
+    for source in node.controls:
+        firsts.setdefault(barriers.of_node(source), source)
+    if not any(firsts):
         return dict.fromkeys(kept)
-    covered = barriers.implied(barriers.of_sources(gating_inputs(node), kept))
-    reach = {source: barriers.implied(barriers.of_node(source)) - covered for source in node.controls}
+    covered = set(barriers.implied(barriers.of_sources(gating_inputs(node), kept)))
+    reach = {own: barriers.implied(own) - covered for own in firsts if not own <= covered}
     needed = dict.fromkeys(kept)
-    for source in sorted(reach, key=lambda source: -len(reach[source])):
-        own = barriers.of_node(source)
+    for own in sorted(reach, key=lambda own: -len(reach[own])):
+        source = firsts[own]
         if not own <= covered:
             [only, *others] = own
             needed[only if isinstance(only, Node) and not others and only.device == source.device else source] = None
-            covered |= reach[source]
+            covered |= reach[own]
     return needed
 
 

@@ -26,11 +26,12 @@ def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorTyp
     stated = node.info.costly
     if node.info.bind(stated, node.attrs, results=outputs)(*operands) if callable(stated) else stated:
         return True
-    shapes = [*(array.shape for array in operands), *(found.static_shape or () for found in outputs)]
-    if any(0 in shape and math.prod(filter(None, shape)) > MAX_EMPTY_ROWS for shape in shapes):
-        return True
-    if any(max(node.attrs[name], default=0) > MAX_WIDENING for name in _WIDENING if name in node.attrs.stored):
-        return True
+    for shape in [array.shape for array in operands] + [found.shape or () for found in outputs]:
+        if 0 in shape and math.prod(filter(None, dims.static(shape) or ())) > MAX_EMPTY_ROWS:
+            return True
+    for name in node.attrs.stored.keys() & _WIDENING:
+        if max(node.attrs[name], default=0) > MAX_WIDENING:
+            return True
     if _flops(node, operands) > MAX_FLOPS:
         return True
     builds_text = bool(outputs) and outputs[0].dtype == dtypes.STRING and not copies(node)
@@ -38,7 +39,7 @@ def is_costly(node: Node, operands: Sequence[Array], outputs: Sequence[TensorTyp
 
 
 def _flops(node: Node, operands: Sequence[Array]) -> int:
-    if node.info.flops is None or sum(array.size for array in operands) <= _FEW_ELEMENTS:
+    if node.info.flops is None or sum([array.size for array in operands]) <= _FEW_ELEMENTS:
         return 0
     return node.info.bind(node.info.flops, node.attrs)(*map(TensorType.of_array, operands))
 

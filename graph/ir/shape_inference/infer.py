@@ -121,7 +121,7 @@ class Types:
         return types[value.index] if value.index < len(types) else None
 
     def _untyped_needs(self, node: Node) -> list[Node]:
-        if self.given and node.outputs and all(value in self.given for value in node.outputs):
+        if self.given and node.outputs and all(map(self.given.__contains__, node.outputs)):
             return []
         needs = (*node.inputs, *assigned(node)) if node.op in _ASSUMERS else node.inputs
         return [value.node for value in needs if value.node not in self._types]
@@ -184,7 +184,7 @@ class Types:
 
     def _infer(self, node: Node) -> Sequence[TensorType]:
         given = self.given
-        if given and node.outputs and all(value in given for value in node.outputs):
+        if given and node.outputs and all(map(given.__contains__, node.outputs)):
             found = [given[value] for value in node.outputs]
         else:
             try:

@@ -1,5 +1,7 @@
 """Calls whose result differs between TensorFlow's devices and builds, so that no stored value would be right."""
 
+import operator
+
 import numpy as np
 
 from ...tensors.dtypes import FLOAT32, FLOAT64, Array
@@ -21,7 +23,7 @@ def hangs_on_subnormals(node: Node, operands: list[Array], results: list[Array])
     Trained weights have some subnormals, and it seldom shows.
     """
     flushed = [_flushed(operand) for operand in operands]
-    if all(new is old for new, old in zip(flushed, operands, strict=True)):
+    if all(map(operator.is_, flushed, operands)):
         return False
     return not all(map(_alike, results, node.info.compute(flushed, node.attrs)))
 
@@ -30,7 +32,7 @@ def _flushed(values: Array) -> Array:
     tiny = _SMALLEST_NORMAL.get(values.dtype)
     if tiny is None or not values.size:
         return values
-    if (abs(values.item()) if values.size == 1 else np.abs(values).min()) >= tiny:
+    if not (abs(values.item()) < tiny if values.size == 1 else np.count_nonzero(np.abs(values) < tiny)):
         return values
     subnormal = (np.abs(values) < tiny) & (values != 0)
     return np.where(subnormal, np.copysign(values.dtype.type(0), values), values) if subnormal.any() else values

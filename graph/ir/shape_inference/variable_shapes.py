@@ -50,17 +50,19 @@ def resizable(graphs: Sequence[Graph]) -> set[VariableKey]:
     Such a write goes by reference, lies in a branch or a function, or goes through another node with the same key.
     """
     variables = [node for graph in graphs for node in graph.find(*VARIABLES)]
-    holders = Counter(map(variable_key, variables))
+    keys = list(map(variable_key, variables))
+    holders = Counter(keys)
     found = _written(graphs, _is_unchecked, holders)
     if first_written := _written(graphs, _may_come_first, holders):
         # A loader restores the checkpoint before anything else runs.
         restored = _written(graphs, _restores, None) if graphs[0].module.checkpoint else set[VariableKey]()
         found |= first_written - restored
     declared: dict[VariableKey, object] = {}
-    for node in variables:
-        key, shape = variable_key(node), node.attrs.get("shape")
-        if key[1] not in ("", ANONYMOUS) and declared.setdefault(key, shape) != shape:
-            found.add(key)
+    for node, key in zip(variables, keys, strict=True):
+        if holders[key] > 1 and key[1] not in ("", ANONYMOUS):
+            shape = node.attrs.get("shape")
+            if declared.setdefault(key, shape) != shape:
+                found.add(key)
     return found
 
 
