@@ -9,12 +9,15 @@ import numpy as np
 from ... import Builder, Node, Value, rule
 from ...analysis import is_learned, rounding_shows, zero_sign_shows
 from ...tensors import Array, DerivedTensor
-from ..common.operands import WIDE_FLOATS, absorbable
+from ..common.operands import RESHAPES, WIDE_FLOATS, absorbable
 from .affine import Affine, affine_of, largest, representable
 from .folding import moved_offset, with_bias
 from .layers import PRODUCTS, Layer, layer_of
 
 _DENSE = ("Conv2D", "Conv3D", *PRODUCTS)
+_BOUNDED = ("Tanh", "Sigmoid", "Relu6", "Softmax", "Softsign", "Sin", "Cos")
+ELEMENT = 16  # multiply-adds that take as long as reading or writing one element
+EXAMINED = 64  # channels between the layers; so many learned weights all but surely have both signs
 
 
 @rule(*_DENSE)
@@ -40,6 +43,12 @@ def merge_layers(node: Node, new: Builder) -> Value | None:
     bias = moved_offset(second, offset.offset) if offset.shifts else np.zeros(1)
     if bias is None or not _stays_in_range(first, second):
         return None
+    x = first.data
+    if _may_be_infinite(x):
+        # The two layers make NaN of an infinity. One would pass it on, and a Tanh or a Relu would make a number of it.
+        if not (_pays_for_two_subtractions(first, second) and _infinities_cancel(first, second)):
+            return None
+        x = new.op("Sub", x, new.op("Sub", x, x))
 
     def product() -> Array:
         left, right = _channels_last(first), _channels_last(second).reshape(second.input_channels, -1)
@@ -47,7 +56,7 @@ def merge_layers(node: Node, new: Builder) -> Value | None:
 
     shape = list(first.weights.shape)
     shape[first.output_axes[0]] = second.output_channels
-    merged = first.rebuilt(new, first.data, DerivedTensor(first.weights.dtype, tuple(shape), product))
+    merged = first.rebuilt(new, x, DerivedTensor(first.weights.dtype, tuple(shape), product))
     return with_bias(new, merged, second, bias) if bias.any() else merged
 
 
@@ -66,8 +75,33 @@ def _can_merge(first: Layer, second: Layer) -> bool:
         return False
     if math.prod([*second.weights.shape[:-2], *second.node.attrs.get("strides", ())]) != 1:
         return False
+    return _saved_weights(first, second) > 0
+
+
+def _saved_weights(first: Layer, second: Layer) -> int:
     merged = first.weights.size // first.output_channels * second.output_channels
-    return merged < first.weights.size + second.weights.size
+    return first.weights.size + second.weights.size - merged
+
+
+def _may_be_infinite(x: Value) -> bool:
+    while x.op in RESHAPES:
+        x = x.inputs[0]
+    if x.op == "Sub" and x.inputs[1].op == "Sub":
+        return {*x.inputs[1].inputs} != {x.inputs[0]}
+    return x.op not in _BOUNDED
+
+
+def _pays_for_two_subtractions(first: Layer, second: Layer) -> bool:
+    """Each moves the input twice, as the two layers did the channels between them."""
+    elements = first.input_channels * math.prod(first.node.attrs.get("strides", ()))
+    return _saved_weights(first, second) > 2 * ELEMENT * (2 * elements - first.output_channels)
+
+
+def _infinities_cancel(first: Layer, second: Layer) -> bool:
+    """Whether each input reaches each result with both signs, or through a zero, so that an infinity gives NaN."""
+    left = np.sign(_channels_last(first).reshape(-1, first.output_channels)[:, :EXAMINED])
+    right = np.sign(_channels_last(second).reshape(second.input_channels, -1)[:EXAMINED])
+    return bool((np.abs(left @ right) < len(right)).all())
 
 
 def _stays_in_range(first: Layer, second: Layer) -> bool:

@@ -1,5 +1,7 @@
 """Running `fold_weights` on a graph whose new weights are too many to write down."""
 
+import numpy as np
+
 from regraft.graph.ir.finalize import finalize
 from regraft.passes.fold_weights import fold_weights
 from regraft.testing import parse
@@ -21,3 +23,8 @@ def fold(statements):
 
 def ops(module):
     return [node.op for node in module.graph if node.op not in ("Const", "Placeholder")]
+
+
+def signed(*shape):
+    """Weights of both signs in the text form, whose own `random` ones are positive."""
+    return str(np.random.default_rng(shape).normal(0, 0.2, shape).tolist())

@@ -67,6 +67,25 @@ def test_the_cheaper_form_gives_the_same_results(statements, expected):
     assert_same_results(original, module)
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [
+        f"{LAYER}; y = AvgPool(b, {POOL})",
+        f"{LAYER}; y = Mean(b, [1], keep_dims=true)",
+        f"{LAYER}; y = ResizeBilinear(b, [3,4], half_pixel_centers=true)",
+        f"{LARGE}; y = Conv2D(r, random:f32[1,1,32,8], {CONV})",
+    ],
+)
+def test_a_moved_average_gives_nan_and_infinities_in_the_same_places(statements):
+    original, module = optimized(statements)
+    assert ops(module) != ops(original)
+    random = np.random.default_rng(0)
+    x = random.choice(np.float32([np.inf, -np.inf, np.nan, 0]), (8, 7, 7, 32), p=[0.004, 0.004, 0.001, 0.991])
+    [want], [got] = (run_tensorflow(each, ["y"], {"x": x}) for each in (original, module))
+    assert np.isinf(want).any() and np.isnan(want).any()
+    np.testing.assert_allclose(got, want, atol=1e-5)
+
+
 def test_transposed_weights_are_stored_as_they_are_read():
     original, module = optimized(f"x = Placeholder() : f32[?,128]; {WIDE}; y = MatMul(x, w, transpose_b=true)")
     assert not module.graph["y"].attrs["transpose_b"]
