@@ -48,6 +48,20 @@ def test_onednn_still_finds_a_fetched_product():
     assert_close(session.run(["y", "z"], {"x": x}, targets=()), run_tensorflow(module, ["y", "z"], {"x": x}))
 
 
+@pytest.mark.parametrize("op", ["Neg", "Reciprocal"])
+def test_grappler_keeps_a_write_that_only_a_pair_of_involutions_waits_for(op):
+    module = parse(f"""
+        v = VariableV2() : f32[2]
+        write = Assign(v, [2.0,4.0])
+        a = {op}(v, ^write)
+        b = {op}(a)
+        y = Square(b, ^a)
+        return y
+    """)
+    [y] = OrdinarySession(regraft.optimize(module, "y").module).run(["y"], {}, targets=())
+    assert y.tolist() == [4, 16]
+
+
 def test_an_abort_is_an_error_and_the_next_call_works(monkeypatch):
     monkeypatch.setattr(ordinary, "_server", functools.cache(ordinary._server.__wrapped__))  # spares the shared one
     with pytest.raises(regraft.Error, match="aborted"):
