@@ -9,7 +9,7 @@ from ..ir.node import ENTERS, Node, Value
 from ..ir.shape_inference.costly import is_costly
 from ..ir.shape_inference.op_bugs import report_failure
 from ..ir.shape_inference.rounding import last_bit_may_differ, zero_sign_may_differ
-from ..ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified
+from ..ir.shape_inference.unspecified import hangs_on_subnormals, is_unspecified, may_overflow
 from ..proto.wire import MESSAGE_LIMIT
 from ..tensors import dims, dtypes
 from ..tensors.dtypes import Array
@@ -109,6 +109,8 @@ def _computed(node: Node, inputs: list[Tensor]) -> list[Tensor]:
     if is_unspecified(node, operands):
         raise Unfoldable("TensorFlow does not specify the result for these values")
     arrays = info.compute(operands, attrs)
+    if may_overflow(node, operands, arrays):
+        raise Unfoldable("a partial result may not be finite, and TensorFlow's steps may be in another order")
     if hangs_on_subnormals(node, operands, arrays):
         raise Unfoldable("its result depends on whether the device takes subnormal numbers for zero")
     if last_bit_may_differ(node, operands, arrays) and any(map(rounding_shows, node.outputs)):

@@ -26,7 +26,7 @@ def rounds(dtype: DType | None) -> bool:
 
 def last_bit_may_differ(node: Node, operands: list[Array], results: list[Array]) -> bool:
     """Whether TensorFlow may round these results otherwise than regraft's kernel has."""
-    exactness = _exactness(node, operands)
+    exactness = exactness_of(node, operands)
     if exactness >= Exactness.COPIES or not any(rounds(result.dtype) and result.size for result in results):
         return False
     if any(operand.dtype.kind == "c" for operand in operands):
@@ -43,13 +43,14 @@ def last_bit_may_differ(node: Node, operands: list[Array], results: list[Array])
 
 def zero_sign_may_differ(node: Node, operands: list[Array], results: list[Array]) -> bool:
     """Whether TensorFlow may give a zero among these results the other sign."""
-    if _exactness(node, operands) >= Exactness.IEEE:
+    if exactness_of(node, operands) >= Exactness.IEEE:
         return False
     has_zero = any(dtypes.is_float(result.dtype) and not result.all() for result in results)
     return has_zero and any(dtypes.is_float(operand.dtype) and np.signbit(operand).any() for operand in operands)
 
 
-def _exactness(node: Node, operands: list[Array]) -> Exactness:
+def exactness_of(node: Node, operands: list[Array]) -> Exactness:
+    """How closely the kernel matches TensorFlow's on these operands."""
     stated = node.info.exactness
     return node.info.bind(stated, node.attrs)(*operands) if callable(stated) else stated
 

@@ -4,10 +4,13 @@ import operator
 
 import numpy as np
 
-from ...tensors.dtypes import FLOAT32, FLOAT64, Array
+from ...registry.op import Exactness
+from ...tensors.dtypes import FLOAT16, FLOAT32, FLOAT64, Array
 from ..node import Node
+from .rounding import exactness_of, rounds
 
 _NEGLIGIBLE = 1e-30
+_LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in (FLOAT16, FLOAT32, FLOAT64)}
 _SMALLEST_NORMAL = {dtype: float(np.finfo(dtype).tiny) for dtype in (FLOAT32, FLOAT64)}
 
 
@@ -15,6 +18,21 @@ def is_unspecified(node: Node, operands: list[Array]) -> bool:
     """Whether the op info says that the result for these operands depends on the device or the build."""
     stated = node.info.unspecified
     return bool(node.info.bind(stated, node.attrs)(*operands)) if callable(stated) else stated
+
+
+def may_overflow(node: Node, operands: list[Array], results: list[Array]) -> bool:
+    """Whether a partial result may not be finite. The answer then depends on the order and the width of the steps."""
+    is_elementwise = node.info.elementwise
+    if exactness_of(node, operands) >= Exactness.UP_TO_ZERO_SIGN or (is_elementwise and len(operands) == 1):
+        return False
+    for operand in operands if any(rounds(result.dtype) for result in results) else ():
+        if rounds(operand.dtype) and operand.size:
+            sizes = np.abs(operand)
+            largest = float(np.max(sizes, where=np.isfinite(sizes), initial=0) if is_elementwise else sizes.max())
+            terms = 1 if is_elementwise else operand.size
+            if not largest * largest * terms <= _LARGEST.get(sizes.dtype, _LARGEST[FLOAT32]):
+                return True
+    return False
 
 
 def hangs_on_subnormals(node: Node, operands: list[Array], results: list[Array]) -> bool:

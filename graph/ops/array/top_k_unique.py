@@ -148,7 +148,7 @@ def _unique_op(name: str, outputs: int, **facts: Any) -> Op:
         firsts, numbered = _first_appearances(x, position)
         return [x.take(firsts, position), numbered.astype(out_idx), np.bincount(numbered).astype(out_idx)][:outputs]
 
-    return Op(name, Effects.NONE, infer=infer, kernel=kernel, **facts)
+    return Op(name, Effects.NONE, infer=infer, kernel=kernel, unspecified=folding.narrow_negative_zero, **facts)
 
 
 def list_diff_types(x: TensorType, y: TensorType) -> list[TensorType]:

@@ -39,6 +39,11 @@ def narrow_sum(*inputs: Array) -> bool:
     return any(dtypes.is_float(x.dtype) and x.itemsize <= 2 and x.size > _FEW_TERMS for x in inputs)
 
 
+def narrow_negative_zero(x: Array, *_: Array) -> bool:
+    """TensorFlow hashes a 16-bit float by its bits, so -0.0 finds 0.0 only by chance."""
+    return dtypes.is_float(x.dtype) and x.itemsize <= 2 and bool(np.signbit(x[x == 0]).any())
+
+
 def depthwise(*inputs: Array) -> bool:
     return not_finite(*inputs) or narrow_sum(*inputs)
 
