@@ -39,13 +39,15 @@ def budget_failures(
 
 def _check(network: Network, judge: Judge, differentiate: Differentiator, tally: Counter[str]) -> None:
     module, fetches, random = network.module, network.finish(), network.random
-    is_training = random.random() < _TRAINING
+    is_dilated = any(2 in node.attrs["dilations"] for node in module.graph.find("Conv2D"))
+    is_training = random.random() < _TRAINING and not is_dilated  # TensorFlow's CPU kernels lack that gradient
     if is_training:
         module, gradients = differentiate(module, fetches[0], ["x", *network.weights])
         fetches += gradients
     runs = [network.feeds(network.shape)]
-    smallest = int(is_training and len(network.shape) == 4)  # TensorFlow leaves a filter's gradient unset on no pixels
-    runs += [network.feeds(network.other_shape(smallest), broadcast=bool(number % 2)) for number in range(_OTHER_RUNS)]
+    runs += [network.feeds(network.other_shape(), broadcast=bool(number % 2)) for number in range(_OTHER_RUNS)]
+    if is_training:
+        runs[1:] = [feeds for feeds in runs[1:] if _has_pixels(network.module, feeds)]
     try:
         result = _fitted(module, fetches, runs[0], random.choice((0, 0.3, 0.6)))
         again = optimize(result.module, fetches=fetches, config=_STRICT)
@@ -62,6 +64,15 @@ def _check(network: Network, judge: Judge, differentiate: Differentiator, tally:
         _compare(
             "in its gradient", runs[:2], _outcomes(judge, before, old, runs[:2]), _outcomes(judge, after, new, runs[:2])
         )
+
+
+def _has_pixels(module: Module, feeds: Feeds) -> bool:
+    """Whether every convolution and pool makes some. If not, TensorFlow leaves a filter's gradient uninitialized."""
+    sized = module.copy()
+    for node in sized.graph.find("Placeholder"):
+        sized.graph.update(node, attrs={"shape": feeds[node.name].shape})
+    windows = [node for node in sized.graph if "padding" in node.attrs]
+    return all(all((node.outputs[0].type.static_shape or (0, 0))[1:]) for node in windows)
 
 
 def _fitted(module: Module, fetches: list[str], inputs: Feeds, share: float) -> Result:

@@ -61,9 +61,9 @@ class Network:
             feeds[name] = self._rng.integers(2, size=sizes).astype(np.float32)
         return feeds
 
-    def other_shape(self, smallest: int) -> tuple[int, ...]:
+    def other_shape(self) -> tuple[int, ...]:
         return tuple(
-            self.one_of(smallest, 1, 2, 3, self.random.randint(4, size + 9), size + 1, size)
+            self.one_of(0, 1, 2, 3, self.random.randint(4, size + 9), size + 1, size)
             if axis in self.open_axes
             else size
             for axis, size in enumerate(self.shape)
