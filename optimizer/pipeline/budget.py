@@ -16,7 +16,7 @@ from ..memory.estimate import Estimate
 from ..memory.estimator import as_feeds
 from ..memory.exact import estimate_exact
 from ..memory.query import Query
-from ..plugins.hooks import MemoryBudget
+from ..plugins.hooks import MemoryBudget, Target
 
 MAX_BLAMED = 5
 
@@ -45,12 +45,14 @@ class BudgetCheck:
         )
         self._before = self._estimate()
 
-    def finish(self, found: Mapping[str, Any], notes: list[str]) -> tuple[dict[str, Any], tuple[Estimate, Estimate]]:
+    def finish(
+        self, found: Mapping[str, Any], target: Target | None, notes: list[str]
+    ) -> tuple[dict[str, Any], tuple[Estimate, Estimate]]:
         """`found` is what the budget pass reported. Returns the report's entries, and both estimates."""
         before, after, limit = self._before, self._estimate(), self.budget.bytes
         needed = max(found.get("needed_bytes", 0), after.persistent_bytes + after.peak_bytes)
         if needed > limit:
-            raise BudgetError(_refusal(limit, needed, after), needed)
+            raise BudgetError(_refusal(limit, needed, after) + _held_back_by(target), needed)
         if not after.exact:
             guesses = " ".join(f"{item.text} At {listing(item.nodes, 3)}." for item in after.assumptions)
             notes.append(f"The budget is met only if these guesses hold. {guesses}")
@@ -102,4 +104,13 @@ def _refusal(limit: int, needed: int, smallest: Estimate) -> str:
         f"The model does not fit in {describe_size(limit)}. The smallest budget that works is {needed} bytes "
         f"({describe_size(needed)}), of which the weights take {describe_size(smallest.persistent_bytes)}."
         + (f" At its peak these stand in the way: {blamed}{more}." if blamed else "")
+    )
+
+
+def _held_back_by(target: Target | None) -> str:
+    if target is None or target.takes_control_edges:
+        return ""
+    return (
+        f" Ordering, splitting and recomputing all need control edges, which {target.name} cannot read."
+        " If the model is to run in TensorFlow, leave out --for."
     )

@@ -55,7 +55,9 @@ class Job:
         self.target = _target(request.runtime, plugins)
         freeze = request.freeze or (request.format is Format.GRAPH_DEF and bool(module.checkpoint))
         extra = [*(["freeze"] if freeze else []), *(self.target.passes if self.target else ())]
-        extra += [] if request.budget is None else ["budget"]
+        extra += (
+            ["budget"] if request.budget is not None and (not self.target or self.target.takes_control_edges) else []
+        )
         enable = [name for name in extra if name not in request.config.disable]
         self.manager = PassManager(module, evolve(request.config, enable=[*request.config.enable, *enable]), plugins)
         self.manager.inference_only |= self.target is not None and self.target.inference_only
@@ -186,7 +188,7 @@ class Job:
         if budget:
             reports = (own.report["budget"] for own in manager.contexts.values() if "budget" in own.report)
             found = next(reports, dict[str, Any]())
-            details, self._estimates = budget.finish(found, manager.notes)
+            details, self._estimates = budget.finish(found, self.target, manager.notes)
             self.details |= details
 
     def _budget(self, interface: Interface) -> BudgetCheck | None:

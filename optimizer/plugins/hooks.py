@@ -132,6 +132,7 @@ class Target:
 
     The `restraints` of all targets hold by default. Under `--for` only that target's do, unless it declares none.
     A runtime that is `inference_only` takes no gradients, so `--for` lets every pass change them.
+    Each rewrite for a budget writes control edges, so none is made unless the runtime `takes_control_edges`.
     """
 
     name: str
@@ -140,6 +141,7 @@ class Target:
     version: str = ""
     restraints: Callable[[Graph], Restraints] | None = field(default=None, kw_only=True)
     inference_only: bool = field(default=True, kw_only=True)
+    takes_control_edges: bool = field(default=True, kw_only=True)
 
 
 @_hookspec

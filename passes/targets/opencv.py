@@ -135,5 +135,10 @@ def _varies_across_pixels(operand: Value) -> bool:
 
 PASS = Pass(for_opencv, final=True, default=False)
 TARGET = Target(
-    "opencv", ["unmark_calls", "unmark_fused_calls", PASS.name], refusal, VERSION, restraints=OpenCVRestraints
+    "opencv",
+    ["unmark_calls", "unmark_fused_calls", PASS.name],
+    refusal,
+    VERSION,
+    restraints=OpenCVRestraints,
+    takes_control_edges=False,
 )

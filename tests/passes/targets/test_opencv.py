@@ -6,6 +6,7 @@ import regraft
 from regraft.passes.targets import opencv
 from regraft.testing import assert_rewrites, parse
 from support.clients import prepared, run_opencv, sample
+from support.folded import signed
 from support.graphs import assert_close, run_tensorflow
 from support.identities import assert_same_results
 
@@ -165,3 +166,36 @@ def test_what_is_listed_as_refused_is(body, reason, tmp_path):
     assert refused == {reason: ["y"]}
     with pytest.raises((cv2.error, AssertionError)):
         np.testing.assert_allclose(run_opencv(path, X), run_tensorflow(module, ["y"], {"x": X})[0], atol=1e-3)
+
+
+def test_a_budget_writes_nothing_that_opencv_refuses(tmp_path):
+    same = 'strides=[1,1,1,1], padding="SAME"'
+    module = parse(f"""
+        x = Placeholder() : f32[1,64,64,2]
+        c = Conv2D(x, random:f32[1,1,2,64], {same})
+        t = Tanh(c)
+        y = Conv2D(t, random:f32[1,1,64,2], {same})
+        return y
+    """)
+    assert regraft.optimize(module, "y", budget=500_000).report["budget"]["split"]
+    with pytest.raises(regraft.BudgetError, match="control edges, which opencv cannot read") as refusal:
+        prepared(module, "opencv", tmp_path, budget=500_000)
+    path, refused = prepared(module, "opencv", tmp_path, budget=refusal.value.smallest)
+    x = sample((1, 64, 64, 2))
+    assert not refused
+    assert_close([run_opencv(path, x)], run_tensorflow(module, ["y"], {"x": x}), 1e-4)
+
+
+@pytest.mark.parametrize("x", ["Identity(x)", "Conv2D(x, random:f32[1,1,4,4], {0})", "Relu(x)"])
+def test_opencv_takes_merged_layers(x, tmp_path):
+    same = 'strides=[1,1,1,1], padding="SAME"'
+    module = parse(f"""
+        x = Placeholder() : f32[1,6,8,4]
+        c = {x.format(same)}
+        h = Conv2D(c, {signed(3, 3, 4, 48)}, {same})
+        y = Conv2D(h, {signed(1, 1, 48, 3)}, {same})
+        return y
+    """)
+    path, _ = prepared(module, None, tmp_path)
+    assert regraft.load(path).graph.has("Sub")
+    assert_close([run_opencv(path, X)], run_tensorflow(module, ["y"], {"x": X}), 1e-4)
