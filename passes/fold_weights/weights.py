@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -14,6 +15,7 @@ NODE_BYTES = 96  # about what a node takes in a file
 SMALL_BYTES = 4096  # weights up to this size are cheap to look at
 # Larger ones are not read to check a factor in this range, which takes only weights beyond 1e32 to an overflow.
 MILD_FACTOR = 2.0**20
+STREAMED_BYTES = 2**20  # larger weights are scaled in parts
 
 
 class ScaledWeights(DerivedTensor):
@@ -25,12 +27,32 @@ class ScaledWeights(DerivedTensor):
         super().__init__(source.dtype, source.shape, self._product)
         self.source, self.factors = source, factors
 
+    def chunks(self) -> Iterator[bytes | memoryview]:
+        """Some rows at a time, where the factors are the same for each, so that the whole is never in memory."""
+        rank = max(len(shape) - _leading_ones(shape) for shape in self.factors)
+        if self.nbytes <= STREAMED_BYTES or rank == len(self.shape):
+            yield from super().chunks()
+            return
+        row, pending = self.shape[len(self.shape) - rank :], bytearray()
+        row_bytes = math.prod(row) * self.dtype.itemsize
+        for chunk in self.source.chunks():
+            pending += chunk
+            if size := len(pending) // row_bytes * row_bytes:
+                rows, pending = np.frombuffer(pending, np.uint8, size).view(self.dtype), pending[size:]
+                yield self._times_factors(rows.reshape(-1, *row)).reshape(-1).view(np.uint8).data
+
     def _product(self) -> Array:
-        values = self.source.array()
+        return self._times_factors(self.source.array())
+
+    def _times_factors(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
             for factor in self.factors.values():
                 values = values * factor.astype(self.dtype)
         return values
+
+
+def _leading_ones(shape: tuple[int, ...]) -> int:
+    return next((axis for axis, size in enumerate(shape) if size != 1), len(shape))
 
 
 def scaled(stored: Value, weights: Tensor, factor: Array) -> Tensor | None:
