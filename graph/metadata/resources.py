@@ -156,14 +156,8 @@ class Resources:
                         seen.add((effect, resource))
                         pending.append((effect, resource))
 
-        def downstream(starts: Iterable[Node]) -> dict[Node, None]:
-            def consumers(node: Node) -> list[Node]:
-                return [*filter(nodes.__contains__, node.consumers())]
-
-            return reachable((consumer for node in starts for consumer in consumers(node)), consumers)
-
         for resource, readers in reads.items():
-            filled = downstream(fills.get(resource, ()))
+            filled = _downstream(fills.get(resource, ()), nodes)
             if early := [reader for reader in readers if reader not in filled]:
                 usage.needs[resource] = None
                 reads[resource] = dict.fromkeys(early)
@@ -203,6 +197,16 @@ class Resources:
 def _answers(_module: Module) -> dict[frozenset[Value], dict[str | tuple[Node, ...], Usage]]:
     """The cache of usages: for each set of fed tensors, that of each function and of each set of roots."""
     return {}
+
+
+def _downstream(starts: Iterable[Node], within: Container[Node]) -> set[Node]:
+    found, pending = set[Node](), list(starts)
+    while pending:
+        for consumer in pending.pop().consumers():
+            if consumer not in found and consumer in within:
+                found.add(consumer)
+                pending.append(consumer)
+    return found
 
 
 def _upstream(node: Node) -> dict[Node, None]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ...errors import FormatError
 from ...ir.graph import Graph, output, split_name
 from ...ir.module import Module
@@ -36,7 +38,7 @@ def read_graph_def(payload: wire.Payload, registry: Registry) -> Module:
     read_library(module, libraries)  # before the nodes, since a function's name can be an op
     graph, reader = module.graph, NodeReader()
     nodes.reverse()
-    link(graph, (reader.read(graph, nodes.pop()) for _ in range(len(nodes))), lambda name: _resolve(graph, name))
+    link(graph, (reader.read(graph, nodes.pop()) for _ in range(len(nodes))), partial(_resolve, graph))
     graph.order()  # names a cycle now, so that nothing later meets one
     return module
 

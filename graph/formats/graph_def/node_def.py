@@ -24,7 +24,7 @@ KEY, VALUE = wire.tag(1), wire.tag(2)
 class NodeReader:
     def __init__(self) -> None:
         self._parse = schema.message("ShallowNodeDef").FromString
-        self._attrs: dict[tuple[Any, ...], Attrs] = {}
+        self._attrs: dict[tuple[Any, ...], tuple[Op, Attrs]] = {}
         self._entries: dict[wire.Payload, tuple[str, Stored]] = {}
 
     def read(self, graph: Graph, payload: wire.Payload) -> tuple[Node, list[str]]:
@@ -41,12 +41,13 @@ class NodeReader:
         name, op = proto.name, proto.op
         if not name or not op:
             raise FormatError(f"the node {name!r} has no op" if name else "a node has no name")
-        info = graph.module.op_info(op)
-        key = (op, *(large or proto.attr))
-        attrs = self._attrs.get(key)
-        if attrs is None:
-            attrs = self._attrs[key] = Attrs(dict(map(self.entry, key[1:])), info.defaults)
-            _check_kinds(name, info, attrs, in_function=bool(graph.name))
+        key = (op, *(large or proto.attr[:]))
+        known = self._attrs.get(key)
+        if known is None:
+            info = graph.module.op_info(op)
+            known = self._attrs[key] = info, Attrs(dict(map(self.entry, key[1:])), info.defaults)
+            _check_kinds(name, *known, in_function=bool(graph.name))
+        info, attrs = known
         extra = b""
         proto.DiscardUnknownFields()
         if proto.ByteSize() != len(payload):

@@ -37,7 +37,7 @@ def plan(module: Module, file_format: Format) -> tuple[list[Node], list[str]]:
     outputs = [
         node for node in wanted if file_format is not Format.SAVED_MODEL or node in fetched or not found.is_one(node)
     ]
-    running = found.resources.running(outputs)
+    running = found.resources.running(outputs if file_format is Format.SAVED_MODEL else ())
     own_saver = module.saver is not None and file_format is Format.META_GRAPH and not module.checkpoint
     done = set(found.resources.usage(saver.restoring(module) if own_saver else steps).fills)
     manual: dict[Resource, list[Node]] = {}
