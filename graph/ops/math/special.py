@@ -9,6 +9,14 @@ from ...tensors.dtypes import Array
 from ..common import axis_rules, folding
 from ..common.elementwise import Kernel, elementwise_op, formula, scratch, stored, unchanged_type, widened
 
+# atanh(erf(x)) / x as a polynomial in x * x, highest power first: a minimax fit, for a relative error of 1e-8 in erf.
+ERF_POLYNOMIAL = (
+    *(1.8753973e-10, -8.7809553388e-09, 1.6051799894e-07, -1.3199362757e-06, 1.4466864186e-06),
+    *(6.9065388555e-05, -0.00059502455138, -0.00020679853815, 0.102772191, 1.1283791777),
+)
+ERF_RANGE = 4  # the fit holds this far from 0, and beyond it a float32's erf is 1
+ERF_BLOCK = 1 << 14  # so that the work stays in the cache
+
 
 def _scipy(name: str) -> Any:
     import scipy.special
@@ -48,7 +56,25 @@ def _growing_bessel(kind: str) -> Kernel:
 def erf(x: Array, *, out: Array | None = None) -> Array:
     if x.dtype == np.float64:
         x = np.where(np.isinf(x * x), np.nan, x)  # so TensorFlow has it, for this type alone
-    return _unary("erf")(x, out=out)
+        return _unary("erf")(x, out=out)
+    result = np.empty(x.shape, np.float32)
+    source, target = x.ravel(), result.ravel()
+    for start in range(0, x.size, ERF_BLOCK):
+        target[start : start + ERF_BLOCK] = _single_erf(source[start : start + ERF_BLOCK].astype(np.float64))
+    return stored(result, x.dtype, out)
+
+
+def _single_erf(x: Array) -> Array:
+    """Good to a float32's last bit. GELU needs it on whole layers, and SciPy's has no vector loop."""
+    x = x.clip(-ERF_RANGE, ERF_RANGE)
+    square = np.square(x)
+    work = square * ERF_POLYNOMIAL[0]
+    for coefficient in ERF_POLYNOMIAL[1:-1]:
+        work += coefficient
+        work *= square
+    work += ERF_POLYNOMIAL[-1]
+    work *= x
+    return np.tanh(work, out=work)
 
 
 def erfinv(x: Array) -> Array:
