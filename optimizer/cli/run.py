@@ -24,7 +24,6 @@ from .npz import read_arrays, write_arrays
 from .outputs import check_outputs, write_json
 
 SHOWN_VALUES = 6
-HEAP_BLOCK_BYTES = 31 << 20  # just under the most that glibc will serve from its heap
 
 
 @click.command("run")
@@ -70,8 +69,6 @@ def command(
     available = Devices(devices, settings.device_count if settings else None).all
     limited = [Device(device.name, memory_limit=memory_limit) for device in available]
     executor = Executor(module, settings, limited, plugins=model.plugins)
-    # Once glibc has freed a block, it reuses memory for smaller ones, instead of faulting in new pages for each tensor.
-    np.empty(HEAP_BLOCK_BYTES, np.uint8)
     for name in inits:
         executor.run([], feeds, targets=name)
 

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
+import numpy as np
 from attrs import frozen
 
 from ...graph import Module, Node, TensorType, Value
@@ -32,6 +33,7 @@ from .profiling.watches import NodeObserver, Observers, Report, ValueObserver, W
 from .resource_manager import Store
 
 MAX_PLANS = 16  # for one set of fetches: a plan suits one set of the feeds' shapes
+HEAP_BLOCK_BYTES = 31 << 20  # just under the most that glibc will serve from its heap
 
 
 class Outputs(list[Any]):
@@ -104,6 +106,8 @@ class Session:
         self._ledger, self._costs, self._measuring = Ledger(self._devices.all), Costs(), threading.RLock()
         self._is_metered = any(device.is_metered for device in self._devices.all)
         weakref.finalize(self, self._ledger.release, persistent_too=True)  # the caller's allocator may live on
+        # Once glibc has freed a block, it reuses memory for smaller ones, and need not fault in pages for each tensor.
+        np.empty(HEAP_BLOCK_BYTES, np.uint8)
 
     @overload
     def run(
