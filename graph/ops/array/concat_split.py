@@ -103,6 +103,8 @@ def _known_as(value: TensorType, shape: Shape) -> TensorType:
 
 
 def pack(values: list[Array], *, axis: int) -> Array:
+    if axis == 0 and not values[0].dtype.hasobject and not any(value.ndim for value in values):
+        return np.array(values, values[0].dtype)  # shapes are put together so, and np.stack is slow to start
     return np.ascontiguousarray(np.stack(values, axis))
 
 

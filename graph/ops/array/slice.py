@@ -109,8 +109,11 @@ def _is_numeric(index: Index) -> bool:
 def _view(masks: Masks, x: Array, begin: Array, end: Array, strides: Array) -> Array:
     bounds = vector(begin, "the begin"), vector(end, "the end"), vector(strides, "the strides")
     index = strided_slice_index(x.ndim, *bounds, masks)
-    _indexed(x.shape, index)  # it refuses an index that is out of range
-    return x[(*index, ...)]  # the ellipsis keeps a single element an array
+    try:
+        return x[(*index, ...)]  # the ellipsis keeps a single element an array
+    except IndexError:
+        _indexed(x.shape, index)  # it says which index is out of range
+        raise
 
 
 def _with_masks(function: Callable[..., T]) -> Callable[..., T]:

@@ -10,7 +10,7 @@ from ...tensors import dims, dtypes
 from ...tensors.dims import Shape
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules, cpu_memory, folding, resources
+from ..common import axis_rules, cpu_memory, folding, long_loops, resources
 from ..common.elementwise import (
     broadcast_type,
     element_count,
@@ -71,13 +71,13 @@ def select_v2_type(condition: TensorType, then: TensorType, otherwise: TensorTyp
 
 
 def select_v2(condition: Array, then: Array, otherwise: Array, *, out: Array | None = None) -> Array:
-    return stored(np.where(condition, then, otherwise), then.dtype, out)
+    return stored(long_loops.chosen(condition, then, otherwise), then.dtype, out)
 
 
 def clip_by_value(x: Array, low: Array, high: Array, *, out: Array | None = None) -> Array:
     if low.shape not in ((), x.shape) or high.shape not in ((), x.shape):
         raise KernelError("each limit must be a scalar or have the tensor's shape")
-    return np.maximum(np.minimum(x, high), low, out=out)
+    return long_loops.broadcast(np.maximum, long_loops.broadcast(np.minimum, x, high), low, out)
 
 
 OPS = [

@@ -10,7 +10,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules, folding
+from ..common import axis_rules, folding, long_loops
 from ..common import shape_arithmetic as sizes
 from ..common.elementwise import (
     Kernel,
@@ -27,6 +27,13 @@ from ..common.elementwise import (
 )
 
 
+def _arithmetic(ufunc: Kernel) -> Kernel:
+    def kernel(x: Array, y: Array, *, out: Array | None = None) -> Array:
+        return long_loops.broadcast(ufunc, x, y, out)
+
+    return kernel
+
+
 def _require_divisor(x: Array, y: Array) -> None:
     if dtypes.is_integer(y.dtype) and x.size and not y.all():
         raise KernelError("integer division by zero")
@@ -34,7 +41,7 @@ def _require_divisor(x: Array, y: Array) -> None:
 
 def divide(x: Array, y: Array, *, out: Array | None = None) -> Array:
     if not dtypes.is_integer(x.dtype):
-        return np.divide(x, y, out=out)
+        return long_loops.broadcast(np.divide, x, y, out)
     _require_divisor(x, y)
     return np.floor_divide(np.subtract(x, np.fmod(x, y)), y, out=out)  # exact, so it rounds toward zero
 
@@ -80,7 +87,8 @@ def power(x: Array, y: Array, *, out: Array | None = None) -> Array:
         if exponent == 2:
             return np.square(x, out=out)
         if exponent == 3:
-            return np.multiply(np.square(x), x, out=out)
+            square = np.asarray(np.square(x))
+            return np.multiply(square, x, out=square if out is None else out)
         if exponent == 4:
             return np.square(np.square(x, out=out), out=out)
     if dtypes.is_float(x.dtype) and (y == 0.5).any():
@@ -92,7 +100,7 @@ def power(x: Array, y: Array, *, out: Array | None = None) -> Array:
 
 
 def squared_difference(x: Array, y: Array, *, out: Array | None = None) -> Array:
-    difference = np.asarray(np.subtract(x, y, out=out))
+    difference = np.asarray(long_loops.broadcast(np.subtract, x, y, out))
     return np.multiply(difference, difference.conj() if x.dtype.kind == "c" else difference, out=difference)
 
 
@@ -172,14 +180,20 @@ OPS = [
     elementwise_op("BitwiseAnd", direct(np.bitwise_and), commutative=True),
     elementwise_op("BitwiseOr", direct(np.bitwise_or), commutative=True),
     elementwise_op("BitwiseXor", direct(np.bitwise_xor), commutative=True),
-    elementwise_op("Add", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
-    elementwise_op("AddV2", direct(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
-    elementwise_op("Sub", direct(np.subtract), sizes.following(sizes.subtract), exactness=Exactness.IEEE),
+    elementwise_op("Add", _arithmetic(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True),
     elementwise_op(
-        "Mul", direct(np.multiply), sizes.following(sizes.multiply), exactness=Exactness.IEEE, commutative=True
+        "AddV2", _arithmetic(np.add), sizes.following(sizes.add), exactness=Exactness.IEEE, commutative=True
     ),
-    elementwise_op("Maximum", direct(np.maximum), sizes.following(sizes.maximum), exactness=Exactness.UP_TO_ZERO_SIGN),
-    elementwise_op("Minimum", direct(np.minimum), sizes.following(sizes.minimum), exactness=Exactness.UP_TO_ZERO_SIGN),
+    elementwise_op("Sub", _arithmetic(np.subtract), sizes.following(sizes.subtract), exactness=Exactness.IEEE),
+    elementwise_op(
+        "Mul", _arithmetic(np.multiply), sizes.following(sizes.multiply), exactness=Exactness.IEEE, commutative=True
+    ),
+    elementwise_op(
+        "Maximum", _arithmetic(np.maximum), sizes.following(sizes.maximum), exactness=Exactness.UP_TO_ZERO_SIGN
+    ),
+    elementwise_op(
+        "Minimum", _arithmetic(np.minimum), sizes.following(sizes.minimum), exactness=Exactness.UP_TO_ZERO_SIGN
+    ),
     elementwise_op(
         "FloorDiv",
         floor_divide,

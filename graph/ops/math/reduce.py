@@ -11,7 +11,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims, dtypes
 from ...tensors.dtypes import Array, DType
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules, cpu_memory, folding, shape_arithmetic
+from ..common import axis_rules, cpu_memory, folding, long_loops, shape_arithmetic
 from ..common.checks import axis_in, distinct_axes, element, finite_range, scalar
 from ..common.elementwise import Kernel, per_input_element, plain_numbers, stored, unchanged_type, widened
 from .binary import divide
@@ -45,7 +45,7 @@ def prod_type(x: TensorType, axes: TensorType, *, keep_dims: bool) -> TensorType
 
 
 def sum_(x: Array, axes: Axes) -> Array:
-    return np.add.reduce(x, axes, x.dtype, keepdims=True)
+    return long_loops.total(x, axes, x.dtype)
 
 
 def prod(x: Array, axes: Axes) -> Array:
@@ -61,11 +61,11 @@ def mean(x: Array, axes: Axes) -> Array:
 
 
 def max_(x: Array, axes: Axes) -> Array:
-    return x.max(axes, keepdims=True, initial=np.iinfo(x.dtype).min if dtypes.is_integer(x.dtype) else -np.inf)
+    return long_loops.extreme(np.maximum, x, axes, np.iinfo(x.dtype).min if dtypes.is_integer(x.dtype) else -np.inf)
 
 
 def min_(x: Array, axes: Axes) -> Array:
-    return x.min(axes, keepdims=True, initial=np.iinfo(x.dtype).max if dtypes.is_integer(x.dtype) else np.inf)
+    return long_loops.extreme(np.minimum, x, axes, np.iinfo(x.dtype).max if dtypes.is_integer(x.dtype) else np.inf)
 
 
 def all_(x: Array, axes: Axes) -> Array:

@@ -10,7 +10,7 @@ from ...registry.op import Effects, Exactness, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules, folding
+from ..common import axis_rules, folding, long_loops
 from ..common.elementwise import (
     Kernel,
     elementwise_op,
@@ -49,15 +49,15 @@ def leaky_relu(x: Array, *, alpha: float, out: Array | None = None) -> Array:
     scaled = x * x.dtype.type(alpha)
     if 1e-6 < alpha <= 1:  # a slope that rounds to 0 would make NaN of infinity
         return np.maximum(x, scaled, out=out)
-    return stored(np.where(x > 0, x, scaled), x.dtype, out)
+    return stored(long_loops.chosen(x > 0, x, scaled), x.dtype, out)
 
 
 def elu(x: Array) -> Array:
-    return np.where(x < 0, np.expm1(x), x)
+    return long_loops.chosen(x < 0, np.expm1(x), x)
 
 
 def selu(x: Array) -> Array:
-    return np.where(x < 0, SELU_SCALED_ALPHA * np.expm1(x), SELU_SCALE * x)
+    return long_loops.chosen(x < 0, SELU_SCALED_ALPHA * np.expm1(x), SELU_SCALE * x)
 
 
 def softplus(x: Array) -> Array:
@@ -79,7 +79,7 @@ def relu6_grad(gradients: Array, x: Array) -> Array:
 
 
 def elu_grad(gradients: Array, y: Array) -> Array:
-    return np.where(y < 0, (y + 1) * gradients, gradients)
+    return long_loops.chosen(y < 0, (y + 1) * gradients, gradients)
 
 
 def selu_grad(gradients: Array, y: Array) -> Array:
@@ -96,7 +96,7 @@ def softsign_grad(gradients: Array, x: Array) -> Array:
 
 def leaky_relu_grad(gradients: Array, x: Array, *, alpha: float, out: Array | None = None) -> Array:
     require_same_shape(gradients, x)
-    return stored(np.where(x > 0, gradients, gradients * x.dtype.type(alpha)), x.dtype, out)
+    return stored(long_loops.chosen(x > 0, gradients, gradients * x.dtype.type(alpha)), x.dtype, out)
 
 
 def _gradient_op(name: str, function: Kernel, cost: int, **facts: Any) -> Op:
@@ -126,7 +126,7 @@ def bias_add(x: Array, bias: Array, *, data_format: str = "NHWC", out: Array | N
     axis = _channel_axis(x.ndim, data_format)
     if bias.shape != (x.shape[axis],):
         raise KernelError(f"the bias must have the shape [{x.shape[axis]}], not {dims.describe(bias.shape)}")
-    return np.add(x, bias.reshape(bias.shape + (1,) * (x.ndim - 1 - axis)), out=out)
+    return long_loops.broadcast(np.add, x, bias.reshape(bias.shape + (1,) * (x.ndim - 1 - axis)), out)
 
 
 def bias_add_grad_type(gradients: TensorType, *, data_format: str) -> TensorType:
@@ -137,7 +137,8 @@ def bias_add_grad_type(gradients: TensorType, *, data_format: str) -> TensorType
 def bias_add_grad(gradients: Array, *, data_format: str) -> Array:
     channel = _channel_axis(gradients.ndim, data_format)
     others = tuple(axis for axis in range(gradients.ndim) if axis != channel)
-    return stored(widened(gradients).sum(others), gradients.dtype)
+    wide = widened(gradients)
+    return stored(long_loops.total(wide, others, wide.dtype).ravel(), gradients.dtype)
 
 
 OPS = [

@@ -14,6 +14,7 @@ from ...tensors.tensor_type import TensorType
 from ..common import axis_rules
 from ..common.checks import known_count, ranked, require_rank
 from ..common.elementwise import per_input_element, stored, widened
+from ..common.long_loops import broadcast, total
 from ..common.sliding_window import Slide, is_channels_first
 from .pool import Pool
 
@@ -37,10 +38,14 @@ def _along_channels(x: Array, data_format: str) -> tuple[tuple[int, ...], tuple[
     return tuple(range(x.ndim - 1)), x.shape[-1:]
 
 
+def _sum(x: Array, axes: tuple[int, ...]) -> Array:
+    """In float64, since leading axes are added up one row after another, which loses digits."""
+    return total(x, axes, np.dtype(np.float64)).ravel()
+
+
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
-    """Summed in float64, since NumPy adds up leading axes one row after another, which loses digits."""
     count = np.prod([x.shape[axis] for axis in axes])
-    return (x.sum(axes, np.float64) / count).astype(x.dtype)
+    return (_sum(x, axes) / count).astype(x.dtype)
 
 
 def batch_norm_types(
@@ -74,10 +79,10 @@ def batch_norm(
     axes, spread = _along_channels(x, data_format)
     wide = widened(x)
     used_mean = _mean(wide, axes) if is_training else mean.copy()
-    y = np.subtract(wide, used_mean.reshape(spread), out=out if wide is x else None)
+    y = broadcast(np.subtract, wide, used_mean.reshape(spread), out if wide is x else None)
     used_variance = _mean(np.square(y), axes) if is_training else variance.copy()
-    y *= (scale / np.sqrt(used_variance + epsilon)).reshape(spread)
-    y += offset.reshape(spread)
+    broadcast(np.multiply, y, (scale / np.sqrt(used_variance + epsilon)).reshape(spread), y)
+    broadcast(np.add, y, offset.reshape(spread), y)
     running = [used_mean.copy(), used_variance.copy()]
     if is_training:
         count = x.size // max(scale.size, 1)
@@ -137,13 +142,15 @@ def batch_norm_gradient(
     batch_norm_gradient_types(*map(TensorType.of_array, (gradient, x, *vectors)), data_format=data_format)
     axes, spread = _along_channels(x, data_format)
     scale, mean, variance = (vector.reshape(spread) for vector in vectors[:3])
-    dy, centered, inverse_deviation = widened(gradient), widened(x) - mean, 1 / np.sqrt(variance + epsilon)
-    d_offset = dy.sum(axes, np.float64).astype(scale.dtype)
-    d_scale = (dy * centered).sum(axes, np.float64).astype(scale.dtype) * inverse_deviation.ravel()
+    dy, inverse_deviation = widened(gradient), 1 / np.sqrt(variance + epsilon)
+    centered = broadcast(np.subtract, widened(x), mean)
+    d_offset = _sum(dy, axes).astype(scale.dtype)
+    d_scale = _sum(dy * centered, axes).astype(scale.dtype) * inverse_deviation.ravel()
     if is_training and x.size:
         count = x.size // scale.size
-        dy = dy - d_offset.reshape(spread) / count - centered * (d_scale.reshape(spread) * inverse_deviation / count)
-    dx = stored(dy * (scale * inverse_deviation), x.dtype)
+        dy = broadcast(np.subtract, dy, d_offset.reshape(spread) / count)
+        dy -= broadcast(np.multiply, centered, d_scale.reshape(spread) * inverse_deviation / count, centered)
+    dx = stored(broadcast(np.multiply, dy, scale * inverse_deviation, centered), x.dtype)
     return [dx, d_scale, d_offset, np.zeros(0, scale.dtype), np.zeros(0, scale.dtype)]
 
 

@@ -77,13 +77,17 @@ def _blocks(view: Array, spatial: int, groups: int) -> Iterator[tuple[tuple[slic
     # A pointwise convolution's patches are the image itself, so there is nothing to copy.
     limit = view.size if view.flags.c_contiguous and groups == 1 else BLOCK_ELEMENTS
     for block in _runs(places, max(limit // width, 1)):
-        grouped = view[block].reshape(*view[block].shape[:-1], groups, -1)
-        rows = np.ascontiguousarray(np.moveaxis(grouped, -2, 0))
-        yield block, rows.reshape(groups, -1, width // groups)
+        rows = view[block]
+        if groups > 1:
+            rows = np.moveaxis(rows.reshape(*rows.shape[:-1], groups, -1), -2, 0)
+        yield block, np.ascontiguousarray(rows).reshape(groups, -1, width // groups)
 
 
 def _runs(shape: tuple[int, ...], limit: int) -> Iterator[tuple[slice, ...]]:
     """Cut an array into contiguous parts of much the same size, none with more than `limit` elements."""
+    if math.prod(shape) <= limit:
+        yield ()
+        return
     axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
     parts = math.ceil(shape[axis] / (limit // math.prod(shape[axis + 1 :])))
     step = math.ceil(shape[axis] / parts)
@@ -103,7 +107,8 @@ def _depthwise(x: Array, filters: Array, moves: Sequence[Slide]) -> Array:
     weights = filters[..., 0, :]
     if moves[-1].stride == 1 and outputs < LONG_LOOP:
         # With the filter repeated along a row, einsum's inner loop runs over the whole row and not just the channels.
-        view = np.moveaxis(view, places.pop(), -2)
+        row = places.pop()
+        view = view.transpose(*places, *taps, row, last)
         view = view.reshape(*view.shape[:-2], -1)
         weights = filters.repeat(shape[-2], axis=-2).reshape(*window, -1)
     return np.einsum(view, [*places, *taps, last], weights, [*taps, last], [*places, last]).reshape(shape)

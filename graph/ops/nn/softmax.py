@@ -7,7 +7,7 @@ from ...registry.op import Effects, Op
 from ...tensors import dims
 from ...tensors.dtypes import Array
 from ...tensors.tensor_type import TensorType
-from ..common import axis_rules
+from ..common import axis_rules, long_loops
 from ..common.checks import ranked, require_indices, require_min_rank
 from ..common.elementwise import (
     broadcast_type,
@@ -29,19 +29,23 @@ def _shifted(logits: Array, out: Array | None = None) -> Array:
     """The logits less the largest of each row, so that exp does not overflow."""
     require_min_rank(logits.shape, "the logits", 1)
     wide = widened(logits)
-    return np.subtract(wide, wide.max(-1, keepdims=True, initial=-np.inf), out=scratch(out, wide))
+    return np.subtract(wide, long_loops.extreme(np.maximum, wide, (wide.ndim - 1,), -np.inf), out=scratch(out, wide))
+
+
+def _row_sums(x: Array) -> Array:
+    return long_loops.total(x, (x.ndim - 1,), x.dtype)
 
 
 def softmax(logits: Array, *, out: Array | None = None) -> Array:
     work = _shifted(logits, out)
     np.exp(work, out=work)
-    work /= work.sum(-1, keepdims=True)
+    work /= _row_sums(work)
     return stored(work, logits.dtype, out)
 
 
 def log_softmax(logits: Array, *, out: Array | None = None) -> Array:
     work = _shifted(logits, out)
-    work -= np.log(np.exp(work).sum(-1, keepdims=True))
+    work -= np.log(_row_sums(np.exp(work)))
     return stored(work, logits.dtype, out)
 
 
