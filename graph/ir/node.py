@@ -175,7 +175,7 @@ class Value:
     def read_once(self) -> bool:
         """Whether one input reads it and nothing else needs its producer, which will go when that reader does."""
         node = self.node
-        if node.control_users or node.preserved or sum(self.readers.values()) != 1:
+        if len(self.readers) != 1 or sum(self.readers.values()) != 1 or node.control_users or node.preserved:
             return False
         return all(other is self or not other.readers for other in node.outputs)
 

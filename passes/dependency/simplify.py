@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from ... import Graph, Node
 from ...analysis import (
@@ -166,11 +167,13 @@ def _bypass(node: Node, consumers: list[Node]) -> None:
     for old, new in zip(node.outputs, inputs, strict=True):
         graph.replace_uses(old, new)
     graph.move_controls(node, [value.node for value in inputs])
+    producers = dict.fromkeys(value.node for value in inputs).keys()
     for consumer in consumers:
         for source in node.controls:
             graph.add_control(consumer, source)
-        for value in inputs:
-            if value.node in consumer.controls and reads_from(consumer, value.node):
-                graph.remove_control(consumer, value.node)
+        shared = consumer.controls.keys() & producers  # it walks the smaller of the two
+        for source in sorted(shared, key=attrgetter("serial")):
+            if reads_from(consumer, source):
+                graph.remove_control(consumer, source)
     if not node.preserved:
         graph.remove(node)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import Builder, Node, Value, rule
 from ...analysis import is_learned, rounding_shows, zero_sign_shows
-from ...tensors import Array, DerivedTensor
+from ...tensors import Array, ArrayTensor, DerivedTensor, Tensor
 from ..common.operands import RESHAPES, WIDE_FLOATS, absorbable
 from .affine import Affine, affine_of, largest, representable
 from .folding import moved_offset, with_bias
@@ -56,7 +56,10 @@ def merge_layers(node: Node, new: Builder) -> Value | None:
 
     shape = list(first.weights.shape)
     shape[first.output_axes[0]] = second.output_channels
-    merged = first.rebuilt(new, x, DerivedTensor(first.weights.dtype, tuple(shape), product))
+    weights: Tensor = DerivedTensor(first.weights.dtype, tuple(shape), product)
+    if isinstance(first.weights, DerivedTensor):  # a stack of layers would be multiplied out again for each one
+        weights = ArrayTensor(weights.array())
+    merged = first.rebuilt(new, x, weights)
     return with_bias(new, merged, second, bias) if bias.any() else merged
 
 

@@ -15,7 +15,7 @@ from ...errors import ShapeError
 from ...registry.attr_value import Attrs
 from ...registry.op import Effects
 from ...tensors import dims, dtypes
-from ...tensors.dims import Dim, Symbol
+from ...tensors.dims import Dim, Symbol, Unknown
 from ...tensors.tensor_type import MAX_ELEMENTS, TensorType
 from ..node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHILES, Node, Value
 from ..topological import reachable, topological
@@ -257,7 +257,8 @@ class Types:
         """
         loop_variable = exit_node.inputs[0].node.inputs[:1]
         entering = [self.of(v) for value in loop_variable for v in _forward_inputs(value.node) if v.node in self._types]
-        return _restricted(inside, entering if loop_variable and loop_variable[0].node.op in MERGES else [])
+        is_variable = loop_variable and loop_variable[0].node.op in MERGES
+        return _restricted(inside, _unknowns(entering if is_variable else []))
 
     def _of_call(self, node: Node, inputs: list[TensorType]) -> list[TensorType]:
         attrs = node.attrs
@@ -289,7 +290,8 @@ class Types:
         calls.bodies.setdefault(body, len(body.edited))
         calls.depth, calls.nodes = calls.depth + 1, calls.nodes + len(body)
         try:
-            calls.results[key] = [_restricted(inner.of(result.inputs[0]), inputs) for result in function.results]
+            given = _unknowns(inputs)
+            calls.results[key] = [_restricted(inner.of(result.inputs[0]), given) for result in function.results]
             return calls.results[key]
         finally:
             calls.depth -= 1
@@ -321,17 +323,20 @@ def _named(found: TensorType, node: Node, port: int) -> TensorType:
     return TensorType(found.dtype, shape, found.tensor, found.partial, found.content)
 
 
-def _restricted(found: TensorType, visible: Sequence[TensorType]) -> TensorType:
-    """Forget the Symbols that do not come from `visible`: they differ from one call or iteration to the next."""
-    shown = (dim for item in visible for dim in (*(item.shape or ()), *(item.partial or ())))
-    unknowns = {unknown for dim in shown if isinstance(dim, Symbol) for unknown in dim.unknowns}
+def _unknowns(types: Sequence[TensorType]) -> set[Unknown]:
+    shown = (dim for item in types for dim in (*(item.shape or ()), *(item.partial or ())))
+    return {unknown for dim in shown if isinstance(dim, Symbol) for unknown in dim.unknowns}
+
+
+def _restricted(found: TensorType, unknowns: set[Unknown]) -> TensorType:
+    """Forget the Symbols that are not made of these: they differ from one call or iteration to the next."""
 
     def kept(sizes: tuple[Dim, ...] | None) -> tuple[Dim, ...] | None:
         return sizes and tuple(
             None if isinstance(d, Symbol) and not unknowns.issuperset(d.unknowns) else d for d in sizes
         )
 
-    content = found.content and _restricted(found.content, visible)
+    content = found.content and _restricted(found.content, unknowns)
     return TensorType(found.dtype, kept(found.shape), found.tensor, kept(found.partial), content)
 
 

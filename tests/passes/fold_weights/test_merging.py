@@ -32,6 +32,13 @@ def test_two_layers_become_one(statements, expected):
     assert ops(fold(statements)) == ["Tanh", *expected]
 
 
+def test_a_deep_stack_of_layers_becomes_one():
+    rotations = np.linalg.qr(np.random.default_rng(0).normal(size=(400, 6, 6))).Q
+    layers = [f"h{index + 1} = MatMul(h{index}, {weights.tolist()})" for index, weights in enumerate(rotations)]
+    module = fold("; ".join([X.replace("x =", "h0 ="), *layers, "y = Tanh(h400)"]))
+    assert ops(module) == ["Tanh", "MatMul", "Tanh"]
+
+
 def test_an_infinite_input_still_gives_nan_after_an_activation():
     layers = f"h = MatMul(x, {signed(6, 40)}); k = MatMul(h, {signed(40, 50)}); m = MatMul(k, {signed(50, 5)})"
     module = fold(f"{UNBOUNDED}; {layers}; y = Tanh(m)")
