@@ -12,7 +12,7 @@ from ...graph.errors import GraphError, listing
 from ...graph.formats import Format
 from ...graph.formats.saved_model import startup, unsupported
 from ...graph.ir.node import DO_NOT_REMOVE
-from ...graph.metadata import collection_defs, endpoints, initializers, object_edits, references
+from ...graph.metadata import collection_defs, endpoints, initializers, object_edits, object_graph, references
 from ...graph.metadata.saver import free_ends
 from ...graph.metadata.stored_variables import limit_constants
 from ...graph.proto import schema
@@ -187,6 +187,19 @@ def narrow_signatures(module: Module, interface: Interface) -> list[str]:
     with graph.rewrite("interface"):
         module.set("signatures", signatures)
     return [f"No output of these signatures was fetched, so they were left out: {listing(lost)}."] if lost else []
+
+
+def require_something_to_call(module: Module) -> None:
+    """Freezing keeps only the signatures and the root's own functions, so it may have taken the whole model."""
+    lost = module.packaging.lost_functions
+    if module.object_graph is None or not (lost or module.packaging.lost_variables):
+        return
+    if not (endpoints.public_signatures(module) or object_graph.methods(module)):
+        choice = f" Or choose a function with --signature: {listing(lost)}." if lost else ""
+        raise GraphError(
+            "Freezing would leave nothing to call: the model has no signature, and its root has no function that "
+            f"only reads variables. Leave out --freeze, or export the model with a signature.{choice}"
+        )
 
 
 def _feed(value: Value) -> None:

@@ -30,6 +30,7 @@ from ..interface.preserve import (
     is_for_training,
     mark_preserved,
     narrow_signatures,
+    require_something_to_call,
     resolve,
 )
 from ..manager.pass_manager import PassManager
@@ -177,6 +178,8 @@ class Job:
         if is_for_training(module, output_format) and not (manager.inference_only or "freeze" in manager.config.enable):
             manager.held = collection_defs.hold_contexts(module)
         manager.run()
+        if "freeze" in manager.config.enable:
+            require_something_to_call(module)
         if self.request.pins:
             self._detach_pins()
         finalize(module)

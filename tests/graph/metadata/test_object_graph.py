@@ -248,6 +248,24 @@ def test_only_traces_that_come_out_the_same_share_a_body(tmp_path, factor, seed,
     assert len(nodes(tmp_path / "out", "Sin")) == 15 * bodies
 
 
+@pytest.mark.parametrize("function", ["none", "inner", "writer"])
+def test_freezing_is_refused_where_it_would_leave_nothing_to_call(tmp_path, function):
+    root = tf.Module()
+    root.w, root.inner = tf.Variable(weights(1)), tf.Module()
+    if function == "inner":
+        root.inner.apply = traced(lambda x: x @ root.w)
+    elif function == "writer":
+        root.apply = traced(lambda x: x @ root.w.assign(root.w * 2))
+    tf.saved_model.save(root, str(tmp_path / "in"), signatures={})
+    with pytest.raises(regraft.Error, match="nothing to call"):
+        optimized(tmp_path / "in", tmp_path / "out", freeze=True)
+    if function != "none":
+        name = "inner.apply" if function == "inner" else "apply"
+        optimized(tmp_path / "in", tmp_path / "out", freeze=True, signature=name)
+        [y] = run_signature(tmp_path / "out", name, x=X).values()
+        assert_close([np.float32(y)], [X @ weights(1) * (2 if function == "writer" else 1)])
+
+
 @every_way
 def test_tables_nested_arguments_and_no_signature(tmp_path, way):
     root = tf.Module()
