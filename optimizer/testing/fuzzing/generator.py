@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
+import numpy as np
 from attrs import evolve
 
 from ....graph import Error, Op, text
@@ -24,6 +25,7 @@ _ATTEMPTS = 300  # at a graph that holds a favoured op
 _FAMILIES: list[dict[Pattern, float]] = [
     dict(module.PATTERNS) for module in (algebra, layout, layers, effects, control, calls, edges)
 ]
+_EDGE_VALUES = np.array([np.nan, np.inf, -np.inf, 0, -1, 2], np.float32)
 _DIFFERENTIABLE = 0.12  # the share of graphs that are made for their gradients
 _PARTLY_READ = 0.06  # the share that are larger models, of whose results only a part is read
 _WIDE = 0.06  # the share that have learned layers, wide enough for a cost model
@@ -106,6 +108,10 @@ def _by_signature(info: Op, scope: Scope) -> None:
     x = scope.pick(("f32", "bool"), exact=True)
     count = len(signature.inputs) if signature else scope.one_of(1, 2, 3)
     inputs = [x, *(scope.like(x.dtype, x.shape, exact=True) for _ in range(count - 1))]
+    if info.elementwise and count == 2 and x.dtype == "f32" and scope.chance(0.3):
+        # Rules match such a number, and go wrong on such values.
+        x = scope.placeholder("f32", _EDGE_VALUES.shape, [_EDGE_VALUES] * RUNS)
+        inputs = scope.random.sample([x, scope.filled(scope.one_of(0, 0, 1, 1, -1, 2), "f32", ())], 2)
     samples = [scope.array(x.dtype, x.shape, special=0) for _ in inputs]
     limits = [attr.allowed_values.list.type for attr in signature.proto.attr if attr.name == "T"] if signature else []
     if any(allowed and dtypes.to_number(samples[0].dtype) not in allowed for allowed in limits):

@@ -144,6 +144,11 @@ def test_a_fault_that_few_graphs_show_is_caught(fault, op, kind, shown_by, monke
     assert not list(failures(seeds=[failure.seed], ops=op, judge=TensorFlowSession))
 
 
+def test_a_rule_that_forgets_nan_is_caught_within_the_default_number_of_graphs():
+    with pytest.raises(AssertionError, match="A value changed"):
+        fuzz(times_zero_is_zero, ops="Mul", alone=True)
+
+
 def test_a_fault_that_only_the_client_shows_is_caught():
     def lacking_square(module):
         if module.graph.has("Square"):
