@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from .graph import Error, Graph, Module, Op, text
+from .graph.errors import suggestion
 from .graph.ir.finalize import finalize
 from .optimizer.config.rewriter_config import Config
 from .optimizer.errors import VerificationError
@@ -82,6 +83,9 @@ def _run(module: Module, interface: Interface, rewriter: Any, aggressive: bool, 
     rules = [item for item in items if isinstance(item, Rule)]
     items = [*([Pass.from_rules("rules", rules)] if rules else []), *(i for i in items if not isinstance(i, Rule))]
     plugins = installed()
+    for name in items:
+        if isinstance(name, str) and name not in plugins.passes:
+            raise Error(f"There is no installed pass {name!r}.{suggestion(name, plugins.passes)}")
     passes = [plugins.passes[i] if isinstance(i, str) else i if isinstance(i, Pass) else Pass(i) for i in items]
     passes = [p if plugins.passes.get(p.name, p) is p else evolve(p, name=f"{p.name}_under_test") for p in passes]
     names = [item.name for item in passes]

@@ -18,7 +18,7 @@ TEXT = (ROOT / "fixtures" / "public_api.txt").read_text()
 SECTIONS = {title: lines.split("\n")[:-1] for title, lines in re.findall(r"^# (.*)\n((?:.+\n)+)", TEXT, re.MULTILINE)}
 MANUAL = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
 # These constructors also take what regraft's own ops need, which is private.
-PRIVATE_PARAMETERS = {"Op": {"op_def"}, "TensorType": {"tensor", "partial", "content"}}
+PRIVATE_PARAMETERS = {"Op": {"op_def", "third_party"}, "TensorType": {"tensor", "partial", "content"}}
 
 
 @pytest.fixture(scope="module")

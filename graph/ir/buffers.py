@@ -14,12 +14,8 @@ if TYPE_CHECKING:
     from .graph import Graph
 
 REFERENCE_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
-IN_PLACE = ("InplaceAdd", "InplaceSub", "InplaceUpdate")
 MAX_FOLLOWED = 200  # values; past it, a buffer is taken to be a variable's
-
-# These put a tensor into a resource without copying it, and take it out again.
-_STORES = ("AssignVariableOp", "TensorArrayWrite", "StackPush", "QueueEnqueue")
-_LOADS = ("ReadVariableOp", "TensorArrayRead", "StackPop", "QueueDequeue")
+_TOUCHES_STATE = Effects.READS | Effects.WRITES | Effects.UNKNOWN
 
 
 class Aliasing(enum.Enum):
@@ -87,7 +83,7 @@ def _shares_with_variable(value: Value) -> bool:
             return True
         if node.info.effects is Effects.CALLS and _calls_reference_variable(node):
             return True
-        for source in _stored_in(node.inputs[0]) if node.op.startswith(_LOADS) else shared_inputs(value):
+        for source in (*shared_inputs(value), *_loaded(value)):
             if source not in seen:
                 seen.add(source)
                 pending.append(source)
@@ -95,18 +91,20 @@ def _shares_with_variable(value: Value) -> bool:
 
 
 def writes_in_place(graph: Graph) -> bool:
-    """Whether the graph has an Inplace op, or may share a buffer with a graph that has."""
-    return graph.module.has(*IN_PLACE)
+    """Whether the graph has an op that overwrites an input, or may share a buffer with a graph that has."""
+    module = graph.module
+    module.read_called()
+    return bool(module.registry.overwriting) and module.has(*module.registry.overwriting)
 
 
 def is_overwritten(node: Node) -> bool:
-    """Whether an Inplace op may write into the node's output buffer, which must then be its own, and fresh."""
+    """Whether an op such as InplaceAdd may write into the node's output buffer, which must then be its own."""
     if node.info.aliases is not None or not writes_in_place(node.graph):
         return False
     pending, seen = list(node.outputs), set(node.outputs)
     for value in pending:
         for reader in value.readers:
-            if reader.op in IN_PLACE and reader.inputs[0] is value:
+            if (position := reader.info.overwrites) is not None and reader.inputs[position] is value:
                 return True
             if reader.op == "_Retval" or reader.callees():  # what becomes of it there is not followed
                 return True
@@ -121,6 +119,18 @@ def _calls_reference_variable(node: Node) -> bool:
         return False
     called = node.graph.module.called(node.callees())
     return any(function.body is None or function.body.has(*REFERENCE_VARIABLES) for function in called)
+
+
+def _loaded(value: Value) -> list[Value]:
+    """The tensors that the producer may take out of a resource, which holds them without copying."""
+    node = value.node
+    if node.info.pure or not node.info.effects & _TOUCHES_STATE or aliasing(node) is Aliasing.NEVER:
+        return []
+    op_def = node.info.op_def
+    # The older stacks, queues and TensorArrays have a string for a handle.
+    is_named = op_def and op_def.inputs and op_def.inputs[0].name == "handle"
+    handles = node.inputs[:1] if is_named else [source for source in node.inputs if source.dtype == dtypes.RESOURCE]
+    return [stored for handle in handles for stored in _stored_in(handle)]
 
 
 def _stored_in(handle: Value) -> list[Value]:
@@ -138,6 +148,10 @@ def _stored_in(handle: Value) -> list[Value]:
         if holder.op == "_Arg":
             stored += holder.outputs
         for reader in holder.consumers():
-            if reader.op.startswith(_STORES) or reader.info.effects is Effects.CALLS:
+            if _may_store(reader):
                 stored += [value for value in reader.inputs if value.node is not holder and value.dtype != handle.dtype]
     return stored
+
+
+def _may_store(node: Node) -> bool:
+    return bool(node.info.effects & (Effects.WRITES | Effects.UNKNOWN | Effects.CALLS))

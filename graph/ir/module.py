@@ -228,10 +228,14 @@ class Module:
         """The main graph, and the bodies of the functions that it leads to."""
         return [self.graph, *(function.body for function in self.called() if function.body is not None)]
 
+    def read_called(self) -> None:
+        """Private: parse the bodies that the graph leads to. Only then are their ops looked up and indexed."""
+        if self.functions:
+            self.analysis(Module.called)
+
     def has(self, *ops: str) -> bool:
         """Whether the main graph or a function has a node with one of these ops."""
-        if self.functions:
-            self.analysis(Module.called)  # a body enters the index when it is read
+        self.read_called()
         for op in ops:
             for graph in self.graphs_by_op.get(op, ()):
                 if graph.by_op.get(op) and (graph is self.graph or graph.name in self.functions):

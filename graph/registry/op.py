@@ -19,6 +19,7 @@ from ..tensors.tensor_type import TensorType
 from . import attr_value
 from .attr_value import Attrs
 from .op_def import OpDef
+from .op_results import check_arrays, checked_types
 
 # Not all of these are marked stateful, yet they read files, talk to peers, run foreign code or write in place.
 _SUSPECT_WORDS = (
@@ -101,12 +102,17 @@ class Op:
     view: Callable[..., bool] | None = field(default=None, kw_only=True)  # whether the outputs share the data's buffer
     # By output, the inputs whose buffer it takes over if nothing else holds it. None: any, if the kernel names `out`.
     forwards: Mapping[int, tuple[int, ...]] | None = field(default=None, kw_only=True)
+    # The input whose buffer TensorFlow's kernel writes into and returns. The kernel here returns a copy.
+    overwrites: int | None = field(default=None, kw_only=True)
     op_def: OpDef | None = field(default=None, repr=False, kw_only=True)  # private: the registry fills it in
+    third_party: bool = field(default=False, repr=False, kw_only=True)  # likewise; its functions' results are checked
     pure: bool = field(init=False)
     may_call: bool = field(init=False)  # whether its nodes can name functions
     known: bool = field(init=False)  # whether it has an op info or an OpDef, which tell at least its number of outputs
 
     def __attrs_post_init__(self) -> None:
+        if self.overwrites is not None and not self.effects & (Effects.WRITES | Effects.UNKNOWN):
+            raise ValueError(f"the op {self.name!r} overwrites an input, so give it Effects.WRITES")
         object.__setattr__(self, "pure", self.effects is Effects.NONE)
         object.__setattr__(self, "known", self.op_def is not None or self.effects is not Effects.UNKNOWN)
         takes_functions = self.op_def is None or any("func" in kind for kind in self.op_def.kinds.values())
@@ -147,6 +153,8 @@ class Op:
             return [TensorType(dtype) for dtype in declared]
         result = self.bind(self.infer, attrs)(*inputs)
         types: Sequence[TensorType] = [result] if isinstance(result, TensorType) else result
+        if self.third_party:
+            types = checked_types(types, len(declared))
         return [
             found if dtype is None or found.dtype is dtype else _retyped(found, dtype)
             for found, dtype in zip(types, declared, strict=True)
@@ -157,7 +165,10 @@ class Op:
         if self.kernel is None:
             raise GraphError(f"the op {self.name!r} has no kernel")
         with np.errstate(all="ignore"):
-            return results(self.bind(self.kernel, attrs, **extra)(*inputs))
+            arrays = results(self.bind(self.kernel, attrs, **extra)(*inputs))
+        if self.third_party:
+            check_arrays(arrays, self.output_types([*map(TensorType.of_array, inputs)], attrs))
+        return arrays
 
 
 def results(returned: Any) -> list[Array]:
@@ -207,21 +218,31 @@ class Registry:
         self.modelled = modelled
         self._op_defs = op_defs or {}
         self._complete: dict[str, Op] = {}
+        self._third_party = set[str]()
+        self.overwriting = set[str]()  # of the ops looked up so far, those that write into an input
 
     def extended(self, infos: Iterable[Op] = (), op_defs: Iterable[schema.Message] = ()) -> Registry:
         """A registry with more op infos, which replace those of the same name, and with the OpDefs of custom ops."""
-        modelled = ChainMap({info.name: info for info in infos}, cast("dict[str, Op]", self.modelled))
-        return Registry(modelled, {**self._op_defs, **{op.name: op for op in op_defs}})
+        added = {info.name: info for info in infos}
+        modelled = ChainMap(added, cast("dict[str, Op]", self.modelled))
+        registry = Registry(modelled, {**self._op_defs, **{op.name: op for op in op_defs}})
+        registry._third_party = {*self._third_party, *added}
+        return registry
 
     def __getitem__(self, name: str) -> Op:
         info = self._complete.get(name)
         if info is None:
-            info = self._complete[name] = self._completed(name)
+            info = self._completed(name)
+            if info.overwrites is not None:
+                self.overwriting.add(name)
+            self._complete[name] = info
         return info
 
     def _completed(self, name: str) -> Op:
         proto = schema.op_defs().get(name) or self._op_defs.get(name)
         info = self.modelled.get(name)
+        if info and name in self._third_party:
+            info = evolve(info, third_party=True)
         if proto is None:
             return info or Op(name, Effects.UNKNOWN)
         op_def = OpDef.from_proto(proto)

@@ -128,6 +128,14 @@ class OpDef:
         pairs = zip(wanted, input_dtypes, strict=False)
         return len(wanted) == len(input_dtypes) and all(a is None or b is None or a == b for a, b in pairs)
 
+    def check_values(self, attrs: Attrs) -> None:
+        """Raise for a stored attribute whose value TensorFlow would refuse."""
+        for attr in self.proto.attr:
+            if attr.name in attrs.stored and not _allows(attr, attrs):
+                allowed = [*map(_spelled, _allowed_values(attr))]
+                advice = f"; it takes {', '.join(allowed)}" if allowed else ""
+                raise GraphError(f"its attribute {attr.name!r} cannot be {_spelled(attrs[attr.name])}{advice}")
+
     def implied_attrs(self, input_dtypes: Sequence[DType | None], given: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes, such as T and N, that follow from the inputs. `given` settles several lists' lengths."""
         lengths = {
@@ -162,8 +170,16 @@ def _allows(attr: schema.Message, attrs: Attrs) -> bool:
     items: list[Any] = value if attr.type.startswith("list(") else [value]
     if attr.has_minimum and (value if attr.type == "int" else len(items)) < attr.minimum:
         return False
-    allowed = attr_value.decode(attr.allowed_values.SerializeToString()) if attr.HasField("allowed_values") else None
+    allowed = _allowed_values(attr)
     return not allowed or all(item in allowed for item in items)
+
+
+def _allowed_values(attr: schema.Message) -> list[Any]:
+    return attr_value.decode(attr.allowed_values.SerializeToString()) if attr.HasField("allowed_values") else []
+
+
+def _spelled(value: Any) -> str:
+    return repr(value) if _dtype(value) is None else dtypes.name(value)
 
 
 def _dtype(value: Any) -> DType | None:

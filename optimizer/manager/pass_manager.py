@@ -19,6 +19,7 @@ from ..errors import ConfigError, PluginError
 from ..plugins.discovery import Plugins, first_line
 from ..plugins.hooks import Context, Pass
 from .new_calls import admit_new_calls, check_removed_functions
+from .new_nodes import check_new_nodes
 from .pass_order import order_warnings, schedule
 from .snapshot import Snapshot
 
@@ -115,6 +116,7 @@ class PassManager:
             self._apply(item)
             if snapshot:
                 snapshot.check()
+                check_new_nodes(self.module, start, snapshot)
                 check_removed_functions(self.module, start)
                 admit_new_calls(self.module, start)
                 self._note_objections(item)

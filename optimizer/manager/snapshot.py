@@ -25,6 +25,11 @@ class Snapshot:
         self._graphs = {graph: list(graph) for graph in module.graphs()}
         self._nodes = {node: (_fields(node), dict(node.controls)) for nodes in self._graphs.values() for node in nodes}
 
+    def values_of(self, field: str) -> list[Any]:
+        """What each node held in this field."""
+        position = _FIELDS.index(field)
+        return [fields[position] for fields, _ in self._nodes.values()]
+
     def check(self) -> None:
         """Raise if a node has changed without the journal's knowledge."""
         journaled = set(self._journal.touched(self._position))

@@ -41,9 +41,14 @@ def parallel_concat(values: list[Array], *, shape: Shape | None) -> Array:
     return np.concatenate(values)
 
 
+def _second(_old: Array, new: Array) -> Array:
+    return new
+
+
 OPS = [
-    Op("InplaceUpdate", Effects.UNKNOWN, infer=unchanged_type, kernel=_row_by_row(lambda _, new: new)),
-    Op("InplaceAdd", Effects.UNKNOWN, infer=unchanged_type, kernel=_row_by_row(np.add)),
-    Op("InplaceSub", Effects.UNKNOWN, infer=unchanged_type, kernel=_row_by_row(np.subtract)),
+    *(
+        Op(name, Effects.UNKNOWN, infer=unchanged_type, kernel=_row_by_row(combine), overwrites=0)
+        for name, combine in (("InplaceUpdate", _second), ("InplaceAdd", np.add), ("InplaceSub", np.subtract))
+    ),
     Op("ParallelConcat", Effects.UNKNOWN, infer=parallel_concat_type, kernel=parallel_concat),
 ]

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, NoReturn
 
 from ....graph import Effects, Graph, Module, Node, TensorType, Value
+from ....graph.analysis.axes import axis_map
 from ....graph.errors import ShapeError, listing
 from ....graph.ir.node import IFS, MERGES, NEXT_ITERATIONS, TWO_WAY, WHILES
 from ....graph.ir.shape_inference.infer import Types
@@ -247,7 +248,10 @@ class _Walk:
                 self._refuse(node, "hands the rows to a loop that does not count them")
             self.lost += [] if element else [node.name]
             return
-        if any(self._batch_axis(value) is not None or self.new.of(value).content for value in node.outputs):
+        if self._batched_outputs(node) or any(self.new.of(value).content for value in node.outputs):
+            info = node.info
+            if alone and info.third_party and not (info.elementwise or (info.axes and info.pure)):
+                self.lost.append(node.name)  # its op info does not say whether it keeps the rows apart
             return
         shapes = self._shapes(result)
         grows = shapes is not None and shapes[0] != shapes[1]
@@ -282,7 +286,12 @@ class _Walk:
             return axis in self._axes(node, _ALONG_GIVEN_AXES[node.op])
         if node.op in _ALONG_LAST_AXIS:
             return axis + 1 == self.new.of(x).rank
+        if node.info.third_party and node.info.axes and node.info.pure:
+            return any(value.shape and not axis_map(value, at) for value, at in self._batched_outputs(node))
         return node.op.startswith("FusedBatchNorm") and bool(node.attrs.get("is_training"))
+
+    def _batched_outputs(self, node: Node) -> list[tuple[Value, int]]:
+        return [(value, axis) for value in node.outputs if (axis := self._batch_axis(value)) is not None]
 
     def _axes(self, node: Node, position: int) -> list[int]:
         rank = self.new.of(node.inputs[0]).rank or 1

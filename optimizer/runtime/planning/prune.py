@@ -8,7 +8,6 @@ from attrs import field, frozen
 
 from ....graph import Effects, Function, Graph, Node, Value
 from ....graph.errors import listing
-from ....graph.ir.buffers import IN_PLACE
 from ....graph.ir.node import BRANCHINGS, WHILES
 from ....graph.ir.topological import reachable
 from ..errors import NoKernelError, RunError
@@ -92,8 +91,8 @@ def check_runnable(selection: Selection) -> None:
                         pending.append(Selection.of_function(functions[name], part))
             elif not has_kernel(node):
                 lacking.setdefault(node.op, node.name)
-            elif node.op in IN_PLACE:
-                _check_write_is_unseen(node, current)
+            elif node.info.overwrites is not None:
+                _check_write_is_unseen(node, node.inputs[node.info.overwrites], current)
     faults = [f"These inputs are needed and were not fed: {listing(unfed, 40)}."] if unfed else []
     if lacking:
         ops = ", ".join(f"{op!r} (at {name!r})" for op, name in sorted(lacking.items()))
@@ -102,9 +101,9 @@ def check_runnable(selection: Selection) -> None:
         raise (NoKernelError if lacking else RunError)(" ".join(faults))
 
 
-def _check_write_is_unseen(write: Node, selection: Selection) -> None:
+def _check_write_is_unseen(write: Node, value: Value, selection: Selection) -> None:
     """Raise if a tensor that an Inplace op overwrites is looked at afterwards, since our kernels return a copy."""
-    reader, value = write, write.inputs[0]
+    reader = write
     while True:
         others = [other for other in value.readers if other is not reader and not other.info.shape_only]
         late = set(others).intersection(selection.nodes).difference(reachable([write])) if others else ()
@@ -112,7 +111,8 @@ def _check_write_is_unseen(write: Node, selection: Selection) -> None:
             raise NoKernelError(
                 f"regraft cannot run {write!r}: TensorFlow would write into {value.name!r}, which is also read later."
             )
-        position = 0 if value.op in IN_PLACE else value.node.info.aliases
+        info = value.node.info
+        position = info.aliases if info.overwrites is None else info.overwrites
         if position is None or not value.inputs:
             return
         reader, value = value.node, value.inputs[position]

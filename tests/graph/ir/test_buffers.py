@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import regraft
-from regraft import Pass, Value, rule
+from regraft import Effects, Op, Pass, TensorType, Value, rule
 from regraft.graph.ir.buffers import is_volatile
 from regraft.testing import parse
 from support.graphs import run_tensorflow, v1
@@ -127,3 +127,19 @@ def test_buffers_that_are_written_through_a_view_are_not_merged(write):
     result = regraft.optimize(parse(source), ["u", "v"]).module
     values = run_tensorflow(result, ["u", "v"], {"x": [[0], [0]], "size": [2, 1]})
     assert [value.ravel().tolist() for value in values] == [[2, 3], [2, 3]]
+
+
+def test_buffers_that_a_plugins_op_overwrites_are_not_merged():
+    bump = Op("Bump", Effects.WRITES, lambda step, x: x.plain(), lambda step, x: x + step, overwrites=1)
+    source = "x = Placeholder() : f32[2]\na = Exp(x)\nb = Exp(x)\nu = Bump(1.0, a)\ny = Sin(b)"
+    result = regraft.optimize(parse(source, ops=[bump]), ["u", "y"], plugins=[bump]).module
+    assert result.graph["u"].inputs[1] is not result.graph["y"].inputs[0]
+    with pytest.raises(regraft.Error, match="would write into 'a'"):
+        regraft.Executor(parse(source, ops=[bump])).run(["u", "a"], {"x": [0, 0]})
+
+
+def test_a_view_is_followed_through_a_plugins_resource():
+    ops = [Op("Put", Effects.WRITES, outputs=0), Op("Take", Effects.READS, lambda box: TensorType(np.float32))]
+    source = "v = VariableV2(shape=[2], dtype=f32)\nbox = Placeholder() : resource[]\nput = Put(box, {})\ny = Take(box)"
+    assert is_volatile(parse(source.format("v"), ops).graph.value("y"))
+    assert not is_volatile(parse(source.format("[1.0,2.0]"), ops).graph.value("y"))

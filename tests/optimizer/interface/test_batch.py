@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 
 import regraft
+import regraft.testing
+from regraft.analysis import Axes
 from support.graphs import assert_close, parse, run_tensorflow
 
 FILTER = np.arange(12, dtype=np.float32).reshape(2, 2, 1, 3)
@@ -170,3 +172,16 @@ def test_a_branch_that_is_switched_off_does_not_count(cond, tmp_path):
         regraft.optimize(module, "y", feeds={"x": (4, 2, 3)}, pin={"training": True})
     result = regraft.optimize(module, "y", feeds={"x": (4, 2, 3)}, pin={"training": False}).module
     assert result.graph.value("y").shape == (4, 2, 3)
+
+
+def test_a_plugins_op_says_whether_it_mixes_rows():
+    def resized(**facts):
+        op = regraft.Op("Mine", regraft.Effects.NONE, regraft.TensorType.plain, **facts)
+        module = regraft.testing.parse("x = Placeholder() : f32[1,2]\ny = Mine(x)", [op])
+        return regraft.optimize(module, "y", feeds={"x": (4, 2)}, plugins=[op]).notes
+
+    assert resized(elementwise=True) == []
+    assert resized(axes=lambda x, *, out_axis: None if out_axis else Axes([0])) == []
+    assert "cannot be followed past 'y'" in resized()[0]
+    with pytest.raises(regraft.Error, match="would mix rows"):
+        resized(axes=lambda x, *, out_axis: Axes([1]) if out_axis else None)

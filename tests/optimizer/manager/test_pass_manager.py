@@ -93,6 +93,39 @@ def test_the_pass_is_named_and_undone_and_the_rest_still_runs(mistake, phrase):
         optimize(mistake, fail_on_optimizer_errors=True)
 
 
+def pool(graph, padding):
+    window = {"ksize": [1, 1, 1, 1], "strides": [1, 1, 1, 1]}
+    graph.add("MaxPool", [graph.value("a")], attrs={**window, "padding": padding})
+
+
+@pytest.mark.parametrize(
+    ("edit", "phrase"),
+    [
+        (lambda graph: pool(graph, "same"), "'padding' cannot be 'same'; it takes 'SAME', 'VALID'"),
+        (lambda graph: graph.update(graph["a"], op="Invert"), "'T' cannot be float32; it takes int8"),
+        (lambda graph: graph.update(graph["a"], name="a:0"), "a name holds only"),
+        (lambda graph: graph.update(graph["a"], device="cuda:0"), "not 'cuda:0'"),
+        (lambda graph: graph.update(graph["a"], device=regraft.Device("/cpu:0")), "its device must be a name"),
+    ],
+)
+def test_a_node_that_tensorflow_would_refuse_is_undone(edit, phrase):
+    result = optimize(Pass(edit, final=True))
+    [warning] = result.warnings
+    assert phrase in warning
+    assert render(result.module) == render(optimize().module)
+
+
+@pytest.mark.parametrize("device", ["", "/gpu:1", "/device:TPU:0", "/job:worker/replica:0/task:3/device:CPU:*"])
+def test_a_pass_may_place_a_node_and_copy_the_models_own_oddities(device):
+    def edit(graph):
+        graph.copy(graph["y z"])
+        graph.update(graph["x"], device=device)
+
+    source = 'x = Placeholder() : f32[2]\n%"y z" = Invert(x) on "somewhere"'
+    result = regraft.optimize(parse(source), plugins=[Pass(edit, final=True)])
+    assert (result.warnings, result.module.graph["x"].device) == ([], device)
+
+
 def test_a_fault_of_the_models_own_is_not_blamed_on_a_pass():
     with pytest.raises(regraft.Error, match=r"^Mul 'y' is invalid: its input 'k' is int32, not float32"):
         regraft.optimize(parse("x = Placeholder() : f32[2]\nk = Const(2)\ny = Mul(x, k)"))
