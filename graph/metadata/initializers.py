@@ -10,7 +10,7 @@ from ..ir.module import Module
 from ..ir.node import PLACEHOLDERS, Node
 from ..ir.topological import reachable
 from . import endpoints, saver
-from .resources import Resource, Resources, has_resources, may_fill
+from .resources import Resource, Resources, has_resources, may_fill, possible_fillers
 
 
 def wanted_nodes(module: Module) -> list[Node]:
@@ -105,9 +105,12 @@ def keep(module: Module, feeds: Iterable[str]) -> None:
     graph = module.graph
     if not has_resources(module):
         return
-    found, saver_nodes = Initializers(module, feeds), nodes_named(module, module.saver.names if module.saver else ())
+    saver_nodes = nodes_named(module, module.saver.names if module.saver else ())
     roots = [graph[name] for name in graph.preserved if graph[name] not in saver_nodes]
     roots = [node for node in roots if not node.fed or any(v.fetched and not v.fed for v in node.outputs)]
+    found = Initializers(module, feeds)
+    if not (others := set(possible_fillers(graph))) or others <= found.resources.running(roots).keys():
+        return  # whatever could fill one runs already
     while True:
         filled = found.resources.usage(roots).fills if (lacking := found.lacking(roots)) else {}
         unfilled = [resource for resource in lacking if set(filled.get(resource, ())).isdisjoint(found.of(resource))]

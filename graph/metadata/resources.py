@@ -8,6 +8,7 @@ from functools import lru_cache
 from attrs import Factory, define, field, frozen
 
 from ..ir.function import Function
+from ..ir.graph import Graph
 from ..ir.module import Module
 from ..ir.node import BRANCHINGS, FRAME_OPS, MERGES, TWO_WAY, WHILES, Node, Value
 from ..ir.shape_inference.variable_shapes import VARIABLES, variable_key
@@ -219,6 +220,10 @@ def _passes_in_order(call: Node) -> bool:
 
 def may_fill(node: Node) -> bool:
     return node.op in _FILLS or bool(node.callees())
+
+
+def possible_fillers(graph: Graph) -> list[Node]:
+    return list(filter(may_fill, [*graph.find(*_FILLS), *graph.module.calls_in(graph)]))
 
 
 def has_resources(module: Module) -> bool:

@@ -138,7 +138,7 @@ def fit_to_format(module: Module, interface: Interface, file_format: Format | No
         module.set("targets", () if interface.guessed else interface.targets)
         if file_format:
             unsupported.check(module, file_format)
-            startup.plan(module, file_format)
+            startup.check(module, file_format)
         if file_format is Format.GRAPH_DEF:
             old = module.packaging
             module.set("signatures", endpoints.public_signatures(module))

@@ -21,6 +21,12 @@ from ...metadata.resources import Resource, has_resources
 from ..files.detect import Format
 
 
+def check(module: Module, file_format: Format) -> None:
+    """Raise what `plan` would. In other formats, all is left to the user but the variables of a checkpoint."""
+    if file_format is Format.SAVED_MODEL or _had_checkpoint(module):
+        plan(module, file_format)
+
+
 def plan(module: Module, file_format: Format) -> tuple[list[Node], list[str]]:
     """The nodes that a SavedModel's init op must also run, and notes on what is left to the user.
 
