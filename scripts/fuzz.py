@@ -24,7 +24,7 @@ from regraft.optimizer.testing.fuzzing.budgets import budget_failures
 @click.option("--budget", is_flag=True, help="Fit random networks and their gradients into tight memory budgets.")
 @click.option("--max-failures", type=click.IntRange(1), default=10, show_default=True, help="Stop after so many.")
 def main(graphs, seed, only, ops, judge, ordinary, budget, max_failures):
-    if budget and (only or ops or ordinary or judge != "tensorflow"):
+    if budget and (only or ops or judge != "tensorflow"):
         raise click.UsageError("--budget makes its own graphs, and TensorFlow alone judges them.")
     began, tried = time.perf_counter(), []
 
@@ -43,7 +43,7 @@ def main(graphs, seed, only, ops, judge, ordinary, budget, max_failures):
     if budget:
         from support.judge import differentiate
 
-        found = budget_failures(seeds(), chosen, differentiate, tally)
+        found = budget_failures(seeds(), chosen, differentiate, tally, client)
     else:
         found = failures(only, seeds=seeds(), judge=chosen, ops=ops, alone=bool(only), client=client)
     try:

@@ -26,18 +26,24 @@ _STRICT = Config(fail_on_optimizer_errors=True)
 
 
 def budget_failures(
-    seeds: Iterable[int], judge: Judge, differentiate: Differentiator, tally: Counter[str] | None = None
+    seeds: Iterable[int],
+    judge: Judge,
+    differentiate: Differentiator,
+    tally: Counter[str] | None = None,
+    client: Judge | None = None,
 ) -> Iterator[str]:
     """Yields a report for each network that comes out wrong. `tally` counts those that were split or recomputed."""
     for seed in seeds:
         network = Network(seed)
         try:
-            _check(network, judge, differentiate, Counter() if tally is None else tally)
+            _check(network, judge, client, differentiate, Counter() if tally is None else tally)
         except AssertionError as error:
             yield f"{error} (seed={seed}, graphs=1)\n\n{text.render(network.module)}"
 
 
-def _check(network: Network, judge: Judge, differentiate: Differentiator, tally: Counter[str]) -> None:
+def _check(
+    network: Network, judge: Judge, client: Judge | None, differentiate: Differentiator, tally: Counter[str]
+) -> None:
     module, fetches, random = network.module, network.finish(), network.random
     is_dilated = any(2 in node.attrs["dilations"] for node in module.graph.find("Conv2D"))
     is_training = random.random() < _TRAINING and not is_dilated  # TensorFlow's CPU kernels lack that gradient
@@ -59,6 +65,9 @@ def _check(network: Network, judge: Judge, differentiate: Differentiator, tally:
         raise AssertionError(f"The network is invalid: {expected[0]}")
     for stage, found in (("under a budget", result), ("after a second run", again)):
         _compare(stage, runs, expected, _outcomes(judge, found.module, fetches, runs))
+    if client:  # on the budget's inputs alone, since oneDNN's convolution gives an empty input the wrong shape
+        served = [_outcomes(client, each, fetches, runs[:1]) for each in (module, result.module)]
+        _compare("in the client", runs[:1], *served)
     if not is_training and result.report["budget"]["split"]:
         (before, old), (after, new) = (differentiate(each, fetches[0], ["x"]) for each in (module, result.module))
         _compare(

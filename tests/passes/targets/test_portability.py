@@ -62,6 +62,25 @@ def test_grappler_keeps_a_write_that_only_a_pair_of_involutions_waits_for(op):
     assert y.tolist() == [4, 16]
 
 
+@pytest.mark.parametrize("second", ["Fill([2,40000], 2.0)", "ZerosLike(x)"])
+def test_grappler_takes_a_concat_that_has_come_to_wait(second):
+    module = parse(f"""
+        x = Placeholder() : f32[2,?]
+        check = CheckNumerics(x, message="x")
+        n = Neg(x)
+        i = Identity(n, ^check)
+        first = Fill([2,40000], 1.0)
+        second = {second}
+        c = ConcatV2(i, first, second, 1)
+        y = Tanh(c)
+        return y
+    """)
+    feeds, optimized = {"x": sample((2, 3))}, regraft.optimize(module, "y").module
+    assert_close(OrdinarySession(optimized).run(["y"], feeds, targets=()), run_tensorflow(module, ["y"], feeds))
+    with pytest.raises(regraft.Error, match="NaN"):
+        OrdinarySession(optimized).run(["y"], {"x": feeds["x"] * float("nan")}, targets=())
+
+
 def test_an_abort_is_an_error_and_the_next_call_works(monkeypatch):
     monkeypatch.setattr(ordinary, "_server", functools.cache(ordinary._server.__wrapped__))  # spares the shared one
     with pytest.raises(regraft.Error, match="aborted"):
