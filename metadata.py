@@ -1,10 +1,11 @@
 """What a model holds beside its graphs, for passes: its checkpoint, its saver and its Python objects. Provisional."""
 
+from .graph.ir.node import VARIABLE_OPS
 from .graph.metadata.object_edits import make_untrainable, merge_traces, release_captures, remove_traces
 from .graph.metadata.object_edits import narrow as narrow_objects
 from .graph.metadata.object_graph import Trace, loader_functions, methods, recorded_type, traces
 from .graph.metadata.references import needed_functions, remove_functions, remove_variables
-from .graph.metadata.saver import VARIABLE_OPS, saver_nodes
+from .graph.metadata.saver import saver_nodes
 from .graph.metadata.stored_variables import (
     Stored,
     limit_constants,

@@ -10,6 +10,7 @@ from attrs import frozen
 
 from .. import Effects, Function, Graph, Module, Node
 from ..ir.function import BOUNDARY_OPS
+from ..ir.node import CALLS
 from ..registry.attr_value import Attrs
 from ..tensors.tensor import Tensor
 
@@ -178,7 +179,7 @@ def _is_wrapper(function: Function) -> bool:
     """Whether the function does no more than call one other."""
     body, idle = function.body, (*BOUNDARY_OPS, "Identity", "NoOp")
     work = [] if body is None else body.find(*(op for op in body.by_op if op not in idle))
-    return len(work) == 1 and work[0].op in ("PartitionedCall", "StatefulPartitionedCall")
+    return len(work) == 1 and work[0].op in CALLS
 
 
 def is_marked(attrs: Attrs) -> bool:

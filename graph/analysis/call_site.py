@@ -9,14 +9,12 @@ from attrs import evolve, frozen
 
 from .. import Effects, Function, Graph, Node, Value
 from ..ir.control_deps import control_pivot
-from ..ir.node import CASES, IFS, WHILES
+from ..ir.node import CALLS, CASES, IFS, WHILES
 from ..ir.node_attrs import completed
 from ..ir.topological import topological
 from ..registry.attr_value import Attrs, FunctionRef
 from .barriers import Barriers
 from .call_graph import CallGraph
-
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 # Attributes with an entry for each output, and those that list positions of inputs or of outputs.
 _PER_OUTPUT = ("Tout", "output_shapes", "_output_shapes")

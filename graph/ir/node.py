@@ -32,6 +32,8 @@ IFS = frozenset({"If", "StatelessIf"})
 CASES = frozenset({"Case", "StatelessCase"})
 WHILES = frozenset({"While", "StatelessWhile"})
 BRANCHINGS = IFS | CASES
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
 
 # These attributes say where and how a node runs, whatever its op, so its replacement inherits them.

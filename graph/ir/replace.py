@@ -21,7 +21,6 @@ from .topological import reachable
 PATTERN_DEPTH = 4  # how many levels of nodes a rule is taken to look at
 # Their outputs' deadness or frame does not follow from their inputs', so no value can stand in for them.
 _IRREPLACEABLE = FRAME_OPS | MERGES | {"ControlTrigger", "LoopCond"}
-_BLIND_TO_VALUES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
 
 
 @define
@@ -125,7 +124,7 @@ def _joins_two_reads(node: Node, replacement: _Replacement) -> bool:
     readers: dict[Value, Node] = {}
     level = [node]
     for _ in range(PATTERN_DEPTH):
-        level = [reader for reader in level if reader.op not in _BLIND_TO_VALUES]
+        level = [reader for reader in level if not (reader.info.shape_only and reader.info.pure)]
         for reader in level:
             if any(readers.setdefault(value, reader) is not reader and is_volatile(value) for value in reader.inputs):
                 return True

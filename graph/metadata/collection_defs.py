@@ -8,13 +8,12 @@ from attrs import evolve
 
 from ..ir.graph import Graph, split_name
 from ..ir.module import Module
-from ..ir.node import EXITS, PLACEHOLDERS, SWITCHES, Node
+from ..ir.node import EXITS, PLACEHOLDERS, SWITCHES, VARIABLE_OPS, Node
 from ..ir.topological import reachable
 from ..proto import schema, wire
 from ..proto.messages import copied, parsed, serialized
 from ..tensors import dtypes
 from .endpoints import exists, keep
-from .saver import VARIABLE_OPS
 
 TABLES = "table_initializer"
 GLOBAL_VARIABLES, LOCAL_VARIABLES, TRAINABLE_VARIABLES = "variables", "local_variables", "trainable_variables"

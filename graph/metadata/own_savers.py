@@ -8,13 +8,12 @@ from attrs import evolve, frozen
 
 from ..errors import Error, listing
 from ..ir.module import Module
-from ..ir.node import Node, Value
+from ..ir.node import VARIABLE_OPS, Node, Value
 from ..ir.topological import reachable
 from ..tensors.tensor import Tensor
 from .saver import (
     ASSIGNS,
     SAVES,
-    VARIABLE_OPS,
     Entry,
     add_saver,
     entries_by_name,

@@ -10,15 +10,15 @@ from attrs import Factory, define, field, frozen
 from ..ir.function import Function
 from ..ir.graph import Graph
 from ..ir.module import Module
-from ..ir.node import BRANCHINGS, FRAME_OPS, MERGES, TWO_WAY, WHILES, Node, Value
-from ..ir.shape_inference.variable_shapes import VARIABLES, variable_key
+from ..ir.node import BRANCHINGS, CALLS, FRAME_OPS, MERGES, TWO_WAY, VARIABLE_OPS, WHILES, Node, Value
+from ..ir.shape_inference.variable_shapes import variable_key
 from ..ir.topological import reachable
 from ..tensors import dtypes
 
 QUERIES = ("VarIsInitializedOp", "IsVariableInitialized")
 _MUTABLE_TABLES = ("MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 _KINDS = {
-    **dict.fromkeys(VARIABLES, "variable"),
+    **dict.fromkeys(VARIABLE_OPS, "variable"),
     **dict.fromkeys(("HashTable", "HashTableV2"), "table"),
     **dict.fromkeys((op + version for op in _MUTABLE_TABLES for version in ("", "V2")), "mutable table"),
     **dict.fromkeys(("Iterator", "IteratorV2", "MultiDeviceIterator"), "iterator"),
@@ -34,7 +34,7 @@ _FILLS = {
     **dict.fromkeys(("MakeIterator", "MultiDeviceIteratorInit"), 1),
 }
 _RELAYS = FRAME_OPS | MERGES | TWO_WAY | {"RefIdentity"}
-_BY_POSITION = BRANCHINGS | WHILES | {"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}
+_BY_POSITION = BRANCHINGS | WHILES | {*CALLS, "BatchFunction"}
 
 
 @frozen(cache_hash=True)

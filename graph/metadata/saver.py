@@ -8,7 +8,7 @@ from typing import TypeAlias
 from ..errors import Error, listing
 from ..ir.graph import Graph, split_name
 from ..ir.module import Module, Saver
-from ..ir.node import Node, Value
+from ..ir.node import VARIABLE_OPS, Node, Value
 from ..ir.topological import reachable
 from ..proto import schema
 from ..proto.messages import parsed, serialized
@@ -20,7 +20,6 @@ from . import endpoints
 OLD_RESTORES = ("Restore", "RestoreSlice")  # they read only version 1 checkpoints
 RESTORES = ("RestoreV2", *OLD_RESTORES)
 SAVES = ("SaveV2", "Save", "SaveSlices")
-VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNS = ("Assign", "AssignVariableOp")
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"  # every saver of TensorFlow 2 reads it, and does nothing with it
 Entry: TypeAlias = tuple[str, str]  # a checkpoint's key, and the slice of it that is meant, or "" for all

@@ -15,7 +15,7 @@ from ..errors import Error
 from ..ir.function import change_preserved
 from ..ir.graph import split_name
 from ..ir.module import Module
-from ..ir.node import Node, Value
+from ..ir.node import VARIABLE_OPS, Node, Value
 from ..ir.topological import reachable
 from ..ops.io.save_restore import parse_slice
 from ..proto.messages import parsed, serialized
@@ -26,7 +26,6 @@ from .saver import (
     OBJECT_GRAPH_KEY,
     RESTORES,
     SAVES,
-    VARIABLE_OPS,
     Entry,
     entry_constants,
     restoring,

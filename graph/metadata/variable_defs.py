@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ..ir.graph import Graph, split_name
 from ..ir.module import Module
-from ..ir.node import Node
+from ..ir.node import VARIABLE_OPS, Node
 from ..ir.shape_inference.variable_shapes import variable_key
 from ..proto import schema
 from ..proto.messages import parsed, serialized
@@ -16,7 +16,6 @@ from . import endpoints
 from .collection_defs import GLOBAL_VARIABLES, LOCAL_VARIABLES, TRAINABLE_VARIABLES, VARIABLES
 from .initializers import nodes_named
 from .resources import Resource, Resources
-from .saver import VARIABLE_OPS
 
 
 def with_collections(module: Module) -> Module:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ...graph import Module, Value
-from ...graph.ir.node import PLACEHOLDERS
+from ...graph.ir.node import PLACEHOLDERS, VARIABLE_OPS
 from ...graph.metadata import endpoints
 from ...graph.metadata.object_graph import Trace
-from ...graph.metadata.saver import OBJECT_GRAPH_KEY, VARIABLE_OPS, free_ends, restored_keys
+from ...graph.metadata.saver import OBJECT_GRAPH_KEY, free_ends, restored_keys
 from ...graph.metadata.trace_signatures import named_traces
 from ...graph.proto import schema
 from ...graph.proto.messages import parsed

@@ -12,10 +12,10 @@ from ...graph import Function, Graph, Module, Node, Value
 from ...graph.ir import edits
 from ...graph.ir.graph import split_name
 from ...graph.ir.journal import Edit
+from ...graph.ir.node import BRANCHINGS
 from ...graph.registry.attr_value import Attrs
 
 _Key: TypeAlias = tuple[Graph, str]
-_CHOICES = ("If", "StatelessIf", "Case", "StatelessCase")  # their first input is no argument
 
 
 class Kind(Enum):
@@ -265,7 +265,7 @@ class _Rewrite:
                 if successor := self._new_source(reader, position):
                     source.links.append(Link(self.time, successor, direct=True))
                     continue
-                index = position - (old.op in _CHOICES)
+                index = position - (old.op in BRANCHINGS)  # its first input is no argument
                 for argument in filter(None, (arguments.get((name, index)) for name in old.callees() if arguments)):
                     if taker := self._was(argument):
                         source.links.append(Link(self.time, taker, direct=False))

@@ -14,10 +14,9 @@ from typing import NamedTuple
 from attrs import Factory, define
 
 from ...graph import Module, Node, TensorType, Value
-from ...graph.ir.node import MERGES, NEXT_ITERATIONS
+from ...graph.ir.node import MERGES, NEXT_ITERATIONS, VARIABLE_OPS
 from ...graph.ir.shape_inference.infer import Types
 from ...graph.ir.topological import forward_sources, reachable, topological
-from ...graph.metadata.saver import VARIABLE_OPS
 from ..runtime.devices.placement import Device, DeviceList, Devices
 from ..runtime.errors import RunError
 from .estimate import Assumption, DeviceEstimate, Estimate, Lifetime, bytes_by_step

@@ -12,10 +12,9 @@ from attrs import evolve
 
 from ...graph import Effects, Graph, Node, TensorType, Value
 from ...graph.errors import ShapeError
-from ...graph.ir.node import SWITCHES
+from ...graph.ir.node import SWITCHES, VARIABLE_OPS
 from ...graph.ir.shape_inference.infer import Types, evaluated
 from ...graph.ir.shape_inference.op_bugs import report_failure
-from ...graph.metadata.saver import VARIABLE_OPS
 from ...graph.tensors import dims, dtypes
 from ...graph.tensors.dtypes import Array
 from ..runtime.devices.placement import Device

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from attrs import Factory, define
 
 from ...graph import Node, TensorType
-from ...graph.metadata.saver import VARIABLE_OPS
+from ...graph.ir.node import VARIABLE_OPS
 from ...graph.tensors import dims, dtypes
 from ...graph.tensors.dims import Shape
 from ..runtime.devices.placement import Device

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...graph import Node, Value
-from ...graph.ir.node import BRANCHINGS, ENTERS, MERGES, SWITCHES, WHILES
+from ...graph.ir.node import BRANCHINGS, CALLS, ENTERS, MERGES, SWITCHES, WHILES
 
 _COPIES = frozenset({"Identity", "EnsureShape", "StopGradient", "Snapshot", *ENTERS, *SWITCHES})
 # The first output of these holds elements of the first input.
@@ -16,7 +16,7 @@ _CARRIERS = _COPIES | {
     *("TensorListFromTensor", "TensorListGetItem"),
 }
 _JOINS = frozenset({"ConcatV2", "Pack", *MERGES})
-_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", *WHILES})
+_CALLS = frozenset({*CALLS, *WHILES})
 # For these, an input and the output that holds its elements.
 _PORTS = {
     "StringSplit": (0, 1),

@@ -12,6 +12,7 @@ ADDS = ("Add", "AddV2")
 BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum", "SquaredDifference", "Pow")
 REDUCTIONS = ("Sum", "Mean", "Prod", "Max", "Min", "All", "Any")
 RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
 # Each matrix product, with the attributes that transpose its left and its right operand.
 PRODUCT_FLAGS = {
     "MatMul": ("transpose_a", "transpose_b"),

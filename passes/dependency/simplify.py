@@ -18,9 +18,9 @@ from ...analysis import (
     overrides_gradient,
     reads_from,
 )
+from ..common.operands import VARIABLE_READS
 
 RELAYS = frozenset({"NoOp", "Identity", "IdentityN"})
-_VARIABLE_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd"})
 _SNAPSHOT_SOURCES = frozenset({"VarHandleOp", "ReadVariableOp", "_Recv", "_HostRecv", "Recv"})
 # Control flow and checks declare effects, and so are never converted. Nor are these, whatever a plugin says.
 _NEVER_CONVERTED = ("_TPUCompile", "_TPUExecute", "TPUCompile", "TPUExecute", "_ParallelConcatUpdate", "Submodel")
@@ -99,7 +99,7 @@ def _drop_duplicates(node: Node) -> None:
 
 
 def _is_convertible(node: Node) -> bool:
-    if not (node.pure or node.op in _VARIABLE_READS) or node.preserved or node.op.startswith(_NEVER_CONVERTED):
+    if not (node.pure or node.op in VARIABLE_READS) or node.preserved or node.op.startswith(_NEVER_CONVERTED):
         return False
     return (
         node.op != "Identity" or not node.control_users or _why_identity_stays(node, list(node.control_users)) is None

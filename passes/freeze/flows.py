@@ -13,8 +13,8 @@ from ... import Function, Module, Node, Value
 from ...analysis import FRAME_OPS, MERGES, TWO_WAY, CallGraph, CallSite, has_lasting_effects, variable_key
 from ...metadata import VARIABLE_OPS, Stored, traces
 from ...tensors import dtypes
+from ..common.operands import VARIABLE_READS
 
-READS = ("ReadVariableOp", "ResourceGather", "ResourceGatherNd")
 QUERIES = ("VarIsInitializedOp", "IsVariableInitialized", "VariableShape", "DisableCopyOnRead")
 _WRITTEN = "is written by"
 _RELAYS = FRAME_OPS | MERGES | {"Identity", "RefIdentity", *TWO_WAY}
@@ -136,7 +136,7 @@ class Flows:
         for reader, position in value.uses:
             if reader in self._restores or reader.op in QUERIES or _is_dereferenced(value, reader, position):
                 continue
-            if reader.op in READS and reader.attrs["dtype"] == variable.attrs["dtype"]:
+            if reader.op in VARIABLE_READS and reader.attrs["dtype"] == variable.attrs["dtype"]:
                 continue
             if reader.op in _RELAYS:
                 yield from reader.outputs[: 2 if reader.op in TWO_WAY else 1]

@@ -11,7 +11,8 @@ import numpy as np
 from ... import Function, Node, TensorType, Value
 from ...analysis import BOUNDARY_OPS, GRADIENT_OVERRIDE, either, overrides_gradient
 from ...metadata import VARIABLE_OPS, Stored
-from .flows import QUERIES, READS, Flow
+from ..common.operands import VARIABLE_READS
+from .flows import QUERIES, Flow
 
 Retyped = Mapping[Value, TensorType]
 
@@ -26,7 +27,7 @@ def make_constant(flows: Sequence[Flow], stored: Mapping[Node, Stored]) -> None:
     nodes = dict.fromkeys(value.node for value in retyped)
     # Whatever else reads a reference takes it for a value already.
     nodes.update((node, None) for v in retyped for node in v.readers if not v.is_reference or node.op in QUERIES)
-    readers = [node for node in nodes if node.op in READS or node.op in QUERIES]
+    readers = [node for node in nodes if node.op in VARIABLE_READS or node.op in QUERIES]
     boundaries = defaultdict[Function, dict[Node, Any]](dict)
     for node in nodes:
         if node.op in VARIABLE_OPS:
@@ -38,7 +39,7 @@ def make_constant(flows: Sequence[Flow], stored: Mapping[Node, Stored]) -> None:
     for function, types in boundaries.items():
         function.retype_all(types)
     for node in nodes:
-        if node.op not in ("Const", *BOUNDARY_OPS, *READS, *QUERIES):
+        if node.op not in ("Const", *BOUNDARY_OPS, *VARIABLE_READS, *QUERIES):
             _retype(node, retyped)
     for node in readers:
         _read_plainly(node)

@@ -17,13 +17,13 @@ from ...registry.op import Effects
 from ...tensors import dims, dtypes
 from ...tensors.dims import Dim, Symbol, Unknown
 from ...tensors.tensor_type import MAX_ELEMENTS, TensorType
-from ..node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, WHILES, Node, Value
+from ..node import BRANCHINGS, EXITS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, VARIABLE_OPS, WHILES, Node, Value
 from ..topological import reachable, topological
 from .costly import is_costly
 from .op_bugs import report_failure
 from .rounding import last_bit_may_differ, zero_sign_may_differ
 from .unspecified import hangs_on_subnormals, is_unspecified
-from .variable_shapes import VARIABLES, assigned, is_resized_temporary
+from .variable_shapes import assigned, is_resized_temporary
 
 if TYPE_CHECKING:
     from ..graph import Graph
@@ -240,7 +240,7 @@ class Types:
     def _trusted(self, node: Node, declared: TensorType) -> TensorType:
         """A declared shape, as far as it can be believed."""
         resizable = _may_resize(node)
-        if node.op in VARIABLES or node.op == "TemporaryVariable":
+        if node.op in VARIABLE_OPS or node.op == "TemporaryVariable":
             self._resizable[node] = resizable
         if node.op == "VarHandleOp":
             unsized = evolve(declared, content=declared.content and TensorType(declared.content.dtype))
@@ -300,7 +300,7 @@ class Types:
 
 
 def _may_resize(node: Node) -> bool:
-    return node.graph.module.may_resize(node) if node.op in VARIABLES else is_resized_temporary(node)
+    return node.graph.module.may_resize(node) if node.op in VARIABLE_OPS else is_resized_temporary(node)
 
 
 def either(options: Sequence[TensorType]) -> TensorType:

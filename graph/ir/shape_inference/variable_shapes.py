@@ -10,17 +10,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from ...tensors import dtypes
-from ..node import BRANCHINGS, WHILES, Node, Value
+from ..node import BRANCHINGS, CALLS, VARIABLE_OPS, WHILES, Node, Value
 from ..topological import reachable
 
 if TYPE_CHECKING:
     from ..graph import Graph
 
-VARIABLES = ("VarHandleOp", "Variable", "VariableV2")
 VariableKey: TypeAlias = tuple[str, str]
 ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "a new variable every time"
 _Test: TypeAlias = Callable[[Node], bool]
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def variable_key(node: Node) -> VariableKey:
@@ -49,7 +47,7 @@ def resizable(graphs: Sequence[Graph]) -> set[VariableKey]:
 
     Such a write goes by reference, lies in a branch or a function, or goes through another node with the same key.
     """
-    variables = [node for graph in graphs for node in graph.find(*VARIABLES)]
+    variables = [node for graph in graphs for node in graph.find(*VARIABLE_OPS)]
     keys = list(map(variable_key, variables))
     holders = Counter(keys)
     found = _written(graphs, _is_unchecked, holders)
@@ -75,14 +73,14 @@ def _written(graphs: Sequence[Graph], counts: _Test, holders: Mapping[VariableKe
         pending = False
         for graph in reversed(graphs):
             for origin in reachable(_targets(graph, counts, arguments, holders), _handed_on_from):
-                if origin.op in VARIABLES:
+                if origin.op in VARIABLE_OPS:
                     found.add(variable_key(origin))
                 elif origin.op == "_Arg" and origin.attrs["index"] not in arguments[graph.name]:
                     arguments[graph.name].add(origin.attrs["index"])
                     pending = True
                 elif names := origin.callees():  # it may return a variable that it names itself
                     bodies = (function.body for function in graph.module.called(names) if function.body is not None)
-                    found.update(variable_key(node) for body in bodies for node in body.find(*VARIABLES))
+                    found.update(variable_key(node) for body in bodies for node in body.find(*VARIABLE_OPS))
     return found
 
 
@@ -110,7 +108,7 @@ def _keeps_places(node: Node) -> bool:
     """Whether each argument is always the same input. A loop may pass its handles round."""
     functions = node.graph.module.functions
     if node.op not in WHILES:
-        return node.op in _CALLS or node.op in BRANCHINGS or node.op in functions
+        return node.op in CALLS or node.op in BRANCHINGS or node.op in functions
     step = functions.get(node.attrs["body"].name)
     if step is None or step.body is None:
         return False

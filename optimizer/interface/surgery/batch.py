@@ -16,13 +16,13 @@ from ....graph.errors import ShapeError, listing
 from ....graph.ir.node import IFS, MERGES, NEXT_ITERATIONS, TWO_WAY, WHILES
 from ....graph.ir.shape_inference.infer import Types
 from ....graph.ir.topological import reachable, topological
+from ....graph.ir.work import SHAPE_READERS
 from ....graph.tensors import dims, dtypes
 from . import resizing
 from .reshaping import NewShape
 
 FACTOR = 101  # a prime, so that no other size is likely to grow by it
 _MAX_BODIES = 10_000  # a function that calls itself may do so with ever new shapes
-_MEASURING = ("Shape", "ShapeN", "Size", "Rank")
 _GATHERING = ("Gather", "GatherV2", "GatherNd")
 _SELECTING = ("Slice", "StridedSlice", "SplitV")
 _REPEATING = ("Concat", "ConcatV2", "Tile", "SpaceToBatch", "SpaceToBatchND")
@@ -92,8 +92,8 @@ class _Walk:
             if counts and any(dtypes.is_integer(value.dtype) for value in node.outputs):
                 self.measured.add(node)
             if not self.tainted.isdisjoint(sources):
-                (self.measured if node.op in _MEASURING else self.tainted).add(node)
-            if node.op not in _MEASURING:
+                (self.measured if node.op in SHAPE_READERS else self.tainted).add(node)
+            if node.op not in SHAPE_READERS:
                 self._visit(node)
             if node.info.effects is Effects.CALLS and node in self.tainted:
                 bodies += self._bodies(node)
@@ -244,7 +244,7 @@ class _Walk:
             element, shape = self.new.of(result).content, self.new.of(x).shape or ()
             if element and not dims.compatible(element.shape, shape[1:]):
                 self._refuse(node, "spells out the old size")
-            if not self.rows[x].axis and not any(reader.op in _MEASURING for reader in x.readers):
+            if not self.rows[x].axis and not any(reader.op in SHAPE_READERS for reader in x.readers):
                 self._refuse(node, "hands the rows to a loop that does not count them")
             self.lost += [] if element else [node.name]
             return

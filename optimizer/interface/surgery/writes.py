@@ -6,10 +6,9 @@ from collections import defaultdict
 
 from ....graph import Effects, Module, Node, Value
 from ....graph.errors import listing
-from ....graph.ir.node import ENTERS, SWITCHES
+from ....graph.ir.node import ENTERS, SWITCHES, VARIABLE_OPS
 from ....graph.ir.shape_inference.variable_shapes import variable_key
 from ....graph.ir.topological import reachable
-from ....graph.metadata.saver import VARIABLE_OPS
 from ....graph.tensors import dtypes
 from ..preserve import Interface
 

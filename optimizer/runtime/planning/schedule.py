@@ -12,6 +12,7 @@ from ....graph.ir.frames import Frame
 from ....graph.ir.node import ENTERS, EXITS, MERGES, NEXT_ITERATIONS
 from ....graph.ir.shape_inference.infer import Types
 from ....graph.ir.topological import topological
+from ....graph.ir.work import SHAPE_READERS
 from ....graph.tensors import dtypes
 from ..errors import RunError
 from . import races
@@ -21,7 +22,6 @@ from .prune import Selection
 
 Task: TypeAlias = Node | Frame  # a whole loop is one task of the frame around it
 GUESSED_DIM = 16  # for ordering alone: a size that is not known is more likely large than 1
-SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 
 
 class Order(enum.Enum):

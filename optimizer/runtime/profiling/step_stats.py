@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from attrs import evolve, frozen
 
 from ....graph import Node, Value
-from ....graph.metadata.saver import VARIABLE_OPS
+from ....graph.ir.node import VARIABLE_OPS
 from ....graph.ops.common.resources import Holder, Variable, unbox
 from ....graph.tensors import dtypes
 from ....graph.tensors.dtypes import Array
