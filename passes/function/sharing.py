@@ -27,6 +27,8 @@ _INCIDENTAL = ("_user_specified_name", "_read_only_resource_inputs", "_collectiv
 
 def share_traces(module: Module) -> None:
     """Of traces that compute the same, keep one. Python calls it in place of the others, or else they call it."""
+    if len(module.entry_points) < 2:
+        return
     found, calls = traces(module), CallGraph.of(module)
     functions = [function for function in reversed(module.called()) if function.body is not None]
     sizes = Counter(len(body_of(function)) for function in functions)

@@ -16,7 +16,7 @@ from ...proto.messages import parsed, serialized
 from ...registry import attr_value
 from ...tensors import dtypes
 from ...tensors.dtypes import Array
-from ...tensors.tensor import DescribedTensor, Tensor, stored_type, unpack_strings
+from ...tensors.tensor import HEAD_BYTES, DescribedTensor, Tensor, stored_type, unpack_strings
 from .slices import SlicedTensor, region_of, region_proto, slice_key
 from .sstable import Table, checksum, masked, write_table
 
@@ -66,6 +66,9 @@ class BundledTensor(DescribedTensor):
             crc = checksum(chunk, crc)
             yield chunk
         self._verify(crc)
+
+    def head(self) -> bytes:
+        return super().head() if self.dtype.hasobject else bytes(self.data.part(0, HEAD_BYTES))
 
     def _strings(self, data: bytes) -> Array:
         """All the lengths, their checksum, then all the text."""
