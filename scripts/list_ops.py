@@ -20,7 +20,7 @@ node, and `regraft run` reports it. Ties in CombinedNonMaxSuppression and CTCBea
 exported table, may come in another order than TensorFlow's. A MutableDenseHashTableV2 takes scalar keys and cannot be
 exported. No kernel writes a file, or reads one other than the model's own checkpoint and assets.
 
-Decoding and encoding JPEG, PNG and GIF needs `pip install 'regraft[images]'`; optimizing a model that does so does not.
+Decoding and encoding JPEG, PNG and GIF needs the extra `images`; optimizing a model that does so does not.
 An image that would take 512 MiB or more is refused before it is decoded, and so is a truncated one or one with a
 damaged header. The 16
 bits of a PNG are read and written in full only if it is plain gray. EncodePng gives TensorFlow's pixels in other bytes,

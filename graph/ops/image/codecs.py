@@ -149,7 +149,7 @@ def _library(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise KernelError("to decode and encode images, run: pip install 'regraft[images]'") from None
+        raise KernelError("images need the extra regraft[images]; run: pip install pillow simplejpeg") from None
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def test_a_truncated_file_is_refused(file_format):
 def test_without_the_extra_the_error_says_how_to_get_it(file_format, library, monkeypatch):
     data = codecs.write(PIXELS, file_format)
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(KernelError, match=r"pip install 'regraft\[images\]'"):
+    with pytest.raises(KernelError, match="pip install pillow simplejpeg"):
         decoded(data)
 
 
