@@ -36,13 +36,9 @@ def _may_fold(value: Value) -> bool:
 
 
 def _wait_by_input(node: Node, position: int) -> None:
-    graph, value, controls = node.graph, node.inputs[position], list(node.controls)
-    name = f"{node.name}/axis"
-    if value.tensor is None:
-        waiting = graph.add("Identity", [value], name=name, device=node.device, controls=controls)
-    else:
-        waiting = graph.copy(value.node, name=name, device=node.device, controls=[*value.node.controls, *controls])
+    """An Identity takes no memory, so a budget that was met still is."""
+    graph, axis, controls = node.graph, node.inputs[position], list(node.controls)
+    waiting = graph.add("Identity", [axis], name=f"{node.name}/axis", device=node.device, controls=controls)
     graph.set_input(node, position, waiting.outputs[0])
     for source in controls:
         graph.remove_control(node, source)
-    graph.remove_unused([value.node])

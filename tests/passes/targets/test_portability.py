@@ -76,6 +76,7 @@ def test_grappler_takes_a_concat_that_has_come_to_wait(second):
         return y
     """)
     feeds, optimized = {"x": sample((2, 3))}, regraft.optimize(module, "y").module
+    assert not optimized.graph["c"].controls  # Grappler only sometimes gets as far as failing the run
     assert_close(OrdinarySession(optimized).run(["y"], feeds, targets=()), run_tensorflow(module, ["y"], feeds))
     with pytest.raises(regraft.Error, match="NaN"):
         OrdinarySession(optimized).run(["y"], {"x": feeds["x"] * float("nan")}, targets=())
