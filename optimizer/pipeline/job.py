@@ -239,10 +239,17 @@ class Job:
 
     def _verify_written(self, path: Path) -> None:
         """A request with an output is verified on the written files, before they take their name."""
+        from ...graph.formats.saved_model.asset_files import vocabularies_beside
         from .. import verify
 
+        @functools.cache
+        def load() -> Module:
+            written = read_model(path, self.module.registry)
+            if not written.packaging.is_saved_model:  # it still reads them where they are
+                written.assets = vocabularies_beside(self.module)
+            return written
+
         assert self._trials is not None
-        load = functools.cache(lambda: read_model(path, self.module.registry))
         self._record_verified(verify.check_written(load, self.module, *self._trials), load())
 
     def _record_verified(self, verified: Verified, result: Module) -> None:

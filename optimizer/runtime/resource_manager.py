@@ -94,10 +94,13 @@ class NodeState:
         return self._store.private(self._scope + node.name if is_stand_in else (node.graph.name, node.name), create)
 
     def read_asset(self, path: bytes) -> bytes:
-        asset = self._store.module.assets.get(os.fsdecode(path))
-        if asset is None:
-            raise KernelError(f"{os.fsdecode(path)!r} is not one of the model's assets, and no other file may be read")
-        return bytes(asset)
+        from ...graph.formats.saved_model.asset_files import vocabularies_beside
+
+        module, name = self._store.module, os.fsdecode(path)
+        assets = module.assets if name in module.assets else vocabularies_beside(module)
+        if name not in assets:
+            raise KernelError(f"{name!r} is not one of the model's assets, nor in its folder. Put a copy there")
+        return bytes(assets[name])
 
     def read_checkpoint(self, key: str) -> Tensor:
         tensor = self._store.module.checkpoint.get(key)

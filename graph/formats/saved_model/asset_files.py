@@ -56,6 +56,12 @@ def with_vocabularies(module: Module) -> tuple[Module, list[str]]:
     return module, [f"These vocabularies were copied into assets: {listing(name for name, _ in found.values())}."]
 
 
+def vocabularies_beside(module: Module) -> dict[str, FileRange]:
+    """The vocabularies in the model's folder, by the paths that its main graph gives for them."""
+    paths = (path for node in module.graph.find(*_VOCABULARIES) for path in _paths(module, node)[:1])
+    return {path: file[1] for path in paths if (file := _in_own_folder(module, path))}
+
+
 def notes(module: Module, file_format: Format) -> list[str]:
     """Names the files that the written model needs and does not hold."""
     if not any(graph.has(*_READERS) for graph in module.graphs()):

@@ -42,7 +42,7 @@ class State(Protocol):
         ...
 
     def read_asset(self, path: bytes) -> bytes:
-        """The contents of one of the model's assets. Any other path is refused."""
+        """The contents of one of the model's assets, or of a vocabulary in its folder. Any other path is refused."""
         ...
 
     def read_checkpoint(self, key: str) -> Tensor:
