@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import re
 
 from ..errors import FormatError
@@ -18,8 +17,7 @@ _STRETCH = re.compile(r"(?:\\.[^\\]{0,8}|[^\\]{1,64}){1,1024}")  # it never ends
 
 
 def decoded(data: bytes, errors: str = "strict") -> str:
-    # JSON's rule for telling UTF-8 from UTF-16, with or without a byte-order mark, fits any text that starts in ASCII.
-    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
 
 
 def is_text(head: bytes) -> bool:

@@ -77,9 +77,12 @@ def _read_array(file: IO[bytes], title: str) -> Array:
     try:
         array: Array = np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, MemoryError) as error:
-        pickled = "allow_pickle" in str(error)
-        fault = "holds pickled objects, which are never loaded. Store strings as bytes" if pickled else "is no array"
-        raise FormatError(f"{title} {fault}.") from None
+        if "allow_pickle" not in str(error):
+            raise FormatError(f"{title} is no array.") from None
+        raise FormatError(
+            f"{title} holds pickled objects, which are never loaded. "
+            "Store strings as bytes, and a dict of arrays with numpy.savez(file, **arrays)."
+        ) from None
     try:
         return dtypes.as_array(array)
     except UnicodeError:

@@ -38,7 +38,9 @@ def describe_size(count: int) -> str:
 
 def parse_size(text: str) -> int:
     """`512MB` counts in thousands, `0.5GiB` in 1024s, and a bare number in bytes."""
-    found = re.fullmatch(r"([0-9]{1,18}\.?[0-9]*|\.[0-9]+)\s*([kmgtp]i?|)b?", text.strip().lower())
+    found = re.fullmatch(
+        r"((?:[0-9]{1,18}\.?[0-9]*|\.[0-9]+)(?:e\+?[0-9]{1,2})?)\s*([kmgtp]i?|)b?", text.strip().lower()
+    )
     if not found:
         raise Error(f"{text!r} is not a size. Write it as 512MiB, 0.5GB or a number of bytes.")
     return int(float(found[1]) * _UNITS[found[2]])

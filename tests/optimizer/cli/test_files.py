@@ -83,7 +83,6 @@ SPELLINGS = {
     "non-ASCII": lambda text: f"# Größe, 模型\n{text}".encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
-    "PowerShell": lambda text: f"# Größe\n{text}".replace("\n", "\r\n").encode("utf-16"),
 }
 
 
@@ -197,6 +196,7 @@ WRONG_FILES = {
     "git lfs pull": LFS_POINTER,
     "web page": WEB_PAGE,
     "gzip": gzip.compress(DEMO.read_bytes()),
+    "Save it as UTF-8": 'node { name: "a" op: "NoOp" }'.encode("utf-16"),
     "zip archive": zipped("model.pb"),
     "Keras model": zipped("metadata.json"),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),
@@ -448,3 +448,18 @@ def test_a_kill_or_a_full_disk_at_any_moment_leaves_one_whole_output(
             assert command(*arguments).status == 0
             assert visible(Path()) == new
             assert not any(path.is_symlink() for path in Path().iterdir())
+
+
+@pytest.mark.parametrize("output", ["out", "elsewhere/out.meta"])
+def test_a_model_is_verified_with_the_vocabulary_in_its_folder(tmp_path, output):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "words.txt").write_text("a\nb\n")
+    with tf.Graph().as_default():
+        words = v1.lookup.TextFileInitializer("/since/moved/words.txt", tf.string, -2, tf.int64, -1)
+        tf.identity(v1.lookup.StaticHashTable(words, -1).lookup(v1.placeholder(tf.string, [None], "x")), "y")
+        v1.train.export_meta_graph(str(tmp_path / "model" / "m.meta"))
+    arguments = ("optimize", tmp_path / "model" / "m.meta", "--fetch", "y", "--verify", "-o", tmp_path / output)
+    outcome = command(*arguments)
+    assert (outcome.status, "Verified" in outcome.out) == (0, True), outcome
+    (tmp_path / "model" / "words.txt").rename(tmp_path / "words.txt")
+    assert_refused(command(*arguments), "nor in its folder")

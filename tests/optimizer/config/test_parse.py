@@ -28,7 +28,15 @@ def test_what_is_no_shape(text):
 
 @pytest.mark.parametrize(
     ("text", "size"),
-    [("512MB", 512_000_000), ("0.5GiB", 2**29), ("512 mib", 2**29), ("2G", 2 * 10**9), ("100", 100), ("7B", 7)],
+    [
+        ("512MB", 512_000_000),
+        ("0.5GiB", 2**29),
+        ("512 mib", 2**29),
+        ("2G", 2 * 10**9),
+        ("100", 100),
+        ("1.5e9", 15 * 10**8),
+        ("7B", 7),
+    ],
 )
 def test_sizes(text, size):
     assert parse_size(text) == size
