@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable
 from itertools import chain
 from typing import TypeAlias
 
-from ..ir.buffers import is_volatile
+from ..ir.buffers import REFERENCE_VARIABLES, is_volatile
 from ..ir.control_deps import gating_inputs, is_lowered, is_transparent
 from ..ir.graph import Graph
 from ..ir.node import ENTERS, SWITCHES, TWO_WAY, Node, Value
@@ -34,6 +34,8 @@ class Barriers:
         self._behind: dict[Hashable, tuple[Hashable, ...]] = {}  # the nearest of what a barrier itself depends on
         self._passed: dict[Hashable, list[Node]] = {}  # the nodes among those
         self._nearest: dict[BarrierSet, tuple[tuple[Hashable, ...], list[Node]]] = {}  # both, by the set behind
+        self._has_variables = graph.module.has(*REFERENCE_VARIABLES)
+        self._volatile: dict[Value, bool] = {}
         self._implied: dict[BarrierSet, BarrierSet] = {}
         self._unions: dict[tuple[BarrierSet, BarrierSet], BarrierSet] = {}
 
@@ -53,7 +55,7 @@ class Barriers:
             found = self.of_node(node)
         if not (value.fed or node.info.may_call or node.op in SWITCHES):
             return found
-        if value.fed or _has_independent_outputs(node, found):
+        if value.fed or self._has_independent_outputs(node, found):
             # Reading the value differs from a control edge on its producer, and from reading a sibling.
             return found and frozenset([value, *self._frame(node)])
         return found | {(node.inputs[1], value.index)} if node.op in TWO_WAY else found
@@ -74,10 +76,10 @@ class Barriers:
         return found
 
     def _sources(self, node: Node) -> list[Node]:
-        return node.sources() if node.info.effects not in _OWN_RULES or _sees_through(node) else []
+        return node.sources() if node.info.effects not in _OWN_RULES or self._sees_through(node) else []
 
     def _computed(self, node: Node) -> BarrierSet:
-        through = _sees_through(node)
+        through = self._sees_through(node)
         if through or node.info.effects not in _OWN_RULES:
             found = self._of_all_sources(node)
             if node.info.may_call and self._outruns_a_source(node, found):
@@ -123,19 +125,28 @@ class Barriers:
         frame = self._graph.frames.of_outputs(node)
         return [frame] if frame else []
 
+    def _has_independent_outputs(self, node: Node, own: BarrierSet) -> bool:
+        if node.op in SWITCHES:
+            return not self._sees_through(node)
+        return bool(node.callees()) and (not node.pure or (is_lowered(node) and node in own))
 
-def _has_independent_outputs(node: Node, own: BarrierSet) -> bool:
-    if node.op in SWITCHES:
-        return not _sees_through(node)
-    return bool(node.callees()) and (not node.pure or (is_lowered(node) and node in own))
+    def _sees_through(self, node: Node) -> bool:
+        if node.info.pure and not (self._has_variables and any(map(self._is_volatile, node.inputs))):
+            return True
+        if node.op in TWO_WAY:
+            return not is_volatile(node.inputs[1])  # a variable may change between one Switch's look and the next
+        if node.op in ENTERS:
+            return node.attrs["is_constant"]  # any other is there in the first iteration alone
+        return (not node.info.pure and is_transparent(node)) or node.op in ("LoopCond", "PlaceholderWithDefault")
 
-
-def _sees_through(node: Node) -> bool:
-    if node.op in TWO_WAY:
-        return not is_volatile(node.inputs[1])  # a variable may change between one Switch's look and the next
-    if node.op in ENTERS:
-        return node.attrs["is_constant"]  # any other is there in the first iteration alone
-    return is_transparent(node) or node.op in ("LoopCond", "PlaceholderWithDefault")
+    def _is_volatile(self, value: Value) -> bool:
+        """A pure node that reads a volatile value is a barrier itself, so the result of any other needs no search."""
+        source = value.node
+        if source.info.pure and source.op != "_Arg" and source not in self._of.get(source, (source,)):
+            return False
+        if value not in self._volatile:
+            self._volatile[value] = is_volatile(value)
+        return self._volatile[value]
 
 
 def _place(barrier: Hashable) -> tuple[int, str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 REFERENCE_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
 MAX_FOLLOWED = 200  # values; past it, a buffer is taken to be a variable's
 _TOUCHES_STATE = Effects.READS | Effects.WRITES | Effects.UNKNOWN
+_MAY_STORE = Effects.WRITES | Effects.UNKNOWN | Effects.CALLS
 
 
 class Aliasing(enum.Enum):
@@ -63,16 +64,9 @@ def is_volatile(value: Value) -> bool:
 
     When such a value is read matters, and a copy of it (`v * 1`) is not the same as the value.
     """
-    return value.node.graph.module.has(*REFERENCE_VARIABLES) and _shares_with_variable(value)
-
-
-def reads_volatile(node: Node) -> bool:
-    """Whether any of the node's inputs is volatile."""
-    return node.graph.module.has(*REFERENCE_VARIABLES) and any(map(_shares_with_variable, node.inputs))
-
-
-def _shares_with_variable(value: Value) -> bool:
     node = value.node
+    if not node.graph.module.has(*REFERENCE_VARIABLES):
+        return False
     if node.info.pure and not node.info.may_call and node.op != "_Arg" and aliasing(node) is Aliasing.NEVER:
         return value.is_reference
     pending, seen = [value], {value}
@@ -148,10 +142,6 @@ def _stored_in(handle: Value) -> list[Value]:
         if holder.op == "_Arg":
             stored += holder.outputs
         for reader in holder.consumers():
-            if _may_store(reader):
+            if not reader.info.pure and reader.info.effects & _MAY_STORE:
                 stored += [value for value in reader.inputs if value.node is not holder and value.dtype != handle.dtype]
     return stored
-
-
-def _may_store(node: Node) -> bool:
-    return bool(node.info.effects & (Effects.WRITES | Effects.UNKNOWN | Effects.CALLS))

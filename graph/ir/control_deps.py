@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from typing import TypeAlias
 
 from ..registry.op import Effects
-from .buffers import reads_volatile
+from .buffers import REFERENCE_VARIABLES, is_volatile
 from .node import BRANCHINGS, MERGES, PLACEHOLDERS, SWITCHES, WHILES, Node, Value
 from .work import earlier_work, is_work
 
@@ -72,7 +72,7 @@ def control_pivot(value: Value, *, other_than: Node | None = None) -> Node:
 def is_transparent(node: Node) -> bool:
     """Whether a dependency on the node means no more than a dependency on each of its sources."""
     if node.pure:
-        return not (node.inputs and reads_volatile(node))
+        return not (node.inputs and node.graph.module.has(*REFERENCE_VARIABLES) and any(map(is_volatile, node.inputs)))
     return not node.inputs and node.info.effects in (Effects.INPUT, Effects.HANDLE)
 
 

@@ -26,10 +26,10 @@ def encoded(info: Op, attrs: Mapping[str, Any], present: Container[str] = ()) ->
     """Encode plain values. TensorFlow ignores an attribute that the op lacks, so a misspelt one is an error here."""
     if info.op_def:
         kinds = info.op_def.kinds
-        for name in attrs.stored if isinstance(attrs, Attrs) else attrs:
+        for name in attrs.stored if type(attrs) is Attrs else attrs:
             if name not in kinds and not name.startswith("_") and name not in present:
                 raise GraphError(f"{info.name} has no attribute {name!r}.{_hint(name, kinds)}")
-    return attrs if isinstance(attrs, Attrs) else info.attrs(attrs)
+    return attrs if type(attrs) is Attrs else info.attrs(attrs)
 
 
 def completed(info: Op, inputs: Sequence[Value], given: Attrs, kept: Attrs | None = None) -> Attrs:

@@ -52,8 +52,9 @@ def apply_rules(graph: Graph, rules: Iterable[Rule]) -> None:
     journal, budget = graph.journal, REWRITES_PER_NODE * len(graph)
     spared = graph.restraints.spared()
     # In this order shapes are inferred once: an edit forgets only what lies downstream, and that is not yet known.
-    place = {node: index for index, node in enumerate(graph.order())}
-    unvisited = [(index, node.serial, node) for node, index in reversed(place.items()) if node.op in by_op]
+    order = graph.order()
+    place = dict(zip(order, range(len(order)), strict=True))
+    unvisited = [(place[node], node.serial, node) for node in reversed(order) if node.op in by_op]
     queued, again = {node for _, _, node in unvisited}, unvisited[:0]
     while unvisited or again:
         goes_back = again and (not unvisited or again[0] < unvisited[-1])

@@ -27,7 +27,7 @@ def take_sizes_from_their_origin(graph: Graph, spared: Container[Node]) -> None:
     by_serial, barriers = {node.serial: node for node in graph}, Barriers(graph)
     for (is_one_size, sizes), nodes in sorted(reads.items(), key=lambda item: not item[0][0]):
         origins = {size: found for size in sizes if isinstance(size, Symbol) and (found := _origin(size, by_serial))}
-        if origins and all(isinstance(size, int) or size in origins for size in sizes):
+        if len(nodes) > 1 and origins and all(isinstance(size, int) or size in origins for size in sizes):
             # Under other barriers the new read would depend on them, and could be shared with no other.
             wanted = {barriers.of_value(value) for value, _ in origins.values()}
             _share(

@@ -134,10 +134,10 @@ class Types:
             if node not in types:
                 if node.op in _ASSUMERS:
                     return False
-                if node.inputs and (needs := self._untyped_needs(node)):
-                    if node in waiting:
-                        return False
+                if node.inputs and node not in waiting and (needs := self._untyped_needs(node)):
                     waiting.add(node)
+                    if not waiting.isdisjoint(needs):
+                        return False
                     pending += needs
                     continue
                 types[node] = self._infer(node)
