@@ -85,8 +85,9 @@ def _totals(result: JobResult) -> list[list[object]]:
 def budget_sentence(budget: Mapping[str, Any]) -> str:
     done = [f"{len(budget[mark]):,} {mark}" for mark in ("split", "recomputed") if budget[mark]]
     return (
-        f"It fits in {size(budget['bytes'])}: it needs {size(budget['needed_bytes'])}, of which the weights take "
-        f"{size(budget['persistent_bytes'])}." + (f" Nodes: {', '.join(done)}." if done else "")
+        f"It fits in {size(budget['bytes'])}: on any number of cores it needs {size(budget['needed_bytes'])}, "
+        f"of which the weights take {size(budget['persistent_bytes'])}."
+        + (f" Nodes: {', '.join(done)}." if done else "")
     )
 
 

@@ -18,6 +18,8 @@ function filled(made, attributes, children) {
   return made;
 }
 
+const breakable = (text) => text.split(/(?<=[^…]\/|\()/).flatMap((piece) => [piece, element("wbr")]);
+
 // What is shown is kept after the `#`, so that it can be linked to and Back returns to it.
 const address = {
   read: () => new URLSearchParams(location.hash.slice(1)),

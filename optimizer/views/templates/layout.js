@@ -11,6 +11,7 @@ function layOut({ items, edges }) {
   const cellOf = (item) => ({ ...newCell(item.width, item.height), item, out: [], into: [], trunks: {} });
   const cells = new Map(items.map((item) => [item, cellOf(item)]));
   const links = edges.map((edge) => ({ edge, upper: cells.get(edge.from), lower: cells.get(edge.to) }));
+  followData(links);
   const order = breakCycles([...cells.values()], links);
   assignRanks(order);
   addBends(links);
@@ -23,6 +24,21 @@ function layOut({ items, edges }) {
 }
 
 const newCell = (width, height, rank = 0) => ({ width, height, rank, x: 0, y: 0, above: [], below: [] });
+
+// Turns round the control edges that run against the data, as from the gradients to a layer that is recomputed.
+function followData(links) {
+  const readers = Map.groupBy(links.filter((link) => !link.edge.control), (link) => link.upper);
+  const downstream = new Map();
+  for (const link of links.filter(({ edge }) => edge.control)) {
+    const { upper, lower } = link;
+    if (!downstream.has(lower)) {
+      const reached = new Set([lower]);
+      for (const cell of reached) for (const next of readers.get(cell) ?? []) reached.add(next.lower);
+      downstream.set(lower, reached);
+    }
+    if (downstream.get(lower).has(upper)) Object.assign(link, { upper: lower, lower: upper, reversed: true });
+  }
+}
 
 // Turns round the links that close a cycle, and returns the cells in topological order.
 function breakCycles(cells, links) {
@@ -42,7 +58,7 @@ function breakCycles(cells, links) {
         entered.add(link.lower);
         path.push([link.lower, link.lower.out.values()]);
       } else if (!finished.has(link.lower)) {
-        Object.assign(link, { upper: link.lower, lower: cell, reversed: true });
+        Object.assign(link, { upper: link.lower, lower: cell, reversed: !link.reversed });
       }
     }
   }

@@ -56,7 +56,7 @@ function drawPlot() {
     label("step 0", x(0), height - 6, "start"),
     label(`step ${number(steps.length - 1)}`, x(steps.length), height - 6, "end"),
   );
-  if (showsRoom) parts.push(across(room, "limit"), label("budget, less the weights", x(steps.length), y(room) - 5, "end", "over"));
+  if (showsRoom) parts.push(across(room, "limit"), label("budget, less the weights", x(0) + 4, y(room) - 5, "start", "over"));
   plot.replaceChildren(...parts);
   showStep(step);
 }
@@ -66,16 +66,16 @@ function markLifetime(bytes, birth, death) {
   filled(byId("span"), { x: x(birth), width: Math.max(x(death + 1) - x(birth), 1), y: y(bytes), height: floor - y(bytes) }, []);
 }
 
-function liveRow([bytes, birth, death, name, type, reader, kept]) {
-  const share = (100 * bytes) / Math.max(device.totals[step], 1);
+function liveRow([bytes, birth, death, name, type, reader, kept], _, [[largest]]) {
+  const share = (100 * bytes) / Math.max(largest, 1);
   return element(
     "tr",
     { pointerenter: () => markLifetime(bytes, birth, death), pointerleave: () => markLifetime(0, 0, 0) },
-    element("td", {}, element("code", {}, name)),
+    element("td", {}, element("code", {}, breakable(name))),
     element("td", { class: "muted wide" }, element("code", { class: "type" }, type)),
     element("td", { class: "share wide" }, element("span", { class: "bar", style: `width: ${share}%` })),
     element("td", { class: "right", title: `${number(bytes)} bytes` }, size(bytes)),
-    element("td", { class: "muted" }, element("code", {}, reader), kept && element("small", { class: "backward" }, "kept for the backward pass")),
+    element("td", { class: "muted" }, element("code", {}, breakable(reader)), kept && element("small", { class: "backward" }, "kept for the backward pass")),
   );
 }
 

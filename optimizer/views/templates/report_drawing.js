@@ -160,8 +160,16 @@ class Pane {
 
   // Centres on the node's item, or else on the top of the drawing.
   reveal(node) {
-    const items = this.view.items;
-    if (items.length) this.centre(this.view.itemOf.get(node) ?? items.reduce((a, b) => (b.y < a.y ? b : a)));
+    if (this.view.items.length) this.centre(this.view.itemOf.get(node) ?? this.busiestTop());
+  }
+
+  // In a wide drawing the topmost item may stand alone, so this is the place at the top that shows the most.
+  busiestTop() {
+    const [width, height] = [this.canvas.clientWidth / this.zoom, this.canvas.clientHeight / this.zoom];
+    const byHeight = [...this.view.items].sort((a, b) => a.y - b.y);
+    const top = byHeight.filter(({ y }) => y <= byHeight[0].y + height);
+    const shown = ({ x }) => top.filter((item) => Math.abs(item.x - x) <= (width - item.width) / 2).length;
+    return { x: top.reduce((best, item) => (shown(item) > shown(best) ? item : best)).x, y: 0 };
   }
 
   mark(node) {

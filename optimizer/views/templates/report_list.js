@@ -42,6 +42,7 @@ class NodeList {
     this.query = query;
     this.nodes = query ? search(query) : changes;
     this.at = -1;
+    this.box.classList.toggle("brief", !query); // in a search, only their functions may tell equal names apart
     const count = this.nodes.length;
     const differ = `${nodesWord(count)} differ${count === 1 ? "s" : ""}`;
     byId("list").querySelector("h2").textContent = query ? `Found ${nodesWord(count)}` : differ;

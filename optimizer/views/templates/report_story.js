@@ -4,7 +4,6 @@ const MAX_RELATED = 12;
 
 const part = (title, children) => (children.length ? [element("h4", {}, title), ...children] : []);
 const paragraph = (text, kind = "") => element("p", { class: kind }, text);
-const breakable = (text) => text.split(/(?<=[^…]\/|\()/).flatMap((piece) => [piece, element("wbr")]);
 
 // Names in the node's own scope are shortened.
 function definitionOf(node, status) {
@@ -16,12 +15,12 @@ function definitionOf(node, status) {
 }
 
 function entry(node, click) {
-  const home = graphs.length > 1 && element("small", {}, `in ${titleOf(node.graph) || "the main graph"}`);
+  const home = graphs.length > 1 && `in ${titleOf(node.graph) || "the main graph"}`;
   return element(
     "button",
     { class: `entry ${node.status}`, type: "button", click },
     element("i", { class: "swatch" }),
-    element("span", {}, breakable(node.name), home),
+    element("span", {}, breakable(node.name), home && element("small", { title: home }, home)),
     element("span", { class: "muted" }, head(node.op)),
   );
 }

@@ -291,3 +291,15 @@ def test_a_diff_shows_itself_in_a_notebook(show):
     assert inner.locator("#removed b").inner_text() == "1"
     inner.locator("#before .item.removed").click()
     assert inner.locator("#story h3").inner_text() == "y"
+
+
+def test_scopes_are_laid_out_along_the_data_where_control_edges_run_back(show):
+    lines = ["x = Placeholder() : f32[2]", '%"late/early" = Cos(x)']
+    for scope, source in zip("abc", ["x", '%"a/n"', '%"b/n"'], strict=True):
+        lines += [f'%"{scope}/n" = Neg({source})', f'%"{scope}/again" = Sin({source}, ^%"late/early")']
+    lines += ['%"late/y" = AddN(%"c/n", %"a/again", %"b/again", %"c/again")']
+    module = parse("\n".join(lines))
+    page = show(regraft.diff(module, module).html())
+    page.evaluate("state.open = new Set(); draw()")
+    heights = page.evaluate("Object.fromEntries(panes[1].view.items.map((item) => [item.scope ?? 'x', item.y]))")
+    assert sorted(heights, key=heights.get) == ["x", "a/", "b/", "c/", "late/"]
