@@ -68,7 +68,7 @@ class Variable:
 
     def read(self) -> Array:
         if self.value is None:
-            raise KernelError(f"the variable {self.name!r} is not initialized")
+            raise KernelError(f"the variable {self.name!r} is not initialized; run its initializer first")
         return self.value
 
     def write(self, fresh: Array) -> None:

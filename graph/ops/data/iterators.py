@@ -25,7 +25,7 @@ class Cursor:
 
     def advance(self) -> Element | None:
         if self.remaining is None:
-            raise KernelError("the iterator is not initialized")
+            raise KernelError("the iterator is not initialized; run its initializer first")
         return next(self.remaining, None)
 
     def held(self) -> Iterable[Array]:

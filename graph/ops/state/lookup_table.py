@@ -47,7 +47,7 @@ class Table:
 
     def readable(self) -> dict[Any, Any]:
         if not (self.mutable or self.filled):
-            raise KernelError("the table is not initialized")
+            raise KernelError("the table is not initialized; run its initializer first")
         return self.entries
 
     def writable(self) -> dict[Any, Any]:
