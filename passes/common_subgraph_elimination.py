@@ -112,7 +112,7 @@ def _bits(array: dtypes.Array) -> Hashable:
 
 def _merge(node: Node, into: Node) -> None:
     graph = node.graph
-    with graph.rewrite("merge_twins", node) as step:
+    with graph.rewrite("merge_duplicates", node) as step:
         for old, new in zip(node.outputs, into.outputs, strict=True):
             graph.replace_uses(old, new)
         graph.move_controls(node, into)

@@ -152,7 +152,7 @@ def regraft_passes() -> list[Pass]:
 
 @_hookspec
 def regraft_ops() -> list[Op]:
-    """Rows for custom ops, so that they are folded, run and sized."""
+    """Op infos for custom ops, so that they are folded, run and sized."""
     ...
 
 

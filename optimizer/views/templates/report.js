@@ -12,7 +12,7 @@ const scopesFit = () => itemCount(state.graph, state.open) <= MAX_ITEMS;
 
 function firstOfInterest(nodes) {
   const changed = nodes.filter(isChange);
-  return changed.find((node) => node.twin && node.inputs.length) ?? changed[0] ?? nodes[0];
+  return changed.find((node) => node.counterpart && node.inputs.length) ?? changed[0] ?? nodes[0];
 }
 
 function chooseGraph(graph) {
@@ -70,7 +70,7 @@ function openScope({ scope, members }) {
   const open = new Set([...state.open, scope]);
   if (itemCount(state.graph, open) > MAX_ITEMS) return visit(firstOfInterest(members));
   state.open = open;
-  draw(undefined, members.find((node) => node.twin && node.inputs.length) ?? members.at(-1));
+  draw(undefined, members.find((node) => node.counterpart && node.inputs.length) ?? members.at(-1));
 }
 
 function foldScope(scope) {
@@ -85,7 +85,7 @@ function select(node) {
   state.selected = node;
   for (const pane of panes) pane.mark(node);
   if (!node) return showHints();
-  const other = node.twin ?? node.heir;
+  const other = node.counterpart ?? node.replacement;
   if (other && panes[other.side].view.itemOf.has(other)) panes[other.side].reveal(other);
   showStory(node, actions.visit);
   list.moveTo(node);

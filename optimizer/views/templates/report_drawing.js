@@ -174,10 +174,10 @@ class Pane {
 
   mark(node) {
     const selected = node && this.view.itemOf.get(versions(node).find((version) => this.view.itemOf.has(version)));
-    const heir = this.view.itemOf.get(node?.heir);
+    const replacement = this.view.itemOf.get(node?.replacement);
     for (const item of this.view.items) {
       item.shape.classList.toggle("selected", item === selected);
-      item.shape.classList.toggle("heir", item === heir);
+      item.shape.classList.toggle("replacement", item === replacement);
     }
     for (const edge of this.view.edges) {
       const lit = edge.shape.classList.toggle("lit", edge.from === selected || edge.to === selected);

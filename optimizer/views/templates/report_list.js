@@ -7,11 +7,11 @@ const lateness = (node) => 2 * (node.graph !== firstGraph) + !node.inputs.length
 changes.sort((a, b) => lateness(a) - lateness(b));
 
 const nodesWord = (count) => `${number(count)} node${count === 1 ? "" : "s"}`;
-const eitherVersion = (test) => (node) => test(node) || (node.twin && test(node.twin));
+const eitherVersion = (test) => (node) => test(node) || (node.counterpart && test(node.counterpart));
 
 // A query such as `op:Mul` is exact. The page's own buttons ask in this way.
 const FILTERS = {
-  is: (word) => (node) => isCounted(node) && (statusWord(node) === word || (node.twin ?? node).mark === word),
+  is: (word) => (node) => isCounted(node) && (statusWord(node) === word || (node.counterpart ?? node).mark === word),
   op: (op) => eitherVersion((node) => node.op === op),
   rule: (name) => (node) => stepsOf(node).some(({ pass, rule }) => name === rule || name === `${pass}/${rule}`),
 };

@@ -28,23 +28,23 @@ function readGraphs({ graphs: records, texts }) {
   for (const node of nodes) {
     node.inputs = node.inputs.map((at) => nodes[at]);
     node.controls = node.controls.map((at) => nodes[at]);
-    node.twin = nodes[node.twin];
-    node.heir = nodes[node.heir];
+    node.counterpart = nodes[node.counterpart];
+    node.replacement = nodes[node.replacement];
     for (const source of [...node.inputs, ...node.controls]) source.consumers.push(node);
   }
   return { graphs, nodes };
 }
 
 function readNode(row, graph, side, texts) {
-  const [name, op, status, definition, type, inputs, controls, twin, difference, ...story] = row;
-  const [steps, reasons, heir, direct, mark, original] = story;
+  const [name, op, status, definition, type, inputs, controls, counterpart, difference, ...story] = row;
+  const [steps, reasons, replacement, direct, mark, original] = story;
   return {
     graph,
     side,
     inputs,
     controls,
-    twin,
-    heir,
+    counterpart,
+    replacement,
     direct,
     name: texts[name],
     op: texts[op],
@@ -67,7 +67,7 @@ const titleOf = ({ name, label }) => (label ? `${label}, ${name}` : name);
 const statusWord = (node) => (isChange(node) ? node.status : "unchanged");
 const neighbours = (node) => [...node.inputs, ...node.consumers, ...node.controls];
 const isHub = (node) => node.inputs.length + node.consumers.length + node.controls.length > HUB;
-const versions = (node) => (node.side === BEFORE ? [node, node.twin] : [node.twin, node]);
+const versions = (node) => (node.side === BEFORE ? [node, node.counterpart] : [node.counterpart, node]);
 const stepsOf = (node) => (versions(node)[AFTER] ?? node).steps;
 const firstVersion = (node) => versions(node)[BEFORE] ?? node; // it stands for a matched pair in a list
 
@@ -131,7 +131,7 @@ function centresFor(node) {
   if (original) return [[original], [node]];
   const seen = new Set([node]);
   for (const near of seen) {
-    const other = near.twin ?? (near.heir?.graph === node.graph ? near.heir : undefined);
+    const other = near.counterpart ?? (near.replacement?.graph === node.graph ? near.replacement : undefined);
     if (other) {
       centres[other.side].push(other);
       break;

@@ -52,15 +52,17 @@ function showStory(node, visit) {
     old && now && old.definition !== now.definition
       ? [definitionOf(old, "removed"), definitionOf(now, "added")]
       : [definitionOf(node, node.status)];
-  const heir = node.heir ? [...related([node.heir], visit), definitionOf(node.heir, "same")] : [];
-  const readers = node.heir?.op === "Const" && !node.direct ? node.heir.consumers : [];
+  const replacement = node.replacement
+    ? [...related([node.replacement], visit), definitionOf(node.replacement, "same")]
+    : [];
+  const readers = node.replacement?.op === "Const" && !node.direct ? node.replacement.consumers : [];
   showPanel([
     element("span", { class: `badge ${node.status}` }, statusWord(node)),
     element("h3", {}, breakable(node.name)),
     paragraph([node.op, node.type, node.graph.name && `in ${titleOf(node.graph)}`].filter(Boolean).join(" · "), "muted"),
     ...(old && now && old.name !== now.name ? [paragraph(`Renamed from ${old.name} to ${now.name}.`)] : []),
     ...part("What happened", steps.length ? [element("ol", {}, steps)] : []),
-    ...part(node.direct ? "In its place" : "Its value went into", heir),
+    ...part(node.direct ? "In its place" : "Its value went into", replacement),
     ...part("Which is read by", [
       ...related(readers, visit),
       ...(readers.length === 1 ? [definitionOf(readers[0], "same")] : []),

@@ -36,7 +36,7 @@ def read_nodes(page):
             op=texts[row[1]],
             status=texts[row[2]],
             steps=[[texts[at] for at in step] for step in row[9]],
-            heir=row[11],
+            replacement=row[11],
         )
         for graph in data["graphs"]
         for side, rows in enumerate(graph["sides"])
@@ -53,7 +53,7 @@ def check(result):
         assert set(re.findall(r"'[^']*'", told)) <= names, node
         assert node.steps or node.status not in ("removed", "added") or node.op in BOUNDARY, node
         assert "renamed" not in re.sub(r"'[^']*'", "", told) or node.status in ("renamed", "changed"), node
-        assert node.heir < 0 or (node.status, nodes[node.heir].side) == ("removed", 1), node
+        assert node.replacement < 0 or (node.status, nodes[node.replacement].side) == ("removed", 1), node
 
     cards = re.findall(r'id="(\w+)" type="button" data-query="is:.*?<b>([\d,]+)</b>', page, re.DOTALL)
     shown = {word.replace("unchanged", "same"): int(count.replace(",", "")) for word, count in cards}
