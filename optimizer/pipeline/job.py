@@ -36,7 +36,7 @@ from ..interface.preserve import (
 from ..manager.pass_manager import PassManager
 from ..plugins.discovery import Plugins
 from ..plugins.hooks import Target
-from .concats import guard_concats
+from .grappler import guard_against_grappler
 from .peaks import Peaks
 from .result import JobResult, OpCounts
 from .spare_weights import spare_weights_note
@@ -184,7 +184,7 @@ class Job:
         if self.request.pins:
             self._detach_pins()
         if any(record.changes for record in manager.records.values()):
-            guard_concats(module)
+            guard_against_grappler(module)
         finalize(module)
         if gone := [name for name in inputs if name not in module.graph]:
             manager.notes.append(

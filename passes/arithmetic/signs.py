@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ... import Builder, Node, Value, rule
-from ...analysis import DO_NOT_REMOVE, zero_sign_shows
+from ...analysis import zero_sign_shows
 from ...tensors import dtypes
 from ..common.operands import (
     ADDS,
@@ -56,17 +56,6 @@ def cancel_involution_around_moves(node: Node, new: Builder) -> Value | None:
     for move in reversed(moves):
         value = new.like(move, value, *move.inputs[1:])
     return value
-
-
-@rule("Neg", "LogicalNot", "Invert", "Conj", "Reciprocal")
-def pin_ordered_involution(node: Node, new: Builder) -> Value | None:
-    """-(-x) stays, and is marked, if it has control inputs: Grappler would cancel the pair and lose them."""
-    [value] = node.inputs
-    while value.op in (*_MOVES, "Identity"):
-        value = value.inputs[0]
-    if value.op != node.op or not (node.controls or value.node.controls) or DO_NOT_REMOVE in node.attrs.stored:
-        return None
-    return new.like(node, *node.inputs, **{DO_NOT_REMOVE: True})
 
 
 @rule("ReverseV2")
@@ -154,7 +143,6 @@ def negate(node: Node, new: Builder) -> Value | None:
 RULES = [
     cancel_involution,
     cancel_involution_around_moves,
-    pin_ordered_involution,
     cancel_reversal,
     drop_idempotent,
     drop_sign_under_even,

@@ -15,13 +15,6 @@ CASES = [
     ),
     Case(signs.cancel_involution_around_moves, FLOATS, "n = Neg(x); t = Transpose(n, [1,0]); y = Neg(t); return y, t"),
     Case(signs.cancel_involution_around_moves, INTEGERS, "m = Invert(n); r = ReverseV2(m, [0]); y = Neg(r)"),
-    Case(
-        signs.pin_ordered_involution,
-        FLOATS,
-        "c = Exp(x); r = Reciprocal(x, ^c); y = Reciprocal(r)",
-        "c = Exp(x); r = Reciprocal(x, ^c); y = Reciprocal(r, _grappler_do_not_remove=true)",
-    ),
-    Case(signs.pin_ordered_involution, FLOATS, "r = Reciprocal(x); y = Reciprocal(r)"),
     Case(signs.cancel_reversal, FLOATS, "r = ReverseV2(x, [1]); y = ReverseV2(r, [1])", "y = Identity(x)"),
     Case(signs.cancel_reversal, FLOATS, "r = ReverseV2(x, [0]); y = ReverseV2(r, [1])"),
     Case(signs.drop_idempotent, FLOATS, "r = Relu6(x); y = Relu(r)", "r = Relu6(x); y = Identity(r)"),

@@ -48,18 +48,19 @@ def test_onednn_still_finds_a_fetched_product():
     assert_close(session.run(["y", "z"], {"x": x}, targets=()), run_tensorflow(module, ["y", "z"], {"x": x}))
 
 
-@pytest.mark.parametrize("op", ["Neg", "Reciprocal"])
-def test_grappler_keeps_a_write_that_only_a_pair_of_involutions_waits_for(op):
-    module = parse(f"""
-        v = VariableV2() : f32[2]
-        write = Assign(v, [2.0,4.0])
-        a = {op}(v, ^write)
-        b = {op}(a)
-        y = Square(b, ^a)
-        return y
+def test_grappler_keeps_a_write_that_only_two_negations_wait_for():
+    module = parse("""
+        v = VariableV2() : i32[2]
+        init = Assign(v, [1,2])
+        write = AssignAdd(v, [10,10])
+        a = Neg(v, ^write)
+        b = Neg(a)
+        y = AssignAdd(v, b, ^a)
+        return y, ^init
     """)
-    [y] = OrdinarySession(regraft.optimize(module, "y").module).run(["y"], {}, targets=())
-    assert y.tolist() == [4, 16]
+    session = OrdinarySession(regraft.optimize(module, "y", targets=["init"]).module)
+    session.run([], {}, targets=["init"])
+    assert session.run(["y"], {}, targets=())[0].tolist() == [22, 24]
 
 
 @pytest.mark.parametrize("second", ["Fill([2,40000], 2.0)", "ZerosLike(x)"])
