@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import re
 
 from ..errors import FormatError
@@ -17,7 +18,8 @@ _STRETCH = re.compile(r"(?:\\.[^\\]{0,8}|[^\\]{1,64}){1,1024}")  # it never ends
 
 
 def decoded(data: bytes, errors: str = "strict") -> str:
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
+    # JSON's rule for telling UTF-8 from UTF-16, with or without a byte-order mark, fits any text that starts in ASCII.
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
 def is_text(head: bytes) -> bool:

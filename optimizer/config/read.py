@@ -65,7 +65,7 @@ def _from_binary(data: bytes) -> schema.Message:
             continue
     best = max(readings, key=lambda proto: (proto.ByteSize(), proto.SerializeToString() == data), default=None)
     if best is None or best.ByteSize() < len(data) / 2:
-        raise FormatError("its bytes do not parse as either. If it is text, save it as UTF-8")
+        raise FormatError("its bytes do not parse as either")
     return best
 
 

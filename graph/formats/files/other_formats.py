@@ -8,7 +8,6 @@ _UNPACK = "Unpack it, and give the model inside."
 _EXPORT = "Load it with Keras, call model.export(FOLDER), and give that folder."
 _ORIGINAL = "Give the TensorFlow model that it was converted from."
 _BINARY = [
-    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", "Save it as UTF-8."),
     (rb"\x1f\x8b", "a gzip archive", _UNPACK),
     (rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", "a Keras model", _EXPORT),
     (rb"PK\x03\x04", "a zip archive", _UNPACK),

@@ -83,6 +83,7 @@ SPELLINGS = {
     "non-ASCII": lambda text: f"# Größe, 模型\n{text}".encode(),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "PowerShell": lambda text: f"# Größe\n{text}".replace("\n", "\r\n").encode("utf-16"),
 }
 
 
@@ -196,7 +197,6 @@ WRONG_FILES = {
     "git lfs pull": LFS_POINTER,
     "web page": WEB_PAGE,
     "gzip": gzip.compress(DEMO.read_bytes()),
-    "Save it as UTF-8": 'node { name: "a" op: "NoOp" }'.encode("utf-16"),
     "zip archive": zipped("model.pb"),
     "Keras model": zipped("metadata.json"),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),

@@ -50,7 +50,7 @@ def test_every_field_parses_and_none_is_refused(field):
 
 
 @pytest.mark.parametrize("outer", [False, True])
-@pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "cp1252", "crlf", "cr", "binary", "message"])
+@pytest.mark.parametrize("form", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "crlf", "cr", "binary", "message"])
 def test_every_form_gives_the_same_config(tmp_path, outer, form):
     text = f"allow_soft_placement: true graph_options {{ rewrite_options {{ {REWRITER} }} }}" if outer else REWRITER
     source = message = text_format.Parse(text, tf.compat.v1.ConfigProto() if outer else RewriterConfig())
@@ -60,12 +60,6 @@ def test_every_form_gives_the_same_config(tmp_path, outer, form):
         source.write_bytes(message.SerializeToString() if form == "binary" else saved or text.encode(form))
     expected = {"min_graph_nodes": -1, "custom_optimizers": {"mine": {"depth": 3}}}
     assert Config.read(source) == Config(constant_folding=False, arithmetic_optimization="aggressive", **expected)
-
-
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
-def test_a_config_in_utf16_is_refused_with_advice(encoding):
-    with pytest.raises(regraft.Error, match="save it as UTF-8"):
-        Config.read(REWRITER.encode(encoding))
 
 
 def test_the_old_name_of_the_scope_field():
