@@ -8,10 +8,11 @@ from attrs import evolve
 
 from ... import Error, Exactness, Node, TensorType, Value
 from ...tensors import Dim, Symbol
-from .picks import Demand
+from .picks import Demand, has_steps
 
 BYTE = 4  # to read or write one
 NODE = 8192  # to run one; also the least gain that is worth a rewrite
+STEPPED = 12  # copies; TensorFlow takes that long for a slice with steps, since it goes element by element
 ASSUMED_SIZE = 32  # of an unknown dimension
 SMALL_BYTES = 4096  # a part of a constant up to this size is folded, and costs nothing
 
@@ -32,7 +33,14 @@ def cutting(value: Value, demand: Demand) -> float:
     """Copying the part out of a value that stays whole."""
     if value.tensor is not None and _bytes(value) <= SMALL_BYTES:
         return 0
-    return copying(value) * _share(value, demand) + NODE
+    return copying(value) * _share(value, demand) + stepping(value, demand) + NODE
+
+
+def stepping(value: Value, demand: Demand) -> float:
+    """What a slice with steps costs beyond a copy. A constant is folded, and strides on both axes are an AvgPool."""
+    if value.tensor is not None or len(demand) > 1 or not any(has_steps(pick.places) for pick in demand):
+        return 0
+    return (STEPPED - 1) * copying(value) * _share(value, demand)
 
 
 def copying(value: Value) -> float:

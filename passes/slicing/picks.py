@@ -56,6 +56,10 @@ def every(step: int, size: Dim) -> range:
     return range(0, size if isinstance(size, int) else OPEN, step)
 
 
+def has_steps(places: Places) -> bool:
+    return isinstance(places, range) and places.step > 1 and len(places) > 1
+
+
 def as_places(numbers: Sequence[int]) -> Places:
     """Ascending numbers, as a range if they are evenly spaced."""
     steps = {b - a for a, b in pairwise(numbers)} or {1}

@@ -12,7 +12,7 @@ from ... import Builder, Exactness, Graph, Node, Value
 from ...analysis import overrides_gradient
 from ...tensors import Array, Dim, Shape, dims, dtypes
 from ..common.operands import axes_of, from_front, integers, small_constant
-from .picks import LAST, Demand, Pick, Places, as_places, every
+from .picks import LAST, Demand, Pick, Places, as_places, every, has_steps
 
 SLICES = ("Slice", "StridedSlice", "Gather", "GatherV2")
 PIECES = ("Split", "Unpack")
@@ -47,6 +47,13 @@ class Reader:
                 array.astype(old.dtype), name=old.node.name, device=old.node.device, controls=old.node.controls
             )
         graph.update(node, inputs=inputs, attrs=attrs)
+
+    def loses_steps(self, demand: Demand) -> bool:
+        """Whether it is a slice with steps, and has none left once it reads that part."""
+        if self.node.op != "StridedSlice":
+            return False
+        steps = sum(step != 1 for step in integers(self.node.inputs[3]) or ())
+        return 0 < steps <= sum(has_steps(pick.places) and self.places[pick.axis] == pick.places for pick in demand)
 
     def can_read(self, pick: Pick) -> bool:
         own = self.places[pick.axis]

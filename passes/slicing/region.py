@@ -54,6 +54,8 @@ class Region:
         """Rewrite the region if that pays. Returns the values at its edge, or None if nothing has changed."""
         if any(reader.node in self._sweep.spared for reader in readers):
             return None
+        if any(reader.loses_steps(self._demand) for reader in readers):
+            self._gain += cost.stepping(self._value, self._demand)
         self._grow()
         if not self._members:
             return None

@@ -414,3 +414,15 @@ def test_two_slices_become_one():
 def test_two_slices_stay_if_one_of_them_may_fail(first, second):
     source = f"x = Placeholder() : f32[?,9]\na = Slice(x, [0,0], {first})\ny = Slice(a, [0,0], {second})\nreturn y"
     assert_rewrites("slicing", source)
+
+
+@pytest.mark.parametrize(("steps", "moves"), [("[1,2,1]", True), ("[1,2,3]", False)])
+def test_a_slice_with_steps_moves_but_is_not_doubled_for_a_small_gain(steps, moves):
+    source = f"""
+        x = Placeholder() : f32[1,64,?,3]
+        c = Conv2D(x, random:f32[1,1,3,16], {UNIT}, padding="SAME")
+        y = StridedSlice(c, [0,0,1], [0,0,0], {steps}, begin_mask=3, end_mask=7)
+        {BEYOND_OPENCV}
+        return y, z
+    """
+    assert shapes(sliced(source, x=(1, 64, 9, 3)), "Conv2D")[0][1] == (32 if moves else 64)
