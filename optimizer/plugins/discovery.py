@@ -19,7 +19,6 @@ from ...graph.ops import builtin_registry
 from ...graph.registry.op import Registry
 from ..errors import PluginError
 from . import hooks
-from .entry_points import entry_points
 from .hooks import PROJECT, Pass, Target
 
 T = TypeVar("T", Pass, Op, Target)
@@ -130,21 +129,25 @@ def installed() -> Plugins:
 
 @cache
 def _installed(own_only: bool) -> Plugins:
-    found = entry_points()
-    if not any(point.origin == PROJECT for point in found):
+    from importlib.metadata import entry_points
+
+    found = [(point.dist.name if point.dist else point.module, point) for point in entry_points(group=PROJECT)]
+    if not any(origin == PROJECT for origin, _ in found):
         raise PluginError("regraft finds its passes through its package's entry point. Install it with pip first.")
     plugins = Plugins()
-    for origin, name, load in sorted(found, key=lambda point: (point.origin != PROJECT, point.origin, point.name)):
+    for origin, point in sorted(found, key=lambda pair: (pair[0] != PROJECT, pair[0], pair[1].name)):
         if origin == PROJECT or not own_only:
             try:
-                plugin = load()
+                plugin = point.load()
             except (Exception, SystemExit) as error:
                 if origin == PROJECT:
                     raise PluginError(f"regraft is not installed properly: {first_line(error)}.") from error
-                plugins.faults.append(f"The plugin {name!r} from {origin} could not be imported: {first_line(error)}.")
+                plugins.faults.append(
+                    f"The plugin {point.name!r} from {origin} could not be imported: {first_line(error)}."
+                )
                 continue
             if not plugins.register(plugin, origin):
-                plugins.faults.append(f"The plugin {name!r} from {origin} has no function marked @hookimpl.")
+                plugins.faults.append(f"The plugin {point.name!r} from {origin} has no function marked @hookimpl.")
     return plugins
 
 
