@@ -73,6 +73,8 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 def main() -> NoReturn:
     # A graph is millions of long-lived objects: collecting them, during the work or at exit, takes half the time.
     gc.disable()
+    # Idle OpenBLAS threads otherwise spin for a tenth of a second, from NumPy's import on, and slow the main thread.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # A name may have letters that the terminal's encoding lacks.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
