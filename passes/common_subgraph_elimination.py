@@ -30,7 +30,8 @@ def common_subgraph_elimination(graph: Graph, context: Context) -> None:
         if attrs is None:
             attrs = attr_keys[id(node.attrs)] = _attrs_key(node, context.memo)
         placement = (node.device, _colocated_devices(node)) if has_devices else ""
-        key = node.op, placement, attrs, _inputs_key(node), frozenset(node.controls), merge_keys.get(node)
+        controls = frozenset(node.controls) if node.controls else None  # the keys are the command's peak of memory
+        key = node.op, placement, attrs, _inputs_key(node), controls, merge_keys.get(node)
         alike = seen.setdefault(key, [])
         earlier = next((other for other in alike if _same_tensors(node, other, context.memo)), None) if alike else None
         if earlier is None or (earlier.preserved and node.preserved) or not restraints.may_merge(node, earlier):
@@ -57,16 +58,20 @@ def _colocated_devices(node: Node) -> frozenset[str]:
 
 def _inputs_key(node: Node) -> Hashable:
     inputs = node.inputs
-    dtype = inputs[0].dtype if node.info.commutative and len(inputs) == 2 else None
-    return frozenset(inputs) if dtype is not None and dtype.kind not in "Oc" else inputs
+    if not node.info.commutative or len(inputs) != 2:
+        return inputs
+    x, y = inputs
+    is_sorted = (x.node.serial, x.index) <= (y.node.serial, y.index)
+    return inputs if is_sorted or x.dtype is None or x.dtype.kind in "Oc" else (y, x)
 
 
 def _attrs_key(node: Node, memo: dict[Any, Any]) -> Hashable:
-    return frozenset(
-        (name, _glance(key, memo) if isinstance(key, Tensor) else key)
-        for name, key in node.attrs.comparable().items()
-        if name not in _INCIDENTAL
-    )
+    values, key = node.attrs.comparable(), list[Hashable]()
+    for name in sorted(values):
+        if name not in _INCIDENTAL:
+            tensor = node.attrs.tensor(name)
+            key += name, _glance(tensor, memo) if tensor else values[name]
+    return tuple(key)
 
 
 def _glance(tensor: Tensor, memo: dict[Any, Any]) -> Hashable:
