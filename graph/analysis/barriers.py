@@ -50,9 +50,7 @@ class Barriers:
     def of_value(self, value: Value) -> BarrierSet:
         """The barriers of a data edge from the value."""
         node = value.node
-        found = self._of.get(node)
-        if found is None:
-            found = self.of_node(node)
+        found = self.of_node(node)
         if not (value.fed or node.info.may_call or node.op in SWITCHES):
             return found
         if value.fed or self._has_independent_outputs(node, found):

@@ -191,8 +191,7 @@ class Value:
         """The element type. For an op without an OpDef, the shape rule or the readers tell it; else it is None."""
         node = self.node
         if op_def := node.info.op_def:
-            memo = node.attrs.dtypes  # looked at here, since nothing is asked more often
-            return (memo[2] if memo and memo[0] is op_def else op_def.output_dtypes(node.attrs))[self.index]
+            return op_def.output_dtypes(node.attrs)[self.index]
         dtype = self.type.dtype
         return self._dtype_as_read() if dtype is None else dtype
 

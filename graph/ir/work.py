@@ -7,7 +7,7 @@ at once, and a recomputed copy from being merged with its original.
 from __future__ import annotations
 
 from ..registry.op import Effects
-from ..tensors import dims, dtypes
+from ..tensors import dtypes
 from ..tensors.tensor_type import MAX_ELEMENTS
 from .node import Node, Value
 
@@ -36,9 +36,7 @@ def earlier_work(node: Node) -> list[Node]:
 
 
 def _may_be_large(value: Value) -> bool:
-    node = value.node
-    if (node.op in _SMALL_RESULTS and not value.fed) or value.dtype == dtypes.RESOURCE:
+    if value.op in _SMALL_RESULTS or value.dtype == dtypes.RESOURCE:
         return False
-    shape = node.graph.types.of(value).shape
-    size = None if shape is None else dims.product(shape)
+    size = value.type.size
     return not isinstance(size, int) or size > MAX_ELEMENTS

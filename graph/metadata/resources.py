@@ -200,14 +200,11 @@ def _answers(_module: Module) -> dict[frozenset[Value], dict[str | tuple[Node, .
     return {}
 
 
-def _downstream(starts: Iterable[Node], within: Container[Node]) -> set[Node]:
-    found, pending = set[Node](), list(starts)
-    while pending:
-        for consumer in pending.pop().consumers():
-            if consumer not in found and consumer in within:
-                found.add(consumer)
-                pending.append(consumer)
-    return found
+def _downstream(starts: Iterable[Node], within: Container[Node]) -> dict[Node, None]:
+    def consumers(node: Node) -> list[Node]:
+        return [*filter(within.__contains__, node.consumers())]
+
+    return reachable((consumer for node in starts for consumer in consumers(node)), consumers)
 
 
 def _upstream(node: Node) -> dict[Node, None]:
